@@ -1,0 +1,1 @@
+//! The sequenced hypercube of Rishe, Tal and Li (1988), for any number of ranks.
