@@ -21,7 +21,7 @@ pub enum SequenceError {
     #[error("the order {} must name each of 1 to {} once", commas(.0), .0.len())]
     NotAPermutation(Vec<u32>),
     /// The order is longer than that of the largest job.
-    #[error("an order has at most {} positions, not {0}", MAX_RANKS.ilog2())]
+    #[error("an order has at most {most} positions, not {0}", most = MAX_RANKS.ilog2())]
     TooLong(usize),
     /// The start node has too many bits.
     #[error("a cube of dimension {dimension} has no node {start}")]

@@ -1,0 +1,276 @@
+//! One rank's state machine: calls, packets and the time go in; packets and outcomes come out.
+
+mod calls;
+mod standstill;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use spidercube_topology::Rank;
+
+use crate::call::{Counters, HandleId, Outcome, Time, Wait};
+use crate::census::{Census, Scope};
+use crate::collective::Group;
+use crate::message::{Fatal, Message, Packet};
+use crate::milestone::{Milestone, Milestones};
+use crate::plan::{Plan, RoleId, RoleSet, TableId};
+use crate::post::Post;
+use crate::table::Table;
+use crate::tree::Tree;
+
+/// Between two looks for a deadlock, and for the end of a self-feeding table.
+const DEADLOCK_PAUSE: Time = 100_000_000;
+const SELF_FEEDING_PAUSE: Time = 1_000_000;
+
+/// What a call in progress waits for.
+#[derive(Clone, Copy, PartialEq)]
+enum Awaited {
+    Room(TableId),
+    Rows(TableId, Wait),
+    Members(RoleSet),
+    /// Other ranks' answers, which always come.
+    Answers(TableId),
+}
+
+struct Call {
+    awaited: Awaited,
+    since: Time,
+    /// Whether the last census of the job counted it as waiting.
+    counted: bool,
+}
+
+struct Handle {
+    role: RoleId,
+    call: Option<Call>,
+    outcome: Option<Outcome>,
+    /// By table: whether it may still insert.
+    open: Vec<bool>,
+    ended: bool,
+}
+
+/// The table protocol of one rank.
+///
+/// After any call that changes it, send what [`next_packet`](Self::next_packet) gives, in order.
+/// Call [`advance`](Self::advance) no later than [`alarm`](Self::alarm), and before a call that
+/// may wait.
+pub struct Engine {
+    plan: Arc<Plan>,
+    tree: Tree,
+    post: Post,
+    tables: Vec<Table>,
+    handles: Vec<Handle>,
+    groups: BTreeMap<RoleSet, Group>,
+    milestones: Milestones,
+    job_census: Census,
+    /// For each self-feeding table that has not ended.
+    table_censuses: BTreeMap<TableId, Census>,
+    /// The counterpart of `Post::sent`.
+    received: u64,
+    /// Handles whose outcome has come since [`next_completed`](Self::next_completed) last looked.
+    completed: Vec<HandleId>,
+    fatal: Option<Fatal>,
+    finished: bool,
+}
+
+impl Engine {
+    /// The engine of `rank`, with one handle for each entry of `roles`.
+    pub fn new(plan: Arc<Plan>, rank: Rank, roles: &[RoleId]) -> Self {
+        let tree = Tree::new(plan.hosts.len(), rank as usize, |at| at as Rank);
+        let mut post = Post::new(rank);
+        let tables = || plan.tables.iter().enumerate();
+        let handle = |&role: &RoleId| Handle {
+            role,
+            call: None,
+            outcome: None,
+            open: plan.tables.iter().map(|table| table.producers.contains(role)).collect(),
+            ended: false,
+        };
+        let mut engine = Self {
+            tables: tables().map(|(id, table)| Table::new(id, table.clone(), rank, &plan.hosts)).collect(),
+            handles: roles.iter().map(handle).collect(),
+            groups: BTreeMap::new(),
+            milestones: Milestones::default(),
+            job_census: Census::new(Scope::Job, DEADLOCK_PAUSE, &tree, &mut post),
+            table_censuses: tables()
+                .filter(|(_, table)| table.self_feeding)
+                .map(|(id, _)| (id, Census::new(Scope::Table(id), SELF_FEEDING_PAUSE, &tree, &mut post)))
+                .collect(),
+            received: 0,
+            completed: Vec::new(),
+            fatal: None,
+            finished: false,
+            plan,
+            tree,
+            post,
+        };
+        for table in 0..engine.tables.len() {
+            engine.seal_if_all_closed(table);
+            engine.abandon_if_all_ended(table);
+        }
+        engine.end_if_all_ended();
+        engine.settle();
+        engine
+    }
+
+    /// Handles a packet from another rank.
+    pub fn receive(&mut self, from: Rank, packet: Packet) {
+        self.received += u64::from(!packet.message.is_about_the_end());
+        self.dispatch(from, packet);
+        self.settle();
+    }
+
+    /// Tells it the time, and runs the timers that are due.
+    #[inline]
+    pub fn advance(&mut self, now: Time) {
+        self.post.now = now;
+        if now >= self.post.alarm {
+            self.run_timers();
+        }
+    }
+
+    fn run_timers(&mut self) {
+        self.post.alarm = Time::MAX;
+        for table in &mut self.tables {
+            table.advance(&mut self.post);
+        }
+        for census in self.table_censuses.values_mut().chain([&mut self.job_census]) {
+            census.advance(&self.tree, &mut self.post);
+        }
+        self.settle();
+    }
+
+    /// When it next needs [`advance`](Self::advance), or `Time::MAX`.
+    #[inline]
+    pub fn alarm(&self) -> Time {
+        self.post.alarm
+    }
+
+    /// The next packet to send, and to whom.
+    #[inline]
+    pub fn next_packet(&mut self) -> Option<(Rank, Packet)> {
+        self.post.outgoing.pop_front()
+    }
+
+    /// Whether there are packets to send or callers to wake.
+    #[inline]
+    pub fn has_news(&self) -> bool {
+        !self.post.outgoing.is_empty() || !self.completed.is_empty()
+    }
+
+    /// The next handle whose call has ended.
+    #[inline]
+    pub fn next_completed(&mut self) -> Option<HandleId> {
+        self.completed.pop()
+    }
+
+    /// Collects the end of `handle`'s call, if it has come.
+    #[inline]
+    pub fn take_outcome(&mut self, handle: HandleId) -> Option<Outcome> {
+        self.handles[handle].outcome.take()
+    }
+
+    /// Whether the job is over: every handle has ended, and no packet is on its way here.
+    pub fn is_finished(&self) -> bool {
+        self.finished
+    }
+
+    /// Sends the reason to rank 0, so that the job prints one message however many ranks fail.
+    pub fn report_fatal(&mut self, fatal: Fatal) {
+        self.post.send(0, Message::Fatal(fatal));
+        self.settle();
+    }
+
+    /// At rank 0: the first failure reported.
+    #[inline]
+    pub fn fatal(&self) -> Option<&Fatal> {
+        self.fatal.as_ref()
+    }
+
+    /// What this rank has done with `table`.
+    pub fn counters(&self, table: TableId) -> Counters {
+        let table = &self.tables[table];
+        Counters { held_rows: table.held_rows(), ..table.counters.clone() }
+    }
+
+    fn dispatch(&mut self, from: Rank, Packet { message, rows }: Packet) {
+        let Self { tree, post, .. } = self;
+        match message {
+            Message::Table(table, message) => self.tables[table].receive(from, message, rows, post),
+            Message::Passed(milestone) => self.milestones.pass(milestone, tree, post),
+            Message::Reached(milestone) => {
+                post.send_to_each(&tree.children, &message);
+                self.reach(milestone);
+            }
+            Message::Poll(Scope::Job) => self.job_census.poll(tree, post),
+            Message::Counted(Scope::Job, count) => self.job_census.child_counted(count),
+            Message::Poll(Scope::Table(table)) => {
+                self.table_censuses.entry(table).and_modify(|census| census.poll(tree, post));
+            }
+            Message::Counted(Scope::Table(table), count) => {
+                self.table_censuses.entry(table).and_modify(|census| census.child_counted(count));
+            }
+            Message::Deadlock(ref report) => {
+                post.send_to_each(&tree.children, &message);
+                self.fail_counted_calls(report);
+            }
+            Message::Finish => {
+                post.send_to_each(&tree.children, &message);
+                self.finished = true;
+            }
+            Message::Collective((roles, round), step, contribution) => {
+                let (group, post) = self.group(roles);
+                group.hear(round, step, contribution, post);
+            }
+            Message::Fatal(fatal) => drop(self.fatal.get_or_insert(fatal)),
+        }
+    }
+
+    fn reach(&mut self, milestone: Milestone) {
+        match milestone {
+            Milestone::Sealed(table) => {
+                self.table_censuses.remove(&table);
+                self.tables[table].seal(&mut self.post);
+            }
+            Milestone::Drained(table) => {
+                self.table_censuses.remove(&table);
+                self.tables[table].drain(&mut self.post);
+            }
+            Milestone::Abandoned(table) => self.tables[table].abandon(&mut self.post),
+            Milestone::Ended => self.job_census.hurry(&mut self.post),
+        }
+    }
+
+    fn group(&mut self, roles: RoleSet) -> (&mut Group, &mut Post) {
+        let group = self.groups.entry(roles).or_insert_with(|| {
+            let threads = self.handles.iter().filter(|handle| roles.contains(handle.role)).count();
+            Group::new(roles, self.plan.ranks_of(roles), self.post.rank, threads)
+        });
+        (group, &mut self.post)
+    }
+
+    /// Follows up everything that this rank has told itself.
+    fn settle(&mut self) {
+        loop {
+            while let Some(packet) = self.post.loopback.pop_front() {
+                self.dispatch(self.post.rank, packet);
+            }
+            while let Some((handle, outcome)) = self.post.completed.pop_front() {
+                self.complete(handle, outcome);
+            }
+            self.answer_censuses();
+            if self.post.loopback.is_empty() {
+                return;
+            }
+        }
+    }
+
+    fn complete(&mut self, id: HandleId, outcome: Outcome) {
+        let handle = &mut self.handles[id];
+        let call = handle.call.take().expect("a call ends once");
+        if let Awaited::Room(table) | Awaited::Rows(table, _) | Awaited::Answers(table) = call.awaited {
+            self.tables[table].counters.waited_ns += self.post.now - call.since;
+        }
+        handle.outcome = Some(outcome);
+        self.completed.push(id);
+    }
+}

@@ -1,0 +1,33 @@
+//! The table protocol of spidercube, as a state machine with no MPI, threads or clock.
+//!
+//! Each rank has one [`Engine`], made from the job's [`Plan`]. The library drives it over MPI, and
+//! the simulator over a network that it controls. `docs/architecture.md` gives an overview.
+
+mod call;
+mod census;
+mod collective;
+mod engine;
+mod message;
+mod milestone;
+mod plan;
+mod post;
+mod predicate;
+mod rows;
+mod schema;
+mod table;
+mod tree;
+
+pub use bytes::Bytes;
+pub use spidercube_topology::Rank;
+
+pub use call::{Counters, CursorId, Fetch, HandleId, Limit, Outcome, Time, Wait};
+pub use collective::{Contribution, Reach};
+pub use engine::Engine;
+pub use message::{DamagedFrame, Fatal, PROTOCOL_VERSION, Packet};
+pub use plan::{MAX_ROLES, Placement, Plan, ROW_OVERHEAD, RoleId, RolePlan, RoleSet, TableId, TablePlan};
+pub use predicate::{
+    ColumnName, Comparison, Filter, Literal, MAX_PREDICATE_DEPTH, Predicate, PredicateError, column,
+};
+pub use rows::{MAX_ROW_BYTES, Packed, RowTooLarge};
+pub use schema::{Column, ColumnType, Scalar, Schema, Value};
+pub use table::BATCH_BYTES;

@@ -1,0 +1,39 @@
+//! Facts that become true once every rank has done something, agreed on the job's tree.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::message::Message;
+use crate::plan::TableId;
+use crate::post::Post;
+use crate::tree::Tree;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Milestone {
+    /// Every producer has closed, and all its rows have arrived.
+    Sealed(TableId),
+    /// Every consumer has ended.
+    Abandoned(TableId),
+    /// A self-feeding table is empty for good. A census finds this out.
+    Drained(TableId),
+    /// Every handle has ended.
+    Ended,
+}
+
+/// How many of this rank and its children have passed each milestone.
+#[derive(Default)]
+pub(crate) struct Milestones(BTreeMap<Milestone, usize>);
+
+impl Milestones {
+    pub fn pass(&mut self, milestone: Milestone, tree: &Tree, post: &mut Post) {
+        let passed = self.0.entry(milestone).or_default();
+        *passed += 1;
+        if *passed == tree.children.len() + 1 {
+            match tree.parent {
+                Some(parent) => post.send(parent, Message::Passed(milestone)),
+                None => post.send(post.rank, Message::Reached(milestone)),
+            }
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! A layout resolved for one job: what every rank knows about every other.
+
+use std::sync::Arc;
+
+use spidercube_topology::Rank;
+
+use crate::schema::Schema;
+
+/// A table's position in [`Plan::tables`].
+pub type TableId = usize;
+
+/// A role's position in [`Plan::roles`].
+pub type RoleId = usize;
+
+/// The most roles in one job.
+pub const MAX_ROLES: usize = 64;
+
+/// What a row counts towards capacity beyond its own bytes: the memory that keeps track of it.
+pub const ROW_OVERHEAD: u64 = 48;
+
+/// Some of a job's roles.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
+pub struct RoleSet(u64);
+
+impl RoleSet {
+    /// Whether `role` is one of them.
+    #[inline]
+    pub fn contains(self, role: RoleId) -> bool {
+        self.0 >> role & 1 == 1
+    }
+
+    /// Each of them, in order.
+    pub fn iter(self) -> impl Iterator<Item = RoleId> {
+        (0..MAX_ROLES).filter(move |&role| self.contains(role))
+    }
+}
+
+impl FromIterator<RoleId> for RoleSet {
+    fn from_iter<I: IntoIterator<Item = RoleId>>(roles: I) -> Self {
+        Self(roles.into_iter().fold(0, |set, role| set | 1 << role))
+    }
+}
+
+/// Where roles and tables live.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// Each rank's host, as any number that is equal for ranks that share one.
+    pub hosts: Vec<u32>,
+    /// At most [`MAX_ROLES`] roles.
+    pub roles: Vec<RolePlan>,
+    /// The tables.
+    pub tables: Vec<Arc<TablePlan>>,
+}
+
+impl Plan {
+    /// The ranks that run any of `roles`, in order.
+    pub fn ranks_of(&self, roles: RoleSet) -> Vec<Rank> {
+        let mut ranks: Vec<Rank> = roles.iter().flat_map(|role| &self.roles[role].ranks).copied().collect();
+        ranks.sort_unstable();
+        ranks.dedup();
+        ranks
+    }
+}
+
+/// A program and the ranks that run it.
+#[derive(Clone, Debug)]
+pub struct RolePlan {
+    /// Its name in the layout.
+    pub name: String,
+    /// Ascending.
+    pub ranks: Vec<Rank>,
+}
+
+/// How a table's rows are spread over its parts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placement {
+    /// Dealt to the parts in turn, skipping full ones.
+    RoundRobin,
+    /// Kept on the producer's rank.
+    Local,
+    /// Kept by the owner of this column's value.
+    Hash(usize),
+    /// Copied to every part.
+    Replicated,
+}
+
+/// A table and the ranks that hold it.
+#[derive(Clone, Debug)]
+pub struct TablePlan {
+    /// Its name in the layout.
+    pub name: String,
+    /// Its columns.
+    pub schema: Schema,
+    /// How its rows are spread.
+    pub placement: Placement,
+    /// The bytes that each part may hold.
+    pub capacity: u64,
+    /// The columns that can be looked up without a scan.
+    pub indexes: Vec<usize>,
+    /// Whether it ends when it is empty and all its open producers wait on it.
+    pub self_feeding: bool,
+    /// The roles that insert.
+    pub producers: RoleSet,
+    /// The roles that take and delete.
+    pub consumers: RoleSet,
+    /// The ranks that hold a part, ascending. With local placement, every producer's is among them.
+    pub parts: Vec<Rank>,
+    /// The ranks of its producers, ascending.
+    pub producer_ranks: Vec<Rank>,
+}
+
+impl TablePlan {
+    /// What a row of `bytes` counts towards capacity. A row larger than a part fills exactly one.
+    #[inline]
+    pub fn charge(&self, bytes: usize) -> u64 {
+        (bytes as u64 + ROW_OVERHEAD).min(self.capacity)
+    }
+
+    /// The part that holds the rows with `key`.
+    #[inline]
+    pub(crate) fn owner(&self, key: u64) -> usize {
+        ((u128::from(key) * self.parts.len() as u128) >> 64) as usize
+    }
+
+    /// The credit that each producing rank starts with at each part. Together they stay within
+    /// half of the part, which leaves the rest for whoever turns out to need it.
+    pub(crate) fn first_credit(&self) -> u64 {
+        const ENOUGH_TO_STREAM: u64 = 4 << 20;
+        let feeders = if self.placement == Placement::Local { 1 } else { self.producer_ranks.len().max(1) };
+        (self.capacity / (2 * feeders as u64)).min(ENOUGH_TO_STREAM)
+    }
+}

@@ -1,0 +1,197 @@
+//! Columns and their encoding.
+//!
+//! A row is its columns in order. A number is little-endian; text, bytes and arrays are a `u32`
+//! count of bytes followed by those bytes.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// The type of a single number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "each is the Rust type of that name")]
+pub enum Scalar {
+    Bool,
+    I8,
+    I16,
+    I32,
+    I64,
+    U8,
+    U16,
+    U32,
+    U64,
+    F32,
+    F64,
+}
+
+const SCALARS: [(Scalar, &str, usize); 11] = [
+    (Scalar::Bool, "bool", 1),
+    (Scalar::I8, "i8", 1),
+    (Scalar::I16, "i16", 2),
+    (Scalar::I32, "i32", 4),
+    (Scalar::I64, "i64", 8),
+    (Scalar::U8, "u8", 1),
+    (Scalar::U16, "u16", 2),
+    (Scalar::U32, "u32", 4),
+    (Scalar::U64, "u64", 8),
+    (Scalar::F32, "f32", 4),
+    (Scalar::F64, "f64", 8),
+];
+
+impl Scalar {
+    /// Its size in bytes.
+    #[inline]
+    pub fn width(self) -> usize {
+        SCALARS[self as usize].2
+    }
+
+    /// Reads one from the start of `bytes`.
+    #[inline]
+    pub fn read(self, bytes: &[u8]) -> Value<'static> {
+        fn first<const N: usize>(bytes: &[u8]) -> [u8; N] {
+            *bytes.first_chunk().expect("the row has its table's columns")
+        }
+        match self {
+            Self::Bool | Self::U8 => Value::Int(bytes[0].into()),
+            Self::I8 => Value::Int(i8::from_le_bytes(first(bytes)).into()),
+            Self::I16 => Value::Int(i16::from_le_bytes(first(bytes)).into()),
+            Self::I32 => Value::Int(i32::from_le_bytes(first(bytes)).into()),
+            Self::I64 => Value::Int(i64::from_le_bytes(first(bytes)).into()),
+            Self::U16 => Value::Int(u16::from_le_bytes(first(bytes)).into()),
+            Self::U32 => Value::Int(u32::from_le_bytes(first(bytes)).into()),
+            Self::U64 => Value::Int(u64::from_le_bytes(first(bytes)).into()),
+            Self::F32 => Value::Float(f32::from_le_bytes(first(bytes)).into()),
+            Self::F64 => Value::Float(f64::from_le_bytes(first(bytes))),
+        }
+    }
+}
+
+/// What a column holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ColumnType {
+    /// One number.
+    Scalar(Scalar),
+    /// UTF-8 text.
+    Text,
+    /// Any number of numbers. An array of `u8` is called `bytes`.
+    Array(Scalar),
+}
+
+impl ColumnType {
+    /// Whether predicates, indexes and hashing can use it.
+    pub fn is_comparable(self) -> bool {
+        !matches!(self, Self::Array(element) if element != Scalar::U8)
+    }
+
+    /// Splits the start of `row` into this column's content and the columns after it.
+    #[inline]
+    pub fn split(self, row: &[u8]) -> (&[u8], &[u8]) {
+        if let Self::Scalar(scalar) = self {
+            return row.split_at(scalar.width());
+        }
+        let (length, rest) = row.split_first_chunk().expect("the row has its table's columns");
+        rest.split_at(u32::from_le_bytes(*length) as usize)
+    }
+}
+
+impl fmt::Display for ColumnType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Scalar(scalar) => f.write_str(SCALARS[scalar as usize].1),
+            Self::Text => f.write_str("text"),
+            Self::Array(Scalar::U8) => f.write_str("bytes"),
+            Self::Array(element) => write!(f, "{}[]", SCALARS[element as usize].1),
+        }
+    }
+}
+
+impl FromStr for ColumnType {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let scalar = |name: &str| SCALARS.iter().find(|entry| entry.1 == name).map(|entry| entry.0);
+        match (text, text.strip_suffix("[]")) {
+            ("text", _) => Some(Self::Text),
+            ("bytes", _) => Some(Self::Array(Scalar::U8)),
+            (_, Some(element)) => scalar(element).map(Self::Array),
+            (_, None) => scalar(text).map(Self::Scalar),
+        }
+        .ok_or_else(|| {
+            let names = SCALARS.map(|entry| entry.1).join(", ");
+            format!("there is no type `{text}`; use {names}, text, bytes, or an array such as f64[]")
+        })
+    }
+}
+
+/// A named, typed column.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Column {
+    /// Its name in predicates.
+    pub name: String,
+    /// What it holds.
+    pub kind: ColumnType,
+}
+
+/// The columns of a table, in order.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Schema(pub Vec<Column>);
+
+impl Schema {
+    /// The position of the column called `name`, or a message that lists the columns.
+    #[inline]
+    pub fn find(&self, name: &str) -> Result<usize, String> {
+        let position = self.0.iter().position(|column| column.name == name);
+        position.ok_or_else(|| format!("there is no column `{name}`; the columns are {self}"))
+    }
+
+    /// The encoded content of one column of `row`.
+    #[inline]
+    pub fn content<'a>(&self, row: &'a [u8], column: usize) -> &'a [u8] {
+        let rest = self.0[..column].iter().fold(row, |rest, earlier| earlier.kind.split(rest).1);
+        self.0[column].kind.split(rest).0
+    }
+
+    /// One column of `row`, for comparing.
+    #[inline]
+    pub fn value<'a>(&self, row: &'a [u8], column: usize) -> Value<'a> {
+        let content = self.content(row, column);
+        match self.0[column].kind {
+            ColumnType::Scalar(scalar) => scalar.read(content),
+            ColumnType::Text | ColumnType::Array(_) => Value::Bytes(content),
+        }
+    }
+}
+
+impl fmt::Display for Schema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let columns: Vec<String> =
+            self.0.iter().map(|column| format!("{}: {}", column.name, column.kind)).collect();
+        write!(f, "({})", columns.join(", "))
+    }
+}
+
+/// The content of a column, widened for comparing.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Value<'a> {
+    /// Any integer or boolean.
+    Int(i128),
+    /// Either float.
+    Float(f64),
+    /// Text or bytes.
+    Bytes(&'a [u8]),
+}
+
+impl Value<'_> {
+    /// A hash that is the same on every rank, and for equal values of one column.
+    #[inline]
+    pub(crate) fn key(self) -> u64 {
+        use xxhash_rust::xxh3::xxh3_64;
+        match self {
+            Self::Int(value) => xxh3_64(&(value as u64).to_le_bytes()),
+            // Adding zero turns −0 into +0, which it equals.
+            Self::Float(value) => xxh3_64(&(value + 0.0).to_le_bytes()),
+            Self::Bytes(bytes) => xxh3_64(bytes),
+        }
+    }
+}

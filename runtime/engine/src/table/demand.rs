@@ -1,0 +1,214 @@
+//! Standing requests, and the end of the rows that they wait for.
+//!
+//! A request stands on an edge of the table's tree for as long as somebody behind that edge waits
+//! with its filter, so equal requests merge and each reaches every part. A part with a match uses
+//! the request up with an offer, which travels back to one waiting call. Hence a part never has
+//! both a request and a match for it.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use spidercube_topology::Rank;
+
+use super::fetch::Stage;
+use super::sweep::Purpose;
+use super::{Place, Table};
+use crate::call::Time;
+use crate::message::{Action, TableMessage};
+use crate::post::Post;
+use crate::predicate::Filter;
+
+/// Between two searches of a sealed table for its last matches.
+const RECHECK: Time = 2_000_000;
+/// Exhausted filters are remembered, so that callers who finish late do not search again.
+const EXHAUSTED_KEPT: usize = 32;
+
+#[derive(Default)]
+struct Demand {
+    /// The ranks whose request stands here, longest first.
+    askers: Vec<Rank>,
+    /// The ranks where this one's stands.
+    told: Vec<Rank>,
+    /// At the root, once the table is sealed: a search is under way, or when the next is due.
+    probing: bool,
+    next_probe: Option<Time>,
+}
+
+#[derive(Default)]
+pub(super) struct Demands {
+    standing: BTreeMap<Filter, Demand>,
+    exhausted: VecDeque<Filter>,
+    all_exhausted: bool,
+}
+
+impl Demands {
+    #[inline]
+    pub fn anyone_waits(&self) -> bool {
+        !self.standing.is_empty()
+    }
+
+    pub fn is_standing(&self, filter: &Filter) -> bool {
+        self.standing.contains_key(filter)
+    }
+
+    pub fn is_quiet(&self) -> bool {
+        self.standing.values().all(|demand| demand.next_probe.is_none())
+    }
+}
+
+impl Table {
+    #[inline]
+    pub(super) fn is_exhausted(&self, filter: &Filter) -> bool {
+        self.demands.all_exhausted || self.demands.exhausted.contains(filter)
+    }
+
+    /// Brings this rank's requests for `filter` in line with who waits for it.
+    pub(super) fn reconcile(&mut self, filter: &Filter, post: &mut Post) {
+        let waits_here =
+            self.fetches.iter().any(|call| call.stage == Stage::Standing && call.is_idle_for(filter));
+        let (filter, mut demand) = match self.demands.standing.remove_entry(filter) {
+            Some(entry) => entry,
+            None if waits_here => (filter.clone(), Demand::default()),
+            None => return,
+        };
+        let (onward, is_root) = self.onward(&filter);
+        for rank in onward {
+            let wanted = waits_here || demand.askers.iter().any(|&asker| asker != rank);
+            if wanted && !demand.told.contains(&rank) {
+                demand.told.push(rank);
+                self.send(rank, TableMessage::Want(filter.clone()), post);
+            } else if !wanted && demand.told.contains(&rank) {
+                demand.told.retain(|&told| told != rank);
+                self.send(rank, TableMessage::Unwant(filter.clone()), post);
+            }
+        }
+        if !waits_here && demand.askers.is_empty() && !demand.probing {
+            return;
+        }
+        let searches = is_root && self.sealed && !demand.probing && demand.next_probe.is_none();
+        demand.probing |= searches;
+        self.demands.standing.insert(filter.clone(), demand);
+        if searches {
+            let sweep = self.new_sweep(filter.clone(), Action::Probe, Purpose::Exhaust(filter), post);
+            self.launch(sweep, post);
+        }
+        // A starving consumer ends the part's patience with its producers.
+        self.offer_room(post);
+    }
+
+    /// Where a request goes from here, and whether this rank is where all of them meet.
+    fn onward(&self, filter: &Filter) -> (Vec<Rank>, bool) {
+        match self.place(filter) {
+            Place::One(rank) if rank == self.rank => (Vec::new(), true),
+            Place::One(rank) => (vec![rank], false),
+            Place::Everywhere if self.home != self.rank => (vec![self.home], false),
+            Place::Everywhere => (self.tree.edges().collect(), self.tree.parent.is_none()),
+        }
+    }
+
+    pub(super) fn on_want(&mut self, from: Rank, filter: Filter, post: &mut Post) {
+        if self.is_exhausted(&filter) {
+            return self.send(from, TableMessage::Exhausted(filter), post);
+        }
+        if self.store.has_match(&self.plan, &filter, 0) {
+            return self.send(from, TableMessage::Offer(filter, self.rank), post);
+        }
+        let askers = &mut self.demands.standing.entry(filter.clone()).or_default().askers;
+        if !askers.contains(&from) {
+            askers.push(from);
+        }
+        self.reconcile(&filter, post);
+    }
+
+    pub(super) fn on_unwant(&mut self, from: Rank, filter: &Filter, post: &mut Post) {
+        if let Some(demand) = self.demands.standing.get_mut(filter) {
+            demand.askers.retain(|&asker| asker != from);
+            self.reconcile(filter, post);
+        }
+    }
+
+    /// Answers the requests that the rows from position `first` on can serve.
+    pub(super) fn offer_new_rows(&mut self, first: u64, post: &mut Post) {
+        let Self { demands, store, plan, .. } = self;
+        let served: Vec<(Filter, Vec<Rank>)> = (demands.standing.iter_mut())
+            .filter(|(filter, demand)| !demand.askers.is_empty() && store.has_match(plan, filter, first))
+            .map(|(filter, demand)| (filter.clone(), std::mem::take(&mut demand.askers)))
+            .collect();
+        for (filter, askers) in served {
+            for asker in askers {
+                self.send(asker, TableMessage::Offer(filter.clone(), self.rank), post);
+            }
+            self.reconcile(&filter, post);
+        }
+    }
+
+    pub(super) fn on_offer(&mut self, from: Rank, filter: Filter, holder: Rank, post: &mut Post) {
+        let waiting_call = self.fetches.iter().position(|call| call.is_idle_for(&filter));
+        let mut next_asker = None;
+        if let Some(demand) = self.demands.standing.get_mut(&filter) {
+            demand.told.retain(|&told| told != from);
+            let at = demand.askers.iter().position(|&asker| asker != from).filter(|_| waiting_call.is_none());
+            next_asker = at.map(|at| demand.askers.remove(at));
+        }
+        if let Some(at) = waiting_call {
+            let call = self.fetches.remove(at);
+            self.follow_lead(holder, call, post);
+        } else if let Some(asker) = next_asker {
+            self.send(asker, TableMessage::Offer(filter.clone(), holder), post);
+        }
+        self.reconcile(&filter, post);
+        // The offer may have crossed a newer request, which would otherwise stand for ever.
+        if !self.demands.standing.get(&filter).is_some_and(|demand| demand.told.contains(&from)) {
+            self.send(from, TableMessage::Unwant(filter), post);
+        }
+    }
+
+    /// The result of the root's search of a sealed table.
+    pub(super) fn probed_for_the_end(&mut self, filter: Filter, found: bool, post: &mut Post) {
+        if !found {
+            return self.on_exhausted(self.rank, filter, post);
+        }
+        if let Some(demand) = self.demands.standing.get_mut(&filter) {
+            (demand.probing, demand.next_probe) = (false, post.timer(RECHECK));
+            self.reconcile(&filter, post);
+        }
+    }
+
+    pub(super) fn on_exhausted(&mut self, from: Rank, filter: Filter, post: &mut Post) {
+        let demand = self.demands.standing.remove(&filter).unwrap_or_default();
+        let mut listeners = demand.askers;
+        if !self.is_exhausted(&filter) {
+            if self.place(&filter) == Place::Everywhere {
+                listeners.extend(&self.tree.children);
+            }
+            self.demands.exhausted.push_front(filter.clone());
+            self.demands.exhausted.truncate(EXHAUSTED_KEPT);
+        }
+        listeners.sort_unstable();
+        listeners.dedup();
+        for rank in listeners.into_iter().filter(|&rank| rank != from) {
+            self.send(rank, TableMessage::Exhausted(filter.clone()), post);
+        }
+        for rank in demand.told.into_iter().filter(|&rank| rank != from) {
+            self.send(rank, TableMessage::Unwant(filter.clone()), post);
+        }
+        if filter.is_all() && !std::mem::replace(&mut self.demands.all_exhausted, true) {
+            for other in self.demands.standing.keys().cloned().collect::<Vec<_>>() {
+                self.on_exhausted(self.rank, other, post);
+            }
+        }
+        self.serve_idle_calls(post);
+    }
+
+    pub(super) fn reconcile_all(&mut self, post: &mut Post) {
+        for filter in self.demands.standing.keys().cloned().collect::<Vec<_>>() {
+            self.reconcile(&filter, post);
+        }
+    }
+
+    pub(super) fn advance_demands(&mut self, post: &mut Post) {
+        let fired = self.demands.standing.values_mut().map(|demand| post.fires(&mut demand.next_probe));
+        if fired.fold(false, |any, fired| any | fired) {
+            self.reconcile_all(post);
+        }
+    }
+}

@@ -1,0 +1,334 @@
+//! The producer's side: dealing rows to parts, in batches, against credit.
+
+use std::collections::BTreeSet;
+
+use spidercube_topology::Rank;
+
+use super::Table;
+use crate::call::{HandleId, Outcome, Time, Wait};
+use crate::message::TableMessage;
+use crate::plan::{Placement, TablePlan};
+use crate::post::Post;
+use crate::rows::Packed;
+
+/// A batch leaves when it reaches this size.
+pub const BATCH_BYTES: usize = 32 << 10;
+/// Or when its first row has waited this long.
+const LINGER: Time = 500_000;
+/// Between two rounds of asking whether the table is full.
+const RECHECK: Time = 1_000_000;
+/// Round-robin deals runs of rows, which grow with the rows dealt. They stay this many times
+/// shorter than what each part has had, so that they fill batches and the parts stay even.
+const RUNS_A_PART: u64 = 8;
+
+/// This rank's dealings with one part.
+#[derive(Default)]
+struct Link {
+    credit: u64,
+    /// The charge that it has asked room for, until credit comes.
+    asked: Option<u64>,
+    batch: Packed,
+}
+
+struct Insertion {
+    handle: HandleId,
+    rows: Packed,
+    offset: usize,
+    accepted: usize,
+    wait: Wait,
+    /// The round of `Fits` in progress: its ticket, the answers due, and whether any said yes.
+    poll: Option<(u64, usize, bool)>,
+    next_poll: Option<Time>,
+}
+
+#[derive(Default)]
+pub(super) struct Outbox {
+    links: Vec<Link>,
+    /// The parts with rows in their batch.
+    open_batches: BTreeSet<usize>,
+    linger: Option<Time>,
+    /// Round-robin: whose turn it is, for how many more rows, and the rows dealt.
+    turn: usize,
+    run_left: u64,
+    dealt: u64,
+    blocked: Vec<Insertion>,
+}
+
+impl Outbox {
+    pub fn new(plan: &TablePlan, producer: usize) -> Self {
+        let parts = if matches!(plan.placement, Placement::Local | Placement::Replicated) {
+            1
+        } else {
+            plan.parts.len()
+        };
+        Self {
+            links: (0..parts).map(|_| Link { credit: plan.first_credit(), ..Link::default() }).collect(),
+            // Producers start at different parts, each near itself.
+            turn: producer * parts / plan.producer_ranks.len(),
+            run_left: 1,
+            ..Self::default()
+        }
+    }
+
+    pub fn has_batches(&self) -> bool {
+        !self.open_batches.is_empty()
+    }
+
+    pub fn is_quiet(&self) -> bool {
+        !self.has_batches()
+            && self.blocked.iter().all(|call| call.wait == Wait::Forever && call.next_poll.is_none())
+    }
+}
+
+impl Table {
+    /// Returns true if every row was accepted at once. Otherwise it keeps `rows`, and the call ends later.
+    #[inline]
+    pub fn insert(&mut self, handle: HandleId, rows: &mut Packed, wait: Wait, post: &mut Post) -> bool {
+        let (mut offset, mut accepted) = (0, 0);
+        if self.accept(rows, &mut offset, &mut accepted, post) {
+            return true;
+        }
+        let rows = std::mem::take(rows);
+        let next_poll = if self.abandoned { post.timer(0) } else { post.wake_at(wait.deadline()) };
+        self.outbox.blocked.push(Insertion { handle, rows, offset, accepted, wait, poll: None, next_poll });
+        false
+    }
+
+    /// Accepts rows from `offset` on for as long as credit lasts, and says whether that was all.
+    #[inline]
+    fn accept(
+        &mut self,
+        rows: &mut Packed,
+        offset: &mut usize,
+        accepted: &mut usize,
+        post: &mut Post,
+    ) -> bool {
+        while let Some((row, _)) = rows.row_at(*offset) {
+            let Some(link) = self.link_with_credit(row, post) else { break };
+            let run = self.pay_for_run(link, rows, *offset, accepted);
+            *offset = run.end;
+            let batch = &mut self.outbox.links[link].batch;
+            let was_empty = batch.is_empty();
+            if was_empty && run.len() == rows.byte_len() && run.len() >= BATCH_BYTES {
+                std::mem::swap(batch, rows);
+            } else {
+                batch.extend_from(rows, run);
+            }
+            if batch.byte_len() >= BATCH_BYTES || self.outbox.run_left == 0 {
+                self.send_batch(link, post);
+            } else if was_empty {
+                self.open_batch(link, post);
+            }
+        }
+        if let Some(&own) = self.own_link.as_ref().filter(|&&own| !self.outbox.links[own].batch.is_empty()) {
+            self.send_batch(own, post);
+        }
+        *offset >= rows.byte_len()
+    }
+
+    fn open_batch(&mut self, link: usize, post: &mut Post) {
+        if Some(link) != self.own_link {
+            self.outbox.open_batches.insert(link);
+            self.outbox.linger = self.outbox.linger.or_else(|| post.timer(LINGER));
+        }
+    }
+
+    /// Pays for the rows from `start` that go to `link` in one batch, and returns their offsets.
+    #[inline]
+    fn pay_for_run(
+        &mut self,
+        link: usize,
+        rows: &Packed,
+        start: usize,
+        accepted: &mut usize,
+    ) -> std::ops::Range<usize> {
+        let takes_turns = self.takes_turns();
+        let most_rows = match self.plan.placement {
+            Placement::Hash(_) if self.outbox.links.len() > 1 => 1,
+            _ if takes_turns => self.outbox.run_left,
+            _ => u64::MAX,
+        };
+        let link = &mut self.outbox.links[link];
+        let batch_end = start + BATCH_BYTES.saturating_sub(link.batch.byte_len());
+        let (mut end, mut count) = (start, 0);
+        while let Some((row, next)) = rows.row_at(end).filter(|_| count < most_rows && end < batch_end) {
+            let Some(left) = link.credit.checked_sub(self.plan.charge(row.len())) else { break };
+            link.credit = left;
+            self.counters.inserted_bytes += row.len() as u64;
+            (end, count) = (next, count + 1);
+        }
+        self.counters.inserted_rows += count;
+        *accepted += count as usize;
+        if takes_turns {
+            self.outbox.run_left -= count;
+            self.outbox.dealt += count;
+        }
+        start..end
+    }
+
+    #[inline]
+    fn takes_turns(&self) -> bool {
+        self.plan.placement == Placement::RoundRobin && self.outbox.links.len() > 1
+    }
+
+    /// The links that could take `row`, in the order to try them.
+    #[inline]
+    fn candidates(&self, row: &[u8]) -> impl Iterator<Item = usize> + use<> {
+        let links = self.outbox.links.len();
+        let (first, count) = match self.plan.placement {
+            Placement::Hash(column) => (self.plan.owner(self.plan.schema.value(row, column).key()), 1),
+            _ => (self.outbox.turn, links),
+        };
+        (first..first + count).map(move |link| if link < links { link } else { link - links })
+    }
+
+    /// Finds where `row` can go now, and asks for room at each part that it has to pass over.
+    #[inline]
+    fn link_with_credit(&mut self, row: &[u8], post: &mut Post) -> Option<usize> {
+        let need = self.plan.charge(row.len());
+        for link in self.candidates(row) {
+            if self.outbox.links[link].credit >= need {
+                if self.takes_turns() && link != self.outbox.turn {
+                    self.start_run(link);
+                }
+                return Some(link);
+            }
+            self.ask_for_room(link, need, post);
+        }
+        None
+    }
+
+    fn ask_for_room(&mut self, link: usize, need: u64, post: &mut Post) {
+        if self.outbox.links[link].asked.is_some_and(|asked| asked <= need) {
+            return;
+        }
+        self.send_batch(link, post);
+        self.outbox.links[link].asked = Some(need);
+        let returned = std::mem::take(&mut self.outbox.links[link].credit);
+        self.send(self.rank_of_link(link), TableMessage::Ask { need, returned }, post);
+    }
+
+    fn start_run(&mut self, link: usize) {
+        let fair_share =
+            self.outbox.dealt * self.plan.producer_ranks.len() as u64 / self.outbox.links.len() as u64;
+        self.outbox.turn = link;
+        self.outbox.run_left = (fair_share / RUNS_A_PART).max(1);
+    }
+
+    fn send_batch(&mut self, link: usize, post: &mut Post) {
+        let batch = &mut self.outbox.links[link].batch;
+        if batch.is_empty() {
+            return;
+        }
+        let rows = std::mem::take(batch);
+        let is_streaming =
+            rows.byte_len() >= BATCH_BYTES && self.outbox.links.len() == 1 && self.own_link.is_none();
+        if is_streaming {
+            self.outbox.links[link].batch = Packed::with_capacity(BATCH_BYTES + BATCH_BYTES / 8);
+        }
+        let part = self.rank_of_link(link);
+        self.outbox.open_batches.remove(&link);
+        if self.outbox.open_batches.is_empty() {
+            self.outbox.linger = None;
+        }
+        self.mark_unsynced(part, post);
+        self.send_rows(part, TableMessage::Insert, rows, post);
+        if self.takes_turns() && link == self.outbox.turn {
+            self.start_run((link + 1) % self.outbox.links.len());
+        }
+    }
+
+    #[inline]
+    pub fn send_all_batches(&mut self, post: &mut Post) {
+        while let Some(&link) = self.outbox.open_batches.first() {
+            self.send_batch(link, post);
+        }
+    }
+
+    fn rank_of_link(&self, link: usize) -> Rank {
+        if self.plan.placement == Placement::Local { self.rank } else { self.plan.parts[link] }
+    }
+
+    fn link_of_rank(&self, part: Rank) -> usize {
+        if self.outbox.links.len() == 1 {
+            0
+        } else {
+            self.plan.parts.binary_search(&part).expect("only parts lend")
+        }
+    }
+
+    pub(super) fn on_credit(&mut self, part: Rank, bytes: u64, post: &mut Post) {
+        let link = self.link_of_rank(part);
+        self.outbox.links[link].credit += bytes;
+        self.outbox.links[link].asked = None;
+        for mut call in std::mem::take(&mut self.outbox.blocked) {
+            let accepted_before = call.accepted;
+            if self.accept(&mut call.rows, &mut call.offset, &mut call.accepted, post) {
+                post.complete(call.handle, Outcome::Done);
+                continue;
+            }
+            // A round of `Fits` for an earlier row says nothing about this one.
+            if call.accepted > accepted_before && call.poll.take().is_some() {
+                call.next_poll = post.timer(0);
+            }
+            self.outbox.blocked.push(call);
+        }
+    }
+
+    pub(super) fn on_recall(&mut self, part: Rank, post: &mut Post) {
+        let link = self.link_of_rank(part);
+        self.send_batch(link, post);
+        let unused = std::mem::take(&mut self.outbox.links[link].credit);
+        self.send(part, TableMessage::Return(unused), post);
+    }
+
+    pub(super) fn advance_outbox(&mut self, post: &mut Post) {
+        if post.fires(&mut self.outbox.linger) {
+            self.send_all_batches(post);
+        }
+        for at in 0..self.outbox.blocked.len() {
+            if post.fires(&mut self.outbox.blocked[at].next_poll) {
+                self.poll_parts(at, post);
+            }
+        }
+    }
+
+    /// Lack of credit does not prove that the table is full, so a call asks before it gives up.
+    fn poll_parts(&mut self, at: usize, post: &mut Post) {
+        let call = &self.outbox.blocked[at];
+        let (row, _) = call.rows.row_at(call.offset).expect("a blocked call has a row");
+        let (ticket, need, mut asked) = (post.next_serial(), self.plan.charge(row.len()), 0);
+        for link in self.candidates(row) {
+            self.send(self.rank_of_link(link), TableMessage::Fits { ticket, need }, post);
+            asked += 1;
+        }
+        self.outbox.blocked[at].poll = Some((ticket, asked, false));
+    }
+
+    pub(super) fn on_verdict(&mut self, ticket: u64, fits: bool, post: &mut Post) {
+        let is_polled = |call: &Insertion| call.poll.is_some_and(|poll| poll.0 == ticket);
+        let Some(at) = self.outbox.blocked.iter().position(is_polled) else { return };
+        let call = &mut self.outbox.blocked[at];
+        match call.poll.take() {
+            Some((_, due @ 2.., any)) => call.poll = Some((ticket, due - 1, any || fits)),
+            Some((_, _, any)) if any || fits => call.next_poll = post.timer(RECHECK),
+            _ => {
+                let call = self.outbox.blocked.remove(at);
+                let gave_up = if self.abandoned { Outcome::Abandoned } else { Outcome::Full(call.accepted) };
+                post.complete(call.handle, gave_up);
+            }
+        }
+    }
+
+    /// Nobody will make room any more.
+    pub fn abandon(&mut self, post: &mut Post) {
+        self.abandoned = true;
+        for call in &mut self.outbox.blocked {
+            (call.poll, call.next_poll) = (None, post.timer(0));
+        }
+    }
+
+    pub fn cancel_insert(&mut self, handle: HandleId) -> bool {
+        self.outbox.blocked.extract_if(.., |call| call.handle == handle).count() > 0
+    }
+}

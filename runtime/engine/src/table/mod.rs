@@ -1,0 +1,262 @@
+//! One table as one rank sees it. Each file beside this one is a part of its protocol.
+
+mod cursor;
+mod demand;
+mod fetch;
+mod insert;
+mod room;
+mod steal;
+mod store;
+mod sweep;
+mod sync;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use spidercube_topology::{Cube, Rank};
+
+pub use insert::BATCH_BYTES;
+
+use crate::call::{Counters, Wait};
+use crate::message::{Message, TableMessage};
+use crate::plan::{Placement, TableId, TablePlan};
+use crate::post::Post;
+use crate::predicate::Filter;
+use crate::rows::Packed;
+use crate::tree::Tree;
+
+/// Where the rows that match a filter can be.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    One(Rank),
+    Everywhere,
+}
+
+/// Messages that carry this table's rows.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Moves {
+    pub sent: u64,
+    pub received: u64,
+}
+
+pub(crate) struct Table {
+    id: TableId,
+    rank: Rank,
+    pub plan: Arc<TablePlan>,
+    /// This rank if it holds a part, and otherwise the nearest that does.
+    home: Rank,
+    /// Its place among the parts. Neighbours on its own host come first.
+    tree: Tree,
+    neighbours: Vec<Rank>,
+    rows_move: bool,
+    /// The link by which it inserts into its own part.
+    own_link: Option<usize>,
+    pub sealed: bool,
+    abandoned: bool,
+    store: store::Store,
+    room: room::Room,
+    outbox: insert::Outbox,
+    syncs: sync::Syncs,
+    fetches: Vec<fetch::Fetching>,
+    hunt: Option<steal::Hunt>,
+    demands: demand::Demands,
+    sweeps: sweep::Sweeps,
+    cursors: cursor::Cursors,
+    pub moves: Moves,
+    pub counters: Counters,
+}
+
+impl Table {
+    pub fn new(id: TableId, plan: Arc<TablePlan>, rank: Rank, hosts: &[u32]) -> Self {
+        let parts = &plan.parts;
+        let position = parts.binary_search(&rank);
+        let elsewhere = |other: Rank| hosts[other as usize] != hosts[rank as usize];
+        let home = match position {
+            Ok(_) => rank,
+            Err(after) => {
+                let beside = &parts[after.saturating_sub(1)..parts.len().min(after + 1)];
+                *beside
+                    .iter()
+                    .min_by_key(|&&part| (elsewhere(part), part ^ rank))
+                    .expect("a table has a part")
+            }
+        };
+        let cube = Cube::new(parts.len() as u32);
+        let mut neighbours: Vec<Rank> = position
+            .iter()
+            .flat_map(|&at| cube.neighbours(at as Rank))
+            .map(|at| parts[at as usize])
+            .collect();
+        neighbours.sort_by_key(|&neighbour| elsewhere(neighbour));
+        let producer = plan.producer_ranks.binary_search(&rank).ok();
+        let own_link = match plan.placement {
+            Placement::Local => Some(0),
+            Placement::Replicated => position.ok().filter(|&at| at == 0),
+            Placement::RoundRobin | Placement::Hash(_) => position.ok(),
+        };
+        Self {
+            id,
+            rank,
+            home,
+            tree: position.map(|at| Tree::new(parts.len(), at, |at| parts[at])).unwrap_or_default(),
+            rows_move: matches!(plan.placement, Placement::RoundRobin | Placement::Local)
+                && !neighbours.is_empty(),
+            neighbours,
+            own_link: own_link.filter(|_| producer.is_some()),
+            sealed: false,
+            abandoned: false,
+            store: store::Store::new(&plan),
+            room: position.map(|_| room::Room::new(&plan, rank)).unwrap_or_default(),
+            outbox: producer.map(|at| insert::Outbox::new(&plan, at)).unwrap_or_default(),
+            syncs: sync::Syncs::default(),
+            fetches: Vec::new(),
+            hunt: None,
+            demands: demand::Demands::default(),
+            sweeps: sweep::Sweeps::default(),
+            cursors: cursor::Cursors::default(),
+            moves: Moves::default(),
+            counters: Counters::default(),
+            plan,
+        }
+    }
+
+    pub fn receive(&mut self, from: Rank, message: TableMessage, rows: Packed, post: &mut Post) {
+        self.moves.received += u64::from(!rows.is_empty());
+        match message {
+            TableMessage::Insert => self.on_insert(from, rows, post),
+            TableMessage::Copy => self.on_copy(rows, post),
+            // Sealing voided all credit.
+            TableMessage::Ask { .. } | TableMessage::Return(_) if self.sealed => {}
+            TableMessage::Ask { need, returned } => self.on_ask(from, need, returned, post),
+            TableMessage::Return(bytes) => self.on_return(from, bytes, post),
+            TableMessage::Credit(bytes) => self.on_credit(from, bytes, post),
+            TableMessage::Recall => self.on_recall(from, post),
+            TableMessage::Fits { ticket, need } => self.on_fits(from, ticket, need, post),
+            TableMessage::Verdict { ticket, fits } => self.on_verdict(ticket, fits, post),
+            TableMessage::Sync(serial) => self.on_sync(from, serial, post),
+            TableMessage::Synced(serial) => self.on_synced(serial, post),
+            TableMessage::Erase(filter) => self.on_erase(filter, post),
+            TableMessage::Take(handle, fetch) => self.on_take(from, handle, &fetch, post),
+            TableMessage::Taken(handle) => self.on_taken(from, handle, rows, post),
+            TableMessage::Steal { filter, room, hungry } => self.on_steal(from, &filter, room, hungry, post),
+            TableMessage::Share => self.on_share(from, rows, post),
+            TableMessage::Want(filter) => self.on_want(from, filter, post),
+            TableMessage::Unwant(filter) => self.on_unwant(from, &filter, post),
+            TableMessage::Offer(filter, holder) => self.on_offer(from, filter, holder, post),
+            TableMessage::Exhausted(filter) => self.on_exhausted(from, filter, post),
+            TableMessage::Sweep(sweep) => self.on_sweep(sweep, post),
+            TableMessage::Marker(sweep) => self.on_marker(from, sweep, post),
+            TableMessage::Swept(id, findings) => self.on_swept(id, findings, post),
+            TableMessage::Found(serial, findings) => self.on_found(from, serial, findings, post),
+            TableMessage::Pull(serial) => self.on_pull(from, serial, post),
+            TableMessage::Page { serial, last } => {
+                self.on_page(serial, rows.into_rows().collect(), last, post)
+            }
+            TableMessage::Release(serial) => self.on_release(from, serial),
+        }
+    }
+
+    fn on_insert(&mut self, producer: Rank, rows: Packed, post: &mut Post) {
+        self.copy_to_replicas(&rows, post);
+        let (first, charged_before) = (self.store.end(), self.store.charged);
+        self.store_rows(rows.into_rows(), false);
+        self.credit_spent(producer, self.store.charged - charged_before);
+        self.announce_rows(first, post);
+        self.offer_room(post);
+    }
+
+    fn on_copy(&mut self, rows: Packed, post: &mut Post) {
+        self.copy_to_replicas(&rows, post);
+        self.land(rows.into_rows(), false, post);
+    }
+
+    fn copy_to_replicas(&mut self, rows: &Packed, post: &mut Post) {
+        for replica in self.replicas_below().to_vec() {
+            self.send_rows(replica, TableMessage::Copy, rows.clone(), post);
+        }
+    }
+
+    fn replicas_below(&self) -> &[Rank] {
+        if self.plan.placement == Placement::Replicated { &self.tree.children } else { &[] }
+    }
+
+    fn land(&mut self, rows: impl IntoIterator<Item = Bytes>, stolen: bool, post: &mut Post) {
+        let first = self.store.end();
+        self.store_rows(rows, stolen);
+        self.announce_rows(first, post);
+    }
+
+    fn store_rows(&mut self, rows: impl IntoIterator<Item = Bytes>, stolen: bool) {
+        for row in rows {
+            self.store.push(&self.plan, store::Stored { row, stolen });
+        }
+        self.counters.peak_bytes = self.counters.peak_bytes.max(self.store.charged);
+    }
+
+    /// Tells whoever waits about the rows from position `first` on, this rank's own callers first.
+    fn announce_rows(&mut self, first: u64, post: &mut Post) {
+        self.serve_idle_calls(post);
+        if self.demands.anyone_waits() {
+            self.offer_new_rows(first, post);
+        }
+    }
+
+    #[inline]
+    fn place(&self, filter: &Filter) -> Place {
+        match self.plan.placement {
+            _ if self.plan.parts.len() == 1 => Place::One(self.home),
+            Placement::Replicated => Place::One(self.home),
+            Placement::Hash(column) => filter
+                .key(column)
+                .map_or(Place::Everywhere, |key| Place::One(self.plan.parts[self.plan.owner(key)])),
+            Placement::RoundRobin | Placement::Local => Place::Everywhere,
+        }
+    }
+
+    fn send(&self, to: Rank, message: TableMessage, post: &mut Post) {
+        post.send(to, Message::Table(self.id, message));
+    }
+
+    fn send_rows(&mut self, to: Rank, message: TableMessage, rows: Packed, post: &mut Post) {
+        self.moves.sent += u64::from(!rows.is_empty());
+        post.send_rows(to, Message::Table(self.id, message), rows);
+    }
+
+    /// Every producer has closed, and all their rows have arrived.
+    pub fn seal(&mut self, post: &mut Post) {
+        self.sealed = true;
+        self.room.seal();
+        self.reconcile_all(post);
+    }
+
+    /// It is empty everywhere, and nobody is left who could insert.
+    pub fn drain(&mut self, post: &mut Post) {
+        self.on_exhausted(self.tree.parent.unwrap_or(self.rank), Filter::ALL, post);
+        self.seal(post);
+    }
+
+    pub fn advance(&mut self, post: &mut Post) {
+        self.advance_outbox(post);
+        self.advance_fetches(post);
+        self.advance_demands(post);
+        if post.fires(&mut self.room.timer) {
+            self.lend_whatever_fits(post);
+        }
+    }
+
+    /// Whether only a message or a caller can make it do anything.
+    pub fn is_quiet(&self) -> bool {
+        self.outbox.is_quiet()
+            && self.room.timer.is_none()
+            && self.demands.is_quiet()
+            && self.fetches.iter().all(|call| call.wait == Wait::Forever)
+    }
+
+    pub fn is_empty_here(&self) -> bool {
+        self.store.rows == 0 && !self.outbox.has_batches()
+    }
+
+    pub fn held_rows(&self) -> u64 {
+        self.store.rows
+    }
+}

@@ -1,0 +1,94 @@
+//! Moving a share of one part's rows to a cube neighbour that has run dry.
+//!
+//! This is the only way that rows move between parts. They stay in the table while they do.
+
+use spidercube_topology::Rank;
+
+use super::Table;
+use super::fetch::Stage;
+use crate::message::TableMessage;
+use crate::post::Post;
+use crate::predicate::Filter;
+use crate::rows::Packed;
+
+/// The largest share, so that a thief's first row is not held up behind the rest.
+const SHARE_BYTES: u64 = 4 << 20;
+
+/// The one steal that a part has outstanding.
+pub(super) struct Hunt {
+    filter: Filter,
+    /// The neighbour to ask if this one has nothing.
+    next: usize,
+}
+
+impl Table {
+    /// Where others already stand waiting, the neighbours have nothing, or they would have offered it.
+    pub(super) fn can_hunt(&self, filter: &Filter) -> bool {
+        match &self.hunt {
+            Some(hunt) => hunt.filter == *filter,
+            None => self.rows_move && !self.demands.is_standing(filter) && self.room_for_share() > 0,
+        }
+    }
+
+    pub(super) fn hunt(&mut self, filter: Filter, post: &mut Post) {
+        if self.hunt.is_none() {
+            self.steal(self.neighbours[0], Hunt { filter, next: 1 }, true, post);
+        }
+    }
+
+    pub(super) fn steal_spare_rows(&mut self, holder: Rank, filter: Filter, post: &mut Post) {
+        if self.rows_move
+            && self.hunt.is_none()
+            && self.neighbours.contains(&holder)
+            && self.room_for_share() > 0
+        {
+            self.steal(holder, Hunt { filter, next: self.neighbours.len() }, false, post);
+        }
+    }
+
+    fn room_for_share(&self) -> u64 {
+        self.free_room().min(self.plan.capacity / 2).min(SHARE_BYTES)
+    }
+
+    fn steal(&mut self, victim: Rank, hunt: Hunt, hungry: bool, post: &mut Post) {
+        let room = self.room_for_share();
+        self.room.kept_for_steal = room;
+        self.send(victim, TableMessage::Steal { filter: hunt.filter.clone(), room, hungry }, post);
+        self.hunt = Some(hunt);
+    }
+
+    pub(super) fn on_steal(
+        &mut self,
+        thief: Rank,
+        filter: &Filter,
+        room: u64,
+        hungry: bool,
+        post: &mut Post,
+    ) {
+        let share = Packed::of(&self.store.take_half(&self.plan, filter, room, hungry));
+        self.send_rows(thief, TableMessage::Share, share, post);
+        self.offer_room(post);
+    }
+
+    pub(super) fn on_share(&mut self, victim: Rank, share: Packed, post: &mut Post) {
+        let Hunt { filter, next } = self.hunt.take().expect("a share answers a steal");
+        self.room.kept_for_steal = 0;
+        if !share.is_empty() {
+            let rows = self.sweep_moved_rows(victim, share.into_rows().collect());
+            self.land(rows, true, post);
+        }
+        self.offer_room(post);
+        let still_hungry = self.fetches.iter().any(|call| call.stage == Stage::Hunting);
+        match self.neighbours.get(next) {
+            Some(&neighbour) if still_hungry && self.room_for_share() > 0 => {
+                self.steal(neighbour, Hunt { filter, next: next + 1 }, true, post);
+            }
+            _ => {
+                for call in self.fetches.iter_mut().filter(|call| call.stage == Stage::Hunting) {
+                    call.stage = Stage::Standing;
+                }
+                self.reconcile(&filter, post);
+            }
+        }
+    }
+}
