@@ -261,6 +261,8 @@ impl Table {
         let link = self.link_of_rank(part);
         self.outbox.links[link].credit += bytes;
         self.outbox.links[link].asked = None;
+        // Smallest row first, or a larger one would hand back the credit that was meant for it.
+        self.outbox.blocked.sort_by_key(|call| call.rows.row_at(call.offset).map(|(row, _)| row.len()));
         for mut call in std::mem::take(&mut self.outbox.blocked) {
             let accepted_before = call.accepted;
             if self.accept(&mut call.rows, &mut call.offset, &mut call.accepted, post) {

@@ -1,0 +1,73 @@
+//! Whether one reply from a table keeps its promise.
+
+use std::collections::BTreeSet;
+
+use super::lives::TableModel;
+use super::{Checked, ensure};
+use crate::history::{Call, Op, Reply};
+use crate::row::{Condition, ModelRow};
+
+pub(super) fn check(model: &TableModel, thread: usize, call: &Call) -> Checked {
+    let &Call { start, end, .. } = call;
+    let stayed = |condition| {
+        model.matching(condition).filter(|life| life.is_visible(thread, start) && life.stays_until(end))
+    };
+    match (&call.op, &call.reply) {
+        (Op::Insert { .. } | Op::Flush(_) | Op::Close(_), Reply::Done) => {}
+        (Op::Insert { rows, timeout: Some(timeout), .. }, &Reply::Full(accepted)) => {
+            ensure!(end >= start + timeout, "it gave up early");
+            ensure!(model.may_be_full(rows[accepted], start, end), "the table was not full");
+        }
+        (Op::Insert { rows, .. }, Reply::Abandoned) => {
+            ensure!(model.abandoned <= end, "a consumer was left");
+            ensure!(rows.iter().any(|&row| model.may_be_full(row, start, end)), "the table was not full");
+        }
+        (&Op::Fetch { condition, most, .. }, Reply::Rows(rows)) => {
+            ensure!((1..=most).contains(&rows.len()), "it returned {} rows", rows.len());
+            check_rows(model, condition, rows, call)?;
+        }
+        (&Op::Fetch { condition, timeout: Some(timeout), .. }, Reply::NotYet) => {
+            ensure!(end >= start + timeout, "it gave up early");
+            let missed = stayed(condition).next();
+            ensure!(missed.is_none(), "it missed {missed:?}");
+        }
+        (&Op::Fetch { condition, .. }, Reply::Ended) => {
+            ensure!(model.plan.self_feeding || model.closed <= end, "a producer was still open");
+            let left =
+                model.matching(condition).find(|life| life.accepted.is_some() && life.stays_until(end));
+            ensure!(left.is_none(), "it ended before {left:?}");
+        }
+        (&Op::Select { condition, most, .. }, Reply::Rows(rows)) => {
+            let ids = check_rows(model, condition, rows, call)?;
+            let missed = stayed(condition).find(|life| !ids.contains(&life.row.id));
+            ensure!(rows.len() >= most || missed.is_none(), "it missed {missed:?}");
+        }
+        (&Op::Delete(_, condition), &Reply::Number(count)) => {
+            let candidates = model
+                .matching(condition)
+                .filter(|life| life.taken.is_none() && life.may_be_there(start, end));
+            ensure!(count <= candidates.count() as u64, "it counted rows that were not there");
+        }
+        _ => return Err("that call never has that reply".to_owned()),
+    }
+    Ok(())
+}
+
+fn check_rows(
+    model: &TableModel,
+    condition: Condition,
+    rows: &[ModelRow],
+    call: &Call,
+) -> Result<BTreeSet<u64>, String> {
+    let mut ids = BTreeSet::new();
+    for row in rows {
+        ensure!(ids.insert(row.id), "{row:?} came twice");
+        ensure!(condition.holds_for(*row), "{row:?} does not match");
+        let life = model.lives.get(&row.id).filter(|life| life.row == *row);
+        ensure!(
+            life.is_some_and(|life| life.may_be_there(call.start, call.end)),
+            "{row:?} was not there: {life:?}"
+        );
+    }
+    Ok(ids)
+}

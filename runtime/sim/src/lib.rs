@@ -1,0 +1,33 @@
+//! The table engine on a simulated network, checked against a sequential model.
+//!
+//! A seed gives a [`Scenario`]: a plan, and a [`Script`] for each thread. [`simulate`] runs it with
+//! seeded delays and stalls, and [`check`] holds the resulting [`History`] against the promises of
+//! each operation. The same scenarios and checks also run over real MPI.
+
+mod caller;
+mod check;
+mod history;
+mod network;
+mod row;
+mod scale;
+mod scenario;
+mod script;
+mod world;
+
+pub use check::check;
+pub use history::{Call, Collective, History, Op, Reply, ThreadHistory};
+pub use network::Network;
+pub use row::{Condition, ModelRow};
+pub use scale::{Traffic, farm_traffic};
+pub use scenario::{Scenario, Thread};
+pub use script::Script;
+pub use world::simulate;
+
+/// Simulates and checks the scenario of `seed`. The error names the broken promise.
+pub fn run_seed(seed: u64) -> Result<History, String> {
+    let scenario = Scenario::random(seed, None);
+    let run = std::panic::catch_unwind(|| simulate(&scenario, Network::random(seed), true));
+    let history = run.map_err(|_| "the engine panicked")??.history;
+    check(&scenario, &history)?;
+    Ok(history)
+}

@@ -1,0 +1,219 @@
+//! The event loop: engines, their callers and the frames between them, on a simulated clock.
+
+use std::collections::BTreeMap;
+
+use spidercube_engine::{Engine, Packet, Rank, RoleId, Time};
+
+use crate::caller::{Caller, Progress};
+use crate::history::{Call, History, Op, Reply, ThreadHistory};
+use crate::network::Network;
+use crate::scenario::Scenario;
+use crate::script::Script;
+
+/// A run that achieves nothing in this many events a rank is stuck in a loop.
+const EVENTS_WITHOUT_PROGRESS: u64 = 200_000;
+
+/// What a simulation gives.
+pub struct Run {
+    /// The calls, if they were recorded, and the counters.
+    pub history: History,
+    /// For each rank, the frames that it sent and received.
+    pub frames: Vec<u64>,
+    /// When the last rank finished.
+    pub duration: Time,
+}
+
+enum Event {
+    Frame(Rank, Vec<u8>),
+    Alarm,
+    Thread(usize),
+}
+
+struct Node {
+    engine: Engine,
+    first_thread: usize,
+    stalled_until: Time,
+    alarm: Time,
+}
+
+struct Runner {
+    script: Script,
+    caller: Caller,
+    /// The operation in progress and its start, or else the reply to the last.
+    current: Result<(Op, Time), Reply>,
+    history: ThreadHistory,
+}
+
+struct World {
+    now: Time,
+    /// By time, and then in the order of scheduling, which keeps frames in order across a stall.
+    events: BTreeMap<(Time, u64), (Rank, Event)>,
+    scheduled: u64,
+    idle_events: u64,
+    network: Network,
+    nodes: Vec<Node>,
+    runners: Vec<Runner>,
+    frames: Vec<u64>,
+    records: bool,
+}
+
+/// Runs `scenario` until every rank has finished. The error says how it hung instead.
+pub fn simulate(scenario: &Scenario, network: Network, record_calls: bool) -> Result<Run, String> {
+    let mut world = World::new(scenario, network, record_calls);
+    while let Some(((time, order), (rank, event))) = world.events.pop_first() {
+        let stalled_until = world.nodes[rank as usize].stalled_until;
+        if time < stalled_until {
+            world.events.insert((stalled_until, order), (rank, event));
+            continue;
+        }
+        world.now = time;
+        world.handle(rank, event)?;
+        world.idle_events += 1;
+        if world.idle_events > EVENTS_WITHOUT_PROGRESS * world.nodes.len() as u64 {
+            return Err(format!("the job never ends; {}", world.waiting_calls()));
+        }
+    }
+    if !world.nodes.iter().all(|node| node.engine.is_finished()) {
+        return Err(format!("the job hangs; {}", world.waiting_calls()));
+    }
+    let tables = 0..scenario.plan.tables.len();
+    let counters =
+        world.nodes.iter().map(|node| tables.clone().map(|table| node.engine.counters(table)).collect());
+    let history = History {
+        counters: counters.collect(),
+        threads: world.runners.into_iter().map(|runner| runner.history).collect(),
+    };
+    Ok(Run { history, frames: world.frames, duration: world.now })
+}
+
+impl World {
+    fn new(scenario: &Scenario, network: Network, records: bool) -> Self {
+        let ranks = scenario.plan.hosts.len();
+        let mut world = Self {
+            now: 0,
+            events: BTreeMap::new(),
+            scheduled: 0,
+            idle_events: 0,
+            network,
+            nodes: Vec::new(),
+            runners: Vec::new(),
+            frames: vec![0; ranks],
+            records,
+        };
+        for rank in 0..ranks as Rank {
+            let first_thread = world.runners.len();
+            let threads: Vec<_> =
+                scenario.threads[first_thread..].iter().take_while(|thread| thread.rank == rank).collect();
+            for (handle, thread) in threads.iter().enumerate() {
+                let (script, caller) = (thread.script.clone(), Caller::new(handle));
+                world.runners.push(Runner {
+                    script,
+                    caller,
+                    current: Err(Reply::Done),
+                    history: ThreadHistory::default(),
+                });
+                world.wake(rank, first_thread + handle, 0);
+            }
+            let roles: Vec<RoleId> = threads.iter().map(|thread| thread.role).collect();
+            let engine = Engine::new(scenario.plan.clone(), rank, &roles);
+            world.nodes.push(Node { engine, first_thread, stalled_until: 0, alarm: Time::MAX });
+            world.schedule(0, rank, Event::Alarm);
+        }
+        world
+    }
+
+    fn handle(&mut self, rank: Rank, event: Event) -> Result<(), String> {
+        let node = &mut self.nodes[rank as usize];
+        match event {
+            Event::Frame(from, frame) => {
+                let packet = Packet::from_frame(frame).map_err(|damaged| damaged.to_string())?;
+                if node.engine.is_finished() {
+                    return Err(format!("rank {rank} had finished when {packet:?} came from rank {from}"));
+                }
+                node.engine.advance(self.now);
+                node.engine.receive(from, packet);
+            }
+            Event::Alarm if node.engine.is_finished() => {}
+            Event::Alarm => {
+                node.alarm = if node.alarm <= self.now { Time::MAX } else { node.alarm };
+                node.engine.advance(self.now);
+            }
+            Event::Thread(thread) => self.step(rank, thread),
+        }
+        self.carry_out_effects(rank);
+        Ok(())
+    }
+
+    fn step(&mut self, rank: Rank, thread: usize) {
+        let (engine, runner) = (&mut self.nodes[rank as usize].engine, &mut self.runners[thread]);
+        let (op, start, progress) = match std::mem::replace(&mut runner.current, Err(Reply::Done)) {
+            Ok((op, start)) => {
+                let progress = runner.caller.resume(&op, engine);
+                (op, start, progress)
+            }
+            Err(reply) => {
+                let Some(op) = runner.script.next(&reply) else {
+                    runner.history.ended = self.now;
+                    return runner.caller.end(engine);
+                };
+                let progress = runner.caller.start(&op, engine, self.now);
+                (op, self.now, progress)
+            }
+        };
+        match progress {
+            Progress::Waiting => runner.current = Ok((op, start)),
+            Progress::Sleeping(duration) => {
+                runner.current = Ok((op, start));
+                self.wake(rank, thread, duration);
+            }
+            Progress::Replied(reply) => {
+                if reply != Reply::NotYet && !matches!(op, Op::Compute(_)) {
+                    self.idle_events = 0;
+                }
+                if self.records {
+                    runner.history.calls.push(Call { op, start, reply: reply.clone(), end: self.now });
+                }
+                runner.current = Err(reply);
+                self.wake(rank, thread, 0);
+            }
+        }
+    }
+
+    fn carry_out_effects(&mut self, rank: Rank) {
+        let at = rank as usize;
+        while let Some((to, packet)) = self.nodes[at].engine.next_packet() {
+            self.frames[at] += 1;
+            self.frames[to as usize] += 1;
+            let arrival = self.network.arrival(rank, to, self.now);
+            self.schedule(arrival, to, Event::Frame(rank, packet.into_frame()));
+        }
+        while let Some(handle) = self.nodes[at].engine.next_completed() {
+            self.wake(rank, self.nodes[at].first_thread + handle, 0);
+        }
+        let alarm = self.nodes[at].engine.alarm().max(self.now);
+        if alarm < self.nodes[at].alarm {
+            self.nodes[at].alarm = alarm;
+            self.schedule(alarm, rank, Event::Alarm);
+        }
+        self.nodes[at].stalled_until = self.now + self.network.stall();
+    }
+
+    fn wake(&mut self, rank: Rank, thread: usize, after: Time) {
+        let due = self.now + after + self.network.jitter();
+        self.schedule(due, rank, Event::Thread(thread));
+    }
+
+    fn schedule(&mut self, time: Time, rank: Rank, event: Event) {
+        self.scheduled += 1;
+        self.events.insert((time, self.scheduled), (rank, event));
+    }
+
+    fn waiting_calls(&self) -> String {
+        let waiting = self
+            .runners
+            .iter()
+            .enumerate()
+            .filter_map(|(thread, runner)| Some((thread, runner.current.as_ref().ok()?)));
+        format!("these threads wait: {:?}", waiting.take(6).collect::<Vec<_>>())
+    }
+}
