@@ -115,8 +115,7 @@ impl Engine {
 
     /// A caller that is about to wait may be waiting for the effect of rows still in a batch.
     fn begin(&mut self, handle: HandleId, awaited: Awaited) {
-        let earlier =
-            self.handles[handle].call.replace(Call { awaited, since: self.post.now, counted: false });
+        let earlier = self.handles[handle].call.replace(Call { awaited, counted: false });
         assert!(earlier.is_none(), "a handle makes one call at a time");
         for table in &mut self.tables {
             table.send_all_batches(&mut self.post);

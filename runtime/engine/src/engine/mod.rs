@@ -34,7 +34,7 @@ enum Awaited {
 
 struct Call {
     awaited: Awaited,
-    since: Time,
+
     /// Whether the last census of the job counted it as waiting.
     counted: bool,
 }
@@ -186,6 +186,12 @@ impl Engine {
         self.fatal.as_ref()
     }
 
+    /// Counts time that a caller spent waiting for `table`.
+    #[inline]
+    pub fn add_waiting(&mut self, table: TableId, waited: Time) {
+        self.tables[table].counters.waited_ns += waited;
+    }
+
     /// What this rank has done with `table`.
     pub fn counters(&self, table: TableId) -> Counters {
         let table = &self.tables[table];
@@ -266,10 +272,7 @@ impl Engine {
 
     fn complete(&mut self, id: HandleId, outcome: Outcome) {
         let handle = &mut self.handles[id];
-        let call = handle.call.take().expect("a call ends once");
-        if let Awaited::Room(table) | Awaited::Rows(table, _) | Awaited::Answers(table) = call.awaited {
-            self.tables[table].counters.waited_ns += self.post.now - call.since;
-        }
+        handle.call.take().expect("a call ends once");
         handle.outcome = Some(outcome);
         self.completed.push(id);
     }

@@ -1,0 +1,366 @@
+//! Runs a rank's engine: on its callers' threads while one waits, and on a progress thread otherwise.
+
+use std::sync::{Condvar, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use spidercube_engine::{Engine, Fatal, HandleId, Outcome, Packet, TableId, Time};
+
+use crate::error::Failure;
+use crate::fatal::Aborter;
+use crate::transport::{Arrival, Listener, Transport};
+
+/// How long a caller with a core to itself spins before it sleeps.
+const SPIN: Time = 100_000;
+/// After traffic, the progress thread looks again after this long, so streams need not wake it.
+const NAP: Time = 1_000_000;
+/// Other hosts cannot ring a doorbell. They are polled at this fraction of the time since anything
+/// happened, within these bounds.
+const POLL_FRACTION: Time = 8;
+const SHORTEST_POLL: Time = 50_000;
+const LONGEST_POLL: Time = 10_000_000;
+/// Frames handled in one hold of the lock.
+const FRAMES_A_TURN: usize = 64;
+/// An insert waits while this much is not yet on the wire.
+const MOST_UNSENT: usize = 4 << 20;
+
+pub(crate) struct Core {
+    pub engine: Engine,
+    transport: Transport,
+    /// The waiting caller that listens for frames, and the others, which wait for their turn.
+    listening: Option<HandleId>,
+    queued: Vec<HandleId>,
+    /// When a frame last came or went.
+    last_traffic: Time,
+    /// When the listening caller, and the progress thread, will next look by themselves.
+    caller_due: Time,
+    thread_due: Time,
+}
+
+pub(crate) struct Driver {
+    core: Mutex<Core>,
+    turns: Vec<Condvar>,
+    listener: Listener,
+    epoch: Instant,
+    spin: Time,
+    aborter: Aborter,
+}
+
+pub(crate) type Guard<'a> = MutexGuard<'a, Core>;
+
+impl Driver {
+    pub fn new(
+        engine: Engine,
+        link: (Transport, Listener),
+        handles: usize,
+        may_spin: bool,
+        aborter: Aborter,
+    ) -> Self {
+        let core = Core {
+            engine,
+            transport: link.0,
+            listening: None,
+            queued: Vec::new(),
+            last_traffic: 0,
+            caller_due: 0,
+            thread_due: 0,
+        };
+        Self {
+            core: Mutex::new(core),
+            turns: (0..handles).map(|_| Condvar::new()).collect(),
+            listener: link.1,
+            epoch: Instant::now(),
+            spin: if may_spin { SPIN } else { 0 },
+            aborter,
+        }
+    }
+
+    #[inline]
+    pub fn now(&self) -> Time {
+        self.epoch.elapsed().as_nanos() as Time
+    }
+
+    #[inline]
+    pub fn lock(&self) -> Guard<'_> {
+        // The thread that panicked with the lock is ending the job.
+        self.core.lock().unwrap_or_else(|poisoned| {
+            drop(poisoned);
+            loop {
+                std::thread::park();
+            }
+        })
+    }
+
+    /// Carries out what a call that did not wait has set in motion.
+    #[inline]
+    pub fn release(&self, core: Guard<'_>, handle: HandleId) {
+        if core.engine.has_news() || core.looks_too_late_for(core.engine.alarm()) {
+            self.release_with_news(core, handle);
+        }
+    }
+
+    fn release_with_news(&self, mut core: Guard<'_>, handle: HandleId) {
+        let now = self.now();
+        core.engine.advance(now);
+        self.carry_out(&mut core, now, Some(handle));
+        if core.transport.unsent_bytes() > MOST_UNSENT / 4 {
+            core.transport.continue_sends();
+        }
+        if core.transport.unsent_bytes() > MOST_UNSENT {
+            self.wait_until(core, handle, now, |core, _| {
+                (core.transport.unsent_bytes() <= MOST_UNSENT / 2).then_some(())
+            });
+        } else {
+            self.remind_listener(&mut core, now);
+        }
+    }
+
+    /// Handles one frame if a rank of this host has sent any, and says whether it did.
+    #[inline]
+    pub fn read_mail(&self, core: &mut Core, handle: HandleId) -> bool {
+        self.listener.has_mail() && self.receive(core, self.now(), Some(handle))
+    }
+
+    /// Makes a call on the engine and waits for its outcome.
+    #[inline]
+    pub fn call(
+        &self,
+        mut core: Guard<'_>,
+        handle: HandleId,
+        table: Option<TableId>,
+        start: impl FnOnce(&mut Engine, Time),
+    ) -> Outcome {
+        let began = self.now();
+        core.engine.advance(began);
+        start(&mut core.engine, began);
+        self.wait_until(core, handle, began, |core, now| {
+            let outcome = core.engine.take_outcome(handle)?;
+            table.inspect(|&table| core.engine.add_waiting(table, now - began));
+            Some(outcome)
+        })
+    }
+
+    fn wait_until<'a, T>(
+        &'a self,
+        mut core: Guard<'a>,
+        handle: HandleId,
+        began: Time,
+        ready: impl Fn(&mut Core, Time) -> Option<T>,
+    ) -> T {
+        let mut now = began;
+        self.carry_out(&mut core, now, Some(handle));
+        let result = loop {
+            if let Some(result) = ready(&mut core, now) {
+                break result;
+            }
+            if core.listening.is_none() {
+                (core.listening, core.caller_due) = (Some(handle), 0);
+                self.listener.doorbell().caller_spins();
+            }
+            if core.listening != Some(handle) {
+                self.remind_listener(&mut core, now);
+                core.queued.push(handle);
+                core = self.wait_for_turn(core, handle);
+                core.queued.retain(|&other| other != handle);
+            } else if !self.work(&mut core, now, Some(handle)) {
+                core = self.listen(core, began, now);
+            }
+            now = self.now();
+            core.engine.advance(now);
+            self.carry_out(&mut core, now, Some(handle));
+        };
+        if core.listening == Some(handle) {
+            self.stop_listening(&mut core, now, handle);
+        }
+        if let (None, Some(&next)) = (core.listening, core.queued.first()) {
+            self.turns[next].notify_one();
+        }
+        self.remind_listener(&mut core, now);
+        result
+    }
+
+    fn wait_for_turn<'a>(&'a self, core: Guard<'a>, handle: HandleId) -> Guard<'a> {
+        // Nobody signals that the backlog has gone.
+        let longest = if core.transport.unsent_bytes() > MOST_UNSENT / 2 {
+            Duration::from_nanos(NAP)
+        } else {
+            Duration::MAX
+        };
+        self.turns[handle].wait_timeout(core, longest).map_or_else(
+            |poisoned| {
+                drop(poisoned);
+                self.lock()
+            },
+            |(core, _)| core,
+        )
+    }
+
+    /// Spins or sleeps until there may be something to do.
+    fn listen<'a>(&'a self, mut core: Guard<'a>, began: Time, now: Time) -> Guard<'a> {
+        let doorbell = self.listener.doorbell();
+        if now.saturating_sub(core.last_traffic.max(began)) < self.spin {
+            let spins = if core.transport.needs_polling() { 1 } else { 200 };
+            doorbell.caller_spins();
+            drop(core);
+            for _ in (0..spins).take_while(|_| !self.listener.has_mail() && !doorbell.caller_is_nudged()) {
+                std::hint::spin_loop();
+            }
+        } else {
+            let due = core.next_look(now, SHORTEST_POLL);
+            core.caller_due = due;
+            doorbell.caller_will_sleep();
+            drop(core);
+            if !self.listener.has_mail() {
+                doorbell.caller_sleeps(Duration::from_nanos(due.saturating_sub(now)));
+            }
+        }
+        let mut core = self.lock();
+        core.caller_due = 0;
+        doorbell.caller_spins();
+        core
+    }
+
+    fn stop_listening(&self, core: &mut Core, now: Time, handle: HandleId) {
+        core.listening = None;
+        self.listener.doorbell().caller_leaves();
+        // Their senders saw a caller listening, so they woke nobody.
+        for _ in 0..FRAMES_A_TURN {
+            if !(core.transport.has_urgent_frame() && self.receive(core, now, Some(handle))) {
+                break;
+            }
+        }
+    }
+
+    /// Wakes the listening caller, or else the progress thread, if it would look too late.
+    fn remind_listener(&self, core: &mut Core, now: Time) {
+        let due = if self.listener.has_mail() { now } else { core.next_look(now, NAP).max(now) };
+        if !core.looks_too_late_for(due) {
+            return;
+        }
+        if core.listening.is_some() {
+            core.caller_due = 0;
+            self.listener.doorbell().nudge_caller();
+        } else {
+            core.thread_due = 0;
+            self.listener.doorbell().wake_thread();
+        }
+    }
+
+    /// Answers other ranks while no caller waits, until the job is over.
+    pub fn run_progress_thread(&self) {
+        let doorbell = self.listener.doorbell();
+        loop {
+            let mut core = self.lock();
+            let now = self.now();
+            core.engine.advance(now);
+            self.carry_out(&mut core, now, None);
+            if core.listening.is_none() {
+                (0..FRAMES_A_TURN).take_while(|_| self.work(&mut core, now, None)).count();
+            }
+            if core.engine.is_finished() && core.transport.unsent_bytes() == 0 {
+                return;
+            }
+            let naps = now - core.last_traffic.min(now) < NAP;
+            let is_needed = core.listening.is_none();
+            let due = if is_needed {
+                core.next_look(now, if core.transport.unsent_bytes() > 0 { SHORTEST_POLL } else { NAP })
+            } else {
+                Time::MAX
+            };
+            core.thread_due = if naps { due.min(now + NAP) } else { due };
+            let longest = Duration::from_nanos(core.thread_due.saturating_sub(now));
+            doorbell.thread_will_sleep(naps);
+            drop(core);
+            if !(is_needed && self.listener.has_mail()) {
+                doorbell.thread_sleeps(naps, longest);
+            }
+        }
+    }
+
+    /// Does one piece of whatever the transport has, and says whether there was any.
+    #[inline]
+    fn work(&self, core: &mut Core, now: Time, caller: Option<HandleId>) -> bool {
+        let moved = self.receive(core, now, caller) || core.transport.continue_sends();
+        if moved {
+            core.last_traffic = now;
+        }
+        moved
+    }
+
+    #[inline]
+    fn receive(&self, core: &mut Core, now: Time, caller: Option<HandleId>) -> bool {
+        match core.transport.receive() {
+            Arrival::Nothing => return false,
+            Arrival::Fragment => {}
+            Arrival::Frame(from, frame) => match Packet::from_frame(frame) {
+                Ok(packet) => {
+                    core.engine.receive(from, packet);
+                    self.carry_out(core, now, caller);
+                }
+                Err(damaged) => self.aborter.abort(&Failure::new(format!("{damaged} from rank {from}"))),
+            },
+        }
+        core.last_traffic = now;
+        true
+    }
+
+    /// Sends the engine's packets, and wakes the callers other than `caller` whose calls have ended.
+    #[inline]
+    fn carry_out(&self, core: &mut Core, now: Time, caller: Option<HandleId>) {
+        while let Some((to, packet)) = core.engine.next_packet() {
+            let urgent = packet.is_urgent();
+            core.transport.send(to, packet.into_frame(), urgent);
+            core.last_traffic = now;
+        }
+        while let Some(handle) = core.engine.next_completed() {
+            match Some(handle) {
+                completed if completed == caller => {}
+                completed if completed == core.listening => self.listener.doorbell().nudge_caller(),
+                _ => self.turns[handle].notify_one(),
+            }
+        }
+        if let Some(Fatal { status, message }) = core.engine.fatal() {
+            self.aborter.abort(&Failure { status: *status, message: message.clone() });
+        }
+    }
+
+    /// After its last call. The progress thread may now have to see the job end.
+    pub fn end(&self, handle: HandleId) {
+        let mut core = self.lock();
+        core.engine.end(handle);
+        self.release_with_news(core, handle);
+        self.listener.doorbell().wake_thread();
+    }
+
+    /// Ends the whole job. Rank 0 prints the first failure; if it does not, this rank prints its own.
+    pub fn fail(&self, failure: &Failure) -> ! {
+        const RANK_0_ANSWERS_WITHIN: Duration = Duration::from_secs(3);
+        if let Ok(mut core) = self.core.lock() {
+            core.engine.report_fatal(Fatal { status: failure.status, message: failure.message.clone() });
+            self.carry_out(&mut core, self.now(), None);
+            drop(core);
+            self.listener.doorbell().wake_thread();
+            std::thread::sleep(RANK_0_ANSWERS_WITHIN);
+        }
+        self.aborter.abort(failure)
+    }
+}
+
+impl Core {
+    /// The progress thread may be a nap late, which spares most calls from waking it.
+    #[inline]
+    fn looks_too_late_for(&self, due: Time) -> bool {
+        if self.listening.is_some() {
+            due < self.caller_due
+        } else {
+            due.saturating_add(NAP) < self.thread_due
+        }
+    }
+    /// When to look again if no doorbell rings.
+    fn next_look(&self, now: Time, shortest_poll: Time) -> Time {
+        if !self.transport.needs_polling() {
+            return self.engine.alarm();
+        }
+        let quiet = now.saturating_sub(self.last_traffic);
+        self.engine.alarm().min(now + (quiet / POLL_FRACTION).clamp(shortest_poll, LONGEST_POLL))
+    }
+}

@@ -1,0 +1,94 @@
+//! What can go wrong in a call, and what ends a job.
+
+use std::any::Any;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use spidercube_engine::{MAX_ROW_BYTES, PredicateError};
+
+use crate::layout::LayoutError;
+
+/// Why a call on a table or a group failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The layout does not let this role make this call.
+    #[error("role `{role}` cannot {action} table `{table}`; add it to that table's `{list}` in the layout")]
+    NotAllowed {
+        /// The caller.
+        role: String,
+        /// What it tried.
+        action: &'static str,
+        /// The table.
+        table: String,
+        /// The key of the layout that would allow it.
+        list: &'static str,
+    },
+    /// `select_and_delete` on this replicated table.
+    #[error("rows cannot be taken from table `{0}`, which is replicated; use select or delete")]
+    Replicated(String),
+    /// The predicate does not suit the table's columns.
+    #[error("in table `{0}`, {1}")]
+    Predicate(String, PredicateError),
+    /// A row for this table, of this size, is past the limit.
+    #[error("a row for table `{0}` has {1} bytes, and the limit is {MAX_ROW_BYTES} (1 GiB)")]
+    RowTooLarge(String, usize),
+    /// An insert came after this thread closed the table, or after a self-feeding one ended.
+    #[error("table `{0}` is closed, so no row can be inserted")]
+    Closed(String),
+    /// An insert would wait for ever.
+    #[error("table `{0}` is full, and no consumer is left to take from it")]
+    Abandoned(String),
+    /// Every thread of the job waits for another. The text says who waits for what.
+    #[error("deadlock: every thread waits, and nothing is on its way\n{0}")]
+    Deadlock(String),
+    /// The role is not in the group that it called a collective on.
+    #[error("role `{0}` called a collective on a group that it is not in")]
+    NotAMember(String),
+    /// The members of a group did not make the same collective call.
+    #[error(
+        "the members of a group must make the same collective call, on equal lengths, and exactly one broadcasts"
+    )]
+    Mismatch,
+    /// The table or group was declared on another job.
+    #[error("a table or group of another job was used; declare it on this one")]
+    OtherJob,
+}
+
+/// The message and exit status with which a program ends. Any error converts to one with `?`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    /// The exit status.
+    pub status: u8,
+    /// What went wrong.
+    pub message: String,
+}
+
+impl Failure {
+    /// A failure with status 1.
+    pub fn new(message: impl fmt::Display) -> Self {
+        Self { status: 1, message: message.to_string() }
+    }
+
+    /// A failure with status 2, for bad arguments or input.
+    pub fn bad_input(message: impl fmt::Display) -> Self {
+        Self { status: 2, message: message.to_string() }
+    }
+}
+
+impl<E: std::error::Error + 'static> From<E> for Failure {
+    fn from(error: E) -> Self {
+        let any: &dyn Any = &error;
+        if any.is::<LayoutError>() || any.is::<PredicateError>() {
+            Self::bad_input(error)
+        } else {
+            Self::new(error)
+        }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}

@@ -1,0 +1,65 @@
+//! Ending a whole job at once, with one message.
+
+use std::cell::{Cell, RefCell};
+use std::io::Write;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Mutex, Once};
+
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::Communicator;
+
+use crate::error::Failure;
+use crate::transport::exit_at_once;
+
+/// Can end the job from any thread.
+#[derive(Clone, Copy)]
+pub(crate) struct Aborter {
+    /// A process without peers needs no `MPI_Abort`, nor the banner that it prints.
+    pub is_alone: bool,
+}
+
+impl Aborter {
+    pub fn abort(self, failure: &Failure) -> ! {
+        static FIRST: Mutex<()> = Mutex::new(());
+        let _others_wait_here = FIRST.lock();
+        report(failure);
+        if self.is_alone {
+            exit_at_once(failure.status)
+        } else {
+            SimpleCommunicator::world().abort(failure.status.into())
+        }
+    }
+}
+
+/// In one write, so that the launcher does not mix it with other output.
+pub(crate) fn report(failure: &Failure) {
+    let _ = std::io::stderr().write_all(format!("error: {failure}\n").as_bytes());
+}
+
+thread_local! {
+    static CATCHES_PANICS: Cell<bool> = const { Cell::new(false) };
+    static PANIC_PLACE: RefCell<String> = const { RefCell::new(String::new()) };
+}
+
+/// Runs `body`, and gives the place and cause of a panic in it instead of printing them.
+pub(crate) fn catch_panic<T>(body: impl FnOnce() -> T) -> Result<T, String> {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let earlier_hook = panic::take_hook();
+        let wants_backtrace = std::env::var("RUST_BACKTRACE").is_ok_and(|value| value != "0");
+        panic::set_hook(Box::new(move |panic| {
+            PANIC_PLACE.set(panic.location().map(|place| format!(" at {place}")).unwrap_or_default());
+            if wants_backtrace || !CATCHES_PANICS.get() {
+                earlier_hook(panic);
+            }
+        }));
+    });
+    let caught_before = CATCHES_PANICS.replace(true);
+    let result = panic::catch_unwind(AssertUnwindSafe(body));
+    CATCHES_PANICS.set(caught_before);
+    result.map_err(|payload| {
+        let cause =
+            payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        format!("panicked{}: {}", PANIC_PLACE.take(), cause.unwrap_or("no message"))
+    })
+}

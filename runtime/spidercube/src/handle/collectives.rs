@@ -1,0 +1,88 @@
+//! Calls that every thread of a group makes together, in the same order.
+
+use spidercube_engine::{Contribution, MAX_ROW_BYTES, Outcome, Reach};
+
+use super::Handle;
+use crate::error::Error;
+use crate::job::Group;
+use crate::row::{Row, decode};
+
+/// A number that a group can add up: `u64`, `i64` or `f64`. Integers wrap.
+pub trait Addend: Sized {
+    #[doc(hidden)]
+    fn contribute(terms: &[Self]) -> Contribution;
+    #[doc(hidden)]
+    fn sums(contribution: Contribution) -> Option<Vec<Self>>;
+}
+
+macro_rules! addends {
+    ($($number:ty: $variant:ident),*) => {$(
+        impl Addend for $number {
+            fn contribute(terms: &[Self]) -> Contribution {
+                Contribution::$variant(bytemuck::cast_slice(terms).to_vec())
+            }
+
+            fn sums(contribution: Contribution) -> Option<Vec<Self>> {
+                match contribution {
+                    Contribution::$variant(sums) => Some(bytemuck::cast_vec(sums)),
+                    _ => None,
+                }
+            }
+        }
+    )*};
+}
+addends!(u64: Counts, i64: Counts, f64: Weights);
+
+impl Handle<'_> {
+    /// Returns once every member has called it, with all their earlier inserts visible.
+    pub fn barrier(&self, group: Group) -> Result<(), Error> {
+        for (table, _) in
+            self.plan.tables.iter().enumerate().filter(|(_, table)| table.producers.contains(self.role))
+        {
+            self.call(table, |engine, handle| engine.flush(handle, table))?;
+        }
+        match self.combine(group, Reach::Everyone, Contribution::Barrier)? {
+            Contribution::Barrier => Ok(()),
+            _ => Err(Error::Mismatch),
+        }
+    }
+
+    /// Gives every member the value of the one member that passes one.
+    pub fn broadcast<R: Row>(&self, group: Group, value: Option<&R>) -> Result<R, Error> {
+        if let Some(size) = value.map(Row::encoded_len).filter(|&size| size > MAX_ROW_BYTES) {
+            return Err(Error::RowTooLarge("(broadcast)".to_owned(), size));
+        }
+        let encoded = value.map(|value| {
+            let mut buffer = Vec::with_capacity(value.encoded_len());
+            value.encode(&mut buffer);
+            buffer
+        });
+        match self.combine(group, Reach::Everyone, Contribution::Broadcast(encoded))? {
+            Contribution::Broadcast(Some(encoded)) => Ok(decode(&encoded.into())),
+            _ => Err(Error::Mismatch),
+        }
+    }
+
+    /// Adds up the members' histograms, bin by bin. All get the same bits, whatever the timing.
+    pub fn sum<T: Addend>(&self, group: Group, bins: &[T]) -> Result<Vec<T>, Error> {
+        T::sums(self.combine(group, Reach::Everyone, T::contribute(bins))?).ok_or(Error::Mismatch)
+    }
+
+    /// Adds up the values of the members before this one along the sequence. The first gets zeros.
+    pub fn prefix_sum<T: Addend>(&self, group: Group, values: &[T]) -> Result<Vec<T>, Error> {
+        T::sums(self.combine(group, Reach::Earlier, T::contribute(values))?).ok_or(Error::Mismatch)
+    }
+
+    fn combine(&self, group: Group, reach: Reach, contribution: Contribution) -> Result<Contribution, Error> {
+        if group.job != self.job {
+            return Err(Error::OtherJob);
+        }
+        if !group.roles.contains(self.role) {
+            return Err(Error::NotAMember(self.role_name()));
+        }
+        match self.call(None, |engine, handle| engine.combine(handle, group.roles, reach, contribution))? {
+            Outcome::Combined(result) => Ok(result),
+            other => unreachable!("a collective ended with {other:?}"),
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! `insert`, `flush` and `close`.
+
+use std::borrow::Borrow;
+use std::time::Duration;
+
+use spidercube_engine::{BATCH_BYTES, Outcome, Packed, RowTooLarge, TableId, TablePlan, Wait};
+
+use super::{Access, Handle, unless_deadlocked, wait_for};
+use crate::error::Error;
+use crate::job::Table;
+use crate::row::Row;
+
+impl Handle<'_> {
+    /// Adds a row, waiting while the table is full.
+    #[inline]
+    pub fn insert<R: Row>(&self, table: Table<R>, row: &R) -> Result<(), Error> {
+        self.insert_rows(table, [row], None).map(drop)
+    }
+
+    /// Adds rows, waiting while the table is full. After an error, the first few may be in it.
+    pub fn insert_batch<R: Row>(
+        &self,
+        table: Table<R>,
+        rows: impl IntoIterator<Item: Borrow<R>>,
+    ) -> Result<(), Error> {
+        self.insert_rows(table, rows, None).map(drop)
+    }
+
+    /// Adds a row unless the table stays full, and says whether it did.
+    pub fn try_insert<R: Row>(&self, table: Table<R>, row: &R, timeout: Duration) -> Result<bool, Error> {
+        Ok(self.insert_rows(table, [row], Some(timeout))? == 1)
+    }
+
+    /// Adds the first of `rows` until the table stays full, and says how many.
+    pub fn try_insert_batch<R: Row>(
+        &self,
+        table: Table<R>,
+        rows: &[R],
+        timeout: Duration,
+    ) -> Result<usize, Error> {
+        self.insert_rows(table, rows, Some(timeout))
+    }
+
+    /// Returns once this thread's inserts are visible to all.
+    pub fn flush<R>(&self, table: Table<R>) -> Result<(), Error> {
+        self.table(table, Access::Insert)?;
+        self.call(table.id, |engine, handle| engine.flush(handle, table.id)).map(drop)
+    }
+
+    /// Flushes, and declares that this thread will insert no more. The end of a role does the same.
+    pub fn close<R>(&self, table: Table<R>) -> Result<(), Error> {
+        self.flush(table)?;
+        let mut core = self.driver.lock();
+        core.engine.close(self.id, table.id);
+        self.driver.release(core, self.id);
+        Ok(())
+    }
+
+    #[inline]
+    fn insert_rows<R: Row>(
+        &self,
+        table: Table<R>,
+        rows: impl IntoIterator<Item: Borrow<R>>,
+        timeout: Option<Duration>,
+    ) -> Result<usize, Error> {
+        let plan = self.table(table, Access::Insert)?;
+        let wait = wait_for(timeout, || self.driver.now());
+        // The iterator may itself make calls, so the buffer is not borrowed across it.
+        let mut packed = self.outgoing.take();
+        let (mut accepted, mut pending) = (0, 0);
+        let mut rows = rows.into_iter();
+        loop {
+            let row = rows.next();
+            if let Some(row) = row.as_ref().map(Borrow::borrow) {
+                packed
+                    .push(row.encoded_len(), |buffer| row.encode(buffer))
+                    .map_err(|RowTooLarge(size)| Error::RowTooLarge(plan.name.clone(), size))?;
+                pending += 1;
+            }
+            if pending > 0 && (row.is_none() || packed.byte_len() >= BATCH_BYTES) {
+                if let Some(only) = self.hand_over(table.id, plan, &mut packed, wait)? {
+                    return Ok(accepted + only);
+                }
+                accepted += std::mem::take(&mut pending);
+            }
+            if row.is_none() {
+                self.outgoing.replace(packed);
+                return Ok(accepted);
+            }
+        }
+    }
+
+    /// Empties `packed` into the table. If time runs out first, gives the number of rows accepted.
+    #[inline]
+    fn hand_over(
+        &self,
+        table: TableId,
+        plan: &TablePlan,
+        packed: &mut Packed,
+        wait: Wait,
+    ) -> Result<Option<usize>, Error> {
+        let mut core = self.driver.lock();
+        if core.engine.insert(self.id, table, packed, wait) {
+            self.driver.release(core, self.id);
+            packed.clear();
+            return Ok(None);
+        }
+        match unless_deadlocked(self.driver.call(core, self.id, Some(table), |_, _| {}))? {
+            Outcome::Full(accepted) => Ok(Some(accepted)),
+            Outcome::Abandoned => Err(Error::Abandoned(plan.name.clone())),
+            Outcome::Closed => Err(Error::Closed(plan.name.clone())),
+            _ => Ok(None),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! One thread's access to the tables.
+
+mod collectives;
+mod insert;
+mod select;
+mod take;
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use spidercube_engine::{
+    Bytes, Engine, Filter, HandleId, Outcome, Packed, Plan, Predicate, RoleId, TableId, TablePlan, Time, Wait,
+};
+use spidercube_topology::Rank;
+
+pub use collectives::Addend;
+pub use select::Selection;
+pub use take::Found;
+
+use crate::driver::Driver;
+use crate::error::Error;
+use crate::job::Table;
+
+/// What a role needs to be named as in the layout for a call.
+#[derive(Clone, Copy)]
+enum Access {
+    Insert,
+    Read,
+    Remove,
+}
+
+/// One thread's access to the tables. Its role's code receives it.
+///
+/// Calls whose names begin with `try_` wait for rows or room for at most their `timeout`, which
+/// may be zero, and then look once more. Every call waits for the answers of other ranks.
+pub struct Handle<'a> {
+    driver: &'a Driver,
+    plan: &'a Plan,
+    job: u32,
+    rank: Rank,
+    id: HandleId,
+    role: RoleId,
+    /// Rows are encoded and decoded outside the engine's lock, through these.
+    outgoing: RefCell<Packed>,
+    incoming: RefCell<Vec<Bytes>>,
+}
+
+impl<'a> Handle<'a> {
+    pub(crate) fn new(
+        driver: &'a Driver,
+        plan: &'a Plan,
+        job: u32,
+        rank: Rank,
+        id: HandleId,
+        role: RoleId,
+    ) -> Self {
+        Self { driver, plan, job, rank, id, role, outgoing: RefCell::default(), incoming: RefCell::default() }
+    }
+
+    /// The rank that this thread runs on.
+    pub fn rank(&self) -> Rank {
+        self.rank
+    }
+
+    /// This rank's position among those of its role, and how many those are. Several readers can
+    /// share out their input by it.
+    pub fn place_in_role(&self) -> (usize, usize) {
+        let ranks = &self.plan.roles[self.role].ranks;
+        (ranks.partition_point(|&rank| rank < self.rank), ranks.len())
+    }
+
+    #[inline]
+    fn table<R>(&self, table: Table<R>, access: Access) -> Result<&'a TablePlan, Error> {
+        let plan = self.plan.tables.get(table.id).filter(|_| table.job == self.job).ok_or(Error::OtherJob)?;
+        let (produces, consumes) = (plan.producers.contains(self.role), plan.consumers.contains(self.role));
+        let (action, list) = match access {
+            Access::Insert if !produces => ("insert into", "producers"),
+            Access::Read if !produces && !consumes => ("read", "consumers"),
+            Access::Remove if !consumes => ("take or delete from", "consumers"),
+            _ => return Ok(plan),
+        };
+        Err(Error::NotAllowed { role: self.role_name(), action, table: plan.name.clone(), list })
+    }
+
+    fn role_name(&self) -> String {
+        self.plan.roles[self.role].name.clone()
+    }
+
+    /// Makes a call that ends with an outcome.
+    fn call(
+        &self,
+        table: impl Into<Option<TableId>>,
+        start: impl FnOnce(&mut Engine, HandleId),
+    ) -> Result<Outcome, Error> {
+        unless_deadlocked(
+            self.driver.call(self.driver.lock(), self.id, table.into(), |engine, _| start(engine, self.id)),
+        )
+    }
+}
+
+#[inline]
+fn unless_deadlocked(outcome: Outcome) -> Result<Outcome, Error> {
+    match outcome {
+        Outcome::Deadlock(report) => Err(Error::Deadlock(report)),
+        other => Ok(other),
+    }
+}
+
+#[inline]
+fn bind(table: &TablePlan, predicate: &Predicate) -> Result<Filter, Error> {
+    Filter::bind(predicate, &table.schema).map_err(|problem| Error::Predicate(table.name.clone(), problem))
+}
+
+#[inline]
+fn wait_for(timeout: Option<Duration>, now: impl FnOnce() -> Time) -> Wait {
+    match timeout {
+        None => Wait::Forever,
+        Some(Duration::ZERO) => Wait::NO,
+        Some(timeout) => {
+            Wait::Until(now().saturating_add(timeout.as_nanos().try_into().unwrap_or(Time::MAX)))
+        }
+    }
+}

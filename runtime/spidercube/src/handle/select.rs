@@ -1,0 +1,69 @@
+//! `select` and `delete`, which visit every matching row.
+
+use spidercube_engine::{Bytes, CursorId, Outcome, Predicate};
+
+use super::{Access, Handle, bind};
+use crate::error::Error;
+use crate::job::Table;
+use crate::row::{Row, decode};
+
+/// The rows that a [`select`](Handle::select) matched. They arrive as they are read.
+pub struct Selection<'a, R> {
+    handle: &'a Handle<'a>,
+    table: Table<R>,
+    cursor: CursorId,
+    page: std::vec::IntoIter<Bytes>,
+}
+
+impl Handle<'_> {
+    /// Reads each matching row that is in the table throughout this call exactly once, and one that
+    /// comes or goes meanwhile at most once. Reading slowly holds nobody up.
+    pub fn select<R: Row>(&self, table: Table<R>, predicate: &Predicate) -> Result<Selection<'_, R>, Error> {
+        let filter = bind(self.table(table, Access::Read)?, predicate)?;
+        match self.call(table.id, |engine, handle| engine.select(handle, table.id, filter))? {
+            Outcome::Cursor(cursor) => {
+                Ok(Selection { handle: self, table, cursor, page: Vec::new().into_iter() })
+            }
+            other => unreachable!("a select ended with {other:?}"),
+        }
+    }
+
+    /// Removes the matching rows and counts them. A row that another caller takes or deletes at the
+    /// same time goes to only one of the two.
+    pub fn delete<R>(&self, table: Table<R>, predicate: &Predicate) -> Result<u64, Error> {
+        let filter = bind(self.table(table, Access::Remove)?, predicate)?;
+        match self.call(table.id, |engine, handle| engine.delete(handle, table.id, filter))? {
+            Outcome::Deleted(count) => Ok(count),
+            other => unreachable!("a delete ended with {other:?}"),
+        }
+    }
+}
+
+impl<R: Row> Iterator for Selection<'_, R> {
+    type Item = R;
+
+    fn next(&mut self) -> Option<R> {
+        if self.page.len() == 0 {
+            match self
+                .handle
+                .call(self.table.id, |engine, handle| engine.next_page(handle, self.table.id, self.cursor))
+            {
+                Ok(Outcome::Rows(page)) => self.page = page.into_iter(),
+                Ok(Outcome::Ended) => return None,
+                other => unreachable!("a page is always answered, not with {other:?}"),
+            }
+        }
+        self.page.next().map(|row| decode(&row))
+    }
+}
+
+impl<R> Drop for Selection<'_, R> {
+    fn drop(&mut self) {
+        // A panic ends the job, and may have come with the lock.
+        if !std::thread::panicking() {
+            let mut core = self.handle.driver.lock();
+            core.engine.close_cursor(self.table.id, self.cursor);
+            self.handle.driver.release(core, self.handle.id);
+        }
+    }
+}

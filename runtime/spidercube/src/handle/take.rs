@@ -1,0 +1,147 @@
+//! `select_and_delete`, and the one-row `select`, which finds its row the same way.
+
+use std::time::Duration;
+
+use spidercube_engine::{Bytes, Fetch, Limit, Outcome, Placement, Predicate};
+
+use super::{Access, Handle, bind, unless_deadlocked, wait_for};
+use crate::error::Error;
+use crate::job::Table;
+use crate::row::{Row, decode};
+
+const ONE: Limit = Limit::rows(1);
+
+/// What a call with a time limit found.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Found<T> {
+    /// A match.
+    Some(T),
+    /// Nothing yet, but a match may still come.
+    NotYet,
+    /// Every producer has closed, and no match remains.
+    Ended,
+}
+
+impl<T> Found<T> {
+    /// The match, if there was one.
+    #[inline]
+    pub fn into_option(self) -> Option<T> {
+        match self {
+            Self::Some(found) => Some(found),
+            Self::NotYet | Self::Ended => None,
+        }
+    }
+}
+
+impl Handle<'_> {
+    /// Takes a matching row, which no other caller gets. Waits while one may still come, and gives
+    /// `None` once every producer has closed and no match remains anywhere.
+    #[inline]
+    pub fn select_and_delete<R: Row>(
+        &self,
+        table: Table<R>,
+        predicate: &Predicate,
+    ) -> Result<Option<R>, Error> {
+        Ok(self.fetch(table, predicate, ONE, true, None, first)?.into_option())
+    }
+
+    /// Takes the matching rows that are at hand, up to `limit`, and waits only for the first.
+    /// Gives none at the end.
+    pub fn select_and_delete_batch<R: Row>(
+        &self,
+        table: Table<R>,
+        predicate: &Predicate,
+        limit: impl Into<Limit>,
+    ) -> Result<Vec<R>, Error> {
+        Ok(self.fetch(table, predicate, limit.into(), true, None, all)?.into_option().unwrap_or_default())
+    }
+
+    /// [`select_and_delete`](Self::select_and_delete) with a time limit.
+    pub fn try_select_and_delete<R: Row>(
+        &self,
+        table: Table<R>,
+        predicate: &Predicate,
+        timeout: Duration,
+    ) -> Result<Found<R>, Error> {
+        self.fetch(table, predicate, ONE, true, Some(timeout), first)
+    }
+
+    /// [`select_and_delete_batch`](Self::select_and_delete_batch) with a time limit.
+    pub fn try_select_and_delete_batch<R: Row>(
+        &self,
+        table: Table<R>,
+        predicate: &Predicate,
+        limit: impl Into<Limit>,
+        timeout: Duration,
+    ) -> Result<Found<Vec<R>>, Error> {
+        self.fetch(table, predicate, limit.into(), true, Some(timeout), all)
+    }
+
+    /// Reads one matching row, from this rank's part if that has one, or gives `None` if the table
+    /// has none now.
+    #[inline]
+    pub fn select_one<R: Row>(&self, table: Table<R>, predicate: &Predicate) -> Result<Option<R>, Error> {
+        Ok(self.try_wait_for(table, predicate, Duration::ZERO)?.into_option())
+    }
+
+    /// Reads one matching row, waiting while one may still come.
+    pub fn wait_for<R: Row>(&self, table: Table<R>, predicate: &Predicate) -> Result<Option<R>, Error> {
+        Ok(self.fetch(table, predicate, ONE, false, None, first)?.into_option())
+    }
+
+    /// [`wait_for`](Self::wait_for) with a time limit.
+    #[inline]
+    pub fn try_wait_for<R: Row>(
+        &self,
+        table: Table<R>,
+        predicate: &Predicate,
+        timeout: Duration,
+    ) -> Result<Found<R>, Error> {
+        self.fetch(table, predicate, ONE, false, Some(timeout), first)
+    }
+
+    #[inline]
+    fn fetch<R, T>(
+        &self,
+        table: Table<R>,
+        predicate: &Predicate,
+        limit: Limit,
+        remove: bool,
+        timeout: Option<Duration>,
+        decode: impl FnOnce(&[Bytes]) -> T,
+    ) -> Result<Found<T>, Error> {
+        let plan = self.table(table, if remove { Access::Remove } else { Access::Read })?;
+        if remove && plan.placement == Placement::Replicated {
+            return Err(Error::Replicated(plan.name.clone()));
+        }
+        let fetch = Fetch { filter: bind(plan, predicate)?, limit, remove };
+        let mut rows = self.incoming.borrow_mut();
+        let mut core = self.driver.lock();
+        let mut look =
+            |core: &mut crate::driver::Core| core.engine.fetch_local(table.id, &fetch, |row| rows.push(row));
+        // Rows that have only just arrived are better than a round of stealing.
+        if look(&mut core) || self.driver.read_mail(&mut core, self.id) && look(&mut core) {
+            self.driver.release(core, self.id);
+            let found = decode(&rows);
+            rows.clear();
+            return Ok(Found::Some(found));
+        }
+        let outcome = self.driver.call(core, self.id, Some(table.id), |engine, now| {
+            engine.fetch(self.id, table.id, fetch, wait_for(timeout, || now))
+        });
+        Ok(match unless_deadlocked(outcome)? {
+            Outcome::Rows(rows) => Found::Some(decode(&rows)),
+            Outcome::NotYet => Found::NotYet,
+            _ => Found::Ended,
+        })
+    }
+}
+
+#[inline]
+fn first<R: Row>(rows: &[Bytes]) -> R {
+    decode(&rows[0])
+}
+
+fn all<R: Row>(rows: &[Bytes]) -> Vec<R> {
+    rows.iter().map(decode).collect()
+}

@@ -1,0 +1,224 @@
+//! A layout with the code of its roles, and running it.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Instant;
+
+use spidercube_engine::{Counters, Engine, PROTOCOL_VERSION, Plan, RoleId, RoleSet, TableId};
+
+use crate::driver::Driver;
+use crate::error::Failure;
+use crate::fatal::catch_panic;
+use crate::handle::Handle;
+use crate::layout::{Layout, LayoutError, Threads};
+use crate::row::{Row, schema_of};
+use crate::summary::Summary;
+use crate::transport;
+use crate::world::World;
+
+/// Sequential codes keep large arrays on the stack. Untouched pages cost nothing.
+const STACK_BYTES: usize = 64 << 20;
+
+type Program<'a> = Box<dyn FnOnce(&Handle<'_>) -> Result<(), Failure> + Send + 'a>;
+type SharedProgram<'a> = Arc<dyn Fn(&Handle<'_>) -> Result<(), Failure> + Send + Sync + 'a>;
+
+enum Code<'a> {
+    OneThread(Program<'a>),
+    ThreadSafe(SharedProgram<'a>),
+}
+
+/// A table of one [`Job`], whose rows are `R`.
+pub struct Table<R> {
+    pub(crate) job: u32,
+    pub(crate) id: TableId,
+    row: PhantomData<fn(R) -> R>,
+}
+
+impl<R> Clone for Table<R> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<R> Copy for Table<R> {}
+
+/// Every thread of some roles of one [`Job`], for collectives.
+#[derive(Clone, Copy, Debug)]
+pub struct Group {
+    pub(crate) job: u32,
+    pub(crate) roles: RoleSet,
+}
+
+/// A layout and the code of its roles. Each rank makes its own, and runs the roles that fall to it.
+pub struct Job<'a> {
+    serial: u32,
+    layout: Layout,
+    roles: Vec<(String, Code<'a>)>,
+}
+
+impl<'a> Job<'a> {
+    /// A job with no code yet.
+    pub fn new(layout: Layout) -> Self {
+        static JOBS: AtomicU32 = AtomicU32::new(0);
+        Self { serial: JOBS.fetch_add(1, Ordering::Relaxed), layout, roles: Vec::new() }
+    }
+
+    /// The table called `name`, whose columns must be, or become, those of `R`.
+    pub fn table<R: Row>(&mut self, name: &str) -> Result<Table<R>, LayoutError> {
+        self.layout.declare_columns(name, &schema_of::<R>())?;
+        Ok(Table { job: self.serial, id: self.layout.table_id(name)?, row: PhantomData })
+    }
+
+    /// The group of every thread of these roles.
+    pub fn group<'n>(&self, roles: impl IntoIterator<Item = &'n str>) -> Result<Group, LayoutError> {
+        Ok(Group {
+            job: self.serial,
+            roles: roles.into_iter().map(|name| self.layout.role_id(name)).collect::<Result<_, _>>()?,
+        })
+    }
+
+    /// Gives role `name` its code, which runs once on each of its ranks. Its end closes its tables,
+    /// and its failure or panic ends the whole job.
+    pub fn role(&mut self, name: &str, code: impl FnOnce(&Handle<'_>) -> Result<(), Failure> + Send + 'a) {
+        self.roles.push((name.to_owned(), Code::OneThread(Box::new(code))));
+    }
+
+    /// Like [`role`](Self::role), for thread-safe code that runs on as many threads as the layout says.
+    pub fn threaded_role(
+        &mut self,
+        name: &str,
+        code: impl Fn(&Handle<'_>) -> Result<(), Failure> + Send + Sync + 'a,
+    ) {
+        self.roles.push((name.to_owned(), Code::ThreadSafe(Arc::new(code))));
+    }
+
+    /// Runs the job until every role has ended on every rank. *Collective.*
+    ///
+    /// It fails only at the start, and then alike on every rank.
+    pub fn run(mut self, world: &World) -> Result<Summary, Failure> {
+        self.agree_on_layout(world)?;
+        let prepared = self
+            .layout
+            .plan(world.hosts().to_vec())
+            .and_then(|plan| Ok((self.programs(&plan, world)?, plan)));
+        let (programs, plan) = world.agree(prepared.map_err(Failure::from))?;
+        let plan = Arc::new(plan);
+        let roles: Vec<RoleId> = programs.iter().map(|(role, _)| *role).collect();
+        let engine = Engine::new(plan.clone(), world.rank(), &roles);
+        let may_spin = world.has_a_core_for_each(roles.len());
+        let driver = Driver::new(engine, transport::connect(world), roles.len(), may_spin, world.aborter());
+
+        let (start, rank, serial) = (Instant::now(), world.rank(), self.serial);
+        std::thread::scope(|scope| {
+            for (id, (role, program)) in programs.into_iter().enumerate() {
+                let (handle, driver, name) =
+                    (Handle::new(&driver, &plan, serial, rank, id, role), &driver, &plan.roles[role].name);
+                let thread = std::thread::Builder::new().name(name.clone()).stack_size(STACK_BYTES);
+                let spawned = thread.spawn_scoped(scope, move || {
+                    let run = || program(&handle).map(|()| driver.end(id));
+                    let failure = match catch_panic(run) {
+                        Ok(Ok(())) => return,
+                        Ok(Err(failure)) => Failure {
+                            message: format!("{failure}\n(in role `{name}` on rank {rank})"),
+                            ..failure
+                        },
+                        Err(panic) => Failure::new(format!("role `{name}` on rank {rank} {panic}")),
+                    };
+                    driver.fail(&failure)
+                });
+                if let Err(error) = spawned {
+                    driver.fail(&Failure::new(format!(
+                        "rank {rank} cannot start a thread for role `{name}`: {error}"
+                    )));
+                }
+            }
+            if let Err(panic) = catch_panic(|| driver.run_progress_thread()) {
+                world.aborter().abort(&Failure::new(format!("the table engine on rank {rank} {panic}")));
+            }
+        });
+        let elapsed = start.elapsed();
+        let counters: Vec<Counters> =
+            (0..plan.tables.len()).map(|table| driver.lock().engine.counters(table)).collect();
+        drop(driver);
+        Ok(Summary::new(&plan, &world.all(&counters)?, elapsed))
+    }
+
+    /// Programs may each know the columns of only some tables. In all else the ranks must be alike.
+    fn agree_on_layout(&mut self, world: &World) -> Result<(), Failure> {
+        world.agree(self.layout.validate().map_err(Failure::from))?;
+        let mut without_columns = self.layout.clone();
+        without_columns.tables.values_mut().for_each(|table| table.columns = None);
+        let own = format!("protocol_version = {PROTOCOL_VERSION}\n{without_columns}");
+        let first = world.first(Some(own.clone()))?.unwrap_or_default();
+        world.agree(first_difference(&first, &own).map_or(Ok(()), |(theirs, ours)| {
+            let rank = world.rank();
+            Err(Failure::bad_input(format!(
+                "ranks 0 and {rank} have different layouts: rank 0 has `{theirs}` where rank {rank} has `{ours}`; give all the same file"
+            )))
+        }))?;
+        let mut declared = Ok(());
+        for (name, table) in self.layout.tables.clone() {
+            let outcome = match world.first(table.columns)? {
+                Some(columns) => self.layout.declare_columns(&name, &columns),
+                None => Err(self
+                    .layout
+                    .error(&["tables", &name], format!("no program uses table `{name}`; remove it"))),
+            };
+            declared = declared.and(outcome);
+        }
+        world.agree(declared.map_err(Failure::from))
+    }
+
+    /// The role and the code of each thread of this rank.
+    fn programs(&mut self, plan: &Plan, world: &World) -> Result<Vec<(RoleId, Program<'a>)>, LayoutError> {
+        let mut codes: Vec<Option<Code<'a>>> = plan.roles.iter().map(|_| None).collect();
+        for (name, code) in self.roles.drain(..) {
+            codes[self.layout.role_id(&name)?] = Some(code);
+        }
+        let mut programs = Vec::new();
+        for (id, (role, code)) in plan.roles.iter().zip(codes).enumerate() {
+            let (name, rank) = (&role.name, world.rank());
+            match (code, self.layout.roles[name].threads) {
+                _ if role.ranks.binary_search(&rank).is_err() => {}
+                (None, _) => {
+                    let problem = format!(
+                        "the program on rank {rank} has no code for role `{name}`; move or remove the role"
+                    );
+                    return Err(self.layout.error(&["roles", name], problem));
+                }
+                (Some(Code::OneThread(program)), Threads::Count(1)) => programs.push((id, program)),
+                (Some(Code::OneThread(_)), _) => {
+                    let problem =
+                        format!("the code of role `{name}` is not declared thread-safe; set threads = 1");
+                    return Err(self.layout.error(&["roles", name, "threads"], problem));
+                }
+                (Some(Code::ThreadSafe(program)), threads) => {
+                    let count = if let Threads::Count(count) = threads { count } else { world.cores() };
+                    for program in vec![program; count] {
+                        programs.push((id, Box::new(move |handle| program(handle))));
+                    }
+                }
+            }
+        }
+        Ok(programs)
+    }
+}
+
+/// The first lines that differ, each with the heading that it stands under.
+fn first_difference(one: &str, other: &str) -> Option<(String, String)> {
+    let lines = |text: &str| {
+        let mut heading = "";
+        let mut lines = Vec::new();
+        for line in text.lines().filter(|line| !line.is_empty()) {
+            if line.starts_with('[') {
+                heading = line;
+            } else {
+                lines.push(format!("{heading} {line}").trim_start().to_owned());
+            }
+        }
+        lines.push("nothing more".to_owned());
+        lines
+    };
+    lines(one).into_iter().zip(lines(other)).find(|(one, other)| one != other)
+}

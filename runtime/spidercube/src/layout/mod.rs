@@ -1,0 +1,207 @@
+//! Where roles and tables live: SPIDER's data definition language, as TOML or built in code.
+
+mod assignment;
+mod file;
+mod ranks;
+mod resolve;
+mod values;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use spidercube_engine::Schema;
+
+pub use assignment::Assignment;
+pub use ranks::Ranks;
+pub use values::Threads;
+
+const FORMAT_VERSION: u32 = 1;
+const DEFAULT_CAPACITY: u64 = 16 << 20;
+
+/// Binds roles to ranks and tables to roles, for any rank count. `docs/layouts.md` has the format.
+///
+/// ```
+/// use spidercube::{Layout, Ranks, TableLayout};
+///
+/// let built = Layout::new()
+///     .role("generator", Ranks::First)
+///     .role("worker", Ranks::Rest)
+///     .table("tasks", TableLayout::new(["generator"], ["worker"]).capacity(1 << 20));
+/// let parsed = r#"
+///     roles.generator.ranks = "first"
+///     roles.worker.ranks = "rest"
+///     tables.tasks = { producers = ["generator"], consumers = ["worker"], capacity = "1 MiB" }
+/// "#;
+/// assert_eq!(parsed.parse::<Layout>()?.to_string(), built.to_string());
+/// # Ok::<(), spidercube::LayoutError>(())
+/// ```
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Layout {
+    format_version: u32,
+    order: Option<Vec<u32>>,
+    pub(crate) roles: BTreeMap<String, RoleLayout>,
+    pub(crate) tables: BTreeMap<String, TableLayout>,
+    #[serde(skip)]
+    source: file::Source,
+}
+
+/// What is wrong with a layout, where, and how to mend it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct LayoutError(String);
+
+impl Default for Layout {
+    fn default() -> Self {
+        Self {
+            format_version: FORMAT_VERSION,
+            order: None,
+            roles: BTreeMap::new(),
+            tables: BTreeMap::new(),
+            source: file::Source::default(),
+        }
+    }
+}
+
+impl Layout {
+    /// A layout with no roles or tables.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Names the job's order of bit positions. It grows or shrinks with the cube.
+    #[must_use]
+    pub fn order(mut self, order: impl Into<Vec<u32>>) -> Self {
+        self.order = Some(order.into());
+        self
+    }
+
+    /// Adds or replaces a role.
+    #[must_use]
+    pub fn role(mut self, name: &str, role: impl Into<RoleLayout>) -> Self {
+        self.roles.insert(name.to_owned(), role.into());
+        self
+    }
+
+    /// Adds or replaces a table.
+    #[must_use]
+    pub fn table(mut self, name: &str, table: TableLayout) -> Self {
+        self.tables.insert(name.to_owned(), table);
+        self
+    }
+}
+
+/// Where a role runs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RoleLayout {
+    /// Its ranks.
+    pub ranks: Ranks,
+    /// Its threads on each. More than one needs [`Job::threaded_role`](crate::Job::threaded_role).
+    #[serde(default)]
+    pub threads: Threads,
+}
+
+impl From<Ranks> for RoleLayout {
+    fn from(ranks: Ranks) -> Self {
+        Self { ranks, threads: Threads::default() }
+    }
+}
+
+/// How a table's rows are spread over its parts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Placement {
+    /// Dealt to the parts in turn, skipping full ones.
+    #[default]
+    RoundRobin,
+    /// Kept on the producer's rank until taken or stolen.
+    Local,
+    /// Kept by the owner of their [`key`](TableLayout::key).
+    Hash,
+    /// Copied to every part.
+    Replicated,
+}
+
+/// Who uses a table, and where it lives.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TableLayout {
+    #[serde(deserialize_with = "values::names")]
+    producers: Vec<String>,
+    #[serde(deserialize_with = "values::names")]
+    consumers: Vec<String>,
+    #[serde(default, deserialize_with = "values::names", skip_serializing_if = "Vec::is_empty")]
+    held_by: Vec<String>,
+    #[serde(default)]
+    placement: Placement,
+    key: Option<String>,
+    #[serde(default = "default_capacity", deserialize_with = "values::bytes")]
+    capacity: u64,
+    #[serde(default, deserialize_with = "values::names", skip_serializing_if = "Vec::is_empty")]
+    indexes: Vec<String>,
+    #[serde(default)]
+    self_feeding: bool,
+    /// From the file, or from the programs' row types.
+    #[serde(default, with = "values::columns", skip_serializing_if = "Option::is_none")]
+    pub(crate) columns: Option<Schema>,
+}
+
+fn default_capacity() -> u64 {
+    DEFAULT_CAPACITY
+}
+
+fn names<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+    names.into_iter().map(str::to_owned).collect()
+}
+
+impl TableLayout {
+    /// A round-robin table of 16 MiB a part, held by its consumers.
+    pub fn new<'a>(
+        producers: impl IntoIterator<Item = &'a str>,
+        consumers: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
+        Self {
+            producers: names(producers),
+            consumers: names(consumers),
+            capacity: DEFAULT_CAPACITY,
+            ..Self::default()
+        }
+    }
+
+    /// Puts a part on each rank of these roles.
+    #[must_use]
+    pub fn held_by<'a>(self, roles: impl IntoIterator<Item = &'a str>) -> Self {
+        Self { held_by: names(roles), ..self }
+    }
+
+    /// Spreads rows in this way.
+    #[must_use]
+    pub fn placement(self, placement: Placement) -> Self {
+        Self { placement, ..self }
+    }
+
+    /// Hashes this column, and indexes it.
+    #[must_use]
+    pub fn key(self, column: &str) -> Self {
+        Self { key: Some(column.to_owned()), placement: Placement::Hash, ..self }
+    }
+
+    /// Lets each part hold this many bytes.
+    #[must_use]
+    pub fn capacity(self, capacity: u64) -> Self {
+        Self { capacity, ..self }
+    }
+
+    /// Finds rows by `==` on these columns without a scan.
+    #[must_use]
+    pub fn indexes<'a>(self, columns: impl IntoIterator<Item = &'a str>) -> Self {
+        Self { indexes: names(columns), ..self }
+    }
+
+    /// Ends the table when it is empty and all its open producers wait on it.
+    #[must_use]
+    pub fn self_feeding(self, self_feeding: bool) -> Self {
+        Self { self_feeding, ..self }
+    }
+}

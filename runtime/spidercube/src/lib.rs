@@ -1,0 +1,63 @@
+//! Distributed in-memory tables on a sequenced hypercube of MPI ranks.
+//!
+//! Write each role as a sequential program that takes rows from tables and inserts rows into
+//! tables. A [`Layout`] says where roles and tables live, and a [`Job`] runs them on any number of
+//! ranks. `docs/tables.md` has the promises of each operation.
+//!
+//! ```no_run
+//! use spidercube::{ALL, Job, Layout, Row};
+//!
+//! #[derive(Row)]
+//! struct Task {
+//!     number: u64,
+//! }
+//!
+//! fn main() -> std::process::ExitCode {
+//!     spidercube::launch(|world| {
+//!         let mut job = Job::new(Layout::from_file("farm.toml")?);
+//!         let tasks = job.table::<Task>("tasks")?;
+//!         job.role("generator", move |handle| {
+//!             (0..1000).try_for_each(|number| handle.insert(tasks, &Task { number }))?;
+//!             Ok(())
+//!         });
+//!         job.role("worker", move |handle| {
+//!             while let Some(task) = handle.select_and_delete(tasks, ALL)? {
+//!                 println!("{}", task.number * task.number);
+//!             }
+//!             Ok(())
+//!         });
+//!         job.run(world)?;
+//!         Ok(())
+//!     })
+//! }
+//! ```
+
+mod driver;
+mod error;
+mod fatal;
+mod handle;
+mod job;
+mod layout;
+mod row;
+mod summary;
+mod transport;
+mod world;
+
+pub use mpi;
+pub use spidercube_derive::Row;
+pub use spidercube_engine::{
+    Bytes, ColumnName, ColumnType, Comparison, Counters, Limit, Literal, MAX_ROW_BYTES, Predicate,
+    PredicateError, ROW_OVERHEAD, Scalar, column,
+};
+pub use spidercube_topology as topology;
+
+pub use error::{Error, Failure};
+pub use handle::{Addend, Found, Handle, Selection};
+pub use job::{Group, Job, Table};
+pub use layout::{Assignment, Layout, LayoutError, Placement, Ranks, RoleLayout, TableLayout, Threads};
+pub use row::{Field, Number, Numbers, Row, RowReader};
+pub use summary::{Summary, TableSummary};
+pub use world::{World, launch};
+
+/// The predicate that every row satisfies.
+pub const ALL: &Predicate = &Predicate::All;

@@ -1,0 +1,157 @@
+//! Carries frames of any size between ranks, in order, and never blocks.
+
+#![expect(unsafe_code, reason = "shared memory, and MPI requests that outlive a scope")]
+
+mod doorbell;
+mod host;
+mod mailbox;
+mod network;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use mpi::traits::Communicator;
+use spidercube_topology::Rank;
+
+use crate::world::World;
+use doorbell::Doorbell;
+use host::{HostLink, Window};
+use network::NetworkLink;
+
+/// Frames travel in fragments that MPI sends over TCP without a handshake.
+const FRAGMENT_BYTES: usize = 63 << 10;
+
+#[derive(Clone, Copy)]
+struct Label {
+    from: Rank,
+    last: bool,
+    urgent: bool,
+}
+
+/// The beginnings of frames, by sender.
+#[derive(Default)]
+struct Reassembly(BTreeMap<Rank, Vec<u8>>);
+
+impl Reassembly {
+    #[inline]
+    fn add(&mut self, label: Label, pieces: [&[u8]; 2]) -> Option<(Rank, Vec<u8>)> {
+        let frame = match self.0.remove(&label.from) {
+            None => pieces.concat(),
+            Some(mut frame) => {
+                pieces.iter().for_each(|piece| frame.extend_from_slice(piece));
+                frame
+            }
+        };
+        if !label.last {
+            self.0.insert(label.from, frame);
+            return None;
+        }
+        Some((label.from, frame))
+    }
+}
+
+/// What one look at the transport gave.
+pub(crate) enum Arrival {
+    Frame(Rank, Vec<u8>),
+    /// A piece of a large frame.
+    Fragment,
+    Nothing,
+}
+
+pub(crate) struct Transport {
+    host: Option<HostLink>,
+    network: Option<NetworkLink>,
+    reassembly: Reassembly,
+    /// The two links take turns, so that neither starves the other.
+    network_first: bool,
+}
+
+/// What threads wait on, without the transport's lock.
+pub(crate) struct Listener {
+    window: Option<Arc<Window>>,
+    rank: Rank,
+    private_doorbell: Doorbell,
+}
+
+/// Every rank calls this, and later drops what it returns, at the same point of the program.
+pub(crate) fn connect(world: &World) -> (Transport, Listener) {
+    let (rank, sharers) = (world.rank(), world.ranks_sharing_memory());
+    let network = world.spans_memories().then(|| NetworkLink::new(world.own_communicator().duplicate()));
+    let window = (sharers.len() > 1).then(|| Arc::new(Window::new(world.host_communicator(), sharers, rank)));
+    let host = window.clone().map(|window| HostLink::new(window, rank));
+    (
+        Transport { host, network, reassembly: Reassembly::default(), network_first: false },
+        Listener { window, rank, private_doorbell: Doorbell::default() },
+    )
+}
+
+impl Transport {
+    #[inline]
+    pub fn send(&mut self, to: Rank, frame: Vec<u8>, urgent: bool) {
+        match (&mut self.host, &mut self.network) {
+            (Some(host), _) if host.reaches(to) => host.send(to, frame, urgent),
+            (_, Some(network)) => network.send(to, frame),
+            _ => unreachable!("every rank is reached one way or the other"),
+        }
+    }
+
+    /// Moves earlier sends along, and says whether any moved.
+    #[inline]
+    pub fn continue_sends(&mut self) -> bool {
+        self.host.as_mut().is_some_and(|host| host.unsent_bytes > 0 && host.send_backlog())
+            | self.network.as_mut().is_some_and(|network| network.unsent_bytes > 0 && network.reap_sends())
+    }
+
+    #[inline]
+    pub fn receive(&mut self) -> Arrival {
+        self.network_first = !self.network_first;
+        let arrival =
+            [self.network_first, !self.network_first].into_iter().find_map(
+                |from_network| match from_network {
+                    true => self.network.as_mut()?.receive(&mut self.reassembly),
+                    false => self.host.as_mut()?.receive(&mut self.reassembly),
+                },
+            );
+        match arrival {
+            Some(Some((from, frame))) => Arrival::Frame(from, frame),
+            Some(None) => Arrival::Fragment,
+            None => Arrival::Nothing,
+        }
+    }
+
+    #[inline]
+    pub fn unsent_bytes(&self) -> usize {
+        self.host.as_ref().map_or(0, |host| host.unsent_bytes)
+            + self.network.as_ref().map_or(0, |network| network.unsent_bytes)
+    }
+
+    /// Whether things can happen that ring no doorbell.
+    #[inline]
+    pub fn needs_polling(&self) -> bool {
+        self.network.is_some() || self.unsent_bytes() > 0
+    }
+
+    #[inline]
+    pub fn has_urgent_frame(&mut self) -> bool {
+        self.host.as_mut().is_some_and(HostLink::has_urgent_frame)
+    }
+}
+
+impl Listener {
+    #[inline]
+    pub fn doorbell(&self) -> &Doorbell {
+        self.window.as_ref().map_or(&self.private_doorbell, |window| &window.mailbox(self.rank).doorbell)
+    }
+
+    /// Whether a rank of this host has sent something.
+    #[inline]
+    pub fn has_mail(&self) -> bool {
+        self.window.as_ref().is_some_and(|window| window.mailbox(self.rank).has_fragment())
+    }
+}
+
+/// Ends this process now. Exit handlers would pull libraries away from under other threads.
+pub(crate) fn exit_at_once(status: u8) -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(status.into()) }
+}

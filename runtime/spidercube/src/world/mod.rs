@@ -1,0 +1,181 @@
+//! The ranks of a program: starting MPI, numbering them along the sequence, and their communicators.
+
+mod agreement;
+mod cores;
+mod launcher;
+
+use std::ops::Range;
+use std::process::ExitCode;
+
+use mpi::Threading;
+use mpi::environment::Universe;
+use mpi::topology::{Color, SimpleCommunicator};
+use mpi::traits::{Communicator, CommunicatorCollectives, Root};
+use spidercube_topology::{Cube, Rank, Sequence, SequenceError, ranks_by_host};
+
+use crate::error::Failure;
+use crate::fatal::{Aborter, catch_panic, report};
+
+/// Starts MPI, runs `program` on every rank, and prints the first failure once.
+pub fn launch(program: impl FnOnce(&World) -> Result<(), Failure>) -> ExitCode {
+    let outcome = World::start().inspect_err(report).and_then(|world| {
+        let result = catch_panic(|| program(&world)).unwrap_or_else(|panic| {
+            world.aborter().abort(&Failure::new(format!("rank {} {panic}", world.rank)))
+        });
+        world.leave(result.err()).inspect_err(|failure| {
+            if world.rank == 0 {
+                report(failure);
+            }
+        })
+    });
+    outcome.map_or_else(|failure| ExitCode::from(failure.status), |()| ExitCode::SUCCESS)
+}
+
+/// The ranks of this program, renumbered so that each host holds one run of the sequence.
+///
+/// Methods marked *collective* are called by every rank, in the same order, and outside any role.
+pub struct World {
+    sequence: SimpleCommunicator,
+    host: SimpleCommunicator,
+    rank: Rank,
+    hosts: Vec<u32>,
+    cores: f64,
+    shares_memory: bool,
+    has_left: std::cell::Cell<bool>,
+    /// Last, because dropping it finalises MPI.
+    universe: Option<Universe>,
+}
+
+impl World {
+    /// Starts MPI, or joins `MPI_COMM_WORLD` if the program has started it. *Collective.*
+    pub fn start() -> Result<Self, Failure> {
+        let universe = mpi::initialize_with_threading(Threading::Multiple).map(|(universe, _)| universe);
+        let everyone = SimpleCommunicator::world();
+        if universe.is_some() {
+            launcher::check_match(everyone.size())?;
+        }
+        let mut world = Self::adopt(&everyone)?;
+        world.universe = universe;
+        Ok(world)
+    }
+
+    /// Runs on the ranks of a communicator of the program's own, which stays the program's, as
+    /// does `MPI_Finalize`. Drop the world before that. *Collective.*
+    pub fn adopt(communicator: &impl Communicator) -> Result<Self, Failure> {
+        if mpi::environment::threading_support() != Threading::Multiple {
+            return Err(Failure::new(
+                "spidercube answers other ranks from a thread of its own, so MPI must allow threads; \
+                 start it with MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided)",
+            ));
+        }
+        let launched = communicator.duplicate();
+        let host = launched.split_shared(launched.rank());
+        let mut first_on_host = launched.rank() as u32;
+        host.process_at_rank(0).broadcast_into(&mut first_on_host);
+        let wants_sharing =
+            std::env::var("SPIDERCUBE_SHARED_MEMORY").map_or(true, |value| !matches!(&*value, "0" | "off"));
+        let mut facts = vec![0; 2 * launched.size() as usize];
+        launched.all_gather_into(&[first_on_host, wants_sharing.into()], &mut facts[..]);
+
+        let mut hosts: Vec<u32> = facts.iter().step_by(2).copied().collect();
+        let rank = ranks_by_host(&hosts)[launched.rank() as usize];
+        hosts.sort_unstable();
+        Ok(Self {
+            sequence: split(&launched, 0, rank),
+            cores: cores::own_share(&host),
+            shares_memory: facts.chunks(2).all(|fact| fact[1] == 1),
+            host,
+            rank,
+            hosts,
+            has_left: false.into(),
+            universe: None,
+        })
+    }
+
+    /// This rank's position in the sequence.
+    pub fn rank(&self) -> Rank {
+        self.rank
+    }
+
+    /// How many ranks there are.
+    pub fn ranks(&self) -> u32 {
+        self.hosts.len() as u32
+    }
+
+    /// Each rank's host, as a number that is equal for ranks that share one.
+    pub fn hosts(&self) -> &[u32] {
+        &self.hosts
+    }
+
+    /// How many cores this rank has to itself, and at least 1.
+    pub fn cores(&self) -> usize {
+        (self.cores as usize).max(1)
+    }
+
+    /// Neighbours, sub-cubes and trees of the ranks.
+    pub fn cube(&self) -> Cube {
+        Cube::new(self.ranks())
+    }
+
+    /// A new communicator of all ranks, in the order of the sequence. *Collective.*
+    pub fn communicator(&self) -> SimpleCommunicator {
+        self.sequence.duplicate()
+    }
+
+    /// A new communicator of this rank's sub-cube of dimension `level`. *Collective.*
+    pub fn sub_cube_communicator(&self, level: u32) -> SimpleCommunicator {
+        split(&self.sequence, self.cube().sub_cube(self.rank, level).start, self.rank)
+    }
+
+    /// A new communicator of all ranks in the order of `other`, where `job` is the
+    /// [sequence](crate::Layout::sequence) that gives them their nodes. *Collective.*
+    pub fn communicator_along(
+        &self,
+        job: &Sequence,
+        other: &Sequence,
+    ) -> Result<SimpleCommunicator, SequenceError> {
+        let positions = job.resized(self.cube().dimension()).positions_in(other, self.cube())?;
+        Ok(split(&self.sequence, 0, positions[self.rank as usize]))
+    }
+
+    pub(crate) fn own_communicator(&self) -> &SimpleCommunicator {
+        &self.sequence
+    }
+
+    pub(crate) fn host_communicator(&self) -> &SimpleCommunicator {
+        &self.host
+    }
+
+    pub(crate) fn ranks_sharing_memory(&self) -> Range<Rank> {
+        let first = self.rank - self.host.rank() as Rank;
+        if self.shares_memory { first..first + self.host.size() as Rank } else { self.rank..self.rank + 1 }
+    }
+
+    pub(crate) fn spans_memories(&self) -> bool {
+        self.ranks_sharing_memory().len() < self.hosts.len()
+    }
+
+    pub(crate) fn has_a_core_for_each(&self, threads: usize) -> bool {
+        self.cores >= threads as f64
+    }
+
+    pub(crate) fn aborter(&self) -> Aborter {
+        Aborter { is_alone: SimpleCommunicator::world().size() == 1 }
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.aborter().abort(&Failure::new(format!("rank {} panicked", self.rank)));
+        }
+        // Whoever still expects this rank hears that it has gone.
+        let _ = self.leave(None);
+    }
+}
+
+fn split(communicator: &SimpleCommunicator, part: u32, position: Rank) -> SimpleCommunicator {
+    communicator
+        .split_by_color_with_key(Color::with_value(part as i32), position as i32)
+        .expect("every rank has a colour")
+}
