@@ -1,9 +1,9 @@
 //! What a caller asks of the engine, and what it gets back.
 
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::predicate::Filter;
+use crate::rows::Rows;
 
 /// Nanoseconds since any fixed moment. Only one rank's times are ever compared.
 pub type Time = u64;
@@ -83,7 +83,7 @@ pub enum Outcome {
     /// It did what was asked.
     Done,
     /// A fetch or a page found these rows.
-    Rows(Vec<Bytes>),
+    Rows(Rows),
     /// No row matched in time.
     NotYet,
     /// No row matches and none will come, or a cursor has no more.

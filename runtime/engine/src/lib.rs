@@ -23,11 +23,11 @@ pub use spidercube_topology::Rank;
 pub use call::{Counters, CursorId, Fetch, HandleId, Limit, Outcome, Time, Wait};
 pub use collective::{Contribution, Reach};
 pub use engine::Engine;
-pub use message::{DamagedFrame, Fatal, PROTOCOL_VERSION, Packet};
+pub use message::{DamagedFrame, Fatal, PROTOCOL_VERSION, Packet, Urgency};
 pub use plan::{MAX_ROLES, Placement, Plan, ROW_OVERHEAD, RoleId, RolePlan, RoleSet, TableId, TablePlan};
 pub use predicate::{
     ColumnName, Comparison, Filter, Literal, MAX_PREDICATE_DEPTH, Predicate, PredicateError, column,
 };
-pub use rows::{MAX_ROW_BYTES, Packed, RowTooLarge};
+pub use rows::{MAX_ROW_BYTES, Packed, RowTooLarge, Rows, SharedRow};
 pub use schema::{Column, ColumnType, Scalar, Schema, Value};
 pub use table::BATCH_BYTES;

@@ -143,15 +143,31 @@ pub struct Packet {
     pub(crate) rows: Packed,
 }
 
+/// How soon a packet should be handled by a rank whose callers are computing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Urgency {
+    /// The question does not arise: a caller there waits for it.
+    Awaited,
+    /// Within a millisecond or so.
+    Soon,
+    /// At once, since somebody waits for its answer.
+    Now,
+}
+
 /// Bytes that no rank of this build would send.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("a damaged message arrived")]
 pub struct DamagedFrame;
 
 impl Packet {
-    /// Whether somebody waits for its answer, so that a rank should handle it while it computes.
-    pub fn is_urgent(&self) -> bool {
-        !matches!(self.message, Message::Table(_, TableMessage::Insert | TableMessage::Credit(_)))
+    /// How soon its receiver should handle it.
+    #[inline]
+    pub fn urgency(&self) -> Urgency {
+        match self.message {
+            Message::Table(_, TableMessage::Taken(_) | TableMessage::Page { .. }) => Urgency::Awaited,
+            Message::Table(_, TableMessage::Insert | TableMessage::Credit(_)) => Urgency::Soon,
+            _ => Urgency::Now,
+        }
     }
 
     /// Its form on the wire.
@@ -180,6 +196,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::rows::Rows;
 
     fn messages() -> impl Strategy<Value = Message> {
         let table_message = prop_oneof![
@@ -203,10 +220,12 @@ mod tests {
 
         #[test]
         fn a_frame_gives_back_its_message_and_rows(message in messages(), rows in any::<Vec<Vec<u8>>>()) {
-            let frame = Packet { message: message.clone(), rows: Packed::of(&rows) }.into_frame();
+            let mut packed = Packed::default();
+            rows.iter().for_each(|row| packed.push(row.len(), |buffer| buffer.extend(row)).unwrap());
+            let frame = Packet { message: message.clone(), rows: packed }.into_frame();
             let arrived = Packet::from_frame(frame).unwrap();
             prop_assert_eq!(arrived.message, message);
-            prop_assert_eq!(arrived.rows.into_rows().collect::<Vec<_>>(), rows);
+            prop_assert_eq!(Rows::from(arrived.rows).iter().map(|row| row.bytes().to_vec()).collect::<Vec<_>>(), rows);
         }
 
         #[test]
@@ -218,7 +237,7 @@ mod tests {
         #[test]
         fn arbitrary_bytes_never_yield_more_rows_than_they_hold(body in any::<Vec<u8>>(), length in 0..8u32) {
             if let Ok(packet) = Packet::from_frame([&body[..], &length.to_le_bytes()].concat()) {
-                prop_assert!(packet.rows.into_rows().map(|row| row.len() + 4).sum::<usize>() <= body.len());
+                prop_assert!(Rows::from(packet.rows).iter().map(|row| row.bytes().len() + 4).sum::<usize>() <= body.len());
             }
         }
     }

@@ -44,7 +44,7 @@ impl Post {
 
     pub fn send_rows(&mut self, to: Rank, message: Message, rows: Packed) {
         if to == self.rank {
-            self.loopback.push_back(Packet { message, rows: rows.trimmed() });
+            self.loopback.push_back(Packet { message, rows });
         } else {
             self.sent += u64::from(!message.is_about_the_end());
             self.outgoing.push_back((to, Packet { message, rows }));

@@ -1,4 +1,6 @@
-//! Encoded rows, one after another, as they travel between ranks.
+//! Encoded rows, each behind its length: in a buffer that is being filled, or in shared ones.
+
+use std::ops::Range;
 
 use bytes::Bytes;
 
@@ -6,12 +8,12 @@ use bytes::Bytes;
 pub const MAX_ROW_BYTES: usize = 1 << 30;
 
 /// The length that precedes each row.
-const PREFIX: usize = size_of::<u32>();
+pub(crate) const PREFIX: usize = size_of::<u32>();
 
 /// Room for a message's own fields behind its rows, so that sending does not reallocate.
 pub(crate) const TRAILER_ROOM: usize = 64;
 
-/// A run of encoded rows, each behind its length.
+/// Rows in one buffer, as they travel between ranks.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Packed(Vec<u8>);
 
@@ -20,24 +22,6 @@ pub struct Packed(Vec<u8>);
 pub struct RowTooLarge(pub usize);
 
 impl Packed {
-    /// Copies `rows` into one buffer.
-    pub fn of(rows: &[impl AsRef<[u8]>]) -> Self {
-        if rows.is_empty() {
-            return Self::default();
-        }
-        let size: usize = rows.iter().map(|row| PREFIX + row.as_ref().len()).sum();
-        let mut packed = Self::with_capacity(size + TRAILER_ROOM);
-        for row in rows {
-            packed.push_encoded(row.as_ref());
-        }
-        packed
-    }
-
-    #[inline]
-    pub(crate) fn push_encoded(&mut self, row: &[u8]) {
-        self.push(row.len(), |buffer| buffer.extend_from_slice(row)).expect("it was accepted before");
-    }
-
     /// Appends the row of `size` bytes that `encode` writes.
     #[inline]
     pub fn push(&mut self, size: usize, encode: impl FnOnce(&mut Vec<u8>)) -> Result<(), RowTooLarge> {
@@ -48,7 +32,7 @@ impl Packed {
         self.0.extend_from_slice(&(size as u32).to_le_bytes());
         let end = self.0.len() + size;
         encode(&mut self.0);
-        assert_eq!(self.0.len(), end, "a row wrote another size than it announced");
+        assert!(self.0.len() == end, "a row wrote another size than it announced");
         Ok(())
     }
 
@@ -76,35 +60,20 @@ impl Packed {
         row_at(&self.0, offset)
     }
 
-    /// Splits it into rows that share the buffer.
-    pub(crate) fn into_rows(self) -> impl Iterator<Item = Bytes> {
-        let buffer = Bytes::from(self.0);
-        let mut offset = 0;
-        std::iter::from_fn(move || {
-            let (_, next) = row_at(&buffer, offset)?;
-            let row = buffer.slice(offset + PREFIX..next);
-            offset = next;
-            Some(row)
-        })
+    /// Appends whole rows with their lengths.
+    #[inline]
+    pub(crate) fn extend(&mut self, rows: &[u8]) {
+        self.0.reserve(rows.len() + TRAILER_ROOM);
+        self.0.extend_from_slice(rows);
     }
 
-    /// Appends whole rows of `other`, given by their offsets.
     #[inline]
-    pub(crate) fn extend_from(&mut self, other: &Packed, offsets: std::ops::Range<usize>) {
-        self.0.reserve(offsets.len() + TRAILER_ROOM);
-        self.0.extend_from_slice(&other.0[offsets]);
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        &self.0
     }
 
     pub(crate) fn with_capacity(bytes: usize) -> Self {
         Self(Vec::with_capacity(bytes))
-    }
-
-    /// Frees spare room, which would stay allocated for as long as any of the rows.
-    pub(crate) fn trimmed(mut self) -> Self {
-        if self.0.capacity() > 2 * (self.0.len() + TRAILER_ROOM) {
-            self.0 = self.0.as_slice().to_vec();
-        }
-        self
     }
 
     pub(crate) fn from_buffer(buffer: Vec<u8>) -> Self {
@@ -114,6 +83,14 @@ impl Packed {
     pub(crate) fn into_buffer(self) -> Vec<u8> {
         self.0
     }
+
+    /// Frees spare room, which would stay allocated for as long as any of the rows.
+    pub(crate) fn into_shared(mut self) -> Bytes {
+        if self.0.capacity() > self.0.len() + self.0.len() / 4 + 2 * TRAILER_ROOM {
+            self.0.shrink_to_fit();
+        }
+        self.0.into()
+    }
 }
 
 #[inline]
@@ -121,4 +98,120 @@ fn row_at(buffer: &[u8], offset: usize) -> Option<(&[u8], usize)> {
     let (length, rest) = buffer.get(offset..)?.split_first_chunk::<PREFIX>()?;
     let length = u32::from_le_bytes(*length) as usize;
     Some((rest.get(..length)?, offset + PREFIX + length))
+}
+
+/// A row within a shared buffer.
+#[derive(Clone, Copy, Debug)]
+pub struct SharedRow<'a> {
+    /// The buffer, through which parts of the row can be kept without a copy.
+    pub buffer: &'a Bytes,
+    /// Where its length stands, and where the row ends.
+    pub(crate) start: usize,
+    pub(crate) end: usize,
+}
+
+impl<'a> SharedRow<'a> {
+    /// Its columns.
+    #[inline]
+    pub fn bytes(self) -> &'a [u8] {
+        &self.buffer[self.start + PREFIX..self.end]
+    }
+
+    #[inline]
+    pub(crate) fn with_length(self) -> &'a [u8] {
+        &self.buffer[self.start..self.end]
+    }
+}
+
+/// The rows at `offsets` of `buffer`.
+#[inline]
+pub(crate) fn rows_in(buffer: &Bytes, offsets: Range<usize>) -> impl Iterator<Item = SharedRow<'_>> {
+    let (bytes, mut offset) = (&buffer[..offsets.end], offsets.start);
+    std::iter::from_fn(move || {
+        let (_, end) = row_at(bytes, offset)?;
+        Some(SharedRow { buffer, start: std::mem::replace(&mut offset, end), end })
+    })
+}
+
+/// Rows that share the buffers that they came in. Neighbours share one reference, too.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Rows {
+    runs: Vec<(Bytes, Range<usize>)>,
+    count: usize,
+}
+
+impl Rows {
+    /// How many there are.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.count
+    }
+
+    /// Whether there are none.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    /// Each in order.
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = SharedRow<'_>> {
+        self.runs.iter().flat_map(|(buffer, offsets)| rows_in(buffer, offsets.clone()))
+    }
+
+    /// Removes every row and keeps the allocation.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.runs.clear();
+        self.count = 0;
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, row: SharedRow<'_>) {
+        self.push_run(row.buffer, row.start..row.end, 1);
+    }
+
+    #[inline]
+    pub(crate) fn push_run(&mut self, buffer: &Bytes, offsets: Range<usize>, count: usize) {
+        self.count += count;
+        match self.runs.last_mut() {
+            Some((last, run)) if last.as_ptr() == buffer.as_ptr() && run.end == offsets.start => {
+                run.end = offsets.end
+            }
+            _ => self.runs.push((buffer.clone(), offsets)),
+        }
+    }
+
+    /// Their encoded size, without their lengths.
+    #[inline]
+    pub(crate) fn byte_len(&self) -> usize {
+        self.runs.iter().map(|(_, offsets)| offsets.len()).sum::<usize>() - PREFIX * self.count
+    }
+
+    /// Copies them into one buffer.
+    pub(crate) fn pack(&self) -> Packed {
+        let mut packed = Packed::default();
+        if !self.is_empty() {
+            packed.0.reserve_exact(self.byte_len() + PREFIX * self.count + TRAILER_ROOM);
+            self.runs.iter().for_each(|(buffer, offsets)| packed.extend(&buffer[offsets.clone()]));
+        }
+        packed
+    }
+}
+
+impl From<Packed> for Rows {
+    fn from(packed: Packed) -> Self {
+        let buffer = packed.into_shared();
+        let count = rows_in(&buffer, 0..buffer.len()).count();
+        let offsets = 0..buffer.len();
+        Self { runs: vec![(buffer, offsets)], count }
+    }
+}
+
+impl<'a> FromIterator<SharedRow<'a>> for Rows {
+    fn from_iter<I: IntoIterator<Item = SharedRow<'a>>>(rows: I) -> Self {
+        let mut collected = Self::default();
+        rows.into_iter().for_each(|row| collected.push(row));
+        collected
+    }
 }

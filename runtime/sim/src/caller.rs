@@ -1,7 +1,7 @@
 //! Turns one thread's operations into calls on the engine, as the library does.
 
 use spidercube_engine::{
-    Bytes, Contribution, CursorId, Engine, Fetch, Filter, HandleId, Limit, Outcome, Packed, Reach, Time, Wait,
+    Contribution, CursorId, Engine, Fetch, Filter, HandleId, Limit, Outcome, Packed, Reach, Rows, Time, Wait,
 };
 
 use crate::history::{Collective, Op, Reply};
@@ -45,8 +45,8 @@ impl Caller {
             }
             Op::Fetch { table, condition, most, remove, timeout } => {
                 let fetch = Fetch { filter: filter(condition), limit: Limit::rows(most), remove };
-                let mut rows = Vec::new();
-                if engine.fetch_local(table, &fetch, |row| rows.push(row)) {
+                let mut rows = Rows::default();
+                if engine.fetch_local(table, &fetch, &mut rows) {
                     return Progress::Replied(Reply::Rows(decode(&rows)));
                 }
                 engine.advance(now);
@@ -116,6 +116,6 @@ fn filter(condition: Condition) -> Filter {
     Filter::bind(&condition.predicate(), &ModelRow::schema()).expect("conditions name the model's columns")
 }
 
-fn decode(rows: &[Bytes]) -> Vec<ModelRow> {
-    rows.iter().map(|row| ModelRow::decode(row)).collect()
+fn decode(rows: &Rows) -> Vec<ModelRow> {
+    rows.iter().map(|row| ModelRow::decode(row.bytes())).collect()
 }

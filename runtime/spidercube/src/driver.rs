@@ -154,7 +154,7 @@ impl Driver {
             }
             if core.listening.is_none() {
                 (core.listening, core.caller_due) = (Some(handle), 0);
-                self.listener.doorbell().caller_spins();
+                self.listener.doorbell().caller_arrives();
             }
             if core.listening != Some(handle) {
                 self.remind_listener(&mut core, now);
@@ -162,7 +162,15 @@ impl Driver {
                 core = self.wait_for_turn(core, handle);
                 core.queued.retain(|&other| other != handle);
             } else if !self.work(&mut core, now, Some(handle)) {
-                core = self.listen(core, began, now);
+                let has_slept;
+                (core, has_slept) = self.listen(core, began, now);
+                // After a short spin the clock can wait until the frame has been answered.
+                if !has_slept
+                    && self.work(&mut core, now, Some(handle))
+                    && let Some(result) = ready(&mut core, now)
+                {
+                    break result;
+                }
             }
             now = self.now();
             core.engine.advance(now);
@@ -194,12 +202,12 @@ impl Driver {
         )
     }
 
-    /// Spins or sleeps until there may be something to do.
-    fn listen<'a>(&'a self, mut core: Guard<'a>, began: Time, now: Time) -> Guard<'a> {
+    /// Spins or sleeps until there may be something to do, and says whether it slept.
+    fn listen<'a>(&'a self, mut core: Guard<'a>, began: Time, now: Time) -> (Guard<'a>, bool) {
         let doorbell = self.listener.doorbell();
-        if now.saturating_sub(core.last_traffic.max(began)) < self.spin {
+        let sleeps = now.saturating_sub(core.last_traffic.max(began)) >= self.spin;
+        if !sleeps {
             let spins = if core.transport.needs_polling() { 1 } else { 200 };
-            doorbell.caller_spins();
             drop(core);
             for _ in (0..spins).take_while(|_| !self.listener.has_mail() && !doorbell.caller_is_nudged()) {
                 std::hint::spin_loop();
@@ -215,8 +223,8 @@ impl Driver {
         }
         let mut core = self.lock();
         core.caller_due = 0;
-        doorbell.caller_spins();
-        core
+        doorbell.caller_is_awake();
+        (core, sleeps)
     }
 
     fn stop_listening(&self, core: &mut Core, now: Time, handle: HandleId) {
@@ -307,8 +315,8 @@ impl Driver {
     #[inline]
     fn carry_out(&self, core: &mut Core, now: Time, caller: Option<HandleId>) {
         while let Some((to, packet)) = core.engine.next_packet() {
-            let urgent = packet.is_urgent();
-            core.transport.send(to, packet.into_frame(), urgent);
+            let urgency = packet.urgency();
+            core.transport.send(to, packet.into_frame(), urgency);
             core.last_traffic = now;
         }
         while let Some(handle) = core.engine.next_completed() {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use spidercube_engine::{Bytes, Column, ColumnType, Scalar, Schema};
+use spidercube_engine::{Bytes, Column, ColumnType, Rows, Scalar, Schema};
 
 const _: () = assert!(cfg!(target_endian = "little"), "arrays are copied as they lie in memory");
 
@@ -27,13 +27,25 @@ pub(crate) fn schema_of<R: Row>() -> Schema {
 }
 
 #[inline]
-pub(crate) fn decode<R: Row>(row: &Bytes) -> R {
-    R::decode(&mut RowReader { row, rest: row })
+pub(crate) fn decode<R: Row>(buffer: &Bytes, row: &[u8]) -> R {
+    R::decode(&mut RowReader { buffer, rest: row })
+}
+
+#[inline]
+pub(crate) fn decode_first<R: Row>(rows: &Rows) -> R {
+    let row = rows.iter().next().expect("a call that finds rows finds at least one");
+    decode(row.buffer, row.bytes())
+}
+
+pub(crate) fn decode_all<R: Row>(rows: &Rows) -> Vec<R> {
+    let mut decoded = Vec::with_capacity(rows.len());
+    rows.iter().for_each(|row| decoded.push(decode(row.buffer, row.bytes())));
+    decoded
 }
 
 /// A place in an encoded row.
 pub struct RowReader<'a> {
-    row: &'a Bytes,
+    buffer: &'a Bytes,
     rest: &'a [u8],
 }
 
@@ -114,9 +126,9 @@ impl Field for bool {
     }
 }
 
-/// Implements [`Field`] for a type from its bytes, and from a row and the content within it.
+/// Implements [`Field`] for a type from its bytes, and from a buffer and the content within it.
 macro_rules! sized_field {
-    ([$($generics:tt)*] $field:ty, $kind:expr, |$this:ident| $bytes:expr, |$row:pat_param, $content:ident| $decoded:expr) => {
+    ([$($generics:tt)*] $field:ty, $kind:expr, |$this:ident| $bytes:expr, |$buffer:pat_param, $content:ident| $decoded:expr) => {
         impl<$($generics)*> Field for $field {
             const TYPE: ColumnType = $kind;
 
@@ -137,19 +149,19 @@ macro_rules! sized_field {
 
             #[inline]
             fn decode(reader: &mut RowReader<'_>) -> Self {
-                let ($row, $content) = (reader.row, reader.content(Self::TYPE));
+                let ($buffer, $content) = (reader.buffer, reader.content(Self::TYPE));
                 $decoded
             }
         }
     };
 }
 sized_field!([] String, ColumnType::Text, |text| text.as_bytes(), |_, content| String::from_utf8_lossy(content).into_owned());
-sized_field!([] Bytes, ColumnType::Array(Scalar::U8), |bytes| bytes, |row, content| row.slice_ref(content));
+sized_field!([] Bytes, ColumnType::Array(Scalar::U8), |bytes| bytes, |buffer, content| buffer.slice_ref(content));
 sized_field!([T: Number] Vec<T>, ColumnType::Array(T::SCALAR), |numbers| bytemuck::cast_slice(numbers), |_, content| {
     bytemuck::pod_collect_to_vec(content)
 });
-sized_field!([T: Number] Numbers<T>, ColumnType::Array(T::SCALAR), |numbers| &numbers.0, |row, content| {
-    Numbers(row.slice_ref(content), PhantomData)
+sized_field!([T: Number] Numbers<T>, ColumnType::Array(T::SCALAR), |numbers| &numbers.0, |buffer, content| {
+    Numbers(buffer.slice_ref(content), PhantomData)
 });
 
 /// An array column that borrows the table's memory. Rows are not aligned, so it is no slice.

@@ -1,7 +1,5 @@
 //! The calls that handles make. Unless it says otherwise, each ends with an [`Outcome`].
 
-use bytes::Bytes;
-
 use super::{Awaited, Call, Engine};
 use crate::call::{CursorId, Fetch, HandleId, Outcome, Wait};
 use crate::collective::{Contribution, Reach};
@@ -9,7 +7,7 @@ use crate::message::Message;
 use crate::milestone::Milestone;
 use crate::plan::{RoleSet, TableId};
 use crate::predicate::Filter;
-use crate::rows::Packed;
+use crate::rows::{Packed, Rows};
 
 impl Engine {
     /// Inserts `rows`, which it may keep. Returns true, with no outcome, if all were accepted at once.
@@ -29,16 +27,16 @@ impl Engine {
         accepted
     }
 
-    /// Hands `each` the rows that this rank's part has for `fetch`, and says whether there were
+    /// Fills the empty `found` with the rows that this rank's part has for `fetch`, and says whether there were
     /// any. There is no outcome.
     #[inline]
-    pub fn fetch_local(&mut self, table: TableId, fetch: &Fetch, each: impl FnMut(Bytes)) -> bool {
-        let found = self.tables[table].fetch_local(fetch, each, &mut self.post);
+    pub fn fetch_local(&mut self, table: TableId, fetch: &Fetch, found: &mut Rows) -> bool {
+        let any = self.tables[table].fetch_local(fetch, found, &mut self.post);
         // Taking the part's last row can be what a census waits for.
         if !self.post.loopback.is_empty() || !self.table_censuses.is_empty() {
             self.settle();
         }
-        found
+        any
     }
 
     /// Finds rows for `fetch` anywhere in the table.

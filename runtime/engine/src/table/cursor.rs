@@ -4,14 +4,13 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use bytes::Bytes;
 use spidercube_topology::Rank;
 
 use super::Table;
 use crate::call::{CursorId, HandleId, Outcome};
 use crate::message::{SweepId, TableMessage};
 use crate::post::Post;
-use crate::rows::Packed;
+use crate::rows::{Rows, SharedRow};
 
 const PAGE_BYTES: usize = 256 << 10;
 
@@ -21,20 +20,37 @@ struct Cursor {
     reader: Option<HandleId>,
 }
 
+/// The matches that a part keeps for one reader.
+#[derive(Default)]
+pub(super) struct Pages {
+    pages: VecDeque<Rows>,
+    room_on_last: usize,
+}
+
+impl Pages {
+    pub fn add(&mut self, row: SharedRow<'_>) {
+        if self.room_on_last == 0 {
+            self.pages.push_back(Rows::default());
+            self.room_on_last = PAGE_BYTES;
+        }
+        self.pages.back_mut().expect("there is room on one").push(row);
+        self.room_on_last = self.room_on_last.saturating_sub(row.with_length().len());
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pages.is_empty()
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Cursors {
     open: BTreeMap<CursorId, Cursor>,
-    pinned: BTreeMap<SweepId, VecDeque<Bytes>>,
+    kept: BTreeMap<SweepId, Pages>,
 }
 
 impl Cursors {
-    /// Keeps `rows` for a reader, and says whether there were any.
-    pub fn pin(&mut self, id: SweepId, rows: Vec<Bytes>) -> bool {
-        let any = !rows.is_empty();
-        if any {
-            self.pinned.entry(id).or_default().extend(rows);
-        }
-        any
+    pub fn keep(&mut self, id: SweepId, pages: Pages) {
+        self.kept.insert(id, pages);
     }
 
     pub fn open(&mut self, id: CursorId, holders: Vec<Rank>) {
@@ -42,19 +58,11 @@ impl Cursors {
     }
 
     /// The next page, and whether it is the last.
-    fn page(&mut self, id: SweepId) -> (Vec<Bytes>, bool) {
-        let rows = self.pinned.get_mut(&id).expect("a reader pulls only from holders");
-        let mut bytes = 0;
-        let fits = |row: &&Bytes| {
-            let had_room = bytes < PAGE_BYTES;
-            bytes += row.len() + size_of::<Bytes>();
-            had_room
-        };
-        let count = rows.iter().take_while(fits).count();
-        let page = rows.drain(..count).collect();
-        let last = rows.is_empty();
+    fn page(&mut self, id: SweepId) -> (Rows, bool) {
+        let kept = self.kept.get_mut(&id).expect("a reader pulls only from holders");
+        let (page, last) = (kept.pages.pop_front().unwrap_or_default(), kept.is_empty());
         if last {
-            self.pinned.remove(&id);
+            self.kept.remove(&id);
         }
         (page, last)
     }
@@ -76,10 +84,10 @@ impl Table {
 
     pub(super) fn on_pull(&mut self, reader: Rank, serial: CursorId, post: &mut Post) {
         let (rows, last) = self.cursors.page((reader, serial));
-        self.send_rows(reader, TableMessage::Page { serial, last }, Packed::of(&rows), post);
+        self.send_rows(reader, TableMessage::Page { serial, last }, rows.pack(), post);
     }
 
-    pub(super) fn on_page(&mut self, id: CursorId, rows: Vec<Bytes>, last: bool, post: &mut Post) {
+    pub(super) fn on_page(&mut self, id: CursorId, rows: Rows, last: bool, post: &mut Post) {
         let cursor = self.cursors.open.get_mut(&id).expect("its reader waits");
         if last {
             cursor.holders.pop_front();
@@ -95,6 +103,6 @@ impl Table {
     }
 
     pub(super) fn on_release(&mut self, reader: Rank, id: CursorId) {
-        self.cursors.pinned.remove(&(reader, id));
+        self.cursors.kept.remove(&(reader, id));
     }
 }

@@ -4,10 +4,8 @@
 //! an offer. It takes from another rank only when it is bound to wait for the answer, so no row
 //! is ever on its way to a call that has returned.
 
-use bytes::Bytes;
 use spidercube_topology::Rank;
 
-use super::store::Stored;
 use super::sweep::Purpose;
 use super::sync::Then;
 use super::{Place, Table};
@@ -16,7 +14,7 @@ use crate::message::{Action, TableMessage};
 use crate::plan::Placement;
 use crate::post::Post;
 use crate::predicate::Filter;
-use crate::rows::Packed;
+use crate::rows::{Packed, Rows};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Stage {
@@ -45,25 +43,26 @@ impl Fetching {
 impl Table {
     /// Serves `fetch` from this rank's part, and says whether that found a row.
     #[inline]
-    pub fn fetch_local(&mut self, fetch: &Fetch, mut each: impl FnMut(Bytes), post: &mut Post) -> bool {
+    pub fn fetch_local(&mut self, fetch: &Fetch, found: &mut Rows, post: &mut Post) -> bool {
         if self.store.rows == 0 {
             return false;
         }
-        let (counters, mut found) = (&mut self.counters, false);
-        if !fetch.remove {
-            self.store.copy(&self.plan, &fetch.filter, fetch.limit, |row| {
-                (found, counters.selected_rows) = (true, counters.selected_rows + 1);
-                each(row);
-            });
-            return found;
+        if fetch.remove {
+            let stolen = self.store.take(&self.plan, &fetch.filter, fetch.limit, found);
+            self.count_takes(found, stolen);
+            self.offer_room(post);
+        } else {
+            self.store.read(&self.plan, &fetch.filter, fetch.limit, |row| found.push(row));
+            self.counters.selected_rows += found.len() as u64;
         }
-        self.store.take(&self.plan, &fetch.filter, fetch.limit, |Stored { row, stolen }| {
-            *if stolen { &mut counters.stolen_takes } else { &mut counters.local_takes } += 1;
-            (found, counters.taken_bytes) = (true, counters.taken_bytes + row.len() as u64);
-            each(row);
-        });
-        self.offer_room(post);
-        found
+        !found.is_empty()
+    }
+
+    #[inline]
+    fn count_takes(&mut self, rows: &Rows, stolen: usize) {
+        self.counters.local_takes += (rows.len() - stolen) as u64;
+        self.counters.stolen_takes += stolen as u64;
+        self.counters.taken_bytes += rows.byte_len() as u64;
     }
 
     pub fn fetch(&mut self, handle: HandleId, fetch: Fetch, wait: Wait, post: &mut Post) {
@@ -93,8 +92,8 @@ impl Table {
     }
 
     fn try_to_complete(&mut self, call: Fetching, post: &mut Post) -> Option<Fetching> {
-        let mut rows = Vec::new();
-        if self.fetch_local(&call.fetch, |row| rows.push(row), post) {
+        let mut rows = Rows::default();
+        if self.fetch_local(&call.fetch, &mut rows, post) {
             post.complete(call.handle, Outcome::Rows(rows));
         } else if self.is_exhausted(&call.fetch.filter) {
             post.complete(call.handle, Outcome::Ended);
@@ -158,11 +157,12 @@ impl Table {
 
     pub(super) fn on_take(&mut self, from: Rank, handle: HandleId, fetch: &Fetch, post: &mut Post) {
         let mut packed = Packed::default();
-        let mut pack = |row: Bytes| packed.push_encoded(&row);
         if fetch.remove {
-            self.store.take(&self.plan, &fetch.filter, fetch.limit, |stored| pack(stored.row));
+            let mut taken = Rows::default();
+            self.store.take(&self.plan, &fetch.filter, fetch.limit, &mut taken);
+            packed = taken.pack();
         } else {
-            self.store.copy(&self.plan, &fetch.filter, fetch.limit, pack);
+            self.store.read(&self.plan, &fetch.filter, fetch.limit, |row| packed.extend(row.with_length()));
         }
         self.send_rows(from, TableMessage::Taken(handle), packed, post);
         self.offer_room(post);
@@ -173,16 +173,12 @@ impl Table {
         if rows.is_empty() {
             return self.missed(call, post);
         }
-        let rows: Vec<Bytes> = rows.into_rows().collect();
-        let counters = &mut self.counters;
+        let rows = Rows::from(rows);
         if call.fetch.remove {
-            counters.taken_bytes += rows.iter().map(|row| row.len() as u64).sum::<u64>();
+            self.count_takes(&rows, if from == self.rank { 0 } else { rows.len() });
+        } else {
+            self.counters.selected_rows += rows.len() as u64;
         }
-        *match (call.fetch.remove, from == self.rank) {
-            (false, _) => &mut counters.selected_rows,
-            (true, true) => &mut counters.local_takes,
-            (true, false) => &mut counters.stolen_takes,
-        } += rows.len() as u64;
         post.complete(handle, Outcome::Rows(rows));
     }
 

@@ -9,7 +9,7 @@ use crate::call::{HandleId, Outcome, Time, Wait};
 use crate::message::TableMessage;
 use crate::plan::{Placement, TablePlan};
 use crate::post::Post;
-use crate::rows::Packed;
+use crate::rows::{PREFIX, Packed};
 
 /// A batch leaves when it reaches this size.
 pub const BATCH_BYTES: usize = 32 << 10;
@@ -112,7 +112,7 @@ impl Table {
             if was_empty && run.len() == rows.byte_len() && run.len() >= BATCH_BYTES {
                 std::mem::swap(batch, rows);
             } else {
-                batch.extend_from(rows, run);
+                batch.extend(&rows.as_bytes()[run]);
             }
             if batch.byte_len() >= BATCH_BYTES || self.outbox.run_left == 0 {
                 self.send_batch(link, post);
@@ -150,13 +150,13 @@ impl Table {
         };
         let link = &mut self.outbox.links[link];
         let batch_end = start + BATCH_BYTES.saturating_sub(link.batch.byte_len());
-        let (mut end, mut count) = (start, 0);
+        let (mut end, mut count, mut credit) = (start, 0, link.credit);
         while let Some((row, next)) = rows.row_at(end).filter(|_| count < most_rows && end < batch_end) {
-            let Some(left) = link.credit.checked_sub(self.plan.charge(row.len())) else { break };
-            link.credit = left;
-            self.counters.inserted_bytes += row.len() as u64;
-            (end, count) = (next, count + 1);
+            let Some(left) = credit.checked_sub(self.plan.charge(row.len())) else { break };
+            (end, count, credit) = (next, count + 1, left);
         }
+        link.credit = credit;
+        self.counters.inserted_bytes += (end - start) as u64 - count * PREFIX as u64;
         self.counters.inserted_rows += count;
         *accepted += count as usize;
         if takes_turns {

@@ -3,6 +3,7 @@
 mod cursor;
 mod demand;
 mod fetch;
+mod index;
 mod insert;
 mod room;
 mod steal;
@@ -12,7 +13,6 @@ mod sync;
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use spidercube_topology::{Cube, Rank};
 
 pub use insert::BATCH_BYTES;
@@ -149,9 +149,7 @@ impl Table {
             TableMessage::Swept(id, findings) => self.on_swept(id, findings, post),
             TableMessage::Found(serial, findings) => self.on_found(from, serial, findings, post),
             TableMessage::Pull(serial) => self.on_pull(from, serial, post),
-            TableMessage::Page { serial, last } => {
-                self.on_page(serial, rows.into_rows().collect(), last, post)
-            }
+            TableMessage::Page { serial, last } => self.on_page(serial, rows.into(), last, post),
             TableMessage::Release(serial) => self.on_release(from, serial),
         }
     }
@@ -159,7 +157,7 @@ impl Table {
     fn on_insert(&mut self, producer: Rank, rows: Packed, post: &mut Post) {
         self.copy_to_replicas(&rows, post);
         let (first, charged_before) = (self.store.end(), self.store.charged);
-        self.store_rows(rows.into_rows(), false);
+        self.store_rows(rows, false);
         self.credit_spent(producer, self.store.charged - charged_before);
         self.announce_rows(first, post);
         self.offer_room(post);
@@ -167,7 +165,7 @@ impl Table {
 
     fn on_copy(&mut self, rows: Packed, post: &mut Post) {
         self.copy_to_replicas(&rows, post);
-        self.land(rows.into_rows(), false, post);
+        self.land(rows, false, post);
     }
 
     fn copy_to_replicas(&mut self, rows: &Packed, post: &mut Post) {
@@ -180,16 +178,14 @@ impl Table {
         if self.plan.placement == Placement::Replicated { &self.tree.children } else { &[] }
     }
 
-    fn land(&mut self, rows: impl IntoIterator<Item = Bytes>, stolen: bool, post: &mut Post) {
+    fn land(&mut self, rows: Packed, stolen: bool, post: &mut Post) {
         let first = self.store.end();
         self.store_rows(rows, stolen);
         self.announce_rows(first, post);
     }
 
-    fn store_rows(&mut self, rows: impl IntoIterator<Item = Bytes>, stolen: bool) {
-        for row in rows {
-            self.store.push(&self.plan, store::Stored { row, stolen });
-        }
+    fn store_rows(&mut self, rows: Packed, stolen: bool) {
+        self.store.add(&self.plan, rows, stolen);
         self.counters.peak_bytes = self.counters.peak_bytes.max(self.store.charged);
     }
 

@@ -65,7 +65,7 @@ impl Table {
         hungry: bool,
         post: &mut Post,
     ) {
-        let share = Packed::of(&self.store.take_half(&self.plan, filter, room, hungry));
+        let share = self.store.take_half(&self.plan, filter, room, hungry).pack();
         self.send_rows(thief, TableMessage::Share, share, post);
         self.offer_room(post);
     }
@@ -74,7 +74,7 @@ impl Table {
         let Hunt { filter, next } = self.hunt.take().expect("a share answers a steal");
         self.room.kept_for_steal = 0;
         if !share.is_empty() {
-            let rows = self.sweep_moved_rows(victim, share.into_rows().collect());
+            let rows = self.sweep_moved_rows(victim, share);
             self.land(rows, true, post);
         }
         self.offer_room(post);

@@ -1,38 +1,57 @@
-//! The rows of one part, oldest first, with their indexes.
+//! The rows of one part, oldest first, in the buffers that they came in.
 
-use std::collections::hash_map::Entry;
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 
 use bytes::Bytes;
-use rustc_hash::FxHashMap;
 
+use super::index::Index;
 use crate::call::Limit;
 use crate::plan::{ROW_OVERHEAD, TablePlan};
 use crate::predicate::Filter;
-use crate::rows::Packed;
+use crate::rows::{PREFIX, Packed, Rows, SharedRow, rows_in};
 
 /// Filters whose fruitless searches are remembered.
 const SEARCHES_KEPT: usize = 16;
 /// Less waste than this is not worth repacking for.
 const TOLERATED_WASTE: u64 = 256 << 10;
+const REPACKED_BLOCK_BYTES: usize = 32 << 10;
 
 /// A row's place in the order of arrival.
-type Position = u64;
+pub(super) type Position = u64;
 
-pub(super) struct Stored {
-    pub row: Bytes,
-    pub stolen: bool,
+struct Block {
+    buffer: Bytes,
+    rows_left: usize,
+    stolen: bool,
+}
+
+/// Where a row lies. A removed row leaves a gap, which ends at 0.
+#[derive(Clone, Copy)]
+struct Slot {
+    /// Counts blocks since the first, and wraps.
+    block: u32,
+    start: u32,
+    end: u32,
+}
+
+impl Slot {
+    #[inline]
+    fn row_len(self) -> usize {
+        (self.end - self.start) as usize - PREFIX
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Store {
-    /// A removed row leaves a gap, except at the front.
-    slots: VecDeque<Option<Stored>>,
+    /// Neither begins with a gap.
+    slots: VecDeque<Slot>,
+    blocks: VecDeque<Block>,
     front: Position,
+    front_block: u32,
     indexes: Vec<Index>,
     /// No row before the position matches, so taking by predicate does not rescan what it left.
     searched: VecDeque<(Filter, Position)>,
-    /// Rows share the buffers that they came in, so those behind gaps still take memory.
+    /// An upper bound on the memory of the gaps.
     waste: u64,
     pub rows: u64,
     pub charged: u64,
@@ -40,19 +59,30 @@ pub(super) struct Store {
 
 impl Store {
     pub fn new(plan: &TablePlan) -> Self {
-        let indexes = plan.indexes.iter().map(|&column| Index { column, buckets: FxHashMap::default() });
-        Self { indexes: indexes.collect(), ..Self::default() }
+        Self { indexes: plan.indexes.iter().map(|&column| Index::new(column)).collect(), ..Self::default() }
     }
 
-    #[inline]
-    pub fn push(&mut self, plan: &TablePlan, stored: Stored) {
-        let position = self.end();
-        for index in &mut self.indexes {
-            index.add(plan.schema.value(&stored.row, index.column).key(), position);
+    pub fn add(&mut self, plan: &TablePlan, rows: Packed, stolen: bool) {
+        if rows.is_empty() {
+            return;
         }
-        self.rows += 1;
-        self.charged += plan.charge(stored.row.len());
-        self.slots.push_back(Some(stored));
+        let (buffer, first) = (rows.into_shared(), self.end());
+        let block = self.front_block.wrapping_add(self.blocks.len() as u32);
+        let mut charged = 0;
+        for row in rows_in(&buffer, 0..buffer.len()) {
+            let slot = Slot { block, start: row.start as u32, end: row.end as u32 };
+            charged += plan.charge(slot.row_len());
+            self.slots.push_back(slot);
+        }
+        for index in &mut self.indexes {
+            for (position, row) in (first..).zip(rows_in(&buffer, 0..buffer.len())) {
+                index.add(plan.schema.value(row.bytes(), index.column).key(), position);
+            }
+        }
+        let count = self.end() - first;
+        self.rows += count;
+        self.charged += charged;
+        self.blocks.push_back(Block { buffer, rows_left: count as usize, stolen });
     }
 
     #[inline]
@@ -65,41 +95,78 @@ impl Store {
         self.next_match(plan, filter, from).is_some()
     }
 
-    /// Shares the oldest matches.
-    pub fn copy(&mut self, plan: &TablePlan, filter: &Filter, limit: Limit, mut each: impl FnMut(Bytes)) {
-        self.visit(plan, filter, limit, |store, position| each(store.row(position).clone()));
-    }
-
-    /// Removes the oldest matches.
+    /// Shows `each` the oldest matches.
     #[inline]
-    pub fn take(&mut self, plan: &TablePlan, filter: &Filter, limit: Limit, mut each: impl FnMut(Stored)) {
-        self.visit(plan, filter, limit, |store, position| each(store.remove(plan, position)));
-        self.tidy(plan);
-    }
-
-    /// Removes the older half of the matches, or as many of them as have a charge of `room`.
-    pub fn take_half(
+    pub fn read(
         &mut self,
         plan: &TablePlan,
         filter: &Filter,
-        mut room: u64,
-        round_up: bool,
-    ) -> Vec<Bytes> {
+        limit: Limit,
+        mut each: impl FnMut(SharedRow<'_>),
+    ) {
+        self.visit(plan, filter, limit, |store, position| each(store.row(store.slot(position))));
+    }
+
+    /// Moves the oldest matches to the empty `taken`, and counts those that had been stolen.
+    #[inline]
+    pub fn take(&mut self, plan: &TablePlan, filter: &Filter, limit: Limit, taken: &mut Rows) -> usize {
+        if filter.is_all() && self.indexes.is_empty() {
+            return self.take_from_the_front(plan, limit, taken);
+        }
+        let mut stolen = 0;
+        self.visit(plan, filter, limit, |store, position| {
+            stolen += usize::from(store.remove(plan, position, taken))
+        });
+        self.tidy(plan);
+        stolen
+    }
+
+    /// What a queue needs, a run of neighbouring rows at a time.
+    #[inline]
+    fn take_from_the_front(&mut self, plan: &TablePlan, limit: Limit, taken: &mut Rows) -> usize {
+        let (mut bytes, mut stolen) = (0, 0);
+        while let Some(&first) = self.slots.front().filter(|_| taken.len() < limit.rows.max(1)) {
+            let (mut end, mut count, mut charged) = (first.start, 0, 0);
+            for slot in self.slots.as_slices().0.iter().take(limit.rows.max(1) - taken.len()) {
+                let continues = slot.block == first.block && slot.start == end && slot.end != 0;
+                if !continues || bytes + slot.row_len() > limit.bytes && taken.len() + count > 0 {
+                    break;
+                }
+                (bytes, charged) = (bytes + slot.row_len(), charged + plan.charge(slot.row_len()));
+                (end, count) = (slot.end, count + 1);
+            }
+            if count == 0 {
+                break;
+            }
+            let block = &mut self.blocks[0];
+            taken.push_run(&block.buffer, first.start as usize..end as usize, count);
+            stolen += if block.stolen { count } else { 0 };
+            block.rows_left -= count;
+            self.slots.drain(..count);
+            self.front += count as Position;
+            self.rows -= count as u64;
+            self.charged -= charged;
+            self.trim_front();
+        }
+        stolen
+    }
+
+    /// Removes the older half of the matches, or as many of them as have a charge of `room`.
+    pub fn take_half(&mut self, plan: &TablePlan, filter: &Filter, mut room: u64, round_up: bool) -> Rows {
         let mut matches = self.rows;
         if !filter.is_all() {
             matches = 0;
             self.visit(plan, filter, Limit::rows(usize::MAX), |_, _| matches += 1);
         }
-        let mut rows = Vec::new();
-        let mut from = 0;
+        let (mut taken, mut from) = (Rows::default(), 0);
         for _ in 0..(matches + u64::from(round_up)) / 2 {
             from = self.next_match(plan, filter, from).expect("it was just counted");
-            let Some(left) = room.checked_sub(plan.charge(self.row(from).len())) else { break };
+            let Some(left) = room.checked_sub(plan.charge(self.slot(from).row_len())) else { break };
             room = left;
-            rows.push(self.remove(plan, from).row);
+            self.remove(plan, from, &mut taken);
         }
         self.tidy(plan);
-        rows
+        taken
     }
 
     #[inline]
@@ -113,7 +180,7 @@ impl Store {
         let (mut from, mut bytes) = (0, 0);
         for count in 0..limit.rows.max(1) {
             let Some(position) = self.next_match(plan, filter, from) else { return };
-            bytes += self.row(position).len();
+            bytes += self.slot(position).row_len();
             if count > 0 && bytes > limit.bytes {
                 return;
             }
@@ -122,28 +189,15 @@ impl Store {
         }
     }
 
-    #[inline]
     fn next_match(&mut self, plan: &TablePlan, filter: &Filter, from: Position) -> Option<Position> {
-        if filter.is_all() && from <= self.front {
-            return (self.rows > 0).then_some(self.front);
-        }
-        self.search(plan, filter, from)
-    }
-
-    fn search(&mut self, plan: &TablePlan, filter: &Filter, from: Position) -> Option<Position> {
         let matches = |position: &Position| {
-            let slot = &self.slots[(position - self.front) as usize];
-            slot.as_ref().is_some_and(|stored| filter.matches(&plan.schema, &stored.row))
+            let slot = self.slot(*position);
+            slot.end != 0 && filter.matches(&plan.schema, self.row(slot).bytes())
         };
         if let Some((index, key)) =
             self.indexes.iter().find_map(|index| Some((index, filter.key(index.column)?)))
         {
-            return match index.buckets.get(&key)? {
-                Bucket::One(position) => {
-                    Some(*position).filter(|position| *position >= from && matches(position))
-                }
-                Bucket::Many(positions) => positions.range(from..).copied().find(matches),
-            };
+            return index.find(key, from, matches);
         }
         let known = self.searched.iter().position(|(earlier, _)| earlier == filter);
         let clear_until = known.map_or(0, |at| self.searched[at].1).max(self.front);
@@ -160,77 +214,66 @@ impl Store {
     }
 
     #[inline]
-    fn row(&self, position: Position) -> &Bytes {
-        &self.slots[(position - self.front) as usize].as_ref().expect("a match is no gap").row
+    fn slot(&self, position: Position) -> Slot {
+        self.slots[(position - self.front) as usize]
     }
 
     #[inline]
-    fn remove(&mut self, plan: &TablePlan, position: Position) -> Stored {
-        let stored = self.slots[(position - self.front) as usize].take().expect("a match is no gap");
+    fn row(&self, slot: Slot) -> SharedRow<'_> {
+        let block = &self.blocks[slot.block.wrapping_sub(self.front_block) as usize];
+        SharedRow { buffer: &block.buffer, start: slot.start as usize, end: slot.end as usize }
+    }
+
+    /// Moves a row to `taken`, and says whether it had been stolen.
+    fn remove(&mut self, plan: &TablePlan, position: Position, taken: &mut Rows) -> bool {
+        let slot = self.slot(position);
+        let block = &mut self.blocks[slot.block.wrapping_sub(self.front_block) as usize];
+        let row = SharedRow { buffer: &block.buffer, start: slot.start as usize, end: slot.end as usize };
         for index in &mut self.indexes {
-            index.remove(plan.schema.value(&stored.row, index.column).key(), position);
+            index.remove(plan.schema.value(row.bytes(), index.column).key(), position);
         }
+        taken.push(row);
+        block.rows_left -= 1;
+        if block.rows_left == 0 {
+            block.buffer = Bytes::new();
+        }
+        let stolen = block.stolen;
+        self.slots[(position - self.front) as usize].end = 0;
         self.rows -= 1;
-        self.charged -= plan.charge(stored.row.len());
+        self.charged -= plan.charge(slot.row_len());
         if position != self.front {
-            self.waste += stored.row.len() as u64 + ROW_OVERHEAD;
+            self.waste += slot.row_len() as u64 + ROW_OVERHEAD;
         }
-        while let Some(None) = self.slots.front() {
+        self.trim_front();
+        stolen
+    }
+
+    #[inline]
+    fn trim_front(&mut self) {
+        while self.slots.front().is_some_and(|slot| slot.end == 0) {
             self.slots.pop_front();
             self.front += 1;
         }
-        stored
+        while self.blocks.front().is_some_and(|block| block.rows_left == 0) {
+            self.blocks.pop_front();
+            self.front_block = self.front_block.wrapping_add(1);
+        }
     }
 
-    /// Copies the rows out of their buffers once those hold more gaps than rows.
-    #[inline]
+    /// Copies the rows out of their buffers once those may hold more gaps than rows.
     fn tidy(&mut self, plan: &TablePlan) {
-        if self.waste > self.charged + TOLERATED_WASTE {
-            self.repack(plan);
+        if self.waste <= self.charged + TOLERATED_WASTE {
+            return;
         }
-    }
-
-    #[cold]
-    fn repack(&mut self, plan: &TablePlan) {
-        const ROWS_TOGETHER: usize = 64;
         let old = std::mem::replace(self, Self { front: self.end(), ..Self::new(plan) });
-        let mut kept = old.slots.into_iter().flatten().peekable();
-        while kept.peek().is_some() {
-            let (rows, stolen): (Vec<Bytes>, Vec<bool>) =
-                kept.by_ref().take(ROWS_TOGETHER).map(|stored| (stored.row, stored.stolen)).unzip();
-            for (row, stolen) in Packed::of(&rows).into_rows().zip(stolen) {
-                self.push(plan, Stored { row, stolen });
+        let (mut packed, mut stolen) = (Packed::default(), false);
+        for &slot in old.slots.iter().filter(|slot| slot.end != 0) {
+            let was_stolen = old.blocks[slot.block.wrapping_sub(old.front_block) as usize].stolen;
+            if was_stolen != stolen || packed.byte_len() >= REPACKED_BLOCK_BYTES {
+                self.add(plan, std::mem::take(&mut packed), std::mem::replace(&mut stolen, was_stolen));
             }
+            packed.extend(old.row(slot).with_length());
         }
-    }
-}
-
-struct Index {
-    column: usize,
-    buckets: FxHashMap<u64, Bucket>,
-}
-
-enum Bucket {
-    One(Position),
-    Many(BTreeSet<Position>),
-}
-
-impl Index {
-    fn add(&mut self, key: u64, position: Position) {
-        let grow = |bucket: &mut Bucket| match bucket {
-            Bucket::One(first) => *bucket = Bucket::Many([*first, position].into()),
-            Bucket::Many(positions) => drop(positions.insert(position)),
-        };
-        self.buckets.entry(key).and_modify(grow).or_insert(Bucket::One(position));
-    }
-
-    fn remove(&mut self, key: u64, position: Position) {
-        let Entry::Occupied(mut entry) = self.buckets.entry(key) else {
-            unreachable!("every row is indexed")
-        };
-        match entry.get_mut() {
-            Bucket::Many(positions) if positions.len() > 1 => drop(positions.remove(&position)),
-            _ => drop(entry.remove()),
-        }
+        self.add(plan, packed, stolen);
     }
 }

@@ -6,9 +6,9 @@
 
 use std::collections::BTreeMap;
 
-use bytes::Bytes;
 use spidercube_topology::Rank;
 
+use super::cursor::Pages;
 use super::sync::Then;
 use super::{Place, Table};
 use crate::call::{HandleId, Limit, Outcome};
@@ -16,6 +16,7 @@ use crate::message::{Action, Findings, Message, Sweep, SweepId, TableMessage};
 use crate::plan::Placement;
 use crate::post::Post;
 use crate::predicate::Filter;
+use crate::rows::{Packed, Rows, SharedRow};
 
 const EVERY_ROW: Limit = Limit::rows(usize::MAX);
 
@@ -32,6 +33,7 @@ struct Visit {
     open_edges: Vec<Rank>,
     children_due: usize,
     deleted: u64,
+    pages: Pages,
     has_match: bool,
     holders_below: Vec<Rank>,
 }
@@ -89,11 +91,12 @@ impl Table {
         }
         let visit = self.visit_own_rows(sweep, post);
         let (origin, serial) = visit.sweep.id;
-        self.send(origin, TableMessage::Found(serial, self.findings(visit)), post);
+        let findings = self.findings(visit);
+        self.send(origin, TableMessage::Found(serial, findings), post);
     }
 
     pub(super) fn on_erase(&mut self, filter: Filter, post: &mut Post) {
-        self.store.take(&self.plan, &filter, EVERY_ROW, drop);
+        self.remove_matches(&filter);
         post.send_to_each(self.replicas_below(), &Message::Table(self.id, TableMessage::Erase(filter)));
     }
 
@@ -109,16 +112,12 @@ impl Table {
     }
 
     fn visit_own_rows(&mut self, sweep: Sweep, post: &mut Post) -> Visit {
-        let (mut deleted, mut has_match) = (0, false);
+        let (mut deleted, mut pages, mut has_match) = (0, Pages::default(), false);
         match sweep.action {
             Action::Probe => has_match = self.store.has_match(&self.plan, &sweep.filter, 0),
-            Action::Select => {
-                let mut rows = Vec::new();
-                self.store.copy(&self.plan, &sweep.filter, EVERY_ROW, |row| rows.push(row));
-                has_match = self.cursors.pin(sweep.id, rows);
-            }
+            Action::Select => self.store.read(&self.plan, &sweep.filter, EVERY_ROW, |row| pages.add(row)),
             Action::Delete => {
-                self.store.take(&self.plan, &sweep.filter, EVERY_ROW, |_| deleted += 1);
+                deleted = self.remove_matches(&sweep.filter);
                 self.offer_room(post);
             }
         }
@@ -127,25 +126,35 @@ impl Table {
             open_edges: Vec::new(),
             children_due: 0,
             deleted,
+            pages,
             has_match,
             holders_below: Vec::new(),
         }
     }
 
+    fn remove_matches(&mut self, filter: &Filter) -> u64 {
+        let mut removed = Rows::default();
+        self.store.take(&self.plan, filter, EVERY_ROW, &mut removed);
+        removed.len() as u64
+    }
+
     /// Shows rows from a neighbour to the sweeps that they were in flight for. Returns those left.
-    pub(super) fn sweep_moved_rows(&mut self, from: Rank, mut rows: Vec<Bytes>) -> Vec<Bytes> {
+    pub(super) fn sweep_moved_rows(&mut self, from: Rank, mut share: Packed) -> Packed {
         for visit in self.sweeps.visits.values_mut().filter(|visit| visit.open_edges.contains(&from)) {
-            let matches = |row: &Bytes| visit.sweep.filter.matches(&self.plan.schema, row);
+            let matches = |row: &SharedRow<'_>| visit.sweep.filter.matches(&self.plan.schema, row.bytes());
+            let mut rows = Rows::from(share);
             match visit.sweep.action {
-                Action::Probe => visit.has_match |= rows.iter().any(matches),
-                Action::Select => {
-                    let matching = rows.iter().filter(|row| matches(row)).cloned().collect();
-                    visit.has_match |= self.cursors.pin(visit.sweep.id, matching);
+                Action::Probe => visit.has_match |= rows.iter().any(|row| matches(&row)),
+                Action::Select => rows.iter().filter(matches).for_each(|row| visit.pages.add(row)),
+                Action::Delete => {
+                    let left: Rows = rows.iter().filter(|row| !matches(row)).collect();
+                    visit.deleted += (rows.len() - left.len()) as u64;
+                    rows = left;
                 }
-                Action::Delete => visit.deleted += rows.extract_if(.., |row| matches(row)).count() as u64,
             }
+            share = rows.pack();
         }
-        rows
+        share
     }
 
     pub(super) fn on_swept(&mut self, id: SweepId, findings: Findings, post: &mut Post) {
@@ -169,9 +178,12 @@ impl Table {
         }
     }
 
-    fn findings(&self, visit: Visit) -> Findings {
+    fn findings(&mut self, visit: Visit) -> Findings {
         let mut holders = visit.holders_below;
-        holders.extend(visit.has_match.then_some(self.rank));
+        holders.extend((visit.has_match || !visit.pages.is_empty()).then_some(self.rank));
+        if !visit.pages.is_empty() {
+            self.cursors.keep(visit.sweep.id, visit.pages);
+        }
         // The highest bit in which two ranks differ is the level of the sub-cube that they share.
         holders.sort_unstable_by_key(|holder| holder ^ visit.sweep.id.0);
         if visit.sweep.action == Action::Probe {

@@ -1,6 +1,6 @@
 //! Calls that every thread of a group makes together, in the same order.
 
-use spidercube_engine::{Contribution, MAX_ROW_BYTES, Outcome, Reach};
+use spidercube_engine::{Bytes, Contribution, MAX_ROW_BYTES, Outcome, Reach};
 
 use super::Handle;
 use crate::error::Error;
@@ -58,7 +58,10 @@ impl Handle<'_> {
             buffer
         });
         match self.combine(group, Reach::Everyone, Contribution::Broadcast(encoded))? {
-            Contribution::Broadcast(Some(encoded)) => Ok(decode(&encoded.into())),
+            Contribution::Broadcast(Some(encoded)) => {
+                let encoded = Bytes::from(encoded);
+                Ok(decode(&encoded, &encoded))
+            }
             _ => Err(Error::Mismatch),
         }
     }

@@ -9,7 +9,7 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 use spidercube_engine::{
-    Bytes, Engine, Filter, HandleId, Outcome, Packed, Plan, Predicate, RoleId, TableId, TablePlan, Time, Wait,
+    Engine, Filter, HandleId, Outcome, Packed, Plan, Predicate, RoleId, Rows, TableId, TablePlan, Time, Wait,
 };
 use spidercube_topology::Rank;
 
@@ -42,7 +42,7 @@ pub struct Handle<'a> {
     role: RoleId,
     /// Rows are encoded and decoded outside the engine's lock, through these.
     outgoing: RefCell<Packed>,
-    incoming: RefCell<Vec<Bytes>>,
+    incoming: RefCell<Rows>,
 }
 
 impl<'a> Handle<'a> {

@@ -1,18 +1,18 @@
 //! `select` and `delete`, which visit every matching row.
 
-use spidercube_engine::{Bytes, CursorId, Outcome, Predicate};
+use spidercube_engine::{CursorId, Outcome, Predicate};
 
 use super::{Access, Handle, bind};
 use crate::error::Error;
 use crate::job::Table;
-use crate::row::{Row, decode};
+use crate::row::{Row, decode_all};
 
 /// The rows that a [`select`](Handle::select) matched. They arrive as they are read.
 pub struct Selection<'a, R> {
     handle: &'a Handle<'a>,
     table: Table<R>,
     cursor: CursorId,
-    page: std::vec::IntoIter<Bytes>,
+    page: std::vec::IntoIter<R>,
 }
 
 impl Handle<'_> {
@@ -48,12 +48,12 @@ impl<R: Row> Iterator for Selection<'_, R> {
                 .handle
                 .call(self.table.id, |engine, handle| engine.next_page(handle, self.table.id, self.cursor))
             {
-                Ok(Outcome::Rows(page)) => self.page = page.into_iter(),
+                Ok(Outcome::Rows(page)) => self.page = decode_all(&page).into_iter(),
                 Ok(Outcome::Ended) => return None,
                 other => unreachable!("a page is always answered, not with {other:?}"),
             }
         }
-        self.page.next().map(|row| decode(&row))
+        self.page.next()
     }
 }
 

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use spidercube_engine::{Bytes, Fetch, Limit, Outcome, Placement, Predicate};
+use spidercube_engine::{Fetch, Limit, Outcome, Placement, Predicate, Rows};
 
 use super::{Access, Handle, bind, unless_deadlocked, wait_for};
 use crate::error::Error;
 use crate::job::Table;
-use crate::row::{Row, decode};
+use crate::row::{Row, decode_all, decode_first};
 
 const ONE: Limit = Limit::rows(1);
 
@@ -42,7 +42,7 @@ impl Handle<'_> {
         table: Table<R>,
         predicate: &Predicate,
     ) -> Result<Option<R>, Error> {
-        Ok(self.fetch(table, predicate, ONE, true, None, first)?.into_option())
+        Ok(self.fetch(table, predicate, ONE, true, None, decode_first)?.into_option())
     }
 
     /// Takes the matching rows that are at hand, up to `limit`, and waits only for the first.
@@ -53,7 +53,10 @@ impl Handle<'_> {
         predicate: &Predicate,
         limit: impl Into<Limit>,
     ) -> Result<Vec<R>, Error> {
-        Ok(self.fetch(table, predicate, limit.into(), true, None, all)?.into_option().unwrap_or_default())
+        Ok(self
+            .fetch(table, predicate, limit.into(), true, None, decode_all)?
+            .into_option()
+            .unwrap_or_default())
     }
 
     /// [`select_and_delete`](Self::select_and_delete) with a time limit.
@@ -63,7 +66,7 @@ impl Handle<'_> {
         predicate: &Predicate,
         timeout: Duration,
     ) -> Result<Found<R>, Error> {
-        self.fetch(table, predicate, ONE, true, Some(timeout), first)
+        self.fetch(table, predicate, ONE, true, Some(timeout), decode_first)
     }
 
     /// [`select_and_delete_batch`](Self::select_and_delete_batch) with a time limit.
@@ -74,7 +77,7 @@ impl Handle<'_> {
         limit: impl Into<Limit>,
         timeout: Duration,
     ) -> Result<Found<Vec<R>>, Error> {
-        self.fetch(table, predicate, limit.into(), true, Some(timeout), all)
+        self.fetch(table, predicate, limit.into(), true, Some(timeout), decode_all)
     }
 
     /// Reads one matching row, from this rank's part if that has one, or gives `None` if the table
@@ -86,7 +89,7 @@ impl Handle<'_> {
 
     /// Reads one matching row, waiting while one may still come.
     pub fn wait_for<R: Row>(&self, table: Table<R>, predicate: &Predicate) -> Result<Option<R>, Error> {
-        Ok(self.fetch(table, predicate, ONE, false, None, first)?.into_option())
+        Ok(self.fetch(table, predicate, ONE, false, None, decode_first)?.into_option())
     }
 
     /// [`wait_for`](Self::wait_for) with a time limit.
@@ -97,7 +100,7 @@ impl Handle<'_> {
         predicate: &Predicate,
         timeout: Duration,
     ) -> Result<Found<R>, Error> {
-        self.fetch(table, predicate, ONE, false, Some(timeout), first)
+        self.fetch(table, predicate, ONE, false, Some(timeout), decode_first)
     }
 
     #[inline]
@@ -108,7 +111,7 @@ impl Handle<'_> {
         limit: Limit,
         remove: bool,
         timeout: Option<Duration>,
-        decode: impl FnOnce(&[Bytes]) -> T,
+        decode: impl FnOnce(&Rows) -> T,
     ) -> Result<Found<T>, Error> {
         let plan = self.table(table, if remove { Access::Remove } else { Access::Read })?;
         if remove && plan.placement == Placement::Replicated {
@@ -117,8 +120,7 @@ impl Handle<'_> {
         let fetch = Fetch { filter: bind(plan, predicate)?, limit, remove };
         let mut rows = self.incoming.borrow_mut();
         let mut core = self.driver.lock();
-        let mut look =
-            |core: &mut crate::driver::Core| core.engine.fetch_local(table.id, &fetch, |row| rows.push(row));
+        let mut look = |core: &mut crate::driver::Core| core.engine.fetch_local(table.id, &fetch, &mut rows);
         // Rows that have only just arrived are better than a round of stealing.
         if look(&mut core) || self.driver.read_mail(&mut core, self.id) && look(&mut core) {
             self.driver.release(core, self.id);
@@ -135,13 +137,4 @@ impl Handle<'_> {
             _ => Found::Ended,
         })
     }
-}
-
-#[inline]
-fn first<R: Row>(rows: &[Bytes]) -> R {
-    decode(&rows[0])
-}
-
-fn all<R: Row>(rows: &[Bytes]) -> Vec<R> {
-    rows.iter().map(decode).collect()
 }

@@ -7,45 +7,50 @@
 //! and then looks for sleepers. With a full fence on each side, one of them sees the other.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU32, fence};
+use std::sync::atomic::{AtomicBool, AtomicU32, fence};
 use std::time::Duration;
 
 use rustix::thread::futex;
+use spidercube_engine::Urgency;
 
-/// No caller listens; the progress thread is running.
-const NEITHER: u32 = 0;
-/// The caller spins; the progress thread will look by itself within a nap.
-const SOON: u32 = 1;
-const ASLEEP: u32 = 2;
+const AWAKE: u32 = 0;
+const ASLEEP: u32 = 1;
+/// The progress thread will soon look by itself.
+const NAPPING: u32 = 2;
 /// The caller has been told to look again.
 const NUDGED: u32 = 3;
 
-/// All zeros is a valid, silent doorbell.
 #[derive(Default)]
 #[repr(C, align(128))]
+struct OwnCacheLine<T>(T);
+
+/// All zeros is a valid, silent doorbell.
+#[derive(Default)]
+#[repr(C)]
 pub(crate) struct Doorbell {
+    /// It changes with every call that waits, so answers do not read it.
+    caller_listens: OwnCacheLine<AtomicBool>,
     caller: AtomicU32,
     thread: AtomicU32,
 }
 
 impl Doorbell {
-    /// After publishing a frame. One that is not urgent can wait for the end of a nap.
+    /// After publishing a frame.
     #[inline]
-    pub fn ring(&self, urgent: bool) {
+    pub fn ring(&self, urgency: Urgency) {
         fence(SeqCst);
-        match (self.caller.load(Relaxed), self.thread.load(Relaxed)) {
-            (ASLEEP, _) => {
-                if self.caller.compare_exchange(ASLEEP, NUDGED, SeqCst, Relaxed).is_ok() {
-                    wake(&self.caller);
-                }
+        if self.caller.load(Relaxed) == ASLEEP {
+            return self.nudge_caller();
+        }
+        if urgency != Urgency::Awaited && !self.caller_listens.0.load(Relaxed) {
+            match self.thread.load(Relaxed) {
+                ASLEEP => self.wake_thread(),
+                NAPPING if urgency == Urgency::Now => self.wake_thread(),
+                _ => {}
             }
-            (NEITHER, ASLEEP) => self.wake_thread(),
-            (NEITHER, SOON) if urgent => self.wake_thread(),
-            _ => {}
         }
     }
 
-    /// From the listening caller's own rank, under its lock.
     pub fn nudge_caller(&self) {
         if self.caller.swap(NUDGED, SeqCst) == ASLEEP {
             wake(&self.caller);
@@ -53,14 +58,21 @@ impl Doorbell {
     }
 
     pub fn wake_thread(&self) {
-        if self.thread.swap(NEITHER, SeqCst) != NEITHER {
+        if self.thread.swap(AWAKE, SeqCst) != AWAKE {
             wake(&self.thread);
         }
     }
 
     #[inline]
-    pub fn caller_spins(&self) {
-        self.caller.store(SOON, Relaxed);
+    pub fn caller_arrives(&self) {
+        self.caller_listens.0.store(true, Relaxed);
+    }
+
+    /// Look for frames after this.
+    #[inline]
+    pub fn caller_leaves(&self) {
+        self.caller_listens.0.store(false, Relaxed);
+        fence(SeqCst);
     }
 
     #[inline]
@@ -68,16 +80,17 @@ impl Doorbell {
         self.caller.load(Relaxed) == NUDGED
     }
 
-    /// Look for frames after this.
+    /// Look for frames and outcomes after this.
     #[inline]
-    pub fn caller_leaves(&self) {
-        self.caller.store(NEITHER, Relaxed);
-        fence(SeqCst);
+    pub fn caller_is_awake(&self) {
+        if self.caller.load(Relaxed) != AWAKE {
+            self.caller.store(AWAKE, SeqCst);
+        }
     }
 
     /// Look for frames between this and [`caller_sleeps`](Self::caller_sleeps).
     pub fn caller_will_sleep(&self) {
-        self.caller.store(ASLEEP, Relaxed);
+        self.caller.store(ASLEEP, SeqCst);
         fence(SeqCst);
     }
 
@@ -87,13 +100,13 @@ impl Doorbell {
 
     /// Look for frames between this and [`thread_sleeps`](Self::thread_sleeps).
     pub fn thread_will_sleep(&self, naps: bool) {
-        self.thread.store(if naps { SOON } else { ASLEEP }, Relaxed);
+        self.thread.store(if naps { NAPPING } else { ASLEEP }, SeqCst);
         fence(SeqCst);
     }
 
     pub fn thread_sleeps(&self, naps: bool, longest: Duration) {
-        sleep(&self.thread, if naps { SOON } else { ASLEEP }, longest);
-        self.thread.store(NEITHER, Relaxed);
+        sleep(&self.thread, if naps { NAPPING } else { ASLEEP }, longest);
+        self.thread.store(AWAKE, Relaxed);
     }
 }
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use mpi::ffi;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{AsRaw, CommunicatorCollectives};
+use spidercube_engine::Urgency;
 use spidercube_topology::Rank;
 
 use super::mailbox::Mailbox;
@@ -103,14 +104,14 @@ impl HostLink {
     }
 
     #[inline]
-    pub fn send(&mut self, to: Rank, frame: Vec<u8>, urgent: bool) {
-        let mut unsent = Unsent { frame, sent: 0, urgent };
+    pub fn send(&mut self, to: Rank, frame: Vec<u8>, urgency: Urgency) {
+        let mut unsent = Unsent { frame, sent: 0, urgent: urgency == Urgency::Now };
         self.unsent_bytes += unsent.frame.len();
         if self.unsent.contains_key(&to) || !self.push(to, &mut unsent) {
             self.unsent.entry(to).or_default().push_back(unsent);
             self.send_backlog();
         } else {
-            self.window.mailbox(to).doorbell.ring(urgent);
+            self.window.mailbox(to).doorbell.ring(urgency);
         }
     }
 
@@ -124,7 +125,7 @@ impl HostLink {
             while queue.front_mut().is_some_and(|unsent| self.push(to, unsent)) {
                 queue.pop_front();
             }
-            self.window.mailbox(to).doorbell.ring(urgent);
+            self.window.mailbox(to).doorbell.ring(if urgent { Urgency::Now } else { Urgency::Soon });
             !queue.is_empty()
         });
         self.unsent = queues;

@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use mpi::traits::Communicator;
+use spidercube_engine::Urgency;
 use spidercube_topology::Rank;
 
 use crate::world::World;
@@ -87,9 +88,9 @@ pub(crate) fn connect(world: &World) -> (Transport, Listener) {
 
 impl Transport {
     #[inline]
-    pub fn send(&mut self, to: Rank, frame: Vec<u8>, urgent: bool) {
+    pub fn send(&mut self, to: Rank, frame: Vec<u8>, urgency: Urgency) {
         match (&mut self.host, &mut self.network) {
-            (Some(host), _) if host.reaches(to) => host.send(to, frame, urgent),
+            (Some(host), _) if host.reaches(to) => host.send(to, frame, urgency),
             (_, Some(network)) => network.send(to, frame),
             _ => unreachable!("every rank is reached one way or the other"),
         }

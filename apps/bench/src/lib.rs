@@ -1,0 +1,17 @@
+//! Benchmarks of the table layer. Each measures its baseline in the same run.
+//!
+//! Those that take a [`World`](spidercube::World) are collective, and rank 0's result counts.
+
+mod farm;
+mod idle;
+mod measurement;
+mod scale;
+mod select;
+mod stream;
+
+pub use farm::{Tasks, farm};
+pub use idle::idle;
+pub use measurement::{Measurement, median};
+pub use scale::scale;
+pub use select::select;
+pub use stream::stream;

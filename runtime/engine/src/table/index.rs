@@ -1,0 +1,52 @@
+//! Finds a part's rows by the value of one column.
+
+use std::collections::BTreeSet;
+use std::collections::hash_map::Entry;
+
+use rustc_hash::FxHashMap;
+
+use super::store::Position;
+
+pub(super) struct Index {
+    pub column: usize,
+    buckets: FxHashMap<u64, Bucket>,
+}
+
+enum Bucket {
+    One(Position),
+    Many(BTreeSet<Position>),
+}
+
+impl Index {
+    pub fn new(column: usize) -> Self {
+        Self { column, buckets: FxHashMap::default() }
+    }
+
+    pub fn add(&mut self, key: u64, position: Position) {
+        let grow = |bucket: &mut Bucket| match bucket {
+            Bucket::One(first) => *bucket = Bucket::Many([*first, position].into()),
+            Bucket::Many(positions) => drop(positions.insert(position)),
+        };
+        self.buckets.entry(key).and_modify(grow).or_insert(Bucket::One(position));
+    }
+
+    pub fn remove(&mut self, key: u64, position: Position) {
+        let Entry::Occupied(mut entry) = self.buckets.entry(key) else {
+            unreachable!("every row is indexed")
+        };
+        match entry.get_mut() {
+            Bucket::Many(positions) if positions.len() > 1 => drop(positions.remove(&position)),
+            _ => drop(entry.remove()),
+        }
+    }
+
+    /// The first row with `key`, from `from` on, that `matches`.
+    pub fn find(&self, key: u64, from: Position, matches: impl Fn(&Position) -> bool) -> Option<Position> {
+        match self.buckets.get(&key)? {
+            Bucket::One(position) => {
+                Some(*position).filter(|position| *position >= from && matches(position))
+            }
+            Bucket::Many(positions) => positions.range(from..).copied().find(matches),
+        }
+    }
+}
