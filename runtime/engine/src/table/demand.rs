@@ -2,8 +2,10 @@
 //!
 //! A request stands on an edge of the table's tree for as long as somebody behind that edge waits
 //! with its filter, so equal requests merge and each reaches every part. A part with a match uses
-//! the request up with an offer, which travels back to one waiting call. Hence a part never has
-//! both a request and a match for it.
+//! the request up with an offer, which travels back to one waiting call.
+//!
+//! The request for any row at all is never withdrawn, only used up. In a farm somebody soon makes
+//! it again, and withdrawing and renewing it would each time cross every part that is empty.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -17,8 +19,11 @@ use crate::message::{Action, TableMessage};
 use crate::post::Post;
 use crate::predicate::Filter;
 
-/// Between two searches of a sealed table for its last matches.
-const RECHECK: Time = 2_000_000;
+/// Between two searches of a sealed table for its last matches. The pause doubles each time.
+const FIRST_RECHECK: Time = 1_000_000;
+const LONGEST_RECHECK: Time = 32_000_000;
+/// Rows are not offered for this long while a caller here is about to come back for them.
+const FIRST_REFUSAL: Time = 200_000;
 /// Exhausted filters are remembered, so that callers who finish late do not search again.
 const EXHAUSTED_KEPT: usize = 32;
 
@@ -28,9 +33,12 @@ struct Demand {
     askers: Vec<Rank>,
     /// The ranks where this one's stands.
     told: Vec<Rank>,
+    /// Whether there are askers, or a call waits here.
+    is_active: bool,
     /// At the root, once the table is sealed: a search is under way, or when the next is due.
     probing: bool,
     next_probe: Option<Time>,
+    recheck: Time,
 }
 
 #[derive(Default)]
@@ -38,20 +46,25 @@ pub(super) struct Demands {
     standing: BTreeMap<Filter, Demand>,
     exhausted: VecDeque<Filter>,
     all_exhausted: bool,
+    /// When a waiting call here was last served.
+    pub last_served: Option<Time>,
+    /// The first row that has not been offered yet, and when it will be.
+    unoffered: u64,
+    offers_due: Option<Time>,
 }
 
 impl Demands {
     #[inline]
     pub fn anyone_waits(&self) -> bool {
-        !self.standing.is_empty()
+        self.standing.values().any(|demand| demand.is_active)
     }
 
     pub fn is_standing(&self, filter: &Filter) -> bool {
-        self.standing.contains_key(filter)
+        self.standing.get(filter).is_some_and(|demand| demand.is_active)
     }
 
     pub fn is_quiet(&self) -> bool {
-        self.standing.values().all(|demand| demand.next_probe.is_none())
+        self.offers_due.is_none() && self.standing.values().all(|demand| demand.next_probe.is_none())
     }
 }
 
@@ -76,15 +89,17 @@ impl Table {
             if wanted && !demand.told.contains(&rank) {
                 demand.told.push(rank);
                 self.send(rank, TableMessage::Want(filter.clone()), post);
-            } else if !wanted && demand.told.contains(&rank) {
+            } else if !wanted && !filter.is_all() && demand.told.contains(&rank) {
                 demand.told.retain(|&told| told != rank);
                 self.send(rank, TableMessage::Unwant(filter.clone()), post);
             }
         }
-        if !waits_here && demand.askers.is_empty() && !demand.probing {
+        demand.is_active = waits_here || !demand.askers.is_empty();
+        if !demand.is_active && demand.told.is_empty() && !demand.probing {
             return;
         }
-        let searches = is_root && self.sealed && !demand.probing && demand.next_probe.is_none();
+        let searches =
+            is_root && demand.is_active && self.sealed && !demand.probing && demand.next_probe.is_none();
         demand.probing |= searches;
         self.demands.standing.insert(filter.clone(), demand);
         if searches {
@@ -128,6 +143,20 @@ impl Table {
 
     /// Answers the requests that the rows from position `first` on can serve.
     pub(super) fn offer_new_rows(&mut self, first: u64, post: &mut Post) {
+        if self.store.rows == 0 || self.demands.offers_due.is_some() || !self.demands.anyone_waits() {
+            return;
+        }
+        // Idle parts would otherwise pass every row around, each too busy fetching to take its own.
+        let was_just_served =
+            self.demands.last_served.is_some_and(|served| post.now < served + FIRST_REFUSAL);
+        if was_just_served || self.fetches.iter().any(|call| matches!(call.stage, Stage::Bound { .. })) {
+            (self.demands.unoffered, self.demands.offers_due) = (first, post.timer(FIRST_REFUSAL));
+        } else {
+            self.offer_rows(first, post);
+        }
+    }
+
+    fn offer_rows(&mut self, first: u64, post: &mut Post) {
         let Self { demands, store, plan, .. } = self;
         let served: Vec<(Filter, Vec<Rank>)> = (demands.standing.iter_mut())
             .filter(|(filter, demand)| !demand.askers.is_empty() && store.has_match(plan, filter, first))
@@ -157,7 +186,8 @@ impl Table {
         }
         self.reconcile(&filter, post);
         // The offer may have crossed a newer request, which would otherwise stand for ever.
-        if !self.demands.standing.get(&filter).is_some_and(|demand| demand.told.contains(&from)) {
+        let is_renewed = self.demands.standing.get(&filter).is_some_and(|demand| demand.told.contains(&from));
+        if !is_renewed && !filter.is_all() {
             self.send(from, TableMessage::Unwant(filter), post);
         }
     }
@@ -168,7 +198,8 @@ impl Table {
             return self.on_exhausted(self.rank, filter, post);
         }
         if let Some(demand) = self.demands.standing.get_mut(&filter) {
-            (demand.probing, demand.next_probe) = (false, post.timer(RECHECK));
+            demand.recheck = (2 * demand.recheck).clamp(FIRST_RECHECK, LONGEST_RECHECK);
+            (demand.probing, demand.next_probe) = (false, post.timer(demand.recheck));
             self.reconcile(&filter, post);
         }
     }
@@ -188,7 +219,7 @@ impl Table {
         for rank in listeners.into_iter().filter(|&rank| rank != from) {
             self.send(rank, TableMessage::Exhausted(filter.clone()), post);
         }
-        for rank in demand.told.into_iter().filter(|&rank| rank != from) {
+        for rank in demand.told.into_iter().filter(|&rank| rank != from && !filter.is_all()) {
             self.send(rank, TableMessage::Unwant(filter.clone()), post);
         }
         if filter.is_all() && !std::mem::replace(&mut self.demands.all_exhausted, true) {
@@ -206,6 +237,9 @@ impl Table {
     }
 
     pub(super) fn advance_demands(&mut self, post: &mut Post) {
+        if post.fires(&mut self.demands.offers_due) {
+            self.offer_rows(self.demands.unoffered, post);
+        }
         let fired = self.demands.standing.values_mut().map(|demand| post.fires(&mut demand.next_probe));
         if fired.fold(false, |any, fired| any | fired) {
             self.reconcile_all(post);

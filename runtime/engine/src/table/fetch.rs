@@ -94,7 +94,7 @@ impl Table {
     fn try_to_complete(&mut self, call: Fetching, post: &mut Post) -> Option<Fetching> {
         let mut rows = Rows::default();
         if self.fetch_local(&call.fetch, &mut rows, post) {
-            post.complete(call.handle, Outcome::Rows(rows));
+            self.serve(call.handle, rows, post);
         } else if self.is_exhausted(&call.fetch.filter) {
             post.complete(call.handle, Outcome::Ended);
         } else {
@@ -179,6 +179,11 @@ impl Table {
         } else {
             self.counters.selected_rows += rows.len() as u64;
         }
+        self.serve(handle, rows, post);
+    }
+
+    fn serve(&mut self, handle: HandleId, rows: Rows, post: &mut Post) {
+        self.demands.last_served = Some(post.now);
         post.complete(handle, Outcome::Rows(rows));
     }
 

@@ -192,9 +192,7 @@ impl Table {
     /// Tells whoever waits about the rows from position `first` on, this rank's own callers first.
     fn announce_rows(&mut self, first: u64, post: &mut Post) {
         self.serve_idle_calls(post);
-        if self.demands.anyone_waits() {
-            self.offer_new_rows(first, post);
-        }
+        self.offer_new_rows(first, post);
     }
 
     #[inline]
