@@ -90,8 +90,8 @@ pub(crate) enum TableMessage {
     /// Somebody on the sender's side of this edge waits for such a row.
     Want(Filter),
     Unwant(Filter),
-    /// Uses up a `Want`: this rank had such a row.
-    Offer(Filter, Rank),
+    /// Uses up a `Want`.
+    Offer(Filter, Offer),
     /// No such row is left, and none will come.
     Exhausted(Filter),
 
@@ -109,6 +109,13 @@ pub(crate) enum TableMessage {
         last: bool,
     },
     Release(u64),
+}
+
+/// A rank that had a match, and whether it had rows to spare for more than a few callers.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Offer {
+    pub holder: Rank,
+    pub plenty: bool,
 }
 
 /// The rank that began a sweep, and its serial number there.
@@ -202,7 +209,7 @@ mod tests {
         let table_message = prop_oneof![
             Just(TableMessage::Insert),
             any::<(u64, u64)>().prop_map(|(need, returned)| TableMessage::Ask { need, returned }),
-            any::<Rank>().prop_map(|holder| TableMessage::Offer(Filter::ALL, holder)),
+            any::<Rank>().prop_map(|holder| TableMessage::Offer(Filter::ALL, Offer { holder, plenty: true })),
             any::<(u64, u64, Vec<Rank>)>().prop_map(|(serial, deleted, holders)| TableMessage::Found(
                 serial,
                 Findings { deleted, holders }

@@ -22,17 +22,15 @@ use crate::predicate::Filter;
 /// Between two searches of a sealed table for its last matches. The pause doubles each time.
 const FIRST_RECHECK: Time = 1_000_000;
 const LONGEST_RECHECK: Time = 32_000_000;
-/// Rows are not offered for this long while a caller here is about to come back for them.
-const FIRST_REFUSAL: Time = 200_000;
 /// Exhausted filters are remembered, so that callers who finish late do not search again.
 const EXHAUSTED_KEPT: usize = 32;
 
 #[derive(Default)]
-struct Demand {
+pub(super) struct Demand {
     /// The ranks whose request stands here, longest first.
-    askers: Vec<Rank>,
+    pub askers: Vec<Rank>,
     /// The ranks where this one's stands.
-    told: Vec<Rank>,
+    pub told: Vec<Rank>,
     /// Whether there are askers, or a call waits here.
     is_active: bool,
     /// At the root, once the table is sealed: a search is under way, or when the next is due.
@@ -43,14 +41,9 @@ struct Demand {
 
 #[derive(Default)]
 pub(super) struct Demands {
-    standing: BTreeMap<Filter, Demand>,
+    pub standing: BTreeMap<Filter, Demand>,
     exhausted: VecDeque<Filter>,
     all_exhausted: bool,
-    /// When a waiting call here was last served.
-    pub last_served: Option<Time>,
-    /// The first row that has not been offered yet, and when it will be.
-    unoffered: u64,
-    offers_due: Option<Time>,
 }
 
 impl Demands {
@@ -64,7 +57,7 @@ impl Demands {
     }
 
     pub fn is_quiet(&self) -> bool {
-        self.offers_due.is_none() && self.standing.values().all(|demand| demand.next_probe.is_none())
+        self.standing.values().all(|demand| demand.next_probe.is_none())
     }
 }
 
@@ -125,7 +118,7 @@ impl Table {
             return self.send(from, TableMessage::Exhausted(filter), post);
         }
         if self.store.has_match(&self.plan, &filter, 0) {
-            return self.send(from, TableMessage::Offer(filter, self.rank), post);
+            return self.send(from, TableMessage::Offer(filter, self.own_offer()), post);
         }
         let askers = &mut self.demands.standing.entry(filter.clone()).or_default().askers;
         if !askers.contains(&from) {
@@ -138,57 +131,6 @@ impl Table {
         if let Some(demand) = self.demands.standing.get_mut(filter) {
             demand.askers.retain(|&asker| asker != from);
             self.reconcile(filter, post);
-        }
-    }
-
-    /// Answers the requests that the rows from position `first` on can serve.
-    pub(super) fn offer_new_rows(&mut self, first: u64, post: &mut Post) {
-        if self.store.rows == 0 || self.demands.offers_due.is_some() || !self.demands.anyone_waits() {
-            return;
-        }
-        // Idle parts would otherwise pass every row around, each too busy fetching to take its own.
-        let was_just_served =
-            self.demands.last_served.is_some_and(|served| post.now < served + FIRST_REFUSAL);
-        if was_just_served || self.fetches.iter().any(|call| matches!(call.stage, Stage::Bound { .. })) {
-            (self.demands.unoffered, self.demands.offers_due) = (first, post.timer(FIRST_REFUSAL));
-        } else {
-            self.offer_rows(first, post);
-        }
-    }
-
-    fn offer_rows(&mut self, first: u64, post: &mut Post) {
-        let Self { demands, store, plan, .. } = self;
-        let served: Vec<(Filter, Vec<Rank>)> = (demands.standing.iter_mut())
-            .filter(|(filter, demand)| !demand.askers.is_empty() && store.has_match(plan, filter, first))
-            .map(|(filter, demand)| (filter.clone(), std::mem::take(&mut demand.askers)))
-            .collect();
-        for (filter, askers) in served {
-            for asker in askers {
-                self.send(asker, TableMessage::Offer(filter.clone(), self.rank), post);
-            }
-            self.reconcile(&filter, post);
-        }
-    }
-
-    pub(super) fn on_offer(&mut self, from: Rank, filter: Filter, holder: Rank, post: &mut Post) {
-        let waiting_call = self.fetches.iter().position(|call| call.is_idle_for(&filter));
-        let mut next_asker = None;
-        if let Some(demand) = self.demands.standing.get_mut(&filter) {
-            demand.told.retain(|&told| told != from);
-            let at = demand.askers.iter().position(|&asker| asker != from).filter(|_| waiting_call.is_none());
-            next_asker = at.map(|at| demand.askers.remove(at));
-        }
-        if let Some(at) = waiting_call {
-            let call = self.fetches.remove(at);
-            self.follow_lead(holder, call, post);
-        } else if let Some(asker) = next_asker {
-            self.send(asker, TableMessage::Offer(filter.clone(), holder), post);
-        }
-        self.reconcile(&filter, post);
-        // The offer may have crossed a newer request, which would otherwise stand for ever.
-        let is_renewed = self.demands.standing.get(&filter).is_some_and(|demand| demand.told.contains(&from));
-        if !is_renewed && !filter.is_all() {
-            self.send(from, TableMessage::Unwant(filter), post);
         }
     }
 
@@ -237,9 +179,6 @@ impl Table {
     }
 
     pub(super) fn advance_demands(&mut self, post: &mut Post) {
-        if post.fires(&mut self.demands.offers_due) {
-            self.offer_rows(self.demands.unoffered, post);
-        }
         let fired = self.demands.standing.values_mut().map(|demand| post.fires(&mut demand.next_probe));
         if fired.fold(false, |any, fired| any | fired) {
             self.reconcile_all(post);

@@ -183,7 +183,7 @@ impl Table {
     }
 
     fn serve(&mut self, handle: HandleId, rows: Rows, post: &mut Post) {
-        self.demands.last_served = Some(post.now);
+        self.offers.last_served = Some(post.now);
         post.complete(handle, Outcome::Rows(rows));
     }
 

@@ -20,6 +20,7 @@ const RECHECK: Time = 1_000_000;
 /// Round-robin deals runs of rows, which grow with the rows dealt. They stay this many times
 /// shorter than what each part has had, so that they fill batches and the parts stay even.
 const RUNS_A_PART: u64 = 8;
+const LONGEST_RUN: u64 = 1024;
 
 /// This rank's dealings with one part.
 #[derive(Default)]
@@ -212,7 +213,7 @@ impl Table {
         let fair_share =
             self.outbox.dealt * self.plan.producer_ranks.len() as u64 / self.outbox.links.len() as u64;
         self.outbox.turn = link;
-        self.outbox.run_left = (fair_share / RUNS_A_PART).max(1);
+        self.outbox.run_left = (fair_share / RUNS_A_PART).clamp(1, LONGEST_RUN);
     }
 
     fn send_batch(&mut self, link: usize, post: &mut Post) {
@@ -233,7 +234,10 @@ impl Table {
         }
         self.mark_unsynced(part, post);
         self.send_rows(part, TableMessage::Insert, rows, post);
-        if self.takes_turns() && link == self.outbox.turn {
+        // Many producers spread their rows over a few parts without each visiting all of them.
+        let run_goes_on =
+            self.outbox.run_left > 0 && self.outbox.links.len() < self.plan.producer_ranks.len();
+        if self.takes_turns() && link == self.outbox.turn && !run_goes_on {
             self.start_run((link + 1) % self.outbox.links.len());
         }
     }

@@ -5,6 +5,7 @@ mod demand;
 mod fetch;
 mod index;
 mod insert;
+mod offer;
 mod room;
 mod steal;
 mod store;
@@ -60,6 +61,7 @@ pub(crate) struct Table {
     fetches: Vec<fetch::Fetching>,
     hunt: Option<steal::Hunt>,
     demands: demand::Demands,
+    offers: offer::Offers,
     sweeps: sweep::Sweeps,
     cursors: cursor::Cursors,
     pub moves: Moves,
@@ -112,6 +114,7 @@ impl Table {
             fetches: Vec::new(),
             hunt: None,
             demands: demand::Demands::default(),
+            offers: offer::Offers::default(),
             sweeps: sweep::Sweeps::default(),
             cursors: cursor::Cursors::default(),
             moves: Moves::default(),
@@ -142,7 +145,7 @@ impl Table {
             TableMessage::Share => self.on_share(from, rows, post),
             TableMessage::Want(filter) => self.on_want(from, filter, post),
             TableMessage::Unwant(filter) => self.on_unwant(from, &filter, post),
-            TableMessage::Offer(filter, holder) => self.on_offer(from, filter, holder, post),
+            TableMessage::Offer(filter, offer) => self.on_offer(from, filter, offer, post),
             TableMessage::Exhausted(filter) => self.on_exhausted(from, filter, post),
             TableMessage::Sweep(sweep) => self.on_sweep(sweep, post),
             TableMessage::Marker(sweep) => self.on_marker(from, sweep, post),
@@ -233,6 +236,7 @@ impl Table {
         self.advance_outbox(post);
         self.advance_fetches(post);
         self.advance_demands(post);
+        self.advance_offers(post);
         if post.fires(&mut self.room.timer) {
             self.lend_whatever_fits(post);
         }
@@ -243,6 +247,7 @@ impl Table {
         self.outbox.is_quiet()
             && self.room.timer.is_none()
             && self.demands.is_quiet()
+            && self.offers.is_quiet()
             && self.fetches.iter().all(|call| call.wait == Wait::Forever)
     }
 
