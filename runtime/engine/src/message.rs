@@ -92,6 +92,9 @@ pub(crate) enum TableMessage {
     Unwant(Filter),
     /// Uses up a `Want`.
     Offer(Filter, Offer),
+    /// From the root of a sealed table: say when you have no such row left.
+    Watch(Filter),
+    RunOut(Filter),
     /// No such row is left, and none will come.
     Exhausted(Filter),
 

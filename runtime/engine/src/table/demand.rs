@@ -33,7 +33,7 @@ pub(super) struct Demand {
     pub told: Vec<Rank>,
     /// Whether there are askers, or a call waits here.
     is_active: bool,
-    /// At the root, once the table is sealed: a search is under way, or when the next is due.
+    /// At the root, once the table is sealed: a search or watch is under way, or when the next is due.
     probing: bool,
     next_probe: Option<Time>,
     recheck: Time,
@@ -44,6 +44,8 @@ pub(super) struct Demands {
     pub standing: BTreeMap<Filter, Demand>,
     exhausted: VecDeque<Filter>,
     all_exhausted: bool,
+    /// Who wants to hear when this part has no match left.
+    watches: Vec<(Rank, Filter)>,
 }
 
 impl Demands {
@@ -135,14 +137,33 @@ impl Table {
     }
 
     /// The result of the root's search of a sealed table.
-    pub(super) fn probed_for_the_end(&mut self, filter: Filter, found: bool, post: &mut Post) {
-        if !found {
-            return self.on_exhausted(self.rank, filter, post);
+    pub(super) fn probed_for_the_end(&mut self, filter: Filter, holder: Option<Rank>, post: &mut Post) {
+        match holder {
+            Some(holder) => self.send(holder, TableMessage::Watch(filter), post),
+            None => self.on_exhausted(self.rank, filter, post),
         }
-        if let Some(demand) = self.demands.standing.get_mut(&filter) {
+    }
+
+    pub(super) fn on_watch(&mut self, root: Rank, filter: Filter, post: &mut Post) {
+        self.demands.watches.push((root, filter));
+        self.report_run_outs(post);
+    }
+
+    #[inline]
+    pub(super) fn report_run_outs(&mut self, post: &mut Post) {
+        for at in (0..self.demands.watches.len()).rev() {
+            if !self.store.has_match(&self.plan, &self.demands.watches[at].1, 0) {
+                let (root, filter) = self.demands.watches.swap_remove(at);
+                self.send(root, TableMessage::RunOut(filter), post);
+            }
+        }
+    }
+
+    pub(super) fn on_run_out(&mut self, filter: &Filter, post: &mut Post) {
+        if let Some(demand) = self.demands.standing.get_mut(filter) {
             demand.recheck = (2 * demand.recheck).clamp(FIRST_RECHECK, LONGEST_RECHECK);
             (demand.probing, demand.next_probe) = (false, post.timer(demand.recheck));
-            self.reconcile(&filter, post);
+            self.reconcile(filter, post);
         }
     }
 

@@ -50,7 +50,7 @@ impl Table {
         if fetch.remove {
             let stolen = self.store.take(&self.plan, &fetch.filter, fetch.limit, found);
             self.count_takes(found, stolen);
-            self.offer_room(post);
+            self.after_removal(post);
         } else {
             self.store.read(&self.plan, &fetch.filter, fetch.limit, |row| found.push(row));
             self.counters.selected_rows += found.len() as u64;
@@ -165,7 +165,7 @@ impl Table {
             self.store.read(&self.plan, &fetch.filter, fetch.limit, |row| packed.extend(row.with_length()));
         }
         self.send_rows(from, TableMessage::Taken(handle), packed, post);
-        self.offer_room(post);
+        self.after_removal(post);
     }
 
     pub(super) fn on_taken(&mut self, from: Rank, handle: HandleId, rows: Packed, post: &mut Post) {

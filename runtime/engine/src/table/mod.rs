@@ -54,6 +54,8 @@ pub(crate) struct Table {
     own_link: Option<usize>,
     pub sealed: bool,
     abandoned: bool,
+    /// Whether producers insert into this part, and not only thieves' shares land in it.
+    is_fed: bool,
     store: store::Store,
     room: room::Room,
     outbox: insert::Outbox,
@@ -107,6 +109,7 @@ impl Table {
             own_link: own_link.filter(|_| producer.is_some()),
             sealed: false,
             abandoned: false,
+            is_fed: false,
             store: store::Store::new(&plan),
             room: position.map(|_| room::Room::new(&plan, rank)).unwrap_or_default(),
             outbox: producer.map(|at| insert::Outbox::new(&plan, at)).unwrap_or_default(),
@@ -146,6 +149,8 @@ impl Table {
             TableMessage::Want(filter) => self.on_want(from, filter, post),
             TableMessage::Unwant(filter) => self.on_unwant(from, &filter, post),
             TableMessage::Offer(filter, offer) => self.on_offer(from, filter, offer, post),
+            TableMessage::Watch(filter) => self.on_watch(from, filter, post),
+            TableMessage::RunOut(filter) => self.on_run_out(&filter, post),
             TableMessage::Exhausted(filter) => self.on_exhausted(from, filter, post),
             TableMessage::Sweep(sweep) => self.on_sweep(sweep, post),
             TableMessage::Marker(sweep) => self.on_marker(from, sweep, post),
@@ -189,6 +194,7 @@ impl Table {
 
     fn store_rows(&mut self, rows: Packed, stolen: bool) {
         self.store.add(&self.plan, rows, stolen);
+        self.is_fed = !stolen;
         self.counters.peak_bytes = self.counters.peak_bytes.max(self.store.charged);
     }
 
@@ -196,6 +202,13 @@ impl Table {
     fn announce_rows(&mut self, first: u64, post: &mut Post) {
         self.serve_idle_calls(post);
         self.offer_new_rows(first, post);
+    }
+
+    /// Called whenever rows may have left this part.
+    #[inline]
+    fn after_removal(&mut self, post: &mut Post) {
+        self.offer_room(post);
+        self.report_run_outs(post);
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use spidercube_topology::Rank;
 
-use super::Table;
+use super::{BATCH_BYTES, Table};
 use crate::call::Time;
 use crate::message::TableMessage;
 use crate::plan::{Placement, TablePlan};
@@ -130,7 +130,12 @@ impl Table {
         }
         self.room.timer = None;
         while let Some(&producer) = self.room.running_low.front() {
+            let has_room_to_spare = self.free_room() > self.plan.capacity / 4;
             let account = self.room.account(&self.plan, producer);
+            // Among many producers the first credit is small, and few of them use any one part.
+            if has_room_to_spare && account.level < BATCH_BYTES as u64 {
+                account.level *= 2;
+            }
             let spent = account.level.saturating_sub(account.lent);
             if spent > self.free_room() {
                 return;

@@ -22,11 +22,14 @@ pub(super) struct Hunt {
 }
 
 impl Table {
-    /// Where others already stand waiting, the neighbours have nothing, or they would have offered it.
+    /// When consumers outrun their producers, every part would ask all around before every row.
     pub(super) fn can_hunt(&self, filter: &Filter) -> bool {
         match &self.hunt {
             Some(hunt) => hunt.filter == *filter,
-            None => self.rows_move && !self.demands.is_standing(filter) && self.room_for_share() > 0,
+            None => {
+                let is_outrun = self.is_fed && !self.sealed && self.demands.is_standing(filter);
+                self.rows_move && !is_outrun && self.room_for_share() > 0
+            }
         }
     }
 
@@ -67,7 +70,7 @@ impl Table {
     ) {
         let share = self.store.take_half(&self.plan, filter, room, hungry).pack();
         self.send_rows(thief, TableMessage::Share, share, post);
-        self.offer_room(post);
+        self.after_removal(post);
     }
 
     pub(super) fn on_share(&mut self, victim: Rank, share: Packed, post: &mut Post) {

@@ -97,6 +97,7 @@ impl Table {
 
     pub(super) fn on_erase(&mut self, filter: Filter, post: &mut Post) {
         self.remove_matches(&filter);
+        self.report_run_outs(post);
         post.send_to_each(self.replicas_below(), &Message::Table(self.id, TableMessage::Erase(filter)));
     }
 
@@ -118,7 +119,7 @@ impl Table {
             Action::Select => self.store.read(&self.plan, &sweep.filter, EVERY_ROW, |row| pages.add(row)),
             Action::Delete => {
                 deleted = self.remove_matches(&sweep.filter);
-                self.offer_room(post);
+                self.after_removal(post);
             }
         }
         Visit {
@@ -195,7 +196,9 @@ impl Table {
     pub(super) fn on_found(&mut self, from: Rank, serial: u64, findings: Findings, post: &mut Post) {
         match self.sweeps.begun_here.remove(&serial).expect("a sweep ends once") {
             Purpose::Fetch(handle) => self.probed_for(handle, findings.holders.first().copied(), post),
-            Purpose::Exhaust(filter) => self.probed_for_the_end(filter, !findings.holders.is_empty(), post),
+            Purpose::Exhaust(filter) => {
+                self.probed_for_the_end(filter, findings.holders.first().copied(), post)
+            }
             Purpose::Select(handle) => {
                 self.cursors.open(serial, findings.holders);
                 post.complete(handle, Outcome::Cursor(serial));
