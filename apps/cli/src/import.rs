@@ -1,0 +1,112 @@
+//! `spidercube import`.
+
+use std::path::PathBuf;
+
+use spidercube_events::import::{CsvOptions, Destination, Imported, import_acts, import_csv, length_unit};
+use spidercube_events::{Provenance, RawTotals};
+use spidercube_tracking::Detector;
+
+use crate::detector::{DetectorChoice, print};
+use crate::failure::Failure;
+
+#[derive(clap::Subcommand)]
+pub enum Arguments {
+    /// ACTS's CSV files: detectors.csv and each event's measurements, with the truth if it is there
+    Acts {
+        /// The directory that ACTS wrote
+        directory: PathBuf,
+        #[command(flatten)]
+        detector: DetectorChoice,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// A table of hits with the columns event, x, y and z; optionally layer, hit_id, sigma_u, sigma_v and particle
+    Csv {
+        /// The table, plain or gzipped
+        file: PathBuf,
+        #[command(flatten)]
+        detector: DetectorChoice,
+        #[command(flatten)]
+        output: Output,
+        #[command(flatten)]
+        reading: Reading,
+    },
+}
+
+/// The raw file that a command makes.
+#[derive(clap::Args)]
+pub struct Output {
+    /// The raw file to write
+    #[arg(short = 'o', long = "output", value_name = "RAW.h5")]
+    pub path: PathBuf,
+    /// Replace the output if it exists
+    #[arg(long)]
+    pub force: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Reading {
+    /// A column's heading in your file, as in x=pos_x; an empty heading ignores the column
+    #[arg(long = "column", value_name = "KIND=HEADING", value_delimiter = ',', value_parser = parse_column)]
+    columns: Vec<(String, String)>,
+    /// The unit of lengths: um, mm, cm or m [default: what a heading says, or mm]
+    #[arg(long, value_parser = |name: &str| length_unit(name).ok_or("choose um, mm, cm or m"))]
+    unit: Option<f64>,
+    /// How far a hit may lie from its layer or module
+    #[arg(long, value_name = "MM", default_value_t = CsvOptions::default().tolerance)]
+    tolerance: f64,
+    /// Leave out and count the hits that lie on no layer, instead of refusing the file
+    #[arg(long)]
+    skip_unplaced: bool,
+    /// What 0 means in the particle column [default: noise, unless other rows are marked as noise]
+    #[arg(long, value_parser = ["noise", "particle"])]
+    zero_is: Option<String>,
+}
+
+fn parse_column(text: &str) -> Result<(String, String), &'static str> {
+    let (kind, heading) = text.split_once('=').ok_or("write it as KIND=HEADING, such as x=pos_x")?;
+    Ok((kind.trim().to_owned(), heading.trim().to_owned()))
+}
+
+pub fn run(arguments: Arguments) -> Result<(), Failure> {
+    match arguments {
+        Arguments::Acts { directory, detector, output } => {
+            // A wrong field would scale every momentum unnoticed, so a built-in detector's is not assumed.
+            if detector.file().is_none() && detector.field.is_none() {
+                detector.load()?;
+                return Err(Failure::bad_input("ACTS's files do not record the field: give --field TESLA"));
+            }
+            import(&directory, &detector, &output, |detector, to| import_acts(&directory, detector, to))
+        }
+        Arguments::Csv { file, detector, output, reading } => {
+            let Reading { columns, unit, tolerance, skip_unplaced, zero_is } = reading;
+            let zero_is_noise = zero_is.map(|meaning| meaning == "noise");
+            let options = CsvOptions { columns, unit, tolerance, skip_unplaced, zero_is_noise };
+            import(&file, &detector, &output, |detector, to| import_csv(&file, detector, &options, to))
+        }
+    }
+}
+
+fn import(
+    input: &std::path::Path,
+    choice: &DetectorChoice,
+    output: &Output,
+    importer: impl FnOnce(&Detector, Destination) -> spidercube_events::Result<Imported>,
+) -> Result<(), Failure> {
+    let inputs: Vec<PathBuf> = [input.to_owned()].into_iter().chain(choice.file()).collect();
+    let to = Destination {
+        path: &output.path,
+        force: output.force,
+        provenance: &Provenance::of_this_process(&inputs),
+    };
+    let Imported { totals, notes } = importer(&choice.load()?, to)?;
+    for note in notes {
+        eprintln!("note: {}: {note}", input.display());
+    }
+    describe(output, totals)
+}
+
+/// Says what a raw file holds.
+pub fn describe(output: &Output, RawTotals { events, hits, particles }: RawTotals) -> Result<(), Failure> {
+    print(&format!("{}: {events} events, {hits} hits, {particles} true particles\n", output.path.display()))
+}

@@ -1,0 +1,35 @@
+//! What can go wrong with a file.
+
+use std::fmt::Display;
+use std::path::Path;
+
+/// A failure, as one message that names the file and the cause.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The user's input or arguments are at fault.
+    #[error("{0}")]
+    BadInput(String),
+    /// Anything else, such as a full disk.
+    #[error("{0}")]
+    Other(String),
+}
+
+/// A result with this crate's [`Error`].
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    pub(crate) fn input(path: &Path, cause: impl Display) -> Self {
+        Self::BadInput(format!("{}: {cause}", path.display()))
+    }
+
+    pub(crate) fn writing(path: &Path, cause: impl Display) -> Self {
+        Self::Other(format!("cannot write {}: {}", path.display(), root_cause(cause)))
+    }
+}
+
+/// HDF5 buries the system's message among addresses and buffer sizes.
+pub(crate) fn root_cause(cause: impl Display) -> String {
+    let text = cause.to_string();
+    let system = text.split_once("error message = '").and_then(|(_, rest)| rest.split_once('\''));
+    system.map_or(text.as_str(), |(message, _)| message).to_owned()
+}

@@ -1,0 +1,91 @@
+//! What every file says about itself: its kind, version, origin and detector.
+
+use std::path::{Path, PathBuf};
+
+use hdf5::types::{FixedAscii, VarLenUnicode};
+use hdf5::{Container, File, Location};
+use spidercube_tracking::Detector;
+
+use crate::{Error, Result};
+
+pub const FORMAT_VERSION: i64 = 1;
+pub const RAW: &str = "spidercube raw events";
+pub const RECO: &str = "spidercube reconstructed events";
+const MAX_DETECTOR_BYTES: usize = 1 << 29;
+
+/// Where a file comes from.
+#[derive(Clone, Debug, Default)]
+pub struct Provenance {
+    /// The command line that made it.
+    pub command: String,
+    /// The files that it was made from, none of which it may replace. `events/file` counts them from 0.
+    pub inputs: Vec<PathBuf>,
+}
+
+impl Provenance {
+    /// That of a file which this process makes from `inputs`.
+    pub fn of_this_process(inputs: &[PathBuf]) -> Self {
+        let arguments: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+        Self { command: arguments.join(" "), inputs: inputs.to_vec() }
+    }
+}
+
+pub fn set_text(location: &Location, name: &str, text: &str) -> hdf5::Result<()> {
+    let text: VarLenUnicode = text.parse().map_err(|error| format!("attribute {name}: {error}"))?;
+    location.new_attr::<VarLenUnicode>().create(name)?.write_scalar(&text)
+}
+
+/// A text attribute, as h5py writes a `str` or a `numpy.bytes_`.
+pub fn text(location: &Location, name: &str) -> Option<String> {
+    let attribute = location.attr(name).ok()?;
+    let fixed = || attribute.read_scalar::<FixedAscii<64>>().ok().map(|text| text.to_string());
+    variable_text(&attribute).or_else(fixed)
+}
+
+fn variable_text(container: &Container) -> Option<String> {
+    let text = container.read_scalar::<VarLenUnicode>().ok()?;
+    Some(String::from_utf8_lossy(text.as_bytes()).into_owned())
+}
+
+pub fn write(file: &File, kind: &str, detector: &Detector, provenance: &Provenance) -> hdf5::Result<()> {
+    set_text(file, "format", kind)?;
+    file.new_attr::<i64>().create("format_version")?.write_scalar(&FORMAT_VERSION)?;
+    set_text(file, "creator", concat!("spidercube ", env!("CARGO_PKG_VERSION")))?;
+    set_text(file, "command", &provenance.command)?;
+    let inputs: Vec<_> = provenance.inputs.iter().map(|path| path.to_string_lossy()).collect();
+    set_text(file, "inputs", &inputs.join("\n"))?;
+    let dataset = file.new_dataset_builder().with_data(&detector.to_bytes()).create("detector")?;
+    set_text(&dataset, "units", "")
+}
+
+/// Checks that a file holds raw events in the version that this program reads, and returns its detector.
+pub fn read_raw(file: &File, path: &Path) -> Result<Detector> {
+    let refuse = |cause: &str| Err(Error::input(path, cause));
+    match text(file, "format").as_deref() {
+        Some(RAW) => {}
+        Some(RECO) => return refuse("this is a result of `reconstruct`, not a file of raw events"),
+        _ => {
+            return refuse(&format!(
+                "this HDF5 file holds no raw events: its attribute `format` is not '{RAW}'"
+            ));
+        }
+    }
+    match file.attr("format_version").and_then(|attribute| attribute.read_scalar::<i64>()) {
+        Ok(FORMAT_VERSION) => {}
+        Ok(other) => {
+            return refuse(&format!("format_version is {other}, but this program reads {FORMAT_VERSION}"));
+        }
+        Err(_) => return refuse("the integer attribute `format_version` is missing"),
+    }
+    let Ok(dataset) = file.dataset("detector") else { return refuse("the dataset `detector` is missing") };
+    let bytes = if dataset.is_scalar() {
+        variable_text(&dataset).map(String::into_bytes)
+    } else {
+        (dataset.size() <= MAX_DETECTOR_BYTES).then(|| dataset.read_raw().ok()).flatten()
+    };
+    let Some(bytes) = bytes else {
+        return refuse("the dataset `detector` is not the text of a detector file");
+    };
+    Detector::from_bytes(&bytes)
+        .map_err(|error| Error::input(path, format!("its detector is not valid: {error}")))
+}

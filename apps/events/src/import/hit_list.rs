@@ -1,0 +1,223 @@
+//! Reads a user's own list of hits.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
+
+use spidercube_tracking::{Detector, Particle, Place, RawEvent};
+
+use super::table::{Names, Table, length_unit};
+use super::{Destination, Imported, placement};
+use crate::{Error, RawContent, RawWriter, Result, check_output};
+
+/// All rows are held in memory, to bring each event's together.
+const MAX_ROWS: usize = 100_000_000;
+
+/// Each kind of column, by the headings that it is recognised by. The first four are required.
+const KINDS: [Names; 9] = [
+    &["event", "event_id", "event_number", "event_no", "evt"],
+    &["x"],
+    &["y"],
+    &["z"],
+    &["layer", "layer_id"],
+    &["hit_id", "hit"],
+    &["sigma_u"],
+    &["sigma_v"],
+    &["particle", "particle_id"],
+];
+
+/// How to read a list of hits.
+#[derive(Clone, Debug)]
+pub struct CsvOptions {
+    /// Pairs of a kind of column, such as `x`, and its heading in the file. An empty heading ignores the column.
+    pub columns: Vec<(String, String)>,
+    /// The file's unit of length, in mm, for columns whose heading names none. The default is mm.
+    pub unit: Option<f64>,
+    /// How far a hit may lie from its surface, in mm.
+    pub tolerance: f64,
+    /// Leave out and count the hits that lie on no layer, instead of refusing the file.
+    pub skip_unplaced: bool,
+    /// Whether particle 0 stands for noise. By default the file decides.
+    pub zero_is_noise: Option<bool>,
+}
+
+impl Default for CsvOptions {
+    fn default() -> Self {
+        Self { columns: Vec::new(), unit: None, tolerance: 1.0, skip_unplaced: false, zero_is_noise: None }
+    }
+}
+
+pub(super) struct Row {
+    pub line: u64,
+    event: u64,
+    hit_id: Option<u64>,
+    /// None for noise.
+    particle: Option<u64>,
+    pub position: [f64; 3],
+    errors: [f32; 2],
+    pub stated_layer: Option<u32>,
+    pub place: Option<Place>,
+}
+
+/// Imports a table with one hit a row. Events are written in ascending order of their ids.
+pub fn import_csv(
+    path: &Path,
+    detector: &Detector,
+    options: &CsvOptions,
+    to: Destination,
+) -> Result<Imported> {
+    check_output(to.path, to.force, &[&to.provenance.inputs[..], &[path.to_owned()]].concat())?;
+    let (mut rows, content) = read_rows(path, options)?;
+    let mut notes =
+        placement::place(&mut rows, detector, options).map_err(|cause| Error::input(path, cause))?;
+    rows.sort_unstable_by_key(|row| (row.event, row.line));
+    let events = || rows.chunk_by(|a, b| a.event == b.event);
+
+    let zero_is_noise = match options.zero_is_noise {
+        Some(chosen) => chosen,
+        None if !content.truth || rows.iter().any(|row| row.particle.is_none()) => false,
+        None => zero_is_noise(events()).map_err(|cause| Error::input(path, cause))?,
+    };
+    let zeros = rows.iter().filter(|row| row.particle == Some(0)).count();
+    if zero_is_noise && zeros > 0 {
+        notes.push(format!("the {zeros} hits of particle 0 were taken as noise"));
+    }
+
+    let mut writer = RawWriter::create(to.path, to.force, to.provenance, detector, content)?;
+    for rows in events() {
+        let mut event = RawEvent { id: rows[0].event, ..RawEvent::default() };
+        let (mut particles, mut lines) = (BTreeMap::new(), HashMap::new());
+        for (row, number) in rows.iter().zip(0..) {
+            let id = row.hit_id.unwrap_or(number);
+            if let Some(earlier) = lines.insert(id, row.line) {
+                let cause = format!(
+                    "line {}: event {} has the hit id {id} on line {earlier} too",
+                    row.line, row.event
+                );
+                return Err(Error::input(path, cause));
+            }
+            let Some(place) = row.place else { continue };
+            let hit = event.push_hit(id, place.layer, place.module, row.position);
+            event.errors.extend(row.errors);
+            if let Some(id) = row.particle.filter(|&id| id != 0 || !zero_is_noise) {
+                particles.entry(id).or_insert_with(|| Particle::unknown(id)).hits.push(hit);
+            }
+        }
+        writer.append(&event, &particles.into_values().collect::<Vec<_>>())?;
+    }
+    Ok(Imported { totals: writer.finish()?, notes })
+}
+
+/// Some files number particles from 0 and others keep 0 for noise. A particle crosses three or more surfaces, once each.
+fn zero_is_noise<'a>(events: impl Iterator<Item = &'a [Row]>) -> std::result::Result<bool, String> {
+    let (mut like_a_track, mut unlike, mut first_line) = (0, 0, None);
+    for rows in events {
+        let zeros: Vec<&Row> = rows.iter().filter(|row| row.particle == Some(0)).collect();
+        let Some(first) = zeros.first() else { continue };
+        first_line.get_or_insert(first.line);
+        let places: HashSet<_> = zeros.iter().map(|row| row.place).collect();
+        let direction = |row: &Row| row.position[0] * first.position[0] + row.position[1] * first.position[1];
+        let is_track =
+            zeros.len() >= 3 && places.len() == zeros.len() && zeros.iter().all(|row| direction(row) > 0.0);
+        *(if is_track { &mut like_a_track } else { &mut unlike }) += 1;
+    }
+    match first_line {
+        Some(line) if like_a_track > unlike => Err(format!(
+            "line {line}: particle 0 often means noise, but here looks like a track; give --zero-is particle or --zero-is noise"
+        )),
+        _ => Ok(true),
+    }
+}
+
+fn read_rows(path: &Path, options: &CsvOptions) -> Result<(Vec<Row>, RawContent)> {
+    let (mut names, mut chosen) = (KINDS.map(<[&str]>::to_vec), [false; KINDS.len()]);
+    for (kind, heading) in &options.columns {
+        let known = KINDS.map(|names| names[0]).join(", ");
+        let unknown = || Error::BadInput(format!("'{kind}' is no kind of column: choose one of {known}"));
+        let index = KINDS
+            .iter()
+            .position(|names| names.contains(&kind.to_lowercase().as_str()))
+            .ok_or_else(unknown)?;
+        if heading.is_empty() && index < 4 {
+            return Err(Error::BadInput(format!("the column {kind} is required, so it needs a heading")));
+        }
+        (names[index], chosen[index]) =
+            (if heading.is_empty() { vec![] } else { vec![heading.as_str()] }, !heading.is_empty());
+    }
+    let required: Vec<Names> =
+        (0..KINDS.len()).filter(|&kind| kind < 4 || chosen[kind]).map(|kind| &names[kind][..]).collect();
+    let mut table = Table::open(path, &required).map_err(|error| match error {
+        Error::BadInput(message) if message.contains("the columns") => {
+            Error::BadInput(format!("{message}; --column KIND=HEADING names a column"))
+        }
+        other => other,
+    })?;
+
+    let [event, x, y, z] = [0, 1, 2, 3].map(|kind| table.column(&names[kind]));
+    let [layer, hit_id, sigma_u, sigma_v, particle] =
+        [4, 5, 6, 7, 8].map(|kind| table.optional(&names[kind]));
+    let (event, layer, hit_id, particle) = (event?, layer?, hit_id?, particle?);
+    let with_unit = |column: usize| unit_of(&table, column, options.unit).map(|unit| (column, unit));
+    let axes = [with_unit(x?)?, with_unit(y?)?, with_unit(z?)?];
+    let sigmas = [sigma_u?.map(with_unit).transpose()?, sigma_v?.map(with_unit).transpose()?];
+
+    let (mut rows, mut labels) = (Vec::new(), HashMap::new());
+    while table.advance()? {
+        if rows.len() == MAX_ROWS {
+            return Err(table
+                .error(format!("a file may have at most {MAX_ROWS} hits; split it and import each part")));
+        }
+        let [x, y, z] = axes.map(|(column, unit)| table.number(column).map(|length| length * unit));
+        let [u, v] = sigmas.map(|sigma| match sigma {
+            Some((column, unit)) if !is_missing(table.text(column)) => match table.number(column)? {
+                error if error < 0.0 => Err(table.error(format!("an error of {error} is negative"))),
+                error => Ok((error * unit) as f32),
+            },
+            _ => Ok(0.0),
+        });
+        rows.push(Row {
+            line: table.line(),
+            event: table.id(event)?,
+            hit_id: hit_id.map(|column| table.id(column)).transpose()?,
+            particle: particle.map(|column| particle_id(&table, column, &mut labels)).transpose()?.flatten(),
+            position: [x?, y?, z?],
+            errors: [u?, v?],
+            stated_layer: layer
+                .map(|column| table.as_id(column).and_then(|id| id.try_into().ok()).unwrap_or(u32::MAX)),
+            place: None,
+        });
+    }
+    Ok((rows, RawContent { errors: sigmas.iter().any(Option::is_some), truth: particle.is_some() }))
+}
+
+fn unit_of(table: &Table, column: usize, chosen: Option<f64>) -> Result<f64> {
+    let heading = &table.headings[column];
+    match (heading.unit.as_deref().map(length_unit), chosen) {
+        (None, _) => Ok(chosen.unwrap_or(1.0)),
+        (Some(Some(own)), _) if chosen.is_none_or(|chosen| chosen == own) => Ok(own),
+        (Some(Some(_)), _) => Err(table.error(format!("the heading '{}' contradicts --unit", heading.text))),
+        (Some(None), Some(chosen)) => Ok(chosen),
+        (Some(None), None) => {
+            Err(table.error(format!("the unit of '{}' is not um, mm, cm or m; give --unit", heading.text)))
+        }
+    }
+}
+
+fn is_missing(text: &str) -> bool {
+    ["", "-", "na", "n/a", "#n/a", "nan", "null", "none"].iter().any(|word| word.eq_ignore_ascii_case(text))
+}
+
+/// A particle's number, or None for noise. Labels that are no numbers get numbers from the top of the range.
+fn particle_id(table: &Table, column: usize, labels: &mut HashMap<String, u64>) -> Result<Option<u64>> {
+    let text = table.text(column);
+    if is_missing(text) || text.eq_ignore_ascii_case("noise") {
+        return Ok(None);
+    }
+    match text.replace(',', ".").replace('\u{2212}', "-").parse::<f64>() {
+        Ok(number) if number < 0.0 => Ok(None),
+        Ok(_) => table.id(column).map(Some),
+        Err(_) => {
+            let next = (1 << 63) + labels.len() as u64;
+            Ok(Some(*labels.entry(text.to_owned()).or_insert(next)))
+        }
+    }
+}

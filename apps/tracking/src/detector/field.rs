@@ -1,0 +1,111 @@
+//! The magnetic field: constant along z, or a map in r and z.
+
+use super::description::{FieldEntry, MapEntry};
+
+/// A track of unit charge and pT = 1 GeV turns by this many rad in 1 mm of a 1 T field.
+pub const BENDING: f64 = 0.299_792_458e-3;
+
+const MAX_TESLA: f64 = 100.0;
+
+#[derive(Clone, Debug)]
+pub enum Field {
+    Constant(f64),
+    Map(FieldMap),
+}
+
+#[derive(Clone, Debug)]
+pub struct FieldMap {
+    r: Vec<f64>,
+    z: Vec<f64>,
+    /// Br and Bz, with z running fastest.
+    values: Vec<[f64; 2]>,
+}
+
+impl Field {
+    pub fn new(entry: &FieldEntry) -> Result<Self, String> {
+        match (entry.bz, &entry.map) {
+            (Some(bz), None) => Ok(Self::Constant(checked(bz)?)),
+            (None, Some(map)) => FieldMap::new(map).map(Self::Map),
+            _ => Err("give either `bz` or a [field.map]".into()),
+        }
+    }
+
+    /// The field's x, y and z components at a point, in tesla.
+    pub fn at(&self, [x, y, z]: [f64; 3]) -> [f64; 3] {
+        match self {
+            Self::Constant(bz) => [0.0, 0.0, *bz],
+            Self::Map(map) => {
+                let r = (x * x + y * y).sqrt();
+                let [br, bz] = map.at(r, z);
+                let per_mm = br / r.max(1e-9);
+                [per_mm * x, per_mm * y, bz]
+            }
+        }
+    }
+
+    /// The curvature, in rad/mm, of a track with q/pT = 1/GeV near a point.
+    #[inline]
+    pub fn bending(&self, point: [f64; 3]) -> f64 {
+        -BENDING * if let Self::Constant(bz) = self { *bz } else { self.at(point)[2] }
+    }
+
+    /// The largest magnitude of Bz.
+    pub fn strongest(&self) -> f64 {
+        match self {
+            Self::Constant(bz) => bz.abs(),
+            Self::Map(map) => map.values.iter().map(|[_, bz]| bz.abs()).fold(0.0, f64::max),
+        }
+    }
+}
+
+fn checked(tesla: f64) -> Result<f64, String> {
+    if tesla.abs() <= MAX_TESLA {
+        Ok(tesla)
+    } else {
+        Err(format!("{tesla} is not a field in tesla, between -{MAX_TESLA} and {MAX_TESLA}"))
+    }
+}
+
+impl FieldMap {
+    fn new(entry: &MapEntry) -> Result<Self, String> {
+        for (name, axis) in [("r", &entry.r), ("z", &entry.z)] {
+            if axis.len() < 2 || !axis.is_sorted_by(|a, b| a < b) || !axis.iter().all(|x| x.is_finite()) {
+                return Err(format!("the map's `{name}` needs two or more values in ascending order"));
+            }
+        }
+        let (rows, columns) = (entry.r.len(), entry.z.len());
+        let mut values = Vec::new();
+        for (component, name, table) in [(1, "bz", Some(&entry.bz)), (0, "br", entry.br.as_ref())] {
+            let Some(table) = table else { continue };
+            if table.len() != rows || table.iter().any(|row| row.len() != columns) {
+                return Err(format!(
+                    "the map's `{name}` needs {rows} rows, one an r, of {columns} values, one a z"
+                ));
+            }
+            values.resize(rows * columns, [0.0; 2]);
+            for (value, &tesla) in values.iter_mut().zip(table.iter().flatten()) {
+                value[component] = checked(tesla)?;
+            }
+        }
+        Ok(Self { r: entry.r.clone(), z: entry.z.clone(), values })
+    }
+
+    /// Br and Bz, interpolated bilinearly. A map that starts at z = 0 is mirrored, as a solenoid's field is.
+    fn at(&self, r: f64, z: f64) -> [f64; 2] {
+        let side = if self.z[0] == 0.0 && z < 0.0 { -1.0 } else { 1.0 };
+        let ((row, up), (column, along)) = (cell(&self.r, r), cell(&self.z, side * z));
+        let blend = |a: [f64; 2], b: [f64; 2], share: f64| [0, 1].map(|i| a[i] + share * (b[i] - a[i]));
+        let in_row = |row: usize| {
+            let first = row * self.z.len() + column;
+            blend(self.values[first], self.values[first + 1], along)
+        };
+        let [br, bz] = blend(in_row(row), in_row(row + 1), up);
+        [side * br, bz]
+    }
+}
+
+/// The interval of `axis` that holds `x`, and how far into it `x` lies. Outside, the edge's value holds.
+fn cell(axis: &[f64], x: f64) -> (usize, f64) {
+    let index = axis.partition_point(|&node| node <= x).clamp(1, axis.len() - 1) - 1;
+    (index, ((x - axis[index]) / (axis[index + 1] - axis[index])).clamp(0.0, 1.0))
+}

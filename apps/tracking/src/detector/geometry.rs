@@ -1,0 +1,102 @@
+//! Cylinders, discs and the planar modules on them.
+
+use serde::{Deserialize, Serialize};
+
+use super::Slab;
+use crate::vector::{Vector, dot, minus, radius};
+
+/// The shape of a surface around the z axis.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Shape {
+    /// At one radius.
+    Cylinder,
+    /// At one z.
+    #[serde(alias = "disk")]
+    Disc,
+}
+
+/// A bounded cylinder or disc, and its material.
+#[derive(Clone, Copy, Debug)]
+pub struct Shell {
+    pub shape: Shape,
+    /// A cylinder's radius or a disc's z.
+    pub position: f64,
+    /// A cylinder's range of z or a disc's range of radius.
+    pub range: [f64; 2],
+    pub slab: Slab,
+}
+
+impl Shell {
+    /// A point's coordinate across the surface, like `position`, and along it, like `range`.
+    #[inline]
+    pub fn coordinates(&self, point: Vector) -> (f64, f64) {
+        match self.shape {
+            Shape::Cylinder => (radius(point), point[2]),
+            Shape::Disc => (point[2], radius(point)),
+        }
+    }
+
+    #[inline]
+    pub fn spans(&self, along: f64, margin: f64) -> bool {
+        along >= self.range[0] - margin && along <= self.range[1] + margin
+    }
+
+    pub fn middle(&self) -> f64 {
+        (self.range[0] + self.range[1]) / 2.0
+    }
+
+    pub fn half_length(&self) -> f64 {
+        (self.range[1] - self.range[0]) / 2.0
+    }
+}
+
+/// A surface that measures.
+#[derive(Clone, Debug)]
+pub struct Layer {
+    pub shell: Shell,
+    /// The errors in u and v. Without a measurement of v, that of a point anywhere on the strip.
+    pub resolution: [f64; 2],
+    pub measures_v: bool,
+    /// The cosine and sine of the stereo angle.
+    pub stereo: [f64; 2],
+    pub efficiency: f64,
+    /// Empty for a smooth layer.
+    pub modules: Vec<Module>,
+    /// How far its modules reach to either side of the shell.
+    pub depth: f64,
+}
+
+/// A flat rectangle or trapezoid.
+#[derive(Clone, Copy, Debug)]
+#[repr(C, align(128))]
+pub struct Module {
+    pub centre: Vector,
+    pub u: Vector,
+    pub v: Vector,
+    /// Points away from the z axis.
+    pub normal: Vector,
+    /// The half widths at v = −`half_v` and at v = +`half_v`.
+    pub half_u: [f64; 2],
+    pub half_v: f64,
+}
+
+impl Module {
+    /// Whether a point, seen along the normal, lies within `margin` of the module's outline.
+    pub fn covers(&self, point: Vector, [margin_u, margin_v]: [f64; 2]) -> bool {
+        let offset = minus(point, self.centre);
+        let v = dot(offset, self.v);
+        let share = (0.5 + 0.5 * v / self.half_v).clamp(0.0, 1.0);
+        let half_u = self.half_u[0] + share * (self.half_u[1] - self.half_u[0]);
+        v.abs() <= self.half_v + margin_v && dot(offset, self.u).abs() <= half_u + margin_u
+    }
+
+    #[inline]
+    pub fn distance(&self, point: Vector) -> f64 {
+        dot(minus(point, self.centre), self.normal).abs()
+    }
+
+    pub fn half_width(&self) -> f64 {
+        self.half_u[0].max(self.half_u[1])
+    }
+}

@@ -1,0 +1,199 @@
+//! Checks the surfaces of a detector file and expands its lists and rings.
+
+use std::collections::BTreeMap;
+use std::f64::consts::{PI, TAU};
+
+use super::description::{ModuleEntry, Numbers, RingEntry, SurfaceEntry};
+use super::{Layer, Material, Module, Shape, Shell, Slab, is_positive, material};
+use crate::vector::{Vector, cross, dot, length, moved, scaled};
+
+/// The largest coordinate, in mm.
+const MAX_SIZE: f64 = 1e6;
+/// The largest turn of a stereo wire about the axis, from its middle to its end, in rad.
+const MAX_TWIST: f64 = 0.5;
+
+pub type Materials = BTreeMap<String, Material>;
+
+pub fn require(holds: bool, otherwise: &str) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(otherwise.to_owned()) }
+}
+
+/// The shells that one entry stands for.
+pub fn shells(entry: &SurfaceEntry, materials: &Materials) -> Result<Vec<Shell>, String> {
+    let (r, z) = (entry.r.as_slice(), entry.z.as_slice());
+    require(r.iter().chain(z).all(|x| x.abs() <= MAX_SIZE), "`r` and `z` must be numbers of at most 1e6 mm")?;
+    let (positions, range, rule) = match entry.shape {
+        Shape::Cylinder => (r, z, "a cylinder needs `r` above 0 and `z = [min, max]`"),
+        Shape::Disc => (z, r, "a disc needs `z` and `r = [min, max]`, with min not below 0"),
+    };
+    let &[min, max] = range else { return Err(rule.into()) };
+    let radii_valid = r.iter().all(|&r| r > 0.0 || (r == 0.0 && entry.shape == Shape::Disc));
+    require(min < max && radii_valid && !positions.is_empty(), rule)?;
+    let slab = slab(entry, materials)?;
+    Ok(positions
+        .iter()
+        .map(|&position| Shell { shape: entry.shape, position, range: [min, max], slab })
+        .collect())
+}
+
+fn slab(entry: &SurfaceEntry, materials: &Materials) -> Result<Slab, String> {
+    let name = entry.material.as_deref().unwrap_or("silicon");
+    let known =
+        || materials.iter().map(|(name, material)| (name.as_str(), *material)).chain(material::BUILT_IN);
+    let Some((_, material)) = known().find(|(known, _)| known.eq_ignore_ascii_case(name)) else {
+        let names: Vec<_> = known().map(|(name, _)| name).collect();
+        return Err(format!(
+            "unknown material '{name}': define [materials.{name}] or use {}",
+            names.join(", ")
+        ));
+    };
+    let thickness = match (entry.thickness, entry.radiation_lengths) {
+        (Some(thickness), None) => thickness,
+        (None, Some(share)) => share * material.radiation_length(),
+        _ => return Err("give either `thickness` in mm or `radiation_lengths`; 0 means no material".into()),
+    };
+    let thin = (0.0..=material.radiation_length()).contains(&thickness);
+    require(thin, "the material must be between 0 and 1 radiation length thick; 1% is 0.01")?;
+    Ok(material.slab(thickness))
+}
+
+/// The shells of an entry that only holds material.
+pub fn passives(entry: &SurfaceEntry, materials: &Materials) -> Result<Vec<Shell>, String> {
+    let measures = entry.resolution.is_some() || entry.stereo.is_some() || entry.efficiency.is_some();
+    let has_modules = !entry.rings.is_empty() || !entry.modules.is_empty();
+    require(!measures && !has_modules, "only a [[layer]] has a resolution, stereo, efficiency or modules")?;
+    shells(entry, materials)
+}
+
+/// How many modules [`layers`] would make.
+pub fn module_count(entry: &SurfaceEntry) -> usize {
+    let copies = if entry.shape == Shape::Cylinder { &entry.r } else { &entry.z }.as_slice().len();
+    let in_rings: usize = entry.rings.iter().map(|ring| ring.count as usize * ring.at.as_slice().len()).sum();
+    copies.saturating_mul(in_rings + entry.modules.len())
+}
+
+/// The layers that one entry stands for.
+pub fn layers(entry: &SurfaceEntry, materials: &Materials) -> Result<Vec<Layer>, String> {
+    let resolution = entry.resolution.as_ref().map_or(&[][..], Numbers::as_slice);
+    require(
+        matches!(resolution.len(), 1 | 2) && resolution.iter().copied().all(is_positive),
+        "`resolution` needs one error in mm, or two as [u, v], above 0",
+    )?;
+    let (stereo, efficiency) = (entry.stereo.unwrap_or(0.0), entry.efficiency.unwrap_or(1.0));
+    require(stereo.abs() <= PI / 2.0 + 1e-3, "`stereo` is an angle in rad, between -π/2 and π/2")?;
+    require(efficiency > 0.0 && efficiency <= 1.0, "`efficiency` must be above 0 and at most 1")?;
+    let shells = shells(entry, materials)?;
+    require(shells.len() == 1 || entry.modules.is_empty(), "a table of `modules` belongs to a single layer")?;
+
+    let layer = |shell: Shell| {
+        let mut modules = Vec::new();
+        for ring in &entry.rings {
+            add_ring(&mut modules, &shell, ring)?;
+        }
+        for (index, module) in entry.modules.iter().enumerate() {
+            modules.push(listed_module(module).map_err(|why| format!("module {index}: {why}"))?);
+        }
+        let half_length = modules.iter().map(|module| module.half_v).reduce(f64::max);
+        let along_strip = half_length.unwrap_or(shell.half_length()) / 3f64.sqrt();
+        let layer = Layer {
+            shell,
+            resolution: [resolution[0], resolution.get(1).copied().unwrap_or(along_strip)],
+            measures_v: resolution.len() == 2,
+            stereo: [libm::cos(stereo), libm::sin(stereo)],
+            efficiency,
+            depth: depth(&shell, &modules)?,
+            modules,
+        };
+        check_strips(&layer)?;
+        Ok(layer)
+    };
+    shells.into_iter().map(layer).collect()
+}
+
+fn check_strips(layer: &Layer) -> Result<(), String> {
+    if layer.measures_v || !layer.modules.is_empty() {
+        return Ok(());
+    }
+    let (shell, [cos, sin]) = (&layer.shell, layer.stereo.map(f64::abs));
+    match shell.shape {
+        Shape::Cylinder => require(
+            shell.half_length() * sin <= MAX_TWIST * shell.position * cos,
+            "a stereo wire may turn by at most 1 rad about the axis from end to end; lower `stereo`",
+        ),
+        Shape::Disc => require(
+            shell.middle() * sin <= shell.range[0],
+            "strips at this stereo angle do not reach the disc's inner edge; lower `stereo`",
+        ),
+    }
+}
+
+/// How far modules reach from their shell.
+fn depth(shell: &Shell, modules: &[Module]) -> Result<f64, String> {
+    let mut depth = 0.0f64;
+    for (index, module) in modules.iter().enumerate() {
+        let (across, along) = shell.coordinates(module.centre);
+        if !shell.spans(along, 0.0) || (across - shell.position).abs() > 0.25 * shell.position.abs() + 5.0 {
+            return Err(format!(
+                "module {index}, at {:.1?}, lies outside its layer's `r` and `z`",
+                module.centre
+            ));
+        }
+        for (side_u, side_v) in [(0.0, 0.0), (-1.0, -1.0), (1.0, -1.0), (-1.0, 1.0), (1.0, 1.0)] {
+            let edge = moved(module.centre, side_u * module.half_width(), module.u);
+            let corner = moved(edge, side_v * module.half_v, module.v);
+            depth = depth.max((shell.coordinates(corner).0 - shell.position).abs());
+        }
+    }
+    Ok(depth)
+}
+
+fn add_ring(modules: &mut Vec<Module>, shell: &Shell, ring: &RingEntry) -> Result<(), String> {
+    let offsets = ring.offset.as_ref().map_or(&[0.0][..], Numbers::as_slice);
+    let (phase, tilt) = (ring.phase.unwrap_or(0.0), ring.tilt.unwrap_or(0.0));
+    require(ring.count > 0 && !offsets.is_empty(), "a ring's `count` and `offset` must not be empty")?;
+    require(offsets.iter().chain([&phase]).all(|x| x.is_finite()), "`offset` and `phase` must be numbers")?;
+    require(tilt.abs() <= 0.7, "a ring's `tilt` is an angle in rad, of at most 0.7")?;
+    require(tilt == 0.0 || shell.shape == Shape::Cylinder, "only the rings of a cylinder have a `tilt`")?;
+    let (half_u, half_v) = outline(&ring.half_u, ring.half_v)?;
+    let azimuth = |index| phase - PI + TAU * (f64::from(index) + 0.5) / f64::from(ring.count);
+    let angles: Vec<_> =
+        (0..ring.count).map(|i| (libm::sincos(azimuth(i)), libm::sincos(azimuth(i) + tilt))).collect();
+    for &at in ring.at.as_slice() {
+        for (&((sin, cos), (sin_u, cos_u)), offset) in angles.iter().zip(offsets.iter().cycle()) {
+            let across = shell.position + offset * shell.position.signum();
+            let (centre, v) = match shell.shape {
+                Shape::Cylinder => ([across * cos, across * sin, at], [0.0, 0.0, 1.0]),
+                Shape::Disc => ([at * cos, at * sin, across], [cos, sin, 0.0]),
+            };
+            modules.push(module(centre, [-sin_u, cos_u, 0.0], v, half_u, half_v));
+        }
+    }
+    Ok(())
+}
+
+fn listed_module(entry: &ModuleEntry) -> Result<Module, String> {
+    let (half_u, half_v) = outline(&entry.half_u, entry.half_v)?;
+    let unit = |axis| scaled(axis, 1.0 / length(axis));
+    let (u, v) = (unit(entry.u), unit(entry.v));
+    require(dot(u, v).abs() < 0.01, "`u` and `v` must be perpendicular directions")?;
+    require(entry.centre.iter().all(|x| x.is_finite()), "`centre` must be three numbers")?;
+    // Axes typed with a few digits are not quite perpendicular.
+    Ok(module(entry.centre, u, unit(moved(v, -dot(u, v), u)), half_u, half_v))
+}
+
+fn outline(half_u: &Numbers, half_v: f64) -> Result<([f64; 2], f64), String> {
+    let rule = "`half_v` and `half_u`, one length or two for a trapezoid, must be above 0";
+    let half_u = match *half_u.as_slice() {
+        [half] => [half, half],
+        [inner, outer] => [inner, outer],
+        _ => return Err(rule.into()),
+    };
+    require([half_u[0], half_u[1], half_v].into_iter().all(is_positive), rule)?;
+    Ok((half_u, half_v))
+}
+
+fn module(centre: Vector, u: Vector, v: Vector, half_u: [f64; 2], half_v: f64) -> Module {
+    let normal = cross(u, v);
+    let inward = normal[0] * centre[0] + normal[1] * centre[1] < 0.0;
+    Module { centre, u, v, normal: scaled(normal, if inward { -1.0 } else { 1.0 }), half_u, half_v }
+}

@@ -1,0 +1,347 @@
+//! Fits lists of hits.
+//!
+//! The filter runs once from the outermost hit to the perigee. Only a track with a suspicious χ² or a poor
+//! seed is run again, with the smoother, to drop an outlier or to start from a better estimate.
+
+mod perigee;
+mod plan;
+pub mod seed;
+#[cfg(test)]
+mod tests;
+
+use plan::Stop;
+use seed::{PT_WITHOUT_FIELD, Seed};
+
+use crate::Perigee;
+use crate::detector::Slab;
+use crate::event::flags;
+use crate::hit::Hit;
+use crate::kalman::smoother::{Unbiased, smooth};
+use crate::kalman::state::{Covariance, KAPPA, PHI, SLOPE, State, Track, Z};
+use crate::kalman::transport::Surface;
+use crate::kalman::{Bundle, Filter, MAX_STEPS, Pilot, Record, Target};
+use crate::simd::{LANES, Lanewise};
+use crate::walls::{Wall, Walls};
+
+/// The unbiased χ² above which a hit of one and of two dimensions is an outlier: about 1 in 20,000.
+const OUTLIER_CHI2: [f64; 2] = [16.5, 20.0];
+/// A hit that adds this much to the χ² makes the fit look for outliers.
+const SUSPICIOUS_CHI2: f64 = 15.0;
+/// How often a fit may start again from a better seed.
+const MAX_REPEATS: u32 = 8;
+/// A longer list is no single pass through a detector.
+pub const MAX_TRACK_HITS: usize = 1000;
+
+/// The hits to fit, in any order, as numbers among those of their event.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub hits: &'a [Hit],
+    pub list: &'a [u32],
+}
+
+/// A fitted track.
+#[derive(Clone, Debug)]
+pub struct Fitted {
+    pub perigee: Perigee,
+    pub perigee_covariance: Covariance<f64>,
+    /// The same in the filter's terms.
+    pub state: State<f64>,
+    pub covariance: Covariance<f64>,
+    pub chi2: f64,
+    pub ndf: i32,
+    pub flags: u32,
+    /// Inside out, without outliers.
+    pub hits: Vec<u32>,
+    /// If asked for: each hit's unbiased residuals in u and v, and their errors.
+    pub residuals: Vec<[f32; 4]>,
+}
+
+pub struct Fitter {
+    pub filter: Filter,
+    /// Those that have material.
+    walls: Walls,
+    layers: Vec<Wall>,
+    has_field: bool,
+    residuals: bool,
+}
+
+impl Fitter {
+    pub fn new(filter: Filter, residuals: bool) -> Self {
+        let mut walls = Wall::merged(&filter.detector);
+        let layers = walls[..filter.detector.layer_count()].to_vec();
+        walls.retain(|wall| wall.shell.slab.radiation_lengths > 0.0);
+        Self {
+            walls: Walls::new(walls),
+            layers,
+            has_field: filter.detector.field().strongest() > 0.0,
+            filter,
+            residuals,
+        }
+    }
+
+    /// One result a request; none for hits that do not determine a track.
+    pub fn fit(&self, requests: &[Request]) -> Vec<Option<Fitted>> {
+        self.fit_from(requests, &|seed| seed)
+    }
+
+    /// The same, with each seed passed through `adjust`.
+    fn fit_from(&self, requests: &[Request], adjust: &dyn Fn(Seed) -> Seed) -> Vec<Option<Fitted>> {
+        let results = vec![None; requests.len()];
+        let mut pilot = FitPilot {
+            fitter: self,
+            requests,
+            adjust,
+            started: 0,
+            results,
+            lanes: Default::default(),
+            points: Vec::new(),
+        };
+        self.filter.run(&mut pilot);
+        pilot.results
+    }
+
+    fn degrees_of_freedom(&self, dimensions: u32) -> i32 {
+        dimensions as i32 - 4 - i32::from(self.has_field)
+    }
+}
+
+struct FitPilot<'a> {
+    fitter: &'a Fitter,
+    requests: &'a [Request<'a>],
+    adjust: &'a dyn Fn(Seed) -> Seed,
+    started: usize,
+    results: Vec<Option<Fitted>>,
+    lanes: [Fit<'a>; LANES],
+    points: Vec<seed::Point>,
+}
+
+impl Pilot for FitPilot<'_> {
+    #[inline]
+    fn steer(&mut self, lane: usize, bundle: &mut Bundle) -> bool {
+        let fit = &mut self.lanes[lane];
+        (fit.request.is_some() && fit.advance(self.fitter, lane, bundle)) || self.turn_over(lane, bundle)
+    }
+}
+
+impl FitPilot<'_> {
+    /// Ends a lane's pass, and starts another or the next track.
+    fn turn_over(&mut self, lane: usize, bundle: &mut Bundle) -> bool {
+        let (fitter, fit) = (self.fitter, &mut self.lanes[lane]);
+        if let Some(request) = fit.request {
+            let mut track = bundle.tracks.lane(lane);
+            track.state = track.estimate();
+            let completed = bundle.arrived(lane) && fit.pass.next == fit.stops.len();
+            if completed && fit.needs_another_pass(fitter, &track) {
+                fit.begin_pass(fitter, lane, bundle);
+                return true;
+            }
+            self.results[request] = completed.then(|| fit.result(fitter, &track)).flatten();
+            fit.request = None;
+        }
+        while let Some(&Request { hits, list }) = self.requests.get(self.started) {
+            self.started += 1;
+            if !(3..=MAX_TRACK_HITS).contains(&list.len()) {
+                continue;
+            }
+            let detector = &fitter.filter.detector;
+            (fit.request, fit.hits, fit.list) = (Some(self.started - 1), hits, list.to_vec());
+            seed::order(hits, &mut fit.list);
+            fit.seed = (self.adjust)(seed::estimate(
+                hits,
+                &fit.list,
+                detector.layers(),
+                detector.field(),
+                &mut self.points,
+            ));
+            fit.assumed_pt = assumed_pt(fitter, fit.seed.state.kappa, 0.0);
+            (fit.careful, fit.repeats, fit.unsettled) = (fit.seed.rough, 0, false);
+            fit.outliers.clear();
+            fit.begin_pass(fitter, lane, bundle);
+            return true;
+        }
+        false
+    }
+}
+
+/// The pT at which material is evaluated, for a measured q/pT and its error.
+fn assumed_pt(fitter: &Fitter, kappa: f64, error: f64) -> f64 {
+    if fitter.has_field { 1.0 / kappa.abs().max(error).clamp(1e-3, 200.0) } else { PT_WITHOUT_FIELD }
+}
+
+/// The fit in one lane.
+#[derive(Default)]
+struct Fit<'a> {
+    request: Option<usize>,
+    hits: &'a [Hit],
+    list: Vec<u32>,
+    /// Places in `list`.
+    outliers: Vec<usize>,
+    stops: Vec<Stop<'a>>,
+    seed: Seed,
+    assumed_pt: f64,
+    /// Whether passes end with the smoother.
+    careful: bool,
+    repeats: u32,
+    unsettled: bool,
+    pass: Pass,
+    /// The places of the hits that this pass has taken in.
+    accepted: Vec<usize>,
+    records: Vec<Record<f64>>,
+}
+
+#[derive(Default)]
+struct Pass {
+    /// The stop under way.
+    next: usize,
+    steps: usize,
+    chi2: f64,
+    worst_chi2: f64,
+    dimensions: u32,
+}
+
+impl<'a> Fit<'a> {
+    fn hit(&self, place: usize) -> &'a Hit {
+        &self.hits[self.list[place] as usize]
+    }
+
+    fn begin_pass(&mut self, fitter: &'a Fitter, lane: usize, bundle: &mut Bundle) {
+        plan::plan(&fitter.walls, &fitter.layers, self.hits, &self.list, &self.seed.state, &mut self.stops);
+        bundle.tracks.set_lane(lane, &Track::new(self.seed.state, self.seed.prior(), self.assumed_pt, -1.0));
+        self.pass = Pass::default();
+        self.accepted.clear();
+        self.records.clear();
+        self.aim(fitter, lane, bundle);
+    }
+
+    /// Notes the last step and aims the next. Returns false at the end of the pass.
+    #[inline]
+    fn advance(&mut self, fitter: &Fitter, lane: usize, bundle: &mut Bundle) -> bool {
+        if self.careful || fitter.residuals {
+            self.records.push(bundle.records.lane(lane));
+        }
+        if let (Stop::Hit(place, _), Some(chi2)) = (self.stops[self.pass.next], bundle.accepted_chi2(lane)) {
+            self.pass.chi2 += chi2;
+            self.pass.worst_chi2 = self.pass.worst_chi2.max(chi2);
+            self.pass.dimensions += self.hit(place).dimensions();
+            self.accepted.push(place);
+        }
+        self.pass.steps += 1;
+        self.pass.next += usize::from(!bundle.under_way(lane));
+        let goes_on = self.pass.next < self.stops.len() && self.pass.steps < MAX_STEPS;
+        if goes_on {
+            self.aim(fitter, lane, bundle);
+        }
+        goes_on
+    }
+
+    #[inline(always)]
+    fn aim(&self, fitter: &Fitter, lane: usize, bundle: &mut Bundle) {
+        let detector = &fitter.filter.detector;
+        match self.stops[self.pass.next] {
+            Stop::Hit(place, gap) => {
+                let (hit, gate) =
+                    (self.hit(place), if self.outliers.contains(&place) { -1.0 } else { f64::INFINITY });
+                let layer = usize::from(hit.layer);
+                let target = match gap {
+                    Some(gap) => Target::with_support(hit, &fitter.layers[layer].target, gap),
+                    None => Target::unbounded(hit.surface, detector.layers()[layer].shell.slab),
+                };
+                bundle.aim_at_hit(lane, hit, &target, gate);
+            }
+            Stop::Material(target) => bundle.aim_at(lane, target),
+            Stop::Perigee => {
+                let state = bundle.tracks.state.lane(lane);
+                let curvature = detector.field().bending(state.position) * state.kappa;
+                let plane = Surface::closest_approach(&state, curvature, [0.0; 3]);
+                bundle.aim_at(lane, &Target::unbounded(plane, Slab::default()));
+            }
+        }
+    }
+
+    /// Judges a pass that ended in `track`, and prepares the next if there is to be one.
+    fn needs_another_pass(&mut self, fitter: &Fitter, track: &Track<f64>) -> bool {
+        let ndf = fitter.degrees_of_freedom(self.pass.dimensions);
+        let mut mismatch = 1.0;
+        if fitter.has_field {
+            mismatch = assumed_pt(fitter, track.state.kappa, track.covariance[(KAPPA, KAPPA)].sqrt())
+                / track.assumed_pt;
+        }
+        // The more energy a track loses, the more it matters that the loss is that of the right momentum.
+        let loss = track.assumed_pt / self.assumed_pt - 1.0;
+        self.unsettled = (mismatch - 1.0).abs() * (1.0 + 30.0 * loss) > 0.15;
+        let next_pt = (self.assumed_pt * mismatch).max(0.005);
+
+        if !self.careful {
+            let missed = self.accepted.len() < self.list.len();
+            let suspicious =
+                self.pass.worst_chi2 > SUSPICIOUS_CHI2 || self.pass.chi2 > OUTLIER_CHI2[1] + f64::from(ndf);
+            self.careful = self.unsettled || missed || suspicious;
+            self.assumed_pt = next_pt;
+            return self.careful;
+        }
+
+        let (mut worst, mut excess) = (None, 1.0);
+        let change = self.unbiased(|place, unbiased| {
+            let ratio = unbiased.chi2 / OUTLIER_CHI2[usize::from(self.hit(place).measures_v)];
+            if ratio > excess {
+                (worst, excess) = (Some(place), ratio);
+            }
+        });
+        let state = &mut self.seed.state;
+        self.unsettled |= change[PHI].abs() > 0.05
+            || change[SLOPE].abs() > 0.05 * state.secant_squared()
+            || change[Z].abs() > 50.0 * state.secant_squared();
+        state.shift(&change);
+        self.assumed_pt = next_pt;
+        if self.unsettled && self.repeats < MAX_REPEATS {
+            self.repeats += 1;
+            return true;
+        }
+        let may_drop = |&place: &usize| {
+            self.outliers.len() < self.list.len().div_ceil(4) && ndf > self.hit(place).dimensions() as i32
+        };
+        let outlier = worst.filter(may_drop);
+        self.outliers.extend(outlier);
+        outlier.is_some()
+    }
+
+    /// Smooths the pass: visits its hits inside out, and returns the change to its seed.
+    fn unbiased(&self, mut visit: impl FnMut(usize, Unbiased)) -> [f64; 5] {
+        let mut places = self.accepted.iter().rev();
+        smooth(&self.records, &self.seed.prior(), |unbiased| {
+            if let Some(&place) = places.next() {
+                visit(place, unbiased);
+            }
+        })
+    }
+
+    fn result(&mut self, fitter: &Fitter, track: &Track<f64>) -> Option<Fitted> {
+        let Track { state, covariance, .. } = *track;
+        let (chi2, ndf) = (self.pass.chi2, fitter.degrees_of_freedom(self.pass.dimensions));
+        let bending = fitter.filter.detector.field().bending(state.position);
+        let (perigee, perigee_covariance) = perigee::perigee(&state, &covariance, bending);
+        let finite =
+            (perigee_covariance.lower.iter().sum::<f64>() + perigee.z0 + perigee.qop + chi2).is_finite();
+        if ndf < 0 || self.accepted.len() < 3 || !finite || (0..5).any(|i| perigee_covariance[(i, i)] <= 0.0)
+        {
+            return None;
+        }
+        let flag = |flag, raised: bool| if raised { flag } else { 0 };
+        let flags = flag(flags::MOMENTUM_UNMEASURED, state.kappa * state.kappa <= covariance[(KAPPA, KAPPA)])
+            | flag(flags::POOR_CHI2, chi2 > 30.0 + 3.0 * f64::from(ndf))
+            | flag(flags::NOT_CONVERGED, self.unsettled);
+
+        let mut residuals = Vec::new();
+        if fitter.residuals {
+            self.unbiased(|place, Unbiased { residual: [u, v], variance, .. }| {
+                let measures_v = f64::from(self.hit(place).measures_v);
+                residuals.push([u, v, variance[0].sqrt(), variance[1].sqrt() * measures_v].map(|x| x as f32));
+            });
+        }
+        let mut hits = std::mem::take(&mut self.list);
+        if self.accepted.len() < hits.len() {
+            hits = self.accepted.iter().rev().map(|&place| hits[place]).collect();
+        }
+        Some(Fitted { perigee, perigee_covariance, state, covariance, chi2, ndf, flags, hits, residuals })
+    }
+}

@@ -1,0 +1,144 @@
+//! Orders a track's hits and estimates where its fit starts.
+
+use crate::circle::{Chord, crossing, curvature};
+use crate::detector::{Field, Layer};
+use crate::hit::Hit;
+use crate::kalman::state::{Covariance, State};
+use crate::vector::{Vector, minus, radius};
+
+/// Without a field, material acts as on a track of this pT, in GeV.
+pub const PT_WITHOUT_FIELD: f64 = 1.0;
+/// Two strips this near, in mm, make a point in space.
+pub const MAX_PAIR_GAP: f64 = 15.0;
+
+/// Sorts hits inside out, for a track that has not turned back towards the axis in the barrel.
+pub fn order(hits: &[Hit], list: &mut [u32]) {
+    let hit = |index: u32| &hits[index as usize];
+    let z = |index| hit(index).point()[2];
+    let (sum_r, sum_z) = list
+        .iter()
+        .fold((0.0, 0.0), |(r, sum), &i| (r + hit(i).radius, sum + z(i) * f64::from(hit(i).on_disc)));
+    let side = (sum_z / sum_r).signum();
+    // Each layer knows one coordinate exactly, and z is the one that never turns back.
+    let before = |a: &Hit, b: &Hit| match (a.on_disc, b.on_disc) {
+        (false, false) => a.radius < b.radius,
+        _ => side * a.point()[2] < side * b.point()[2],
+    };
+    // Insertion needs no total order, and lists usually arrive sorted.
+    for end in 1..list.len() {
+        let mut place = end;
+        while place > 0 && before(hit(list[place]), hit(list[place - 1])) {
+            list.swap(place, place - 1);
+            place -= 1;
+        }
+    }
+}
+
+/// The start of a fit, at the outer end of the track.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Seed {
+    pub state: State<f64>,
+    /// The error of q/pT that says nothing about it.
+    pub kappa_error: f64,
+    /// Whether the hits leave the estimate so poor that the fit must be repeated.
+    pub rough: bool,
+}
+
+impl Seed {
+    /// Errors so wide that the seed adds nothing to what the hits say.
+    pub fn prior(&self) -> Covariance<f64> {
+        let (z, slope) = if self.rough { (2000.0, 3.0) } else { (200.0, 0.3) };
+        Covariance::from_errors([100.0, z, 0.2, slope * self.state.secant_squared(), self.kappa_error])
+    }
+}
+
+/// What a hit says about where the track is.
+#[derive(Clone, Copy)]
+pub struct Point {
+    position: Vector,
+    has_z: bool,
+}
+
+/// The helix through the first, a middle and the last of a sorted list of hits. `points` is scratch space.
+pub fn estimate(
+    hits: &[Hit],
+    list: &[u32],
+    layers: &[Layer],
+    field: &Field,
+    points: &mut Vec<Point>,
+) -> Seed {
+    points.clear();
+    for (place, &index) in list.iter().enumerate() {
+        let hit = &hits[index as usize];
+        if hit.measures_v {
+            points.push(Point { position: hit.point(), has_z: true });
+        } else if let Some(position) =
+            list.get(place + 1).and_then(|&next| paired(hit, &hits[next as usize], layers))
+        {
+            points.push(Point { position, has_z: true });
+        } else if !hit.on_disc && layers[usize::from(hit.layer)].stereo[1] == 0.0 {
+            points.push(Point { position: hit.point(), has_z: false });
+        }
+    }
+    let mut rough = points.len() < 3;
+    if rough {
+        points.clear();
+        let hits = list.iter().map(|&index| &hits[index as usize]);
+        points.extend(hits.map(|hit| Point { position: hit.point(), has_z: hit.measures_v || hit.on_disc }));
+    }
+
+    let (first, last) = (points[0].position, points[points.len() - 1].position);
+    let square = |v: Vector| v[0] * v[0] + v[1] * v[1];
+    let (mut middle, mut best) = (first, 0.0);
+    for point in points.iter() {
+        let leverage = square(minus(point.position, first)) * square(minus(last, point.position));
+        if leverage > best {
+            (middle, best) = (point.position, leverage);
+        }
+    }
+    let omega = curvature(first, middle, last);
+
+    let mut with_z = points.iter().filter(|point| point.has_z).map(|point| point.position);
+    let (z, slope) = match (with_z.next(), with_z.next_back()) {
+        (Some(low), Some(high)) if radius(minus(high, low)) > 0.1 * radius(minus(last, first)) => {
+            let slope = (high[2] - low[2]) / Chord::new(low, high, omega).path();
+            (high[2] + slope * Chord::new(high, last, omega).path(), slope)
+        }
+        (only, _) => {
+            rough = true;
+            let slope = only.map_or(0.0, |point| point[2] / radius(point));
+            (slope * radius(last), slope)
+        }
+    };
+
+    let (bending, length) = (field.bending(middle), radius(minus(last, first)).max(1.0));
+    let (kappa, kappa_error) = if bending.abs() > 1e-7 {
+        (omega / bending, (omega.abs() + 0.4 / length) / bending.abs())
+    } else {
+        (0.0, 10.0)
+    };
+    let direction = Chord::new(middle, last, omega).end_direction();
+    Seed { state: State { position: [last[0], last[1], z], direction, slope, kappa }, kappa_error, rough }
+}
+
+/// Whether the strips of two layers cross and lie near enough to each other to give points in space.
+pub fn is_stereo_pair(a: &Layer, b: &Layer) -> bool {
+    !a.measures_v
+        && !b.measures_v
+        && a.shell.shape == b.shell.shape
+        && a.modules.is_empty() == b.modules.is_empty()
+        && (a.shell.position - b.shell.position).abs() <= MAX_PAIR_GAP
+        && a.shell.spans(b.shell.middle(), 0.0)
+        && stereo_between(a, b) > 0.005
+}
+
+/// The sine of the angle between the strips of two layers.
+pub fn stereo_between(a: &Layer, b: &Layer) -> f64 {
+    (a.stereo[1] * b.stereo[0] - a.stereo[0] * b.stereo[1]).abs()
+}
+
+fn paired(a: &Hit, b: &Hit, layers: &[Layer]) -> Option<Vector> {
+    let (layer, other) = (&layers[usize::from(a.layer)], &layers[usize::from(b.layer)]);
+    let point = is_stereo_pair(layer, other).then(|| crossing(a, b))??;
+    layer.shell.spans(layer.shell.coordinates(point).1, layer.shell.half_length()).then_some(point)
+}

@@ -1,0 +1,241 @@
+//! Moves a track along its helix to a surface.
+
+use super::state::{D, KAPPA, Linear, PHI, SLOPE, State, Z, rotated};
+use crate::detector::{BENDING, Field, Shape, Shell};
+use crate::simd::math::{MAX_ARC, arc_series, atan2};
+use crate::simd::{Lanewise, Real, Row, lanewise};
+use crate::vector::{Vector, dot};
+
+/// A track is on a surface when it is this near, in mm.
+const ON_SURFACE: f64 = 1e-5;
+const MAX_NEWTON_STEPS: usize = 5;
+/// The longest stretch of a field map that is taken as uniform, in mm.
+const MAP_STEP: f64 = 40.0;
+
+/// A plane or a cylinder: the points p with `normal · p + quadratic × (x² + y²) = offset`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Surface<R> {
+    pub normal: [R; 3],
+    pub quadratic: R,
+    pub offset: R,
+}
+lanewise!(Surface: normal, quadratic, offset);
+
+impl Surface<f64> {
+    /// The plane through a point. Tracks cross it along `normal`, unless it is nearly a disc.
+    #[inline]
+    pub fn plane(point: Vector, normal: Vector) -> Self {
+        Self { normal, quadratic: 0.0, offset: dot(point, normal) }
+    }
+
+    #[inline]
+    pub fn cylinder(radius: f64) -> Self {
+        Self { normal: [0.0; 3], quadratic: 0.5 / radius, offset: 0.5 * radius }
+    }
+
+    pub fn of(shell: &Shell) -> Self {
+        match shell.shape {
+            Shape::Cylinder => Self::cylinder(shell.position),
+            Shape::Disc => Self::plane([0.0, 0.0, shell.position], [0.0, 0.0, 1.0]),
+        }
+    }
+
+    /// The plane that a track of this curvature crosses where it is nearest to the line along z through `point`.
+    pub fn closest_approach(state: &State<f64>, curvature: f64, point: Vector) -> Self {
+        let offset = crate::vector::minus(state.position, point);
+        let (ahead, left) = (1.0 + curvature * state.left(&offset), -curvature * state.ahead(&offset));
+        let norm = 1.0 / (ahead * ahead + left * left).sqrt();
+        let [x, y] = rotated(state.direction, ahead * norm, left * norm);
+        Self::plane(point, [x, y, 0.0])
+    }
+}
+
+impl<R: Real> Surface<R> {
+    /// The signed distance of a point near the surface.
+    #[inline(always)]
+    fn distance(&self, [x, y, z]: &[R; 3]) -> R {
+        let [a, b, c] = self.normal;
+        (a + self.quadratic * *x) * *x + (b + self.quadratic * *y) * *y + c * *z - self.offset
+    }
+
+    /// The unit normal at a point of the surface.
+    #[inline(always)]
+    pub fn normal_at(&self, [x, y, _]: &[R; 3]) -> [R; 3] {
+        let ([a, b, c], twice) = (self.normal, self.quadratic * 2.0);
+        [a + twice * *x, b + twice * *y, c]
+    }
+
+    /// The path to the surface: exact for a disc and for anything parallel to z. NaN if there is none.
+    #[inline(always)]
+    fn first_guess(&self, state: &State<R>, curvature: R) -> R {
+        let (distance, normal) = (self.distance(&state.position), self.normal_at(&state.position));
+        let rate = state.rate(&normal);
+        // In τ = (2/ω) tan(ωs/2) a circle is rational, and the distance vanishes where a quadratic does.
+        let bend = curvature * (distance * curvature * 0.25 + state.left(&normal) * 0.5) + self.quadratic;
+        let denominator = rate + (rate.squared() - bend * distance * 4.0).sqrt();
+        let sign = R::select(denominator.below(0.0), rate.constant(-1.0), rate.constant(1.0));
+        let half_turn = atan2(-curvature * distance * sign, denominator.abs());
+        let (disc, straight) = (self.normal[2].abs().above(0.7), curvature.abs().below(1e-12));
+        R::select(disc, -distance, R::select(straight, -distance, half_turn) * 2.0)
+            / R::select(disc, rate, R::select(straight, denominator, curvature))
+    }
+}
+
+/// A stretch of helix. As a [`Linear`] map it carries parameter changes from its start to its end.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Arc<R> {
+    pub path: R,
+    /// ω = dφ/ds.
+    curvature: R,
+    /// dω/dκ.
+    bending: R,
+    slope: R,
+    /// With α = ωs: cos α, then sin α / ω, (1 − cos α) / ω² and (α − sin α) / ω².
+    cos: R,
+    sine_term: R,
+    versine_term: R,
+    excess_term: R,
+}
+lanewise!(Arc: path, curvature, bending, slope, cos, sine_term, versine_term, excess_term);
+
+impl<R: Real> Arc<R> {
+    #[inline(always)]
+    pub fn new(state: &State<R>, bending: R, path: R) -> Self {
+        let curvature = bending * state.kappa;
+        let angle = curvature * path;
+        let (versine, excess) = arc_series(angle);
+        Self {
+            path,
+            curvature,
+            bending,
+            slope: state.slope,
+            cos: -angle.squared() * versine + 1.0,
+            sine_term: path - path * angle.squared() * excess,
+            versine_term: path.squared() * versine,
+            excess_term: path.squared() * angle * excess,
+        }
+    }
+
+    /// Where the track that it was made from ends up.
+    #[inline(always)]
+    pub fn end(&self, start: &State<R>) -> State<R> {
+        let [x, y, z] = start.position;
+        let [dx, dy] = rotated(start.direction, self.sine_term, self.versine_term * self.curvature);
+        State {
+            position: [x + dx, y + dy, z + self.slope * self.path],
+            direction: rotated(start.direction, self.cos, self.sine_term * self.curvature),
+            ..*start
+        }
+    }
+}
+
+impl<R: Real> Linear<R> for Arc<R> {
+    #[inline(always)]
+    fn apply(&self, change: [R; 5]) -> [R; 5] {
+        let curvature_change = self.bending * change[KAPPA];
+        // The changed track ends this far ahead of the unchanged one, and is taken back by as much.
+        let lead = change[D] * (self.sine_term * self.curvature)
+            + change[PHI] * (self.versine_term * self.curvature)
+            + curvature_change * self.excess_term;
+        [
+            change[D] * self.cos + change[PHI] * self.sine_term + curvature_change * self.versine_term,
+            change[Z] + change[SLOPE] * self.path - self.slope * lead,
+            change[PHI] + curvature_change * self.path - self.curvature * lead,
+            change[SLOPE],
+            change[KAPPA],
+        ]
+    }
+}
+
+/// The result of [`transport`]. A track that has neither arrived nor is under way has missed, and not moved.
+pub struct Passage<R: Real> {
+    pub state: State<R>,
+    pub arc: Arc<R>,
+    pub arrived: R::Mask,
+    /// In a field map: the track has gone part of the way.
+    pub under_way: R::Mask,
+}
+
+/// Moves a track forwards or backwards to a surface, or one step towards it in a field map.
+#[inline(always)]
+pub fn transport<R: Real>(start: &State<R>, surface: &Surface<R>, field: &Field) -> Passage<R> {
+    let zero = start.slope.constant(0.0);
+    let (mut start, mut longest, mut dip) = (*start, zero.constant(f64::INFINITY), zero);
+    let bending = if let Field::Constant(bz) = field {
+        zero.constant(-BENDING * bz)
+    } else {
+        // The field half way stands for the whole step, and changes the slope half before and half after it.
+        longest = start.secant_squared().sqrt().inverse() * MAP_STEP;
+        let (bending, _) = deflection(field, &start);
+        let guess = surface.first_guess(&start, bending * start.kappa);
+        let path = guess.at_least(-longest).at_most(longest).only_if(guess.abs().below(f64::INFINITY));
+        let (bending, dip_rate) = deflection(field, &Arc::new(&start, bending, path * 0.5).end(&start));
+        dip = dip_rate * path * 0.5;
+        tilt(&mut start, dip);
+        bending
+    };
+
+    let curvature = bending * start.kappa;
+    let guess = surface.first_guess(&start, curvature);
+    let reachable = (guess * curvature).abs().below(MAX_ARC) & guess.abs().below(1e7);
+    let under_way = reachable & longest.less(guess.abs());
+    let mut path = guess.at_least(-longest).at_most(longest).only_if(reachable);
+    // Newton's method, for tilted planes. A lane that is done keeps its path, whatever the others need.
+    let (mut seeking, mut missed, mut steps) = (reachable & !under_way, !reachable, 0);
+    loop {
+        let arc = Arc::new(&start, bending, path);
+        let mut state = arc.end(&start);
+        let distance = surface.distance(&state.position);
+        seeking = seeking & !distance.abs().below(ON_SURFACE);
+        if !R::any(seeking) {
+            if let Field::Map(_) = field {
+                tilt(&mut state, dip);
+            }
+            return Passage { state, arc, arrived: !(missed | under_way), under_way };
+        }
+        steps += 1;
+        let better = path - distance / state.rate(&surface.normal_at(&state.position));
+        let limit = if steps > MAX_NEWTON_STEPS { 0.0 } else { MAX_ARC };
+        missed = missed | (seeking & !(better * curvature).abs().below(limit));
+        path = R::select(seeking, better, path).only_if(!missed);
+        seeking = seeking & !missed;
+    }
+}
+
+/// What a field map does to a track: dω/dκ, and the change of the dip angle per unit of path.
+#[inline(always)]
+fn deflection<R: Real>(field: &Field, state: &State<R>) -> (R, R) {
+    let mut rows = [Row::default(); 3];
+    rows.write::<R>(&state.position, 0);
+    for lane in 0..R::WIDTH {
+        let tesla = field.at(rows.lane(lane));
+        rows.set_lane(lane, &tesla);
+    }
+    let tesla = rows.read(state.slope, 0);
+    ((state.slope * state.ahead(&tesla) - tesla[2]) * BENDING, state.kappa * state.left(&tesla) * BENDING)
+}
+
+/// Raises the dip angle a little, at constant momentum.
+#[inline(always)]
+fn tilt<R: Real>(state: &mut State<R>, angle: R) {
+    let before = state.secant_squared();
+    state.slope = state.slope + before * angle;
+    state.kappa = state.kappa * (state.secant_squared() / before).sqrt();
+}
+
+/// Moves one track all the way to a surface.
+pub fn transport_fully(
+    start: &State<f64>,
+    surface: &Surface<f64>,
+    field: &Field,
+) -> Option<(State<f64>, f64)> {
+    let (mut state, mut path) = (*start, 0.0);
+    for _ in 0..super::MAX_STEPS {
+        let passage = transport(&state, surface, field);
+        (state, path) = (passage.state, path + passage.arc.path);
+        if !passage.under_way {
+            return passage.arrived.then_some((state, path));
+        }
+    }
+    None
+}

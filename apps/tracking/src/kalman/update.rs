@@ -1,0 +1,110 @@
+//! The Kalman update, written once for every vector width.
+//!
+//! The notation is that of R. Frühwirth, Nucl. Instrum. Meth. A 262 (1987) 444: a measurement with
+//! covariance V and residual r, its derivative H, the track's covariance C and the gain K.
+
+use super::state::{Covariance, D, State, Track, Z, each_parameter};
+use super::transport::Surface;
+use crate::simd::{Real, lanewise};
+
+/// A hit on the surface of its step.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Measurement<R> {
+    pub point: [R; 3],
+    /// The directions of u and v. On a cylinder their components are rφ, nothing and z.
+    /// What is not measured has a direction of zero, and so no effect.
+    pub axes: [[R; 3]; 2],
+    pub variances: [R; 2],
+}
+lanewise!(Measurement: point, axes, variances);
+
+/// How a hit differs from a track.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Innovation<R> {
+    /// r, in u and v.
+    pub residual: [R; 2],
+    /// The columns D and Z of H; the others are zero.
+    pub h: [[R; 2]; 2],
+    /// R⁻¹ = (V + H C Hᵀ)⁻¹, as uu, uv and vv.
+    pub weight: [R; 3],
+    /// rᵀ R⁻¹ r.
+    pub chi2: R,
+}
+lanewise!(Innovation: residual, h, weight, chi2);
+
+impl<R: Real> Measurement<R> {
+    /// The way from a track on the surface to the hit along u and v, and those axes in space.
+    #[inline(always)]
+    pub fn compare(&self, surface: &Surface<R>, position: &[R; 3]) -> ([R; 2], [[R; 3]; 2]) {
+        let ([x, y, z], [hit_x, hit_y, hit_z]) = (*position, self.point);
+        let (curved, inverse_radius) = (surface.quadratic.above(0.0), surface.quadratic * 2.0);
+        let tangent = [-y * inverse_radius, x * inverse_radius];
+        // Round a cylinder, the way is r asin(chord / r). A stereo wire makes it long.
+        let chord = hit_x * tangent[0] + hit_y * tangent[1];
+        let sin2 = (chord * inverse_radius).squared();
+        let arc = chord * (sin2 * (sin2 * (sin2 * (15.0 / 336.0) + 3.0 / 40.0) + 1.0 / 6.0) + 1.0);
+        let arc = R::select((hit_x * x + hit_y * y).above(0.0), arc, surface.offset * 4.0);
+        let way = [R::select(curved, arc, hit_x - x), hit_y - y, hit_z - z];
+
+        let (mut residual, mut axes) = ([x; 2], self.axes);
+        for (k, [a, b, c]) in [(0, self.axes[0]), (1, self.axes[1])] {
+            residual[k] = a * way[0] + b * way[1] + c * way[2];
+            axes[k] = [R::select(curved, a * tangent[0], a), R::select(curved, a * tangent[1], b), c];
+        }
+        (residual, axes)
+    }
+}
+
+/// The derivatives of a coordinate along `axis` by the offsets D and Z.
+///
+/// An offset track slides along its direction until it meets the surface again. `per_rate` is the
+/// inverse of the rate at which it approaches the surface.
+#[inline(always)]
+pub fn projection<R: Real>(state: &State<R>, axis: &[R; 3], normal: &[R; 3], per_rate: R) -> [R; 2] {
+    let slide = state.rate(axis) * per_rate;
+    [state.left(axis) - slide * state.left(normal), axis[2] - slide * normal[2]]
+}
+
+impl<R: Real> Innovation<R> {
+    #[inline(always)]
+    pub fn new(c: &Covariance<R>, residual: [R; 2], h: [[R; 2]; 2], variances: [R; 2]) -> Self {
+        // R = V + H C Hᵀ
+        let [u, v] = h;
+        let cu = [c[(D, D)] * u[0] + c[(D, Z)] * u[1], c[(Z, D)] * u[0] + c[(Z, Z)] * u[1]];
+        let cv = [c[(D, D)] * v[0] + c[(D, Z)] * v[1], c[(Z, D)] * v[0] + c[(Z, Z)] * v[1]];
+        let uu = variances[0] + u[0] * cu[0] + u[1] * cu[1];
+        let uv = u[0] * cv[0] + u[1] * cv[1];
+        let vv = variances[1] + v[0] * cv[0] + v[1] * cv[1];
+
+        let per_determinant = (uu * vv - uv * uv).inverse();
+        let weight = [vv * per_determinant, -uv * per_determinant, uu * per_determinant];
+        let weighted = times(&weight, residual);
+        Self { residual, h, weight, chi2: residual[0] * weighted[0] + residual[1] * weighted[1] }
+    }
+}
+
+/// A symmetric 2×2 matrix times a vector.
+#[inline(always)]
+pub fn times<R: Real>([uu, uv, vv]: &[R; 3], [u, v]: [R; 2]) -> [R; 2] {
+    [*uu * u + *uv * v, *uv * u + *vv * v]
+}
+
+/// Updates the tracks where `accept` holds, and returns the gain K.
+#[inline(always)]
+pub fn update<R: Real>(track: &mut Track<R>, innovation: &Innovation<R>, accept: R::Mask) -> [[R; 2]; 5] {
+    let Innovation { residual: r, h: [u, v], weight: [uu, uv, vv], .. } = *innovation;
+    let weight = [uu.only_if(accept), uv.only_if(accept), vv.only_if(accept)];
+    let c = &track.covariance;
+
+    // K = C Hᵀ R⁻¹
+    let cht =
+        each_parameter!(i => [c[(i, D)] * u[0] + c[(i, Z)] * u[1], c[(i, D)] * v[0] + c[(i, Z)] * v[1]]);
+    let k = each_parameter!(i => times(&weight, cht[i]));
+    // C ← C − K H C
+    track.covariance = Covariance::from_rows(
+        each_parameter!(i => each_parameter!(j => c[(i, j)] - k[i][0] * cht[j][0] - k[i][1] * cht[j][1])),
+    );
+    // x ← x + K r
+    track.deviation = each_parameter!(i => track.deviation[i] + k[i][0] * r[0] + k[i][1] * r[1]);
+    k
+}

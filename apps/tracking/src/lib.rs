@@ -1,0 +1,39 @@
+//! Track and vertex reconstruction for any detector of cylinders and discs, and its simulation.
+//!
+//! Lengths are in mm, momenta and masses in GeV, angles in rad and fields in tesla.
+//!
+//! ```
+//! use spidercube_tracking::{Detector, Reconstructor, Settings, Simulator};
+//!
+//! let detector = Detector::built_in("cplear").unwrap();
+//! let (event, particles) = Simulator::new(&detector, 1).event(0);
+//! let settings = Settings { true_hits: true, ..Settings::default() };
+//! let results = Reconstructor::new(&detector, settings)?.reconstruct(&[event]);
+//! assert!((1..=particles.len()).contains(&results[0].track_count()));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+#![forbid(unsafe_code)]
+#![expect(dead_code, reason = "parts that only the finder uses")]
+
+mod circle;
+mod detector;
+mod event;
+mod fit;
+mod hit;
+mod kalman;
+mod parallel;
+mod reconstruct;
+mod simd;
+mod simulate;
+mod species;
+mod vector;
+mod walls;
+
+pub use detector::{
+    BUILT_IN as BUILT_IN_DETECTORS, Detector, DetectorError, Locator, Place, Simulation, Source,
+};
+pub use event::{Particle, Perigee, RawEvent, RecoEvent, flags, status};
+pub use reconstruct::{Reconstructor, Settings};
+pub use simd::{InstructionSet, InstructionSetError};
+pub use simulate::{Launch, Simulator};
+pub use species::{Species, UnknownSpecies};

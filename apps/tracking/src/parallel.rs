@@ -1,0 +1,23 @@
+//! Shares work among the threads of the rayon pool that the caller runs in, if any.
+
+use rayon::prelude::*;
+
+/// Whether the caller runs in a pool of several threads. Asking does not start the global pool.
+pub fn has_threads() -> bool {
+    rayon::current_thread_index().is_some() && rayon::current_num_threads() > 1
+}
+
+/// Joins what `work` gives for consecutive pieces of `items`, none much shorter than `least`.
+/// The outcome must not depend on where the pieces are cut.
+pub fn in_pieces<T: Sync, U: Send>(
+    items: &[T],
+    least: usize,
+    work: impl Fn(&[T]) -> Vec<U> + Sync,
+) -> Vec<U> {
+    if items.len() < 2 * least || !has_threads() {
+        return work(items);
+    }
+    let size = items.len().div_ceil(4 * rayon::current_num_threads()).max(least);
+    let pieces: Vec<Vec<U>> = items.par_chunks(size).map(&work).collect();
+    pieces.into_iter().flatten().collect()
+}

@@ -1,0 +1,44 @@
+//! Three-vectors as plain arrays.
+
+pub type Vector = [f64; 3];
+
+#[inline]
+pub fn dot(a: Vector, b: Vector) -> f64 {
+    a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+}
+
+pub fn cross(a: Vector, b: Vector) -> Vector {
+    [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]]
+}
+
+#[inline]
+pub fn minus(a: Vector, b: Vector) -> Vector {
+    [a[0] - b[0], a[1] - b[1], a[2] - b[2]]
+}
+
+#[inline]
+pub fn scaled(a: Vector, factor: f64) -> Vector {
+    [a[0] * factor, a[1] * factor, a[2] * factor]
+}
+
+/// `a + factor × b`.
+#[inline]
+pub fn moved(a: Vector, factor: f64, b: Vector) -> Vector {
+    [a[0] + factor * b[0], a[1] + factor * b[1], a[2] + factor * b[2]]
+}
+
+pub fn length(a: Vector) -> f64 {
+    dot(a, a).sqrt()
+}
+
+/// The distance from the z axis.
+#[inline]
+pub fn radius(a: Vector) -> f64 {
+    (a[0] * a[0] + a[1] * a[1]).sqrt()
+}
+
+/// Two perpendicular axes turned within their plane, `u` towards `v`, by the angle of the given cosine and sine.
+#[inline]
+pub fn turned(u: Vector, v: Vector, [cos, sin]: [f64; 2]) -> [Vector; 2] {
+    [moved(scaled(u, cos), sin, v), moved(scaled(v, cos), -sin, u)]
+}

@@ -1,0 +1,220 @@
+//! A detector's surfaces in the order that tracks meet them.
+
+use crate::Detector;
+use crate::detector::{Layer, Shape, Shell};
+use crate::kalman::Target;
+use crate::kalman::state::{Covariance, D, KAPPA, PHI, SLOPE, State, Z};
+use crate::vector::radius;
+
+/// A passive surface this near to a layer, in mm beyond its modules, is that layer's support.
+const SUPPORT_GAP: f64 = 4.0;
+
+/// A layer or a passive surface.
+#[derive(Clone, Copy, Debug)]
+pub struct Wall {
+    pub shell: Shell,
+    pub layer: Option<u16>,
+    pub target: Target<f64>,
+    /// Whether a support's material has been merged into this layer's.
+    pub supported: bool,
+}
+
+impl Wall {
+    pub fn new(shell: Shell, layer: Option<u16>) -> Self {
+        Self { shell, layer, target: Target::of(&shell), supported: false }
+    }
+
+    /// Every layer, then every passive surface.
+    pub fn all(detector: &Detector) -> Vec<Self> {
+        let layers =
+            detector.layers().iter().zip(0..).map(|(layer, number)| Self::new(layer.shell, Some(number)));
+        layers.chain(detector.passives().iter().map(|&shell| Self::new(shell, None))).collect()
+    }
+
+    /// The same with each layer's support made part of it, which halves the steps of a filter.
+    /// Their material then acts at its centre of gravity.
+    pub fn merged(detector: &Detector) -> Vec<Self> {
+        let mut walls = Self::all(detector);
+        for passive in walls.split_off(detector.layer_count()) {
+            let (support, slack) = (passive.shell, 10.0 + 0.02 * passive.shell.half_length());
+            let gap = |shell: &Shell| support.position - shell.position;
+            let fits = |Layer { shell, depth, .. }: &Layer| {
+                let same_range = (0..2).all(|end| (shell.range[end] - support.range[end]).abs() < slack);
+                shell.shape == support.shape && same_range && gap(shell).abs() <= depth + SUPPORT_GAP
+            };
+            let candidates = detector.layers().iter().enumerate().filter(|(_, layer)| fits(layer));
+            let Some((number, _)) =
+                candidates.min_by(|a, b| gap(&a.1.shell).abs().total_cmp(&gap(&b.1.shell).abs()))
+            else {
+                walls.push(passive);
+                continue;
+            };
+            let wall = &mut walls[number];
+            wall.shell.slab = wall.shell.slab.combined(&support.slab);
+            let share =
+                support.slab.radiation_lengths / wall.shell.slab.radiation_lengths.max(f64::MIN_POSITIVE);
+            wall.target.gap += share * (gap(&wall.shell) - wall.target.gap);
+            wall.supported = true;
+            wall.target.matter = wall.shell.slab.into();
+        }
+        walls
+    }
+}
+
+/// Cylinders by radius and discs by z.
+pub struct Walls {
+    pub cylinders: Vec<Wall>,
+    pub discs: Vec<Wall>,
+}
+
+/// How many cylinders lie inside a track and how many discs lie at lower z.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cursor {
+    pub cylinders: usize,
+    pub discs: usize,
+}
+
+impl Walls {
+    pub fn new(mut walls: Vec<Wall>) -> Self {
+        walls.sort_by(|a, b| a.shell.position.total_cmp(&b.shell.position));
+        let (cylinders, discs) = walls.into_iter().partition(|wall| wall.shell.shape == Shape::Cylinder);
+        Self { cylinders, discs }
+    }
+
+    pub fn cursor(&self, r: f64, z: f64) -> Cursor {
+        let below = |walls: &[Wall], limit| walls.partition_point(|wall| wall.shell.position < limit);
+        Cursor { cylinders: below(&self.cylinders, r), discs: below(&self.discs, z) }
+    }
+
+    /// The next wall that a track may meet, outwards if `sense` is 1 and inwards if it is −1.
+    ///
+    /// The estimate is rough and errs towards meeting. It ends where the track turns back towards the axis.
+    #[inline]
+    pub fn next(&self, cursor: &mut Cursor, course: &Course, sense: f64) -> Option<&Wall> {
+        let (outwards, rising) = (sense > 0.0, sense * course.state.slope > 0.0);
+        let neighbour = |count: usize, up: bool| if up { count } else { count.wrapping_sub(1) };
+        let mut cylinder = None;
+        loop {
+            let (cylinder_wall, to_cylinder) = *cylinder.get_or_insert_with(|| {
+                let wall = self.cylinders.get(neighbour(cursor.cylinders, outwards));
+                (wall, wall.map_or(f64::NAN, |wall| sense * course.path_to_radius(wall.shell.position)))
+            });
+            let disc = self.discs.get(neighbour(cursor.discs, rising));
+            let to_disc = disc.map_or(f64::NAN, |wall| sense * course.path_to_z(wall.shell.position));
+            let disc_first = if to_cylinder.is_nan() {
+                to_disc < course.path_to_turn(sense)
+            } else {
+                to_disc < to_cylinder
+            };
+            if disc_first {
+                cursor.discs = if rising { cursor.discs + 1 } else { cursor.discs - 1 };
+                if disc.is_some_and(|wall| course.may_cross_disc(&wall.shell, sense * to_disc)) {
+                    return disc;
+                }
+            } else if to_cylinder.is_nan() {
+                return None;
+            } else {
+                cursor.cylinders = if outwards { cursor.cylinders + 1 } else { cursor.cylinders - 1 };
+                if cylinder_wall
+                    .is_some_and(|wall| course.may_cross_cylinder(&wall.shell, sense * to_cylinder))
+                {
+                    return cylinder_wall;
+                }
+                cylinder = None;
+            }
+        }
+    }
+}
+
+/// A track reduced to what choosing its next wall needs.
+pub struct Course {
+    state: State<f64>,
+    curvature: f64,
+    r2: f64,
+    /// The position's component along the direction of flight.
+    ahead: f64,
+    /// The distance of the circle's centre from the axis, along the track's normal, in units of its radius.
+    lean: f64,
+    per_slope: f64,
+    /// The uncertainty in z or r, here and per unit of path, in mm.
+    margin: [f64; 2],
+}
+
+impl Course {
+    #[inline]
+    pub fn new(state: &State<f64>, bending: f64) -> Self {
+        let ([x, y, _], curvature) = (state.position, bending * state.kappa);
+        Self {
+            state: *state,
+            curvature,
+            r2: x * x + y * y,
+            ahead: state.ahead(&state.position),
+            lean: 1.0 + curvature * state.left(&state.position),
+            per_slope: 1.0 / state.slope,
+            margin: [10.0, 0.03],
+        }
+    }
+
+    /// Widens the margins for a track that is not known well.
+    #[inline]
+    pub fn with_errors(mut self, c: &Covariance<f64>) -> Self {
+        const ERRORS: f64 = 3.0;
+        let bend = c[(KAPPA, KAPPA)] * (self.curvature * 100.0 / self.state.kappa).powi(2);
+        self.margin[0] += ERRORS * (c[(Z, Z)] + c[(D, D)]).sqrt();
+        self.margin[1] +=
+            ERRORS * (c[(SLOPE, SLOPE)] + c[(PHI, PHI)] + bend.min(1.0) * f64::from(bend > 0.0)).sqrt();
+        self
+    }
+
+    /// NaN if the track never gets there.
+    #[inline]
+    fn path_to_radius(&self, r: f64) -> f64 {
+        // As in `Surface::first_guess`, with a Padé form for the arc tangent.
+        let gap = r * r - self.r2;
+        let bend = self.lean - 0.25 * gap * self.curvature * self.curvature;
+        let denominator = self.ahead + (self.ahead * self.ahead + bend * gap).sqrt();
+        let chord = gap / denominator;
+        let x2 = (0.5 * self.curvature * chord).powi(2);
+        if denominator <= 0.0 {
+            f64::NAN
+        } else if x2 < 1.0 {
+            chord * (15.0 + 4.0 * x2) / (15.0 + 9.0 * x2)
+        } else {
+            2.0 * crate::simd::math::atan2(0.5 * self.curvature * chord, 1.0) / self.curvature
+        }
+    }
+
+    #[inline]
+    fn path_to_z(&self, z: f64) -> f64 {
+        (z - self.state.position[2]) * self.per_slope
+    }
+
+    /// The length of path to the track's greatest distance from the axis, or back to its least.
+    fn path_to_turn(&self, sense: f64) -> f64 {
+        let rate = self.curvature.abs().max(1e-12);
+        crate::simd::math::atan2(rate * self.ahead, -sense * self.lean).abs() / rate
+    }
+
+    #[inline]
+    fn margin_after(&self, path: f64) -> f64 {
+        self.margin[0] + self.margin[1] * path.abs()
+    }
+
+    #[inline]
+    fn may_cross_cylinder(&self, shell: &Shell, path: f64) -> bool {
+        shell.spans(self.state.position[2] + self.state.slope * path, self.margin_after(path))
+    }
+
+    #[inline]
+    fn may_cross_disc(&self, shell: &Shell, path: f64) -> bool {
+        let a2 = (self.curvature * path).powi(2);
+        let sinc = 1.0 - a2 * (1.0 / 6.0 - a2 * (1.0 / 120.0 - a2 / 5600.0));
+        let versine = 1.0 - a2 * (1.0 / 12.0 - a2 * (1.0 / 360.0 - a2 / 22_000.0));
+        let r2 = self.r2 + path * (2.0 * self.ahead * sinc + path * self.lean * versine);
+        shell.spans(r2.max(0.0).sqrt(), self.margin_after(path))
+    }
+
+    pub fn cursor(&self, walls: &Walls) -> Cursor {
+        walls.cursor(radius(self.state.position), self.state.position[2])
+    }
+}
