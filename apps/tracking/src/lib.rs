@@ -7,17 +7,16 @@
 //!
 //! let detector = Detector::built_in("cplear").unwrap();
 //! let (event, particles) = Simulator::new(&detector, 1).event(0);
-//! let settings = Settings { true_hits: true, ..Settings::default() };
-//! let results = Reconstructor::new(&detector, settings)?.reconstruct(&[event]);
+//! let results = Reconstructor::new(&detector, Settings::default())?.reconstruct(&[event]);
 //! assert!((1..=particles.len()).contains(&results[0].track_count()));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 #![forbid(unsafe_code)]
-#![expect(dead_code, reason = "parts that only the finder uses")]
 
 mod circle;
 mod detector;
 mod event;
+mod find;
 mod fit;
 mod hit;
 mod kalman;
@@ -27,6 +26,7 @@ mod simd;
 mod simulate;
 mod species;
 mod vector;
+mod vertex;
 mod walls;
 
 pub use detector::{

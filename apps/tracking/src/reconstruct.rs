@@ -3,10 +3,11 @@
 use rayon::prelude::*;
 
 use crate::event::split_lists;
+use crate::find::Finder;
 use crate::fit::{Fitted, Fitter, Request};
 use crate::hit::{self, Hit};
 use crate::kalman::Filter;
-use crate::{Detector, InstructionSet, InstructionSetError, RawEvent, RecoEvent, Species, parallel};
+use crate::{Detector, InstructionSet, InstructionSetError, RawEvent, RecoEvent, Species, parallel, vertex};
 
 /// Events are worked on in groups of about this many hits: enough to fill the lanes, and few enough for the cache.
 const GROUP_HITS: usize = 2000;
@@ -35,7 +36,8 @@ impl Default for Settings {
 /// An event's result is the same, bit for bit, in any batch, on any number of threads and with any
 /// instruction set.
 pub struct Reconstructor {
-    settings: Settings,
+    /// None if the hit lists are the true ones.
+    finder: Option<Finder>,
     fitter: Fitter,
 }
 
@@ -52,7 +54,8 @@ impl Reconstructor {
         instruction_set: InstructionSet,
     ) -> Self {
         let filter = Filter { detector: detector.clone(), species: settings.mass, instruction_set };
-        Self { settings, fitter: Fitter::new(filter, settings.residuals) }
+        let finder = (!settings.true_hits).then(|| Finder::new(filter.clone()));
+        Self { finder, fitter: Fitter::new(filter, settings.residuals) }
     }
 
     /// The instruction set in use.
@@ -96,15 +99,18 @@ impl Reconstructor {
         }
     }
 
-    fn reconstruct_group(&self, events: &[RawEvent], _with_vertices: bool) -> Vec<RecoEvent> {
+    fn reconstruct_group(&self, events: &[RawEvent], with_vertices: bool) -> Vec<RecoEvent> {
         let detector = &self.fitter.filter.detector;
         let prepared: Vec<_> = events.iter().map(|event| hit::prepare(detector, event)).collect();
         let hits: Vec<&[Hit]> = prepared.iter().map(|hits| hits.as_deref().unwrap_or_default()).collect();
 
+        let found = self.finder.as_ref().map(|finder| finder.find(&hits));
         let (mut requests, mut counts) = (Vec::new(), Vec::new());
-        for (event, &hits) in events.iter().zip(&hits) {
+        for (number, (event, &hits)) in events.iter().zip(&hits).enumerate() {
             let before = requests.len();
-            if self.settings.true_hits && !hits.is_empty() {
+            if let Some(found) = &found {
+                requests.extend(found[number].iter().map(|list| Request { hits, list }));
+            } else if !hits.is_empty() {
                 requests.extend(
                     split_lists(&event.true_hits, &event.true_hit_counts).map(|list| Request { hits, list }),
                 );
@@ -113,10 +119,18 @@ impl Reconstructor {
         }
         let fitted = parallel::in_pieces(&requests, TRACKS_A_THREAD, |requests| self.fitter.fit(requests));
 
+        // A found track that has lost several hits in its fit was a chance alignment.
+        let min_hits = self.finder.as_ref().map_or(0, |finder| finder.min_hits() - 1);
+        let is_kept = |track: &&Fitted| track.hits.len() >= min_hits;
         let mut rest = &fitted[..];
         let results = events.iter().zip(&prepared).zip(counts).map(|((event, prepared), count)| {
-            let tracks: Vec<&Fitted> = rest.split_off(..count).into_iter().flatten().flatten().collect();
-            assemble(event, prepared.as_ref().err().copied().unwrap_or_default(), &tracks)
+            let tracks: Vec<&Fitted> =
+                rest.split_off(..count).into_iter().flatten().flatten().filter(is_kept).collect();
+            let mut result = assemble(event, prepared.as_ref().err().copied().unwrap_or_default(), &tracks);
+            if with_vertices {
+                vertex::add_vertices(detector, &tracks, &mut result);
+            }
+            result
         });
         results.collect()
     }

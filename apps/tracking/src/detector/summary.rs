@@ -3,9 +3,10 @@
 use std::fmt::Write;
 
 use super::{Detector, Field, Shape};
+use crate::find::{Cuts, Strategy};
 
 impl Detector {
-    /// Lines of text that give the field and each layer with its number.
+    /// Lines of text that give the field, each layer with its number, and the finder's settings.
     pub fn summary(&self) -> String {
         let field = match self.field() {
             Field::Constant(tesla) => format!("a field of {tesla} T"),
@@ -32,6 +33,13 @@ impl Detector {
                 100.0 * shell.slab.radiation_lengths
             );
         }
+        let Cuts { min_hits, max_holes, min_pt, max_d0, max_z0, hit_chi2 } = Strategy::new(self).cuts;
+        let _ = writeln!(
+            text,
+            "finder: min_hits = {min_hits}, max_holes = {max_holes}, min_pt = {min_pt:.3}, max_d0 = {max_d0:.1}, \
+             max_z0 = {max_z0:.1}, hit_chi2 = {hit_chi2}, max_event_hits = {}",
+            self.max_event_hits()
+        );
         text
     }
 }

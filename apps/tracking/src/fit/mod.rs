@@ -50,6 +50,8 @@ pub struct Fitted {
     pub chi2: f64,
     pub ndf: i32,
     pub flags: u32,
+    /// The radius of its third hit. The first two may be chance hits on the way to the beam.
+    pub third_radius: f64,
     /// Inside out, without outliers.
     pub hits: Vec<u32>,
     /// If asked for: each hit's unbiased residuals in u and v, and their errors.
@@ -261,22 +263,18 @@ impl<'a> Fit<'a> {
     /// Judges a pass that ended in `track`, and prepares the next if there is to be one.
     fn needs_another_pass(&mut self, fitter: &Fitter, track: &Track<f64>) -> bool {
         let ndf = fitter.degrees_of_freedom(self.pass.dimensions);
-        let mut mismatch = 1.0;
-        if fitter.has_field {
-            mismatch = assumed_pt(fitter, track.state.kappa, track.covariance[(KAPPA, KAPPA)].sqrt())
-                / track.assumed_pt;
-        }
+        let pt_of = |kappa| assumed_pt(fitter, kappa, track.covariance[(KAPPA, KAPPA)].sqrt());
         // The more energy a track loses, the more it matters that the loss is that of the right momentum.
-        let loss = track.assumed_pt / self.assumed_pt - 1.0;
-        self.unsettled = (mismatch - 1.0).abs() * (1.0 + 30.0 * loss) > 0.15;
-        let next_pt = (self.assumed_pt * mismatch).max(0.005);
+        let tolerance = 0.15 / (1.0 + 30.0 * (track.assumed_pt / self.assumed_pt - 1.0)).min(5.0);
 
         if !self.careful {
+            let ratio = if fitter.has_field { pt_of(track.state.kappa) / track.assumed_pt } else { 1.0 };
+            self.unsettled = (ratio - 1.0).abs() > tolerance;
             let missed = self.accepted.len() < self.list.len();
             let suspicious =
                 self.pass.worst_chi2 > SUSPICIOUS_CHI2 || self.pass.chi2 > OUTLIER_CHI2[1] + f64::from(ndf);
             self.careful = self.unsettled || missed || suspicious;
-            self.assumed_pt = next_pt;
+            self.assumed_pt *= ratio.clamp(0.7, 1.4);
             return self.careful;
         }
 
@@ -288,11 +286,14 @@ impl<'a> Fit<'a> {
             }
         });
         let state = &mut self.seed.state;
-        self.unsettled |= change[PHI].abs() > 0.05
+        let pt = pt_of(state.kappa + change[KAPPA]);
+        self.unsettled = (pt / self.assumed_pt - 1.0).abs() > tolerance
+            || change[PHI].abs() > 0.05
             || change[SLOPE].abs() > 0.05 * state.secant_squared()
             || change[Z].abs() > 50.0 * state.secant_squared();
         state.shift(&change);
-        self.assumed_pt = next_pt;
+        // Going half way keeps a slow track, whose loss depends strongly on its momentum, from swinging.
+        self.assumed_pt = if self.repeats < 2 { pt } else { (pt * self.assumed_pt).sqrt() };
         if self.unsettled && self.repeats < MAX_REPEATS {
             self.repeats += 1;
             return true;
@@ -342,6 +343,17 @@ impl<'a> Fit<'a> {
         if self.accepted.len() < hits.len() {
             hits = self.accepted.iter().rev().map(|&place| hits[place]).collect();
         }
-        Some(Fitted { perigee, perigee_covariance, state, covariance, chi2, ndf, flags, hits, residuals })
+        Some(Fitted {
+            perigee,
+            perigee_covariance,
+            state,
+            covariance,
+            chi2,
+            ndf,
+            flags,
+            third_radius: self.hits[hits[2] as usize].radius,
+            hits,
+            residuals,
+        })
     }
 }

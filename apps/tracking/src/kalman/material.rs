@@ -60,6 +60,15 @@ impl<R: Real> Matter<R> {
     }
 }
 
+impl Matter<f64> {
+    /// [`Interaction::angle_variance`] with Highland's logarithm as it is at a few per cent of a radiation length.
+    #[inline]
+    pub fn rough_angle_variance(&self, stretch: f64, momentum: f64, mass: f64) -> f64 {
+        let p2 = momentum * momentum;
+        0.012 * 0.012 * self.radiation_lengths * stretch * (p2 + mass * mass) / (p2 * p2)
+    }
+}
+
 const LN_TWO_ELECTRON_MASSES: f64 = -6.885_996;
 
 /// A grazing track crosses at most this many thicknesses of a slab.

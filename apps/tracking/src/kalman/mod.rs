@@ -11,7 +11,7 @@ pub mod transport;
 pub mod update;
 
 use material::{Crossing, Matter};
-use state::{Linear, Track};
+use state::{D, Linear, Track, Z};
 use transport::{Arc, Surface, transport};
 use update::{Innovation, Measurement, projection};
 
@@ -122,6 +122,7 @@ pub trait Pilot {
 }
 
 /// The filter for one detector and kind of particle.
+#[derive(Clone)]
 pub struct Filter {
     pub detector: Detector,
     pub species: Species,
@@ -210,7 +211,8 @@ fn step<R: Real>(bundle: &mut Bundle, first: usize, zero: R, field: &Field, spec
         [projection(&state, &u, &normal, per_rate), projection(&state, &v, &normal, per_rate)];
     let [d, z, ..] = track.deviation;
     let residual = [(du - ud * d - uz * z).only_if(has_hit), (dv - vd * d - vz * z).only_if(has_hit)];
-    let innovation = Innovation::new(&track.covariance, residual, h, measurement.variances);
+    let c = &track.covariance;
+    let innovation = Innovation::new([c[(D, D)], c[(D, Z)], c[(Z, Z)]], residual, h, measurement.variances);
     let accepted = has_hit & innovation.chi2.less(gate);
     let gain = update::update(&mut track, &innovation, accepted);
 

@@ -53,7 +53,7 @@ impl Surface<f64> {
 impl<R: Real> Surface<R> {
     /// The signed distance of a point near the surface.
     #[inline(always)]
-    fn distance(&self, [x, y, z]: &[R; 3]) -> R {
+    pub fn distance(&self, [x, y, z]: &[R; 3]) -> R {
         let [a, b, c] = self.normal;
         (a + self.quadratic * *x) * *x + (b + self.quadratic * *y) * *y + c * *z - self.offset
     }

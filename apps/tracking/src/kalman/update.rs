@@ -66,12 +66,12 @@ pub fn projection<R: Real>(state: &State<R>, axis: &[R; 3], normal: &[R; 3], per
 }
 
 impl<R: Real> Innovation<R> {
+    /// `dd`, `dz` and `zz` are the part of C that H reaches.
     #[inline(always)]
-    pub fn new(c: &Covariance<R>, residual: [R; 2], h: [[R; 2]; 2], variances: [R; 2]) -> Self {
+    pub fn new([dd, dz, zz]: [R; 3], residual: [R; 2], h: [[R; 2]; 2], variances: [R; 2]) -> Self {
         // R = V + H C Hᵀ
         let [u, v] = h;
-        let cu = [c[(D, D)] * u[0] + c[(D, Z)] * u[1], c[(Z, D)] * u[0] + c[(Z, Z)] * u[1]];
-        let cv = [c[(D, D)] * v[0] + c[(D, Z)] * v[1], c[(Z, D)] * v[0] + c[(Z, Z)] * v[1]];
+        let (cu, cv) = (times(&[dd, dz, zz], u), times(&[dd, dz, zz], v));
         let uu = variances[0] + u[0] * cu[0] + u[1] * cu[1];
         let uv = u[0] * cv[0] + u[1] * cv[1];
         let vv = variances[1] + v[0] * cv[0] + v[1] * cv[1];

@@ -1,0 +1,116 @@
+//! Looks for the hits that fit a track on one layer.
+
+use super::grid::apart;
+use super::index::EventIndex;
+use crate::detector::{Layer, Shape};
+use crate::hit::Hit;
+use crate::kalman::state::{D, PHI, SLOPE, State, Track, Z};
+use crate::kalman::update::{Innovation, projection};
+use crate::simd::math::atan2;
+use crate::vector::radius;
+
+/// A hit that another track has is taken only if it fits this much better than a free one.
+const USED_PENALTY: f64 = 6.0;
+/// A window with more hits than this is too wide to choose from.
+const MAX_WINDOW: usize = 400;
+
+/// A hit, and how badly it fits.
+#[derive(Clone, Copy)]
+pub struct Match {
+    pub hit: u32,
+    pub cost: f64,
+}
+
+/// The largest χ² at which a hit joins a track.
+#[inline]
+pub fn gate(hit: &Hit, hit_chi2: f64) -> f64 {
+    if hit.measures_v { hit_chi2 } else { 0.8 * hit_chi2 }
+}
+
+/// A track on a layer's shell, ready to be compared with hits near it.
+pub struct Probe {
+    state: State<f64>,
+    curvature: f64,
+    /// The covariance of D and Z as DD, DZ and ZZ: here, and its first and second order in the path from here.
+    spread: [[f64; 3]; 3],
+}
+
+impl Probe {
+    #[inline]
+    pub fn new(track: &Track<f64>, bending: f64) -> Self {
+        let (c, unmoved) = (&track.covariance, track.deviation.iter().all(|&change| change == 0.0));
+        let state = if unmoved { track.state } else { track.estimate() };
+        let spread = [
+            [c[(D, D)], c[(D, Z)], c[(Z, Z)]],
+            [2.0 * c[(D, PHI)], c[(D, SLOPE)] + c[(Z, PHI)], 2.0 * c[(Z, SLOPE)]],
+            [c[(PHI, PHI)], c[(PHI, SLOPE)], c[(SLOPE, SLOPE)]],
+        ];
+        Self { state, curvature: bending * state.kappa, spread }
+    }
+
+    /// Fills `matches` with the hits of a layer that pass the gate. Returns whether the track surely crosses it.
+    #[inline]
+    pub fn search(
+        &self,
+        index: &EventIndex,
+        number: usize,
+        layer: &Layer,
+        hit_chi2: f64,
+        matches: &mut Vec<Match>,
+    ) -> bool {
+        let (state, errors) = (&self.state, hit_chi2.sqrt());
+        let (sideways, lengthways) = (errors * self.spread[0][0].sqrt(), errors * self.spread[0][2].sqrt());
+        let (r, slope) = (radius(state.position), state.slope.abs());
+        let per_r = 1.0 / r;
+        let (cos, sin) = (state.ahead(&state.position) * per_r, (state.left(&state.position) * per_r).abs());
+        // How far along the track a hit can lie, since modules are not on the shell and the track is uncertain.
+        let (along, blur, path, reach) = if layer.shell.shape == Shape::Disc {
+            let path = (layer.depth + lengthways) / slope;
+            (r, sideways + lengthways / slope, path, sideways + path)
+        } else {
+            let path = (layer.depth + sideways * sin) / cos.max(0.05);
+            (state.position[2], lengthways, path, lengthways + path * slope)
+        };
+        let spread = index.spreads[number];
+        let half_width = (sideways + path * sin + errors * spread.errors[0] + spread.strip[0]) * per_r;
+        let reach = reach + errors * spread.errors[1] + spread.strip[1];
+
+        matches.clear();
+        let phi = atan2(state.position[1], state.position[0]);
+        let runs = index.entries.near(number, phi, half_width);
+        if runs[0].len() + runs[1].len() <= MAX_WINDOW {
+            for run in runs {
+                for entry in run {
+                    if ((f64::from(entry.along) - along).abs() < reach)
+                        & (apart(entry.phi.into(), phi) < half_width)
+                    {
+                        matches.extend(self.try_hit(index, entry.hit, hit_chi2));
+                    }
+                }
+            }
+        }
+        layer.shell.spans(along, -0.5 * blur - layer.depth * slope.min(1.0 / slope).max(0.5)) && cos > 0.3
+    }
+
+    #[inline]
+    pub fn try_hit(&self, index: &EventIndex, number: u32, hit_chi2: f64) -> Option<Match> {
+        let (hit, state) = (&index.hits[number as usize], &self.state);
+        let normal = hit.surface.normal_at(&state.position);
+        let per_rate = 1.0 / state.rate(&normal);
+        // A parabola is enough for the few mm to the hit's own surface.
+        let straight = -hit.surface.distance(&state.position) * per_rate;
+        let sagitta = 0.5 * self.curvature * straight * straight;
+        let path = straight - sagitta * state.left(&normal) * per_rate;
+        let ([x, y, z], [cos, sin]) = (state.position, state.direction);
+        let position =
+            [x + path * cos - sagitta * sin, y + path * sin + sagitta * cos, z + path * state.slope];
+
+        let (residual, [u, v]) = hit.measurement.compare(&hit.surface, &position);
+        let h = [projection(state, &u, &normal, per_rate), projection(state, &v, &normal, per_rate)];
+        let [here, first, second] = self.spread;
+        let spread = [0, 1, 2].map(|i| here[i] + path * (first[i] + path * second[i]));
+        let chi2 = Innovation::new(spread, residual, h, hit.measurement.variances).chi2;
+        let cost = chi2 + USED_PENALTY * f64::from(index.used[number as usize]);
+        (chi2 < gate(hit, hit_chi2)).then_some(Match { hit: number, cost })
+    }
+}
