@@ -138,7 +138,7 @@ pub struct RecoEvent {
     pub vertices: Vec<f64>,
     /// How many tracks each primary vertex has.
     pub vertex_track_counts: Vec<u32>,
-    /// [`Self::V0_VALUES`] a displaced pair: mass, x, y, z, px, py, pz and χ².
+    /// [`Self::V0_VALUES`] a displaced pair: mass, x, y, z, px, py, pz, χ² and its flight in units of its error.
     pub v0s: Vec<f64>,
     /// Two values a displaced pair: the numbers within the event of its positive and its negative track.
     pub v0_tracks: Vec<u32>,
@@ -148,7 +148,7 @@ impl RecoEvent {
     /// How many of `vertices` belong to one vertex.
     pub const VERTEX_VALUES: usize = 9;
     /// How many of `v0s` belong to one pair.
-    pub const V0_VALUES: usize = 8;
+    pub const V0_VALUES: usize = 9;
 
     /// The number of tracks.
     pub fn track_count(&self) -> usize {

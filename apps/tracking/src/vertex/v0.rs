@@ -14,8 +14,12 @@ const MAX_VERTEX_CHI2: f64 = 12.0;
 const MAX_POINTING_CHI2: f64 = 16.0;
 /// The error of a pair's direction, in rad.
 const DIRECTION_ERROR: f64 = 0.03;
-/// In an event with a single pair, the square of the number of errors that it must have flown.
-const MIN_FLIGHT_CHI2: f64 = 1.5;
+/// A pair must have flown this far, in mm, and this many errors.
+///
+/// In a gas detector one K0S in seven decays within three errors of the beam, so the cut is loose. The
+/// result gives the number of errors, to cut harder on.
+const MIN_FLIGHT: f64 = 1.0;
+const MIN_FLIGHT_ERRORS: f64 = 1.1;
 const ITERATIONS: usize = 3;
 
 /// A track with a sound momentum, and how badly it misses the beam.
@@ -38,24 +42,25 @@ pub fn find(detector: &Detector, tracks: &[&Fitted], result: &mut RecoEvent) {
     };
     let (mut positives, mut negatives) = (of_charge(1.0), of_charge(-1.0));
     // The more pairs there are, the further the most unlucky prompt pair seems to fly.
-    let needed = MIN_FLIGHT_CHI2 + 2.0 * libm::log((positives.len() * negatives.len()).max(1) as f64);
+    let pairs = (positives.len() * negatives.len()) as f64;
+    let needed = MIN_FLIGHT_ERRORS.powi(2) + 2.5 * libm::log((pairs / 4.0).max(1.0));
     // In a busy event, each track must miss the beam by itself. That leaves few pairs to fit.
     positives.retain(|daughter| daughter.miss_chi2 >= needed - 10.0);
     negatives.retain(|daughter| daughter.miss_chi2 >= needed - 10.0);
 
     for positive in &positives {
         for negative in
-            negatives.iter().filter(|negative| positive.miss_chi2 + negative.miss_chi2 > needed - 3.0)
+            negatives.iter().filter(|negative| positive.miss_chi2 + negative.miss_chi2 > 0.5 * needed)
         {
             let pair = [positive.track, negative.track];
             let fits =
                 meetings(detector, pair).into_iter().flatten().filter_map(|start| fit(detector, pair, start));
-            let decays =
-                fits.filter(|v0| v0.flight_errors(detector.beam(), &result.vertices) > needed.sqrt());
-            if let Some(v0) = decays.min_by(|a, b| a.chi2.total_cmp(&b.chi2)) {
+            let flown = fits.map(|v0| (v0.flight_errors(detector.beam(), &result.vertices), v0));
+            let decays = flown.filter(|(errors, _)| *errors > needed.sqrt());
+            if let Some((errors, v0)) = decays.min_by(|a, b| a.1.chi2.total_cmp(&b.1.chi2)) {
                 result
                     .v0s
-                    .extend([v0.mass].into_iter().chain(v0.position).chain(v0.momentum).chain([v0.chi2]));
+                    .extend([v0.mass].into_iter().chain(v0.position).chain(v0.momentum).chain([v0.chi2, errors]));
                 result.v0_tracks.extend([positive.number, negative.number]);
             }
         }
@@ -116,7 +121,8 @@ impl V0 {
             let weight = inverse(covariance)?;
             let product = |a: Vector, b: Vector| dot(a, weight.map(|row| dot(row, b)));
             let errors = product(way, direction) / product(direction, direction).sqrt();
-            Some((product(way, way) - errors * errors, errors))
+            let flight = product(way, direction) / product(direction, direction);
+            Some((product(way, way) - errors * errors, if flight > MIN_FLIGHT { errors } else { 0.0 }))
         });
         let best = flights.min_by(|a, b| a.0.total_cmp(&b.0));
         best.filter(|&(pointing_chi2, _)| pointing_chi2 < MAX_POINTING_CHI2).map_or(0.0, |(_, errors)| errors)
