@@ -53,9 +53,9 @@ impl Wall {
             wall.shell.slab = wall.shell.slab.combined(&support.slab);
             let share =
                 support.slab.radiation_lengths / wall.shell.slab.radiation_lengths.max(f64::MIN_POSITIVE);
-            wall.target.gap += share * (gap(&wall.shell) - wall.target.gap);
+            wall.target.obstacle.gap += share * (gap(&wall.shell) - wall.target.obstacle.gap);
             wall.supported = true;
-            wall.target.matter = wall.shell.slab.into();
+            wall.target.obstacle.matter = wall.shell.slab.into();
         }
         walls
     }

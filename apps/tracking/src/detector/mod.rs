@@ -20,7 +20,7 @@ pub(crate) use material::{Material, Slab};
 use surfaces::require;
 
 const FORMAT_VERSION: u32 = 1;
-const MAX_SURFACES: usize = 2000;
+const MAX_SURFACES: usize = 500;
 const MAX_MODULES: usize = 2_000_000;
 const MAX_EVENT_HITS: u32 = 200_000;
 

@@ -8,9 +8,9 @@ use super::search::{Match, Probe, gate};
 use super::seeds::Seed;
 use super::strategy::Pass;
 use super::{Candidate, Finder};
-use crate::detector::{Shape, Slab};
+use crate::detector::Shape;
 use crate::kalman::state::{Covariance, KAPPA, Track, each_parameter};
-use crate::kalman::{Bundle, MAX_STEPS, Pilot, Target};
+use crate::kalman::{Bundle, MAX_STEPS, Obstacle, Pilot};
 use crate::simd::{LANES, Lanewise};
 use crate::vector::{length, minus};
 use crate::walls::{Course, Cursor};
@@ -243,8 +243,7 @@ impl Follower<'_> {
     fn aim_at_hit(&self, branch: &mut Branch, number: u32, required: bool, lane: usize, bundle: &mut Bundle) {
         let hit = &self.events[branch.candidate.event].hits[number as usize];
         // The step to the layer's wall has brought its material.
-        let target = Target::unbounded(hit.surface, Slab::default());
-        bundle.aim_at_hit(lane, hit, &target, gate(hit, self.finder.strategy.cuts.hit_chi2));
+        bundle.aim_at_hit(lane, hit, Obstacle::default(), gate(hit, self.finder.strategy.cuts.hit_chi2));
         branch.step = Step::Hit { hit: number, required };
     }
 

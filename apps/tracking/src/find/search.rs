@@ -105,7 +105,7 @@ impl Probe {
         let position =
             [x + path * cos - sagitta * sin, y + path * sin + sagitta * cos, z + path * state.slope];
 
-        let (residual, [u, v]) = hit.measurement.compare(&hit.surface, &position);
+        let (residual, [u, v]) = hit.measurement.compare(&hit.surface, &position, true);
         let h = [projection(state, &u, &normal, per_rate), projection(state, &v, &normal, per_rate)];
         let [here, first, second] = self.spread;
         let spread = [0, 1, 2].map(|i| here[i] + path * (first[i] + path * second[i]));

@@ -9,19 +9,17 @@ pub mod seed;
 #[cfg(test)]
 mod tests;
 
-use plan::Stop;
+use plan::{Planner, Stop};
 use seed::{PT_WITHOUT_FIELD, Seed};
 
 use crate::Perigee;
-use crate::detector::Slab;
 use crate::event::flags;
 use crate::hit::Hit;
 use crate::kalman::smoother::{Unbiased, smooth};
 use crate::kalman::state::{Covariance, KAPPA, PHI, SLOPE, State, Track, Z};
 use crate::kalman::transport::Surface;
-use crate::kalman::{Bundle, Filter, MAX_STEPS, Pilot, Record, Target};
+use crate::kalman::{Bundle, Filter, MAX_STEPS, Obstacle, Pilot, Record, Target};
 use crate::simd::{LANES, Lanewise};
-use crate::walls::{Wall, Walls};
 
 /// The unbiased χ² above which a hit of one and of two dimensions is an outlier: about 1 in 20,000.
 const OUTLIER_CHI2: [f64; 2] = [16.5, 20.0];
@@ -60,25 +58,15 @@ pub struct Fitted {
 
 pub struct Fitter {
     pub filter: Filter,
-    /// Those that have material.
-    walls: Walls,
-    layers: Vec<Wall>,
+    planner: Planner,
     has_field: bool,
     residuals: bool,
 }
 
 impl Fitter {
     pub fn new(filter: Filter, residuals: bool) -> Self {
-        let mut walls = Wall::merged(&filter.detector);
-        let layers = walls[..filter.detector.layer_count()].to_vec();
-        walls.retain(|wall| wall.shell.slab.radiation_lengths > 0.0);
-        Self {
-            walls: Walls::new(walls),
-            layers,
-            has_field: filter.detector.field().strongest() > 0.0,
-            filter,
-            residuals,
-        }
+        let (planner, has_field) = (Planner::new(&filter.detector), filter.detector.field().strongest() > 0.0);
+        Self { filter, planner, has_field, residuals }
     }
 
     /// One result a request; none for hits that do not determine a track.
@@ -207,7 +195,7 @@ impl<'a> Fit<'a> {
     }
 
     fn begin_pass(&mut self, fitter: &'a Fitter, lane: usize, bundle: &mut Bundle) {
-        plan::plan(&fitter.walls, &fitter.layers, self.hits, &self.list, &self.seed.state, &mut self.stops);
+        fitter.planner.plan(self.hits, &self.list, &self.seed.state, &mut self.stops);
         bundle.tracks.set_lane(lane, &Track::new(self.seed.state, self.seed.prior(), self.assumed_pt, -1.0));
         self.pass = Pass::default();
         self.accepted.clear();
@@ -221,10 +209,10 @@ impl<'a> Fit<'a> {
         if self.careful || fitter.residuals {
             self.records.push(bundle.records.lane(lane));
         }
-        if let (Stop::Hit(place, _), Some(chi2)) = (self.stops[self.pass.next], bundle.accepted_chi2(lane)) {
+        if let (Stop::Hit { place, hit, .. }, Some(chi2)) = (self.stops[self.pass.next], bundle.accepted_chi2(lane)) {
             self.pass.chi2 += chi2;
             self.pass.worst_chi2 = self.pass.worst_chi2.max(chi2);
-            self.pass.dimensions += self.hit(place).dimensions();
+            self.pass.dimensions += hit.dimensions();
             self.accepted.push(place);
         }
         self.pass.steps += 1;
@@ -240,22 +228,16 @@ impl<'a> Fit<'a> {
     fn aim(&self, fitter: &Fitter, lane: usize, bundle: &mut Bundle) {
         let detector = &fitter.filter.detector;
         match self.stops[self.pass.next] {
-            Stop::Hit(place, gap) => {
-                let (hit, gate) =
-                    (self.hit(place), if self.outliers.contains(&place) { -1.0 } else { f64::INFINITY });
-                let layer = usize::from(hit.layer);
-                let target = match gap {
-                    Some(gap) => Target::with_support(hit, &fitter.layers[layer].target, gap),
-                    None => Target::unbounded(hit.surface, detector.layers()[layer].shell.slab),
-                };
-                bundle.aim_at_hit(lane, hit, &target, gate);
+            Stop::Hit { place, hit, obstacle, gap } => {
+                let gate = if self.outliers.contains(&place) { -1.0 } else { f64::INFINITY };
+                bundle.aim_at_hit(lane, hit, obstacle.with_gap(gap), gate);
             }
             Stop::Material(target) => bundle.aim_at(lane, target),
             Stop::Perigee => {
                 let state = bundle.tracks.state.lane(lane);
                 let curvature = detector.field().bending(state.position) * state.kappa;
-                let plane = Surface::closest_approach(&state, curvature, [0.0; 3]);
-                bundle.aim_at(lane, &Target::unbounded(plane, Slab::default()));
+                let surface = Surface::closest_approach(&state, curvature, [0.0; 3]);
+                bundle.aim_at(lane, &Target { surface, obstacle: Obstacle::default() });
             }
         }
     }

@@ -1,106 +1,119 @@
 //! Lists what a fit meets on its way in: the track's hits and the material between them.
 
+use std::sync::OnceLock;
+
+use crate::Detector;
+use crate::detector::{Shape, Shell};
 use crate::hit::Hit;
-use crate::kalman::Target;
 use crate::kalman::state::State;
+use crate::kalman::{Obstacle, Target};
 use crate::vector::radius;
-use crate::walls::{Wall, Walls};
+use crate::walls::Wall;
 
 #[derive(Clone, Copy)]
 pub enum Stop<'a> {
-    /// The hit at this place in the track's list, and the gap to its layer's material if it is the one to bring it.
-    Hit(usize, Option<f64>),
+    /// The hit at this place in the track's list, the material that comes with it, and the gap to that material.
+    Hit { place: usize, hit: &'a Hit, obstacle: &'a Obstacle<f64>, gap: f64 },
     Material(&'a Target<f64>),
     Perigee,
 }
 
-/// One end of a stretch of track in the r–z plane.
-#[derive(Clone, Copy)]
-struct End {
-    r: f64,
-    z: f64,
-    layer: Option<u16>,
-    /// Whether both coordinates were measured.
-    exact: bool,
+pub struct Planner {
+    /// The layers, then the passive surfaces.
+    walls: Vec<Wall>,
+    layers: Vec<LayerMaterial>,
+    /// For two layers, or a layer and the beam after them all, the walls that can lie between. Filled on first use.
+    between: Vec<OnceLock<Vec<u16>>>,
+    beam_length: f64,
 }
 
-/// Fills `stops`, outside in, for hits sorted inside out. `outer` is the track near its last hit.
-///
-/// Material is sought along straight lines in r and z with a wide margin; the filter then checks the bounds.
-pub fn plan<'a>(
-    walls: &'a Walls,
-    layers: &[Wall],
-    hits: &[Hit],
-    list: &[u32],
-    outer: &State<f64>,
-    stops: &mut Vec<Stop<'a>>,
-) {
-    let (outer_r, outer_z) = (radius(outer.position), outer.position[2]);
-    let end = |place: usize| {
-        let hit = &hits[list[place] as usize];
-        let (r, z) = match (hit.measures_v, hit.on_disc) {
-            (true, _) => (hit.radius, hit.point()[2]),
-            (false, false) => (hit.radius, outer_z + outer.slope * (hit.radius - outer_r)),
-            (false, true) => (outer_r + (hit.point()[2] - outer_z) / outer.slope, hit.point()[2]),
+struct LayerMaterial {
+    /// What one hit brings: its module alone, or the layer's support too.
+    obstacles: [Obstacle<f64>; 2],
+    /// The radius or z at which both act together, if there is a support.
+    centre: Option<f64>,
+}
+
+impl Planner {
+    pub fn new(detector: &Detector) -> Self {
+        let walls = Wall::merged(detector);
+        let material = |(layer, wall): (&crate::detector::Layer, &Wall)| LayerMaterial {
+            obstacles: [Obstacle::in_surface(layer.shell.slab), Obstacle::beside_surface(&wall.shell)],
+            centre: wall.supported.then_some(wall.shell.position + wall.target.obstacle.gap),
         };
-        End { r, z, layer: Some(hit.layer), exact: hit.measures_v }
-    };
-    // Of a layer's hits, the first behind its material brings that material, or else the last.
-    let mut served = None;
-    let mut stop_at = |place: usize| {
-        let hit = &hits[list[place] as usize];
-        let wall = &layers[usize::from(hit.layer)];
-        let (across, outwards) = if hit.on_disc { (hit.point()[2], outer.slope) } else { (hit.radius, 1.0) };
-        let gap = wall.shell.position + wall.target.gap - across;
-        let is_last = place == 0 || hits[list[place - 1] as usize].layer != hit.layer;
-        let brings = (served != Some(hit.layer)) & (is_last | (gap * outwards > 0.0));
-        served = if brings { Some(hit.layer) } else { served };
-        // Without a support, the material is the module itself.
-        Stop::Hit(place, (brings & wall.supported).then_some(gap))
-    };
-    stops.clear();
-    stops.push(stop_at(list.len() - 1));
-    let mut from = end(list.len() - 1);
-    let mut cursor = walls.cursor(from.r, from.z);
-    for place in (0..list.len()).rev() {
-        let to = match place {
-            0 => End { r: 0.0, z: from.z - outer.slope * from.r, layer: None, exact: from.exact },
-            _ => end(place - 1),
-        };
-        let (dr, dz) = (to.r - from.r, to.z - from.z);
-        let (per_r, per_z) = (1.0 / dr, 1.0 / dz);
-        let slack = if from.exact && to.exact { 0.1 } else { 10.0 };
-        loop {
-            // How far along the stretch the next cylinder and the next disc are.
-            let cylinder = walls
-                .cylinders
-                .get(cursor.cylinders.wrapping_sub(1))
-                .filter(|wall| wall.shell.position > to.r);
-            let disc = if dz > 0.0 {
-                walls.discs.get(cursor.discs).filter(|wall| wall.shell.position < to.z)
-            } else {
-                walls.discs.get(cursor.discs.wrapping_sub(1)).filter(|wall| wall.shell.position > to.z)
-            };
-            let at_cylinder = |wall: &Wall| (wall.shell.position - from.r) * per_r;
-            let at_disc = |wall: &Wall| (wall.shell.position - from.z) * per_z;
-            let (wall, crossed) = match (cylinder, disc) {
-                (None, None) => break,
-                (Some(wall), _) if disc.is_none_or(|disc| at_cylinder(wall) <= at_disc(disc)) => {
-                    cursor.cylinders -= 1;
-                    (wall, wall.shell.spans(from.z + dz * at_cylinder(wall), slack * (10.0 + dz.abs())))
-                }
-                (_, Some(wall)) => {
-                    cursor.discs = if dz > 0.0 { cursor.discs + 1 } else { cursor.discs - 1 };
-                    (wall, wall.shell.spans(from.r + dr * at_disc(wall), slack * (10.0 + dr.abs())))
-                }
-                (Some(_), None) => unreachable!("a cylinder comes first where there is no disc"),
-            };
-            // A hit brings its own layer's material.
-            if crossed && (wall.layer.is_none() || (wall.layer != from.layer && wall.layer != to.layer)) {
-                stops.push(Stop::Material(&wall.target));
+        let layers: Vec<_> = detector.layers().iter().zip(&walls).map(material).collect();
+        let between = vec![OnceLock::new(); layers.len() * (layers.len() + 1)];
+        Self { walls, layers, between, beam_length: 5.0 * detector.beam().sigma_z }
+    }
+
+    /// Fills `stops`, outside in, for hits sorted inside out. `outer` is the track near its last hit.
+    pub fn plan<'a>(&'a self, hits: &'a [Hit], list: &[u32], outer: &State<f64>, stops: &mut Vec<Stop<'a>>) {
+        stops.clear();
+        let mut served = usize::MAX;
+        for place in (0..list.len()).rev() {
+            let (hit, next) = (&hits[list[place] as usize], place.checked_sub(1).map(|next| &hits[list[next] as usize]));
+            let (layer, next_layer) = (usize::from(hit.layer), next.map_or(self.layers.len(), |next| next.layer.into()));
+            // Of a layer's hits, the first behind its support brings that support, or else the last.
+            let material = &self.layers[layer];
+            let (across, outwards) = if hit.on_disc { (hit.point()[2], outer.slope) } else { (hit.radius, 1.0) };
+            let gap = material.centre.unwrap_or(across) - across;
+            let brings = material.centre.is_some() & (served != layer) & ((next_layer != layer) | (gap * outwards > 0.0));
+            served = std::hint::select_unpredictable(brings, layer, served);
+            stops.push(Stop::Hit { place, hit, obstacle: &material.obstacles[usize::from(brings)], gap: gap * f64::from(brings) });
+
+            let between = &self.between[layer * (self.layers.len() + 1) + next_layer];
+            let between = between.get_or_init(|| self.walls_between(layer, next_layer));
+            if !between.is_empty() {
+                self.add_material(between, hit, next, outer, stops);
             }
         }
-        stops.push(place.checked_sub(1).map_or(Stop::Perigee, &mut stop_at));
-        from = to;
+        stops.push(Stop::Perigee);
+    }
+
+    /// The walls with material that reach into the box around two layers in r and z.
+    fn walls_between(&self, first: usize, second: usize) -> Vec<u16> {
+        let extent = |shell: &Shell| match shell.shape {
+            Shape::Cylinder => [[shell.position; 2], shell.range],
+            Shape::Disc => [shell.range, [shell.position; 2]],
+        };
+        let beam = [[0.0; 2], [-self.beam_length, self.beam_length]];
+        let (a, b) = (extent(&self.walls[first].shell), if second < self.layers.len() { extent(&self.walls[second].shell) } else { beam });
+        let lies_between = |&(number, wall): &(usize, &Wall)| {
+            let own = extent(&wall.shell);
+            let overlaps = (0..2).all(|axis| own[axis][0] < a[axis][1].max(b[axis][1]) && own[axis][1] > a[axis][0].min(b[axis][0]));
+            let is_end = wall.layer.is_some() && [first, second].contains(&number);
+            first != second && overlaps && !is_end && wall.shell.slab.radiation_lengths > 0.0
+        };
+        self.walls.iter().enumerate().filter(lies_between).map(|(number, _)| number as u16).collect()
+    }
+
+    /// Adds the walls that a straight line in r and z meets, with a wide margin: the filter checks the bounds.
+    fn add_material<'a>(&'a self, between: &[u16], from: &Hit, to: Option<&Hit>, outer: &State<f64>, stops: &mut Vec<Stop<'a>>) {
+        let locate = |hit: &Hit| match (hit.measures_v, hit.on_disc) {
+            (true, _) => [hit.radius, hit.point()[2]],
+            (false, false) => [hit.radius, outer.position[2] + outer.slope * (hit.radius - radius(outer.position))],
+            (false, true) => [radius(outer.position) + (hit.point()[2] - outer.position[2]) / outer.slope, hit.point()[2]],
+        };
+        let start = locate(from);
+        let end = to.map_or([0.0, start[1] - outer.slope * start[0]], locate);
+        let slack = if from.measures_v && to.is_none_or(|to| to.measures_v) { 0.1 } else { 10.0 };
+        let way = [end[0] - start[0], end[1] - start[1]];
+        let per_way = way.map(|length| 1.0 / length);
+        // How far along the line a wall is, if the line meets it.
+        let share = |wall: &Wall| {
+            let across = usize::from(wall.shell.shape == Shape::Disc);
+            let (share, along) = ((wall.shell.position - start[across]) * per_way[across], 1 - across);
+            let within = wall.shell.spans(start[along] + share * way[along], slack * (10.0 + way[along].abs()));
+            ((share > 0.0) & (share < 1.0) & within).then_some(share)
+        };
+        let mut met = between.iter().map(|&number| &self.walls[usize::from(number)]).filter_map(|wall| Some((share(wall)?, wall)));
+        let Some(first) = met.next() else { return };
+        let mut others: Vec<_> = met.collect();
+        if others.is_empty() {
+            return stops.push(Stop::Material(&first.1.target));
+        }
+        others.push(first);
+        others.sort_by(|a, b| a.0.total_cmp(&b.0));
+        stops.extend(others.into_iter().map(|(_, wall)| Stop::Material(&wall.target)));
     }
 }

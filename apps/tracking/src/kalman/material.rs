@@ -80,6 +80,7 @@ pub struct Crossing<R> {
     pub lever: R,
     /// The variance of the change of azimuth.
     variance: R,
+    sin2_theta: R,
     /// The momentum after over that before.
     momentum_ratio: R,
     /// The width of the energy loss, as a share of the momentum.
@@ -101,6 +102,7 @@ impl<R: Real> Crossing<R> {
         let inverse_p2 = momentum.squared().inverse();
         Self {
             lever,
+            sin2_theta: track.assumed_pt.squared() * inverse_p2,
             variance: angle_variance * secant2 * track.scattering_scale,
             momentum_ratio: (gain * (energy * 2.0 + gain) * inverse_p2 + 1.0).sqrt(),
             straggling: loss_width * energy * inverse_p2,
@@ -124,7 +126,7 @@ impl<R: Real> Crossing<R> {
         let kappa_slope = track.state.kappa * track.state.slope;
         c[(KAPPA, SLOPE)] = c[(KAPPA, SLOPE)] + turn * kappa_slope;
         c[(KAPPA, Z)] = c[(KAPPA, Z)] - turn * kappa_slope * lever;
-        c[(KAPPA, KAPPA)] = c[(KAPPA, KAPPA)] + turn * kappa_slope.squared() / track.state.secant_squared();
+        c[(KAPPA, KAPPA)] = c[(KAPPA, KAPPA)] + turn * kappa_slope.squared() * self.sin2_theta;
     }
 
     /// Changes the momentum, and returns dκ'/dκ.

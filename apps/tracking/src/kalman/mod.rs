@@ -12,7 +12,7 @@ pub mod update;
 
 use material::{Crossing, Matter};
 use state::{D, Linear, Track, Z};
-use transport::{Arc, Surface, transport};
+use transport::{Arc, Passage, Surface, transport};
 use update::{Innovation, Measurement, projection};
 
 use crate::detector::{Field, Shape, Shell, Slab};
@@ -23,36 +23,49 @@ use crate::{Detector, Species};
 /// No track takes more steps than this, which ends those that a field map traps.
 pub const MAX_STEPS: usize = 10_000;
 
-/// Where a step goes, and the material there.
+/// The material of a step.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Target<R> {
-    surface: Surface<R>,
-    /// The range of z on a cylinder, or of r² on a plane, outside which there is no material.
-    bounds: [R; 2],
+pub struct Obstacle<R> {
     pub matter: Matter<R>,
-    /// How far the material lies beyond the surface: outwards, or towards greater z for a disc.
+    /// The range of z on a cylinder, or of r² on a plane, outside which there is none.
+    bounds: [R; 2],
+    /// How far it lies beyond the step's surface: outwards, or towards greater z for a disc.
     pub gap: R,
-    /// Positive if the material is a cylinder although the surface is a module: the inverse of its radius.
+    /// Positive if it is a cylinder although the surface is a module: the inverse of its radius.
     inverse_radius: R,
 }
-lanewise!(Target: surface, bounds, matter, gap, inverse_radius);
+lanewise!(Obstacle: matter, bounds, gap, inverse_radius);
+
+impl Obstacle<f64> {
+    /// Material that fills the step's surface.
+    #[inline]
+    pub fn in_surface(slab: Slab) -> Self {
+        Self { matter: slab.into(), bounds: [f64::NEG_INFINITY, f64::INFINITY], ..Self::default() }
+    }
+
+    #[inline]
+    pub fn with_gap(&self, gap: f64) -> Self {
+        Self { gap, ..*self }
+    }
+
+    /// A shell's material, for a step to one of its modules.
+    pub fn beside_surface(shell: &Shell) -> Self {
+        Self { inverse_radius: 2.0 * Surface::of(shell).quadratic, ..Self::in_surface(shell.slab) }
+    }
+}
+
+/// Where a step without a hit goes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Target<R> {
+    pub surface: Surface<R>,
+    pub obstacle: Obstacle<R>,
+}
+lanewise!(Target: surface, obstacle);
 
 impl Target<f64> {
     pub fn of(shell: &Shell) -> Self {
         let bounds = if shell.shape == Shape::Disc { shell.range.map(|r| r * r) } else { shell.range };
-        Self { surface: Surface::of(shell), bounds, matter: shell.slab.into(), ..Self::default() }
-    }
-
-    #[inline]
-    pub fn unbounded(surface: Surface<f64>, slab: Slab) -> Self {
-        Self { surface, bounds: [f64::NEG_INFINITY, f64::INFINITY], matter: slab.into(), ..Self::default() }
-    }
-
-    /// A hit's surface with all the material of its layer, whose own target is `layer`.
-    #[inline]
-    pub fn with_support(hit: &Hit, layer: &Self, gap: f64) -> Self {
-        let inverse_radius = 2.0 * layer.surface.quadratic;
-        Self { matter: layer.matter, gap, inverse_radius, ..Self::unbounded(hit.surface, Slab::default()) }
+        Self { surface: Surface::of(shell), obstacle: Obstacle { bounds, ..Obstacle::in_surface(shell.slab) } }
     }
 }
 
@@ -90,9 +103,9 @@ impl Bundle {
     }
 
     /// Sends a lane to a hit, which it takes in if the χ² is below `gate`.
-    #[inline]
-    pub fn aim_at_hit(&mut self, lane: usize, hit: &Hit, target: &Target<f64>, gate: f64) {
-        self.targets.set_lane(lane, target);
+    #[inline(always)]
+    pub fn aim_at_hit(&mut self, lane: usize, hit: &Hit, obstacle: Obstacle<f64>, gate: f64) {
+        self.targets.set_lane(lane, &Target { surface: hit.surface, obstacle });
         self.measurements.set_lane(lane, &hit.measurement);
         self.gates.set_lane(lane, &gate);
     }
@@ -173,57 +186,53 @@ impl Vectorised for Advance<'_> {
     }
 }
 
-/// One step of the lanes from `first` on.
+/// One step of the lanes from `first` on. Results are stored as soon as they are known, to free registers.
 #[inline(always)]
 fn step<R: Real>(bundle: &mut Bundle, first: usize, zero: R, field: &Field, species: &Species) {
-    let surface = bundle.targets.surface.read(zero, first);
-    let passage = transport(&bundle.tracks.state.read(zero, first), &surface, field);
-    let (state, arrived) = (passage.state, passage.arrived);
+    let Bundle { tracks, records, targets, measurements, gates } = bundle;
+    let one = zero.constant(1.0);
+    let surface = targets.surface.read(zero, first);
+    let Passage { state, arc, arrived, under_way } = transport(&tracks.state.read(zero, first), &surface, field);
+    records.arc.write::<R>(&arc, first);
+    records.arrived.write(&one.only_if(arrived), first);
+    records.under_way.write(&one.only_if(under_way), first);
     let normal = surface.normal_at(&state.position);
     let per_rate = state.rate(&normal).inverse();
 
-    // Material is met `lever` further along the track, and so before or after the hit.
-    let Target { bounds: [min, max], matter, gap, inverse_radius, .. } = bundle.targets.read(zero, first);
+    // The material is met a little further along the track or a little earlier, and so after or before the hit.
+    let Obstacle { bounds: [min, max], matter, gap, inverse_radius } = targets.obstacle.read(zero, first);
     let [x, y, z] = state.position;
     let along = R::select(surface.quadratic.above(0.0), z, x * x + y * y);
     let inside = arrived & min.less(along) & along.less(max);
-    let per_depth = R::select(
-        inverse_radius.above(0.0),
-        (state.ahead(&state.position) * inverse_radius).inverse(),
-        per_rate,
-    );
-    let per_depth = per_depth.at_most(zero.constant(1e4)).at_least(zero.constant(-1e4)).only_if(inside);
-    let mut track = Track { state, ..bundle.tracks.read(zero, first) };
-    let crossing = Crossing::new(&track, &matter, per_depth, gap * per_depth, species);
+    let radial = (state.ahead(&state.position) * inverse_radius).inverse();
+    let per_depth = R::select(inverse_radius.above(0.0), radial, per_rate);
+    let per_depth = per_depth.only_if(inside & per_depth.abs().below(1e4));
+    let crossing = Crossing::new(&Track { state, ..tracks.read(zero, first) }, &matter, per_depth, gap * per_depth, species);
 
-    track.deviation = passage.arc.apply(track.deviation);
-    track.covariance = track.covariance.transformed(&passage.arc);
+    // A lane without a hit holds an old one, which must leave no trace.
+    let gate = gates.read(zero, first);
+    let has_hit = arrived & gate.above(0.0);
+    let measurement = measurements.read(zero, first);
+    let ([du, dv], [u, v]) = measurement.compare(&surface, &state.position, has_hit);
+    let per_rate = per_rate.only_if(has_hit);
+    let h @ [[ud, uz], [vd, vz]] = [projection(&state, &u, &normal, per_rate), projection(&state, &v, &normal, per_rate)];
+    let deviation @ [d, z, ..] = arc.apply(tracks.deviation.read(zero, first));
+    let residual = [(du - ud * d - uz * z).only_if(has_hit), (dv - vd * d - vz * z).only_if(has_hit)];
+
+    let mut track = Track { state, deviation, ..tracks.read(zero, first) };
+    track.covariance = track.covariance.transformed(&arc);
     let material_first = (crossing.lever * track.sense).below(0.0);
     crossing.scatter(&mut track, material_first);
 
-    // A lane without a hit holds an old one, which must leave no trace.
-    let gate = bundle.gates.read(zero, first);
-    let has_hit = arrived & gate.above(0.0);
-    let measurement = bundle.measurements.read(zero, first);
-    let ([du, dv], [u, v]) = measurement.compare(&surface, &state.position);
-    let per_rate = per_rate.only_if(has_hit);
-    let h @ [[ud, uz], [vd, vz]] =
-        [projection(&state, &u, &normal, per_rate), projection(&state, &v, &normal, per_rate)];
-    let [d, z, ..] = track.deviation;
-    let residual = [(du - ud * d - uz * z).only_if(has_hit), (dv - vd * d - vz * z).only_if(has_hit)];
     let c = &track.covariance;
     let innovation = Innovation::new([c[(D, D)], c[(D, Z)], c[(Z, Z)]], residual, h, measurement.variances);
     let accepted = has_hit & innovation.chi2.less(gate);
-    let gain = update::update(&mut track, &innovation, accepted);
+    records.innovation.write::<R>(&innovation, first);
+    records.accepted.write(&one.only_if(accepted), first);
+    records.gain.write::<R>(&update::update(&mut track, &innovation, accepted), first);
 
     crossing.scatter(&mut track, !material_first);
-    let loss_derivative = crossing.lose_energy(&mut track);
+    records.loss_derivative.write(&crossing.lose_energy(&mut track), first);
     track.relinearise();
-
-    let one = zero.constant(1.0);
-    let (arrived, under_way, accepted) =
-        (one.only_if(arrived), one.only_if(passage.under_way), one.only_if(accepted));
-    let record = Record { arrived, under_way, accepted, arc: passage.arc, innovation, gain, loss_derivative };
-    bundle.tracks.write::<R>(&track, first);
-    bundle.records.write::<R>(&record, first);
+    tracks.write::<R>(&track, first);
 }

@@ -34,21 +34,27 @@ lanewise!(Innovation: residual, h, weight, chi2);
 
 impl<R: Real> Measurement<R> {
     /// The way from a track on the surface to the hit along u and v, and those axes in space.
+    /// They mean nothing where they are not `wanted`.
     #[inline(always)]
-    pub fn compare(&self, surface: &Surface<R>, position: &[R; 3]) -> ([R; 2], [[R; 3]; 2]) {
+    pub fn compare(&self, surface: &Surface<R>, position: &[R; 3], wanted: R::Mask) -> ([R; 2], [[R; 3]; 2]) {
         let ([x, y, z], [hit_x, hit_y, hit_z]) = (*position, self.point);
-        let (curved, inverse_radius) = (surface.quadratic.above(0.0), surface.quadratic * 2.0);
+        let (curved, inverse_radius) = (wanted & surface.quadratic.above(0.0), surface.quadratic * 2.0);
+        let (mut residual, mut axes) = ([x; 2], self.axes);
+        for (k, [a, b, c]) in [(0, self.axes[0]), (1, self.axes[1])] {
+            residual[k] = a * (hit_x - x) + b * (hit_y - y) + c * (hit_z - z);
+        }
+        if !R::any(curved) {
+            return (residual, axes);
+        }
+
         let tangent = [-y * inverse_radius, x * inverse_radius];
         // Round a cylinder, the way is r asin(chord / r). A stereo wire makes it long.
         let chord = hit_x * tangent[0] + hit_y * tangent[1];
         let sin2 = (chord * inverse_radius).squared();
         let arc = chord * (sin2 * (sin2 * (sin2 * (15.0 / 336.0) + 3.0 / 40.0) + 1.0 / 6.0) + 1.0);
         let arc = R::select((hit_x * x + hit_y * y).above(0.0), arc, surface.offset * 4.0);
-        let way = [R::select(curved, arc, hit_x - x), hit_y - y, hit_z - z];
-
-        let (mut residual, mut axes) = ([x; 2], self.axes);
         for (k, [a, b, c]) in [(0, self.axes[0]), (1, self.axes[1])] {
-            residual[k] = a * way[0] + b * way[1] + c * way[2];
+            residual[k] = R::select(curved, a * arc + c * (hit_z - z), residual[k]);
             axes[k] = [R::select(curved, a * tangent[0], a), R::select(curved, a * tangent[1], b), c];
         }
         (residual, axes)
