@@ -5,6 +5,7 @@
 mod farm;
 mod idle;
 mod measurement;
+mod overhead;
 mod scale;
 mod select;
 mod stream;
@@ -12,6 +13,7 @@ mod stream;
 pub use farm::{Tasks, farm};
 pub use idle::idle;
 pub use measurement::{Measurement, median};
+pub use overhead::overhead;
 pub use scale::scale;
 pub use select::select;
 pub use stream::stream;

@@ -20,20 +20,30 @@ impl Failure {
     pub fn other(cause: impl Display) -> Self {
         Self { message: cause.to_string(), status: 1 }
     }
+}
 
-    /// Prints the message and gives the status.
-    pub fn report(self) -> ExitCode {
-        eprintln!("error: {}", self.message);
-        ExitCode::from(self.status)
+/// Prints the message of a failure, and gives the exit status.
+pub fn conclude(outcome: Result<(), Failure>) -> ExitCode {
+    let Err(failure) = outcome else { return ExitCode::SUCCESS };
+    eprintln!("error: {}", failure.message);
+    ExitCode::from(failure.status)
+}
+
+impl From<spidercube::Failure> for Failure {
+    fn from(spidercube::Failure { status, message }: spidercube::Failure) -> Self {
+        Self { message, status }
+    }
+}
+
+impl From<Failure> for spidercube::Failure {
+    fn from(Failure { message, status }: Failure) -> Self {
+        Self { status, message }
     }
 }
 
 impl From<spidercube_events::Error> for Failure {
     fn from(error: spidercube_events::Error) -> Self {
-        match error {
-            spidercube_events::Error::BadInput(message) => Self::bad_input(message),
-            spidercube_events::Error::Other(message) => Self::other(message),
-        }
+        spidercube_reco::file_failure(error).into()
     }
 }
 

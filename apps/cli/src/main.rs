@@ -2,16 +2,20 @@
 #![forbid(unsafe_code)]
 
 mod bench;
+mod check;
 mod detector;
 mod failure;
 mod import;
+mod progress;
+mod reconstruct;
 mod simulate;
+mod topology;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
-/// Parallel reconstruction of particle tracks.
+/// Reconstructs particle tracks on a hypercube of MPI ranks.
 #[derive(Parser)]
 #[command(name = "spidercube", version)]
 enum Command {
@@ -20,18 +24,40 @@ enum Command {
     /// Turn other programs' hits into a raw file
     #[command(subcommand)]
     Import(import::Arguments),
+    /// Find and fit tracks, alone or under mpirun
+    Reconstruct(reconstruct::Arguments),
     /// Print a built-in detector's file to start from, or check your own
     Detector(detector::Arguments),
+    /// Show each rank's node of the hypercube, and its neighbours
+    Topology(topology::Arguments),
+    /// Check a layout file, and show which rank gets what
+    Check(check::Arguments),
     /// Time a part of the program beside its baseline
     Bench(bench::Arguments),
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::parse() {
-        Command::Simulate(arguments) => simulate::run(arguments),
-        Command::Import(arguments) => import::run(arguments),
-        Command::Detector(arguments) => detector::run(arguments),
+    env_logger::Builder::from_env(env_logger::Env::new().filter_or("SPIDERCUBE_LOG", "info"))
+        .format_target(false)
+        .init();
+    match parse_arguments() {
+        Command::Simulate(arguments) => failure::conclude(simulate::run(arguments)),
+        Command::Import(arguments) => failure::conclude(import::run(arguments)),
+        Command::Reconstruct(arguments) => reconstruct::run(&arguments),
+        Command::Detector(arguments) => failure::conclude(detector::run(arguments)),
+        Command::Topology(arguments) => failure::conclude(topology::run(arguments)),
+        Command::Check(arguments) => failure::conclude(check::run(&arguments)),
         Command::Bench(arguments) => bench::run(arguments),
-    };
-    outcome.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+    }
+}
+
+/// Under a launcher, only the first rank prints help or a complaint about the arguments.
+fn parse_arguments() -> Command {
+    Command::try_parse().unwrap_or_else(|complaint| {
+        if spidercube::launcher_rank().is_some_and(|rank| rank > 0) {
+            // A failure here could make the launcher kill the first rank before it has printed.
+            std::process::exit(0);
+        }
+        complaint.exit()
+    })
 }

@@ -57,7 +57,7 @@ pub use job::{Group, Job, Table};
 pub use layout::{Assignment, Layout, LayoutError, Placement, Ranks, RoleLayout, TableLayout, Threads};
 pub use row::{Field, Number, Numbers, Row, RowReader};
 pub use summary::{Summary, TableSummary};
-pub use world::{World, launch};
+pub use world::{World, launch, launcher_rank};
 
 /// The predicate that every row satisfies.
 pub const ALL: &Predicate = &Predicate::All;

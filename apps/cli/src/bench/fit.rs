@@ -4,12 +4,12 @@ use std::hint::black_box;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use spidercube_bench::{Measurement, median};
 use spidercube_events::RawReader;
 use spidercube_tracking::{
     Detector, InstructionSet, RawEvent, RecoEvent, Reconstructor, Settings, Simulator,
 };
 
-use super::Measurement;
 use crate::failure::Failure;
 
 const SIMULATED_EVENTS: u64 = 20;
@@ -53,12 +53,12 @@ pub fn run(arguments: Arguments) -> Result<Measurement, Failure> {
             rates.push(tracks as f64 / start.elapsed().as_secs_f64());
         }
     }
-    let [vector, scalar] = rates.map(|mut rates| {
-        rates.sort_by(f64::total_cmp);
-        rates[rates.len() / 2]
-    });
-    let value = (format!("vector fit ({})", widest.name()), vector);
-    Ok(Measurement { unit: "tracks/s", value, baseline: ("one lane".into(), scalar) })
+    let [vector, scalar] = rates.map(median);
+    Ok(Measurement::new(
+        "tracks/s",
+        (&format!("vector fit ({})", widest.name()), vector),
+        ("one lane", scalar),
+    ))
 }
 
 fn sample(input: Option<PathBuf>) -> Result<(Detector, Vec<RawEvent>), Failure> {

@@ -2,8 +2,18 @@
 
 mod fit;
 
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use spidercube::World;
+use spidercube_bench::{self as bench, Measurement, Tasks};
+
 use crate::detector::print;
-use crate::failure::Failure;
+use crate::failure::{Failure, conclude};
+
+const TASKS_A_WORKER: u32 = 200;
+const SKEWED_TASKS_A_WORKER: u32 = 1000;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -16,32 +26,71 @@ pub struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Benchmark {
-    /// The vector fit beside the same fit in one lane, in tracks a second
+    /// The vector fit beside the same fit in one lane
     Fit(fit::Arguments),
+    /// A remote select of 1 KiB beside an MPI request and reply, on 2 ranks
+    Select,
+    /// Rows through a table beside one MPI message a row, on 2 ranks
+    Stream {
+        /// The size of a row
+        #[arg(long, default_value_t = 1024)]
+        row_bytes: usize,
+    },
+    /// A farm of sleeping tasks beside workers that never wait
+    Farm {
+        /// How long a task sleeps, in microseconds
+        #[arg(long, default_value_t = 43_000, value_parser = clap::value_parser!(u32).range(1..))]
+        task_us: u32,
+        /// Draw lengths from a Pareto law, and insert all tasks locally on one rank
+        #[arg(long)]
+        skewed: bool,
+        /// Tasks for each worker [default: 200, or 1000 if skewed]
+        #[arg(long, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+        tasks: Option<u32>,
+    },
+    /// The reconstruction farm on one core beside a plain loop
+    Overhead {
+        /// The events to reconstruct
+        #[arg(value_name = "RAW.h5")]
+        input: PathBuf,
+    },
+    /// The cores that waiting ranks use, beside waiting in MPI
+    Idle,
+    /// Protocol messages a row in a simulated farm, beside those at 64 ranks
+    Scale {
+        /// The size of the simulated job
+        #[arg(long, default_value_t = 4096)]
+        ranks: u32,
+    },
 }
 
-/// What a benchmark measured.
-pub struct Measurement {
-    /// The unit of both figures.
-    pub unit: &'static str,
-    /// What was measured, and its figure.
-    pub value: (String, f64),
-    /// What it is compared with, and its figure.
-    pub baseline: (String, f64),
-}
-
-pub fn run(arguments: Arguments) -> Result<(), Failure> {
-    let Measurement { unit, value: (subject, value), baseline: (peer, baseline) } = match arguments.benchmark
-    {
-        Benchmark::Fit(arguments) => fit::run(arguments)?,
+pub fn run(Arguments { benchmark, json }: Arguments) -> ExitCode {
+    let show = |measurement: Measurement| match json {
+        true => print(&format!("{}\n", serde_json::json!(measurement))),
+        false => print(&format!("{measurement}\n")),
     };
-    let ratio = value / baseline;
-    print(&if arguments.json {
-        format!(
-            "{}\n",
-            serde_json::json!({ "value": value, "baseline": baseline, "ratio": ratio, "unit": unit })
-        )
-    } else {
-        format!("{subject}: {value:.0} {unit}\n{peer}: {baseline:.0} {unit}\nratio: {ratio:.2}\n")
-    })
+    let on_ranks = |measure: &dyn Fn(&World) -> Result<Measurement, spidercube::Failure>| {
+        spidercube::launch(|world| {
+            let measurement = measure(world)?;
+            if world.rank() == 0 { Ok(show(measurement)?) } else { Ok(()) }
+        })
+    };
+    match benchmark {
+        Benchmark::Fit(arguments) => conclude(fit::run(arguments).and_then(show)),
+        Benchmark::Scale { ranks } => conclude(bench::scale(ranks).map_err(Failure::from).and_then(show)),
+        Benchmark::Select => on_ranks(&bench::select),
+        Benchmark::Idle => on_ranks(&bench::idle),
+        Benchmark::Stream { row_bytes } => on_ranks(&|world| bench::stream(world, row_bytes)),
+        Benchmark::Overhead { input } => on_ranks(&|world| bench::overhead(world, &input)),
+        Benchmark::Farm { task_us, skewed, tasks } => {
+            let per_worker =
+                tasks.unwrap_or(if skewed { SKEWED_TASKS_A_WORKER } else { TASKS_A_WORKER }).into();
+            on_ranks(&|world| {
+                bench::farm(
+                    world,
+                    Tasks { length: Duration::from_micros(task_us.into()), per_worker, skewed },
+                )
+            })
+        }
+    }
 }

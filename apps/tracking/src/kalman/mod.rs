@@ -65,7 +65,10 @@ lanewise!(Target: surface, obstacle);
 impl Target<f64> {
     pub fn of(shell: &Shell) -> Self {
         let bounds = if shell.shape == Shape::Disc { shell.range.map(|r| r * r) } else { shell.range };
-        Self { surface: Surface::of(shell), obstacle: Obstacle { bounds, ..Obstacle::in_surface(shell.slab) } }
+        Self {
+            surface: Surface::of(shell),
+            obstacle: Obstacle { bounds, ..Obstacle::in_surface(shell.slab) },
+        }
     }
 }
 
@@ -192,7 +195,8 @@ fn step<R: Real>(bundle: &mut Bundle, first: usize, zero: R, field: &Field, spec
     let Bundle { tracks, records, targets, measurements, gates } = bundle;
     let one = zero.constant(1.0);
     let surface = targets.surface.read(zero, first);
-    let Passage { state, arc, arrived, under_way } = transport(&tracks.state.read(zero, first), &surface, field);
+    let Passage { state, arc, arrived, under_way } =
+        transport(&tracks.state.read(zero, first), &surface, field);
     records.arc.write::<R>(&arc, first);
     records.arrived.write(&one.only_if(arrived), first);
     records.under_way.write(&one.only_if(under_way), first);
@@ -207,7 +211,13 @@ fn step<R: Real>(bundle: &mut Bundle, first: usize, zero: R, field: &Field, spec
     let radial = (state.ahead(&state.position) * inverse_radius).inverse();
     let per_depth = R::select(inverse_radius.above(0.0), radial, per_rate);
     let per_depth = per_depth.only_if(inside & per_depth.abs().below(1e4));
-    let crossing = Crossing::new(&Track { state, ..tracks.read(zero, first) }, &matter, per_depth, gap * per_depth, species);
+    let crossing = Crossing::new(
+        &Track { state, ..tracks.read(zero, first) },
+        &matter,
+        per_depth,
+        gap * per_depth,
+        species,
+    );
 
     // A lane without a hit holds an old one, which must leave no trace.
     let gate = gates.read(zero, first);
@@ -215,7 +225,8 @@ fn step<R: Real>(bundle: &mut Bundle, first: usize, zero: R, field: &Field, spec
     let measurement = measurements.read(zero, first);
     let ([du, dv], [u, v]) = measurement.compare(&surface, &state.position, has_hit);
     let per_rate = per_rate.only_if(has_hit);
-    let h @ [[ud, uz], [vd, vz]] = [projection(&state, &u, &normal, per_rate), projection(&state, &v, &normal, per_rate)];
+    let h @ [[ud, uz], [vd, vz]] =
+        [projection(&state, &u, &normal, per_rate), projection(&state, &v, &normal, per_rate)];
     let deviation @ [d, z, ..] = arc.apply(tracks.deviation.read(zero, first));
     let residual = [(du - ud * d - uz * z).only_if(has_hit), (dv - vd * d - vz * z).only_if(has_hit)];
 

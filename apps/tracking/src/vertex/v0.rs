@@ -58,9 +58,9 @@ pub fn find(detector: &Detector, tracks: &[&Fitted], result: &mut RecoEvent) {
             let flown = fits.map(|v0| (v0.flight_errors(detector.beam(), &result.vertices), v0));
             let decays = flown.filter(|(errors, _)| *errors > needed.sqrt());
             if let Some((errors, v0)) = decays.min_by(|a, b| a.1.chi2.total_cmp(&b.1.chi2)) {
-                result
-                    .v0s
-                    .extend([v0.mass].into_iter().chain(v0.position).chain(v0.momentum).chain([v0.chi2, errors]));
+                result.v0s.extend(
+                    [v0.mass].into_iter().chain(v0.position).chain(v0.momentum).chain([v0.chi2, errors]),
+                );
                 result.v0_tracks.extend([positive.number, negative.number]);
             }
         }

@@ -21,3 +21,11 @@ pub(super) fn check_match(world_size: i32) -> Result<(), Failure> {
         _ => Ok(()),
     }
 }
+
+/// The rank that a launcher gave this process, if one started it. It does not start MPI.
+pub fn launcher_rank() -> Option<u32> {
+    let number = |name: &str| std::env::var(name).ok()?.parse().ok();
+    // A batch script has a `SLURM_PROCID` too, but is no step.
+    let in_slurm_step = || number("SLURM_STEP_NUM_TASKS").and(number("SLURM_PROCID"));
+    number("OMPI_COMM_WORLD_RANK").or_else(|| number("PMI_RANK")).or_else(in_slurm_step)
+}

@@ -13,6 +13,8 @@ use mpi::topology::{Color, SimpleCommunicator};
 use mpi::traits::{Communicator, CommunicatorCollectives, Root};
 use spidercube_topology::{Cube, Rank, Sequence, SequenceError, ranks_by_host};
 
+pub use launcher::launcher_rank;
+
 use crate::error::Failure;
 use crate::fatal::{Aborter, catch_panic, report};
 

@@ -1,0 +1,34 @@
+//! `spidercube check`
+
+use std::path::{Path, PathBuf};
+
+use spidercube::{Layout, LayoutError};
+
+use crate::detector::print;
+use crate::failure::Failure;
+use crate::topology::rank_count;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A layout file, or `farm` for the one that `reconstruct` uses
+    #[arg(value_name = "LAYOUT.toml")]
+    layout: PathBuf,
+    /// How many ranks the job has
+    #[arg(long, value_parser = rank_count())]
+    ranks: u32,
+    /// How many of them each host holds [default: all]
+    #[arg(long, value_parser = rank_count())]
+    ranks_per_host: Option<u32>,
+}
+
+/// A built-in layout by its name, or else a file.
+pub fn load_layout(name: &Path) -> Result<Layout, LayoutError> {
+    if name == Path::new("farm") { spidercube_reco::FARM_LAYOUT.parse() } else { Layout::from_file(name) }
+}
+
+pub fn run(arguments: &Arguments) -> Result<(), Failure> {
+    let host_size = arguments.ranks_per_host.unwrap_or(arguments.ranks);
+    let hosts: Vec<u32> = (0..arguments.ranks).map(|rank| rank / host_size).collect();
+    let assignment = load_layout(&arguments.layout).and_then(|layout| layout.assign(&hosts));
+    print(&assignment.map_err(Failure::bad_input)?.to_string())
+}
