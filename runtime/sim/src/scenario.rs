@@ -23,7 +23,7 @@ pub struct Thread {
 /// A job to run.
 #[derive(Clone, Debug)]
 pub struct Scenario {
-    /// Its roles and tables.
+    /// Its roles and tables, each in the order of their names, as a layout would have them.
     pub plan: Arc<Plan>,
     /// By rank and then by role. A role has as many threads on each of its ranks.
     pub threads: Vec<Thread>,
@@ -84,8 +84,8 @@ struct Draft {
 impl Draft {
     /// Generators, workers and writers, while a meddler reads and deletes among them.
     fn farm(&mut self) {
-        let [generator, worker, writer, meddler] =
-            [("generator", 2), ("worker", 28), ("writer", 2), ("meddler", 2)]
+        let [generator, meddler, worker, writer] =
+            [("generator", 2), ("meddler", 2), ("worker", 28), ("writer", 2)]
                 .map(|(name, most)| self.role(name, most));
         let raw = self.table(&[generator], &[worker, meddler], |_| {});
         let results = self.table(&[worker], &[writer], |_| {});
@@ -133,7 +133,7 @@ impl Draft {
 
     /// Random calls, which often deadlock or leave rows behind.
     fn anything(&mut self) {
-        let roles = [("red", 5), ("green", 3), ("blue", 2)].map(|(name, most)| self.role(name, most));
+        let roles = [("blue", 2), ("green", 3), ("red", 5)].map(|(name, most)| self.role(name, most));
         for _ in 0..self.random.random_range(1..=2) {
             let [producers, consumers] = [(); 2].map(|()| self.some_of(&roles));
             let is_replicated = self.random.random_bool(0.25);

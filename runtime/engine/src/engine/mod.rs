@@ -186,6 +186,11 @@ impl Engine {
         self.fatal.as_ref()
     }
 
+    /// How many handles before `handle` have its role.
+    pub fn thread_in_role(&self, handle: HandleId) -> usize {
+        self.handles[..handle].iter().filter(|other| other.role == self.handles[handle].role).count()
+    }
+
     /// Counts time that a caller spent waiting for `table`.
     #[inline]
     pub fn add_waiting(&mut self, table: TableId, waited: Time) {

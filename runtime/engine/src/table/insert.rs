@@ -48,9 +48,10 @@ pub(super) struct Outbox {
     /// The parts with rows in their batch.
     open_batches: BTreeSet<usize>,
     linger: Option<Time>,
-    /// Round-robin: whose turn it is, for how many more rows, and the rows dealt.
+    /// Round-robin: whose turn it is, for how many more rows, the bytes so far, and all rows dealt.
     turn: usize,
     run_left: u64,
+    run_bytes: usize,
     dealt: u64,
     blocked: Vec<Insertion>,
 }
@@ -115,10 +116,16 @@ impl Table {
             } else {
                 batch.extend(&rows.as_bytes()[run]);
             }
-            if batch.byte_len() >= BATCH_BYTES || self.outbox.run_left == 0 {
+            let is_full = batch.byte_len() >= BATCH_BYTES;
+            let run_is_over =
+                self.outbox.run_left == 0 || self.outbox.run_bytes >= BATCH_BYTES && self.has_short_runs();
+            if is_full || run_is_over {
                 self.send_batch(link, post);
             } else if was_empty {
                 self.open_batch(link, post);
+            }
+            if run_is_over {
+                self.start_run((link + 1) % self.outbox.links.len());
             }
         }
         if let Some(&own) = self.own_link.as_ref().filter(|&&own| !self.outbox.links[own].batch.is_empty()) {
@@ -130,6 +137,9 @@ impl Table {
     fn open_batch(&mut self, link: usize, post: &mut Post) {
         if Some(link) != self.own_link {
             self.outbox.open_batches.insert(link);
+        }
+        // Rows for its own part land at once, but their run ends when any other would.
+        if Some(link) != self.own_link || self.has_short_runs() {
             self.outbox.linger = self.outbox.linger.or_else(|| post.timer(LINGER));
         }
     }
@@ -162,6 +172,7 @@ impl Table {
         *accepted += count as usize;
         if takes_turns {
             self.outbox.run_left -= count;
+            self.outbox.run_bytes += end - start;
             self.outbox.dealt += count;
         }
         start..end
@@ -170,6 +181,13 @@ impl Table {
     #[inline]
     fn takes_turns(&self) -> bool {
         self.plan.placement == Placement::RoundRobin && self.outbox.links.len() > 1
+    }
+
+    /// Whether a run is at most one batch. Many producers spread their rows over a few parts
+    /// without that, and without each visiting all of them.
+    #[inline]
+    fn has_short_runs(&self) -> bool {
+        self.takes_turns() && self.outbox.links.len() >= self.plan.producer_ranks.len()
     }
 
     /// The links that could take `row`, in the order to try them.
@@ -212,7 +230,7 @@ impl Table {
     fn start_run(&mut self, link: usize) {
         let fair_share =
             self.outbox.dealt * self.plan.producer_ranks.len() as u64 / self.outbox.links.len() as u64;
-        self.outbox.turn = link;
+        (self.outbox.turn, self.outbox.run_bytes) = (link, 0);
         self.outbox.run_left = (fair_share / RUNS_A_PART).clamp(1, LONGEST_RUN);
     }
 
@@ -228,24 +246,21 @@ impl Table {
             self.outbox.links[link].batch = Packed::with_capacity(BATCH_BYTES + BATCH_BYTES / 8);
         }
         let part = self.rank_of_link(link);
-        self.outbox.open_batches.remove(&link);
-        if self.outbox.open_batches.is_empty() {
+        if self.outbox.open_batches.remove(&link) && self.outbox.open_batches.is_empty() {
             self.outbox.linger = None;
         }
         self.mark_unsynced(part, post);
         self.send_rows(part, TableMessage::Insert, rows, post);
-        // Many producers spread their rows over a few parts without each visiting all of them.
-        let run_goes_on =
-            self.outbox.run_left > 0 && self.outbox.links.len() < self.plan.producer_ranks.len();
-        if self.takes_turns() && link == self.outbox.turn && !run_goes_on {
-            self.start_run((link + 1) % self.outbox.links.len());
-        }
     }
 
     #[inline]
     pub fn send_all_batches(&mut self, post: &mut Post) {
         while let Some(&link) = self.outbox.open_batches.first() {
             self.send_batch(link, post);
+        }
+        if self.outbox.run_bytes > 0 && self.has_short_runs() {
+            self.outbox.linger = None;
+            self.start_run((self.outbox.turn + 1) % self.outbox.links.len());
         }
     }
 

@@ -62,6 +62,11 @@ impl<'a> Handle<'a> {
         self.rank
     }
 
+    /// This thread's number among those that run its role on this rank.
+    pub fn thread(&self) -> usize {
+        self.driver.lock().engine.thread_in_role(self.id)
+    }
+
     /// This rank's position among those of its role, and how many those are. Several readers can
     /// share out their input by it.
     pub fn place_in_role(&self) -> (usize, usize) {

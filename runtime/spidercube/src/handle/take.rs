@@ -23,6 +23,14 @@ pub enum Found<T> {
 }
 
 impl<T> Found<T> {
+    /// The same, with `convert` applied to a match.
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Found<U> {
+        match self {
+            Self::Some(found) => Found::Some(convert(found)),
+            Self::NotYet => Found::NotYet,
+            Self::Ended => Found::Ended,
+        }
+    }
     /// The match, if there was one.
     #[inline]
     pub fn into_option(self) -> Option<T> {

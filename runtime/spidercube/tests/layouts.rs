@@ -1,0 +1,162 @@
+//! Layout files: what they assign, and what they say when they are wrong.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use spidercube::{Layout, Placement, Ranks, RoleLayout, TableLayout, Threads};
+
+const FARM: &str = r#"[roles.generator]
+ranks = "first"
+[roles.worker]
+ranks = "rest"
+[roles.writer]
+ranks = "last of each 4"
+[tables.raw]
+producers = ["generator"]
+consumers = ["worker"]
+columns = ["id: u64", "hits: f32[]"]
+capacity = "1 MiB"
+"#;
+
+fn ranks(layout: &Layout, role: &str, hosts: &[u32]) -> Vec<u32> {
+    layout.assign(hosts).unwrap().ranks_of(role).unwrap().to_vec()
+}
+
+#[test]
+fn one_file_serves_any_rank_count() {
+    let layout: Layout = FARM.parse().unwrap();
+    assert_eq!(ranks(&layout, "worker", &[0]), [0]);
+    assert_eq!(ranks(&layout, "worker", &[0; 2]), [0, 1]);
+    assert_eq!(ranks(&layout, "worker", &[0; 6]), [1, 2, 4]);
+    assert_eq!(ranks(&layout, "writer", &[0; 6]), [3, 5]);
+    assert_eq!(layout.assign(&[0; 6]).unwrap().parts_of("raw").unwrap(), [1, 2, 4]);
+}
+
+#[test]
+fn ranks_by_host_and_by_number() {
+    let on = |selector: &str| {
+        ranks(&format!("roles.a.ranks = {selector}").parse().unwrap(), "a", &[0, 0, 0, 3, 3, 5])
+    };
+    assert_eq!(on("'first of each host'"), [0, 3, 5]);
+    assert_eq!(on("'Last of each host'"), [2, 4, 5]);
+    assert_eq!(on("'0-1, 4-'"), [0, 1, 4, 5]);
+    assert_eq!(on("[3, 1, 9]"), [1, 3]);
+    assert_eq!(on("31"), [5]);
+}
+
+#[test]
+fn mistakes_give_the_line_and_the_fix() {
+    let mistakes = [
+        ("\"rest\"", "\"others\"", "line 4: `others` names no ranks; use \"all\", \"rest\""),
+        ("\"rest\"", "\"rest\"\nthreads = 0", "line 5: `threads` is a number from 1 to 4096, or \"cores\""),
+        (
+            "[\"worker\"]",
+            "[\"workers\"]",
+            "line 9: in table `raw`, there is no role `workers`; add [roles.workers], or use one of `generator`",
+        ),
+        ("consumers = [\"worker\"]", "", "line 7: missing field `consumers`"),
+        ("capacity", "capacty", "line 11: unknown field `capacty`, expected one of `producers`"),
+        ("1 MiB", "1,5 MiB", "line 11: `1,5 MiB` is no size; write bytes, or a size such as \"16 MiB\""),
+        ("1 MiB", "0", "line 11: in table `raw`, `capacity` is from 1 byte"),
+        ("u64", "long", "line 10: there is no type `long`; use bool, i8"),
+        (
+            "capacity",
+            "placement = 'hash'\ncapacity",
+            "line 11: in table `raw`, hashing needs a column; add key = \"COLUMN\"",
+        ),
+        (
+            "capacity",
+            "placement = 'ordered'\ncapacity",
+            "line 11: unknown variant `ordered`, expected one of `round-robin`",
+        ),
+        ("capacity", "indexes = ['hits']\ncapacity", "line 11: in table `raw`, column `hits` is an array"),
+        (
+            "capacity",
+            "indexes = 'run'\ncapacity",
+            "line 11: in table `raw`, there is no column `run`; the columns are (id: u64, hits: f32[])",
+        ),
+        ("capacity", "self_feeding = true\ncapacity", "line 11: in table `raw`, no role feeds itself"),
+        (
+            "capacity",
+            "placement = 'local'\nheld_by = 'worker'\ncapacity",
+            "line 12: in table `raw`, local rows stay with their producer; add \"generator\"",
+        ),
+        (
+            "[roles.generator]",
+            "order = [1, 3]\n[roles.generator]",
+            "line 1: the order 1,3 must name each of 1 to 2 once",
+        ),
+        (
+            "[roles.generator]",
+            "format_version = 2\nlater = 1\n[roles.generator]",
+            "line 1: this spidercube reads format_version 1, not 2",
+        ),
+    ];
+    for (right, wrong, expected) in mistakes {
+        let message = FARM.replacen(right, wrong, 1).parse::<Layout>().unwrap_err().to_string();
+        assert!(message.starts_with(&format!("layout, {expected}")), "{message}");
+    }
+}
+
+#[test]
+fn a_file_saved_on_windows_is_the_same_layout() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("farm.toml");
+    assert!(
+        Layout::from_file(&path)
+            .unwrap_err()
+            .to_string()
+            .contains("farm.toml: cannot read this layout: No such file")
+    );
+    std::fs::write(&path, format!("\u{feff}{}", FARM.replace('\n', "\r\n"))).unwrap();
+    assert_eq!(Layout::from_file(&path).unwrap().to_string(), FARM.parse::<Layout>().unwrap().to_string());
+}
+
+fn selectors() -> impl Strategy<Value = Ranks> {
+    prop_oneof![
+        proptest::sample::select(vec![
+            Ranks::All,
+            Ranks::Rest,
+            Ranks::First,
+            Ranks::Last,
+            Ranks::FirstOfEachHost,
+            Ranks::LastOfEachHost
+        ]),
+        (1..9_u32).prop_map(Ranks::FirstOfEach),
+        (1..9_u32).prop_map(Ranks::LastOfEach),
+        proptest::collection::btree_set(0..40_u32, 1..6).prop_map(Ranks::from_iter),
+    ]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_built_layout_is_its_file_and_leaves_no_role_without_a_rank(
+        (a, b, threads) in (selectors(), selectors(), 1..5_usize),
+        name in "[a-z. \"é]{1,6}",
+        placement in proptest::sample::select(vec![Placement::RoundRobin, Placement::Local, Placement::Replicated]),
+        (capacity, count) in (1..1_u64 << 50, 1..40_u32),
+    ) {
+        let built = Layout::new()
+            .order([2, 1])
+            .role("A", RoleLayout { ranks: a, threads: Threads::Count(threads) })
+            .role(&name, b)
+            .table(&name, TableLayout::new(["A"], [&name[..]]).placement(placement).capacity(capacity));
+        let read: Layout = built.to_string().parse().unwrap();
+        prop_assert_eq!(read.to_string(), built.to_string());
+        let hosts: Vec<u32> = (0..count).map(|rank| rank / 8).collect();
+        for role in ["A", &name] {
+            let assigned = ranks(&read, role, &hosts);
+            prop_assert!(assigned.last().is_some_and(|&last| last < count));
+            prop_assert_eq!(assigned, ranks(&built, role, &hosts));
+        }
+    }
+
+    #[test]
+    fn a_damaged_file_is_assigned_or_refused_with_its_line(at in 0..FARM.len() - 3, cut in 0..3_usize, typed in "[\\[\\]\"=\n0-9a-z.é-]{0,2}") {
+        match format!("{}{typed}{}", &FARM[..at], &FARM[at + cut..]).parse::<Layout>() {
+            Ok(layout) => prop_assert!(layout.assign(&[0; 5]).is_ok()),
+            Err(error) => prop_assert!(error.to_string().starts_with("layout, line "), "{}", error),
+        }
+    }
+}
