@@ -33,7 +33,7 @@ const V0: [Label; RecoEvent::V0_VALUES] = [
     ("v0s/py", "GeV"),
     ("v0s/pz", "GeV"),
     ("v0s/chi2", ""),
-("v0s/flight_significance", ""),
+    ("v0s/flight_significance", ""),
 ];
 
 /// What a result file holds.

@@ -1,10 +1,10 @@
 //! Checks the hits of a raw event and gives each its surface and axes.
 
-use crate::detector::{Layer, Locator, Shape};
+use crate::detector::{Layer, Locator, Module, Shape};
 use crate::event::status;
 use crate::kalman::transport::Surface;
 use crate::kalman::update::Measurement;
-use crate::vector::{Vector, radius, turned};
+use crate::vector::{Vector, dot, radius, turned};
 use crate::{Detector, RawEvent};
 
 /// A hit, ready for the filter.
@@ -30,47 +30,6 @@ impl Hit {
     pub fn dimensions(&self) -> u32 {
         1 + u32::from(self.measures_v)
     }
-
-    /// The hit at a point, with the resolution of its layer.
-    #[inline]
-    pub fn new(layers: &[Layer], number: u32, module: u32, point: Vector) -> Result<Self, u32> {
-        let layer = layers.get(number as usize).ok_or(status::UNKNOWN_SURFACE)?;
-        let (r, on_disc) = (radius(point), layer.shell.shape == Shape::Disc);
-        let (surface, [u, v], distance) = match layer.modules.get(module as usize) {
-            Some(module) => {
-                let axes = turned(module.u, module.v, layer.stereo);
-                (Surface::plane(point, module.normal), axes, module.distance(point))
-            }
-            None if module != 0 => return Err(status::UNKNOWN_SURFACE),
-            None if on_disc => {
-                let distance = (point[2] - layer.shell.position).abs();
-                (Surface::plane(point, [0.0, 0.0, 1.0]), disc_axes(layer, point, r), distance)
-            }
-            None => {
-                let axes = turned([1.0, 0.0, 0.0], [0.0, 0.0, 1.0], layer.stereo);
-                (Surface::cylinder(r), axes, (r - layer.shell.position).abs())
-            }
-        };
-        if !(r + point[2]).is_finite() {
-            return Err(status::BAD_NUMBER);
-        }
-        let along = if on_disc { r } else { point[2] };
-        let margin = Locator::MAX_DISTANCE + layer.shell.half_length() + 10.0 * layer.resolution[1];
-        if distance > Locator::MAX_DISTANCE || r == 0.0 || !layer.shell.spans(along, margin) {
-            return Err(status::OFF_SURFACE);
-        }
-        let axes = [u, if layer.measures_v { v } else { [0.0; 3] }];
-        let measurement = Measurement { point, axes, variances: layer.resolution.map(|error| error * error) };
-        Ok(Self {
-            measurement,
-            surface,
-            radius: r,
-            layer: number as u16,
-            on_disc,
-            measures_v: layer.measures_v,
-            module,
-        })
-    }
 }
 
 /// On a smooth disc, u runs round the axis and v outwards. A strip is straight, and has its stereo angle
@@ -84,46 +43,111 @@ pub fn disc_axes(layer: &Layer, [x, y, _]: Vector, r: f64) -> [Vector; 2] {
     turned([-y / r, x / r, 0.0], [x / r, y / r, 0.0], stereo)
 }
 
-/// The hits of an event, or the status that says what is wrong with it.
-pub fn prepare(detector: &Detector, event: &RawEvent) -> Result<Vec<Hit>, u32> {
+/// The measuring axes and the normal of a module.
+type Frame = [Vector; 3];
+
+/// Turns raw hits into [`Hit`]s.
+///
+/// Modules are scattered over megabytes, but many are parallel. Their few distinct frames stay in the cache.
+pub struct HitMaker {
+    detector: Detector,
+    frames: Vec<Frame>,
+    /// For each layer and module: its frame, and where along the normal it lies.
+    planes: Vec<Vec<(u32, f32)>>,
+}
+
+impl HitMaker {
+    pub fn new(detector: &Detector) -> Self {
+        let (mut frames, mut latest) = (Vec::<Frame>::new(), vec![0; 1 << 14]);
+        let mut plane = |layer: &Layer, module: &Module| {
+            let [u, v] = turned(module.u, module.v, layer.stereo);
+            let frame = [u, if layer.measures_v { v } else { [0.0; 3] }, module.normal];
+            // A frame is compared with the last of the same hash only. Missing a twin costs a little room.
+            let bits = (u[0] + 3.0 * u[1] + 7.0 * v[2]).to_bits();
+            let slot = &mut latest[(bits.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 50) as usize];
+            if frames.get(*slot) != Some(&frame) {
+                *slot = frames.len();
+                frames.push(frame);
+            }
+            (*slot as u32, dot(module.centre, module.normal) as f32)
+        };
+        let planes = detector
+            .layers()
+            .iter()
+            .map(|layer| layer.modules.iter().map(|module| plane(layer, module)).collect())
+            .collect();
+        Self { detector: detector.clone(), frames, planes }
+    }
+
+    /// The hits of an event, or the status that says what is wrong with it.
+    pub fn hits(&self, event: &RawEvent) -> Result<Vec<Hit>, u32> {
+        check_lists(event, self.detector.max_event_hits())?;
+        let mut hits = Vec::with_capacity(event.hit_count());
+        let places = event.layers.iter().zip(&event.modules);
+        let errors = event.errors.as_chunks().0;
+        for (number, ((&layer, &module), &point)) in places.zip(event.positions.as_chunks().0).enumerate() {
+            hits.push(self.hit(
+                layer as usize,
+                module,
+                point,
+                errors.get(number).copied().unwrap_or_default(),
+            )?);
+        }
+        Ok(hits)
+    }
+
+    #[inline(always)]
+    fn hit(&self, number: usize, module: u32, point: Vector, errors: [f32; 2]) -> Result<Hit, u32> {
+        let layer = self.detector.layers().get(number).ok_or(status::UNKNOWN_SURFACE)?;
+        let (r, on_disc, measures_v) = (radius(point), layer.shell.shape == Shape::Disc, layer.measures_v);
+        let measured = |[u, v]: [Vector; 2]| [u, if measures_v { v } else { [0.0; 3] }];
+        let (surface, axes, distance) = match self.planes[number].get(module as usize) {
+            Some(&(frame, offset)) => {
+                let [u, v, normal] = self.frames[frame as usize];
+                let surface = Surface::plane(point, normal);
+                (surface, [u, v], surface.offset - f64::from(offset))
+            }
+            None if module != 0 => return Err(status::UNKNOWN_SURFACE),
+            None if on_disc => {
+                let axes = measured(disc_axes(layer, point, r));
+                (Surface::plane(point, [0.0, 0.0, 1.0]), axes, point[2] - layer.shell.position)
+            }
+            None => {
+                let axes = measured(turned([1.0, 0.0, 0.0], [0.0, 0.0, 1.0], layer.stereo));
+                (Surface::cylinder(r), axes, r - layer.shell.position)
+            }
+        };
+
+        let errors = [f64::from(errors[0]), if measures_v { f64::from(errors[1]) } else { 0.0 }];
+        if !(point[0] + point[1] + point[2] + errors[0] + errors[1]).is_finite()
+            | (errors[0] < 0.0)
+            | (errors[1] < 0.0)
+        {
+            return Err(status::BAD_NUMBER);
+        }
+        let margin = Locator::MAX_DISTANCE + layer.shell.half_length() + 10.0 * layer.resolution[1];
+        let within = layer.shell.spans(if on_disc { r } else { point[2] }, margin);
+        if !((distance.abs() <= Locator::MAX_DISTANCE) & (r > 0.0) & (r < 1e7) & within) {
+            return Err(status::OFF_SURFACE);
+        }
+        let variance = |i: usize| if errors[i] > 0.0 { errors[i] } else { layer.resolution[i] }.powi(2);
+        let measurement = Measurement { point, axes, variances: [variance(0), variance(1)] };
+        Ok(Hit { measurement, surface, radius: r, layer: number as u16, on_disc, measures_v, module })
+    }
+}
+
+fn check_lists(event: &RawEvent, max_hits: usize) -> Result<(), u32> {
     let count = event.hit_count();
     if event.status != status::OK {
         return Err(event.status);
     }
-    if count > detector.max_event_hits() {
+    if count > max_hits {
         return Err(status::TOO_MANY_HITS);
     }
-    let listed: usize = event.true_hit_counts.iter().map(|&count| count as usize).sum();
-    if [event.layers.len(), event.modules.len()] != [count; 2]
-        || event.positions.len() != 3 * count
-        || ![0, 2 * count].contains(&event.errors.len())
-        || event.true_hits.len() != listed
-        || event.true_hits.iter().any(|&hit| hit as usize >= count)
-    {
-        return Err(status::INCONSISTENT);
-    }
-    let (layers, mut hits) = (detector.layers(), Vec::with_capacity(count));
-    // Modules are scattered over megabytes. A loop that only touches them waits for many at once.
-    let named = event.layers.iter().zip(&event.modules);
-    let modules =
-        named.filter_map(|(&layer, &module)| layers.get(layer as usize)?.modules.get(module as usize));
-    std::hint::black_box(
-        modules.fold(0, |sum, module| sum ^ module.centre[0].to_bits() ^ module.half_v.to_bits()),
-    );
-    for ((&layer, &module), &point) in
-        event.layers.iter().zip(&event.modules).zip(event.positions.as_chunks().0)
-    {
-        hits.push(Hit::new(layers, layer, module, point)?);
-    }
-    for (hit, errors) in hits.iter_mut().zip(event.errors.as_chunks::<2>().0) {
-        let measured = hit.dimensions() as usize;
-        for (variance, &error) in hit.measurement.variances.iter_mut().zip(errors).take(measured) {
-            if !(0.0..f32::INFINITY).contains(&error) {
-                return Err(status::BAD_NUMBER);
-            } else if error > 0.0 {
-                *variance = f64::from(error) * f64::from(error);
-            }
-        }
-    }
-    Ok(hits)
+    let consistent = [event.layers.len(), event.modules.len()] == [count; 2]
+        && event.positions.len() == 3 * count
+        && [0, 2 * count].contains(&event.errors.len())
+        && event.true_hits.len() == event.true_hit_counts.iter().map(|&count| count as usize).sum()
+        && event.true_hits.iter().max().is_none_or(|&hit| (hit as usize) < count);
+    if consistent { Ok(()) } else { Err(status::INCONSISTENT) }
 }

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use crate::event::split_lists;
 use crate::find::Finder;
 use crate::fit::{Fitted, Fitter, Request};
-use crate::hit::{self, Hit};
+use crate::hit::{Hit, HitMaker};
 use crate::kalman::Filter;
 use crate::{Detector, InstructionSet, InstructionSetError, RawEvent, RecoEvent, Species, parallel, vertex};
 
@@ -36,6 +36,7 @@ impl Default for Settings {
 /// An event's result is the same, bit for bit, in any batch, on any number of threads and with any
 /// instruction set.
 pub struct Reconstructor {
+    hit_maker: HitMaker,
     /// None if the hit lists are the true ones.
     finder: Option<Finder>,
     fitter: Fitter,
@@ -55,7 +56,7 @@ impl Reconstructor {
     ) -> Self {
         let filter = Filter { detector: detector.clone(), species: settings.mass, instruction_set };
         let finder = (!settings.true_hits).then(|| Finder::new(filter.clone()));
-        Self { finder, fitter: Fitter::new(filter, settings.residuals) }
+        Self { hit_maker: HitMaker::new(detector), finder, fitter: Fitter::new(filter, settings.residuals) }
     }
 
     /// The instruction set in use.
@@ -101,7 +102,7 @@ impl Reconstructor {
 
     fn reconstruct_group(&self, events: &[RawEvent], with_vertices: bool) -> Vec<RecoEvent> {
         let detector = &self.fitter.filter.detector;
-        let prepared: Vec<_> = events.iter().map(|event| hit::prepare(detector, event)).collect();
+        let prepared: Vec<_> = events.iter().map(|event| self.hit_maker.hits(event)).collect();
         let hits: Vec<&[Hit]> = prepared.iter().map(|hits| hits.as_deref().unwrap_or_default()).collect();
 
         let found = self.finder.as_ref().map(|finder| finder.find(&hits));
@@ -119,9 +120,7 @@ impl Reconstructor {
         }
         let fitted = parallel::in_pieces(&requests, TRACKS_A_THREAD, |requests| self.fitter.fit(requests));
 
-        // A found track that has lost several hits in its fit was a chance alignment.
-        let min_hits = self.finder.as_ref().map_or(0, |finder| finder.min_hits() - 1);
-        let is_kept = |track: &&Fitted| track.hits.len() >= min_hits;
+        let is_kept = |track: &&Fitted| self.finder.as_ref().is_none_or(|finder| finder.confirms(track));
         let mut rest = &fitted[..];
         let results = events.iter().zip(&prepared).zip(counts).map(|((event, prepared), count)| {
             let tracks: Vec<&Fitted> =
@@ -150,8 +149,11 @@ fn assemble(event: &RawEvent, status: u32, tracks: &[&Fitted]) -> RecoEvent {
         ..RecoEvent::default()
     };
     for Fitted { perigee, perigee_covariance, hits, residuals, .. } in tracks {
-        result.parameters.extend([perigee.d0, perigee.z0, perigee.phi, perigee.theta, perigee.qop]);
-        result.covariances.extend(perigee_covariance.lower);
+        // Adding 0 turns −0 into 0. The sign of a zero is the one thing that a lane's earlier track can leave behind.
+        result
+            .parameters
+            .extend([perigee.d0, perigee.z0, perigee.phi, perigee.theta, perigee.qop].map(|x| x + 0.0));
+        result.covariances.extend(perigee_covariance.lower.iter().map(|x| x + 0.0));
         result.hit_ids.extend(hits.iter().map(|&hit| event.hit_ids[hit as usize]));
         result.residuals.extend(residuals.as_flattened());
     }

@@ -3,7 +3,7 @@
 use crate::Detector;
 use crate::detector::{Layer, Shape, Shell};
 use crate::kalman::Target;
-use crate::kalman::state::{Covariance, D, KAPPA, PHI, SLOPE, State, Z};
+use crate::kalman::state::{Covariance, D, PHI, SLOPE, State, Z};
 use crate::vector::radius;
 
 /// A passive surface this near to a layer, in mm beyond its modules, is that layer's support.
@@ -92,35 +92,41 @@ impl Walls {
     #[inline]
     pub fn next(&self, cursor: &mut Cursor, course: &Course, sense: f64) -> Option<&Wall> {
         let (outwards, rising) = (sense > 0.0, sense * course.state.slope > 0.0);
-        let neighbour = |count: usize, up: bool| if up { count } else { count.wrapping_sub(1) };
-        let mut cylinder = None;
+        let ahead = |count: usize, up: bool| if up { count } else { count.wrapping_sub(1) };
+        let pass = |count: &mut usize, up: bool| *count = if up { *count + 1 } else { *count - 1 };
+        let (z, margin) = (course.state.position[2], course.margin[0]);
+        // Both r and z only ever go one way, so a wall that lies behind in either needs no thought.
+        let behind_in_z =
+            |shell: &Shell| if rising { shell.range[1] + margin < z } else { shell.range[0] - margin > z };
+        let behind_in_r = |shell: &Shell| outwards && (shell.range[1] + margin).powi(2) < course.r2;
         loop {
-            let (cylinder_wall, to_cylinder) = *cylinder.get_or_insert_with(|| {
-                let wall = self.cylinders.get(neighbour(cursor.cylinders, outwards));
-                (wall, wall.map_or(f64::NAN, |wall| sense * course.path_to_radius(wall.shell.position)))
-            });
-            let disc = self.discs.get(neighbour(cursor.discs, rising));
-            let to_disc = disc.map_or(f64::NAN, |wall| sense * course.path_to_z(wall.shell.position));
-            let disc_first = if to_cylinder.is_nan() {
-                to_disc < course.path_to_turn(sense)
-            } else {
-                to_disc < to_cylinder
-            };
-            if disc_first {
-                cursor.discs = if rising { cursor.discs + 1 } else { cursor.discs - 1 };
-                if disc.is_some_and(|wall| course.may_cross_disc(&wall.shell, sense * to_disc)) {
-                    return disc;
+            let cylinder = self.cylinders.get(ahead(cursor.cylinders, outwards));
+            if cylinder.is_some_and(|wall| behind_in_z(&wall.shell)) {
+                pass(&mut cursor.cylinders, outwards);
+                continue;
+            }
+            let to_cylinder =
+                cylinder.map_or(f64::NAN, |wall| sense * course.path_to_radius(wall.shell.position));
+            while let Some(disc) = self.discs.get(ahead(cursor.discs, rising)) {
+                let to_disc = sense * course.path_to_z(disc.shell.position);
+                if to_disc >= to_cylinder || !to_disc.is_finite() {
+                    break;
                 }
-            } else if to_cylinder.is_nan() {
+                if !behind_in_r(&disc.shell) && course.may_cross_disc(&disc.shell, sense * to_disc) {
+                    if to_cylinder.is_nan() && to_disc > course.path_to_turn(sense) {
+                        break;
+                    }
+                    pass(&mut cursor.discs, rising);
+                    return Some(disc);
+                }
+                pass(&mut cursor.discs, rising);
+            }
+            if to_cylinder.is_nan() {
                 return None;
-            } else {
-                cursor.cylinders = if outwards { cursor.cylinders + 1 } else { cursor.cylinders - 1 };
-                if cylinder_wall
-                    .is_some_and(|wall| course.may_cross_cylinder(&wall.shell, sense * to_cylinder))
-                {
-                    return cylinder_wall;
-                }
-                cylinder = None;
+            }
+            pass(&mut cursor.cylinders, outwards);
+            if cylinder.is_some_and(|wall| course.may_cross_cylinder(&wall.shell, sense * to_cylinder)) {
+                return cylinder;
             }
         }
     }
@@ -159,10 +165,8 @@ impl Course {
     #[inline]
     pub fn with_errors(mut self, c: &Covariance<f64>) -> Self {
         const ERRORS: f64 = 3.0;
-        let bend = c[(KAPPA, KAPPA)] * (self.curvature * 100.0 / self.state.kappa).powi(2);
         self.margin[0] += ERRORS * (c[(Z, Z)] + c[(D, D)]).sqrt();
-        self.margin[1] +=
-            ERRORS * (c[(SLOPE, SLOPE)] + c[(PHI, PHI)] + bend.min(1.0) * f64::from(bend > 0.0)).sqrt();
+        self.margin[1] += ERRORS * (c[(SLOPE, SLOPE)] + c[(PHI, PHI)]).sqrt();
         self
     }
 

@@ -19,6 +19,7 @@ pub struct FieldMap {
     z: Vec<f64>,
     /// Br and Bz, with z running fastest.
     values: Vec<[f64; 2]>,
+    uniform_length: f64,
 }
 
 impl Field {
@@ -47,6 +48,11 @@ impl Field {
     #[inline]
     pub fn bending(&self, point: [f64; 3]) -> f64 {
         -BENDING * if let Self::Constant(bz) = self { *bz } else { self.at(point)[2] }
+    }
+
+    /// The longest stretch of track, in mm, over which the field in its middle may stand for the whole.
+    pub fn uniform_length(&self) -> f64 {
+        if let Self::Map(map) = self { map.uniform_length } else { f64::INFINITY }
     }
 
     /// The largest magnitude of Bz.
@@ -87,7 +93,9 @@ impl FieldMap {
                 value[component] = checked(tesla)?;
             }
         }
-        Ok(Self { r: entry.r.clone(), z: entry.z.clone(), values })
+        let spacings = entry.r.windows(2).chain(entry.z.windows(2)).map(|nodes| nodes[1] - nodes[0]);
+        let uniform_length = spacings.fold(f64::INFINITY, f64::min).clamp(30.0, 80.0);
+        Ok(Self { r: entry.r.clone(), z: entry.z.clone(), values, uniform_length })
     }
 
     /// Br and Bz, interpolated bilinearly. A map that starts at z = 0 is mirrored, as a solenoid's field is.

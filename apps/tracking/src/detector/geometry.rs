@@ -39,7 +39,7 @@ impl Shell {
 
     #[inline]
     pub fn spans(&self, along: f64, margin: f64) -> bool {
-        along >= self.range[0] - margin && along <= self.range[1] + margin
+        (along >= self.range[0] - margin) & (along <= self.range[1] + margin)
     }
 
     pub fn middle(&self) -> f64 {
@@ -69,7 +69,6 @@ pub struct Layer {
 
 /// A flat rectangle or trapezoid.
 #[derive(Clone, Copy, Debug)]
-#[repr(C, align(128))]
 pub struct Module {
     pub centre: Vector,
     pub u: Vector,

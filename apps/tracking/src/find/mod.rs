@@ -17,6 +17,8 @@ pub use strategy::{Cuts, Strategy};
 use strategy::{Neighbours, Pass, Round};
 
 use crate::detector::{BENDING, Field, Layer, Shell, Slab};
+use crate::event::flags;
+use crate::fit::Fitted;
 use crate::hit::Hit;
 use crate::kalman::Filter;
 use crate::kalman::material::Matter;
@@ -100,8 +102,11 @@ impl Finder {
         }
     }
 
-    pub fn min_hits(&self) -> usize {
-        self.strategy.cuts.min_hits
+    /// Whether a found track stands after its fit. A short one that loses hits or fits badly was chance.
+    pub fn confirms(&self, track: &Fitted) -> bool {
+        let min_hits = self.strategy.cuts.min_hits;
+        let sound = track.flags & (flags::POOR_CHI2 | flags::NOT_CONVERGED) == 0;
+        track.hits.len() >= if sound { (min_hits - 1).max(4).min(min_hits) } else { min_hits + min_hits / 2 }
     }
 
     /// The hit lists of each event's tracks.

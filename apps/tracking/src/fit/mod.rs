@@ -65,7 +65,8 @@ pub struct Fitter {
 
 impl Fitter {
     pub fn new(filter: Filter, residuals: bool) -> Self {
-        let (planner, has_field) = (Planner::new(&filter.detector), filter.detector.field().strongest() > 0.0);
+        let (planner, has_field) =
+            (Planner::new(&filter.detector), filter.detector.field().strongest() > 0.0);
         Self { filter, planner, has_field, residuals }
     }
 
@@ -209,7 +210,9 @@ impl<'a> Fit<'a> {
         if self.careful || fitter.residuals {
             self.records.push(bundle.records.lane(lane));
         }
-        if let (Stop::Hit { place, hit, .. }, Some(chi2)) = (self.stops[self.pass.next], bundle.accepted_chi2(lane)) {
+        if let (Stop::Hit { place, hit, .. }, Some(chi2)) =
+            (self.stops[self.pass.next], bundle.accepted_chi2(lane))
+        {
             self.pass.chi2 += chi2;
             self.pass.worst_chi2 = self.pass.worst_chi2.max(chi2);
             self.pass.dimensions += hit.dimensions();
@@ -318,7 +321,9 @@ impl<'a> Fit<'a> {
         if fitter.residuals {
             self.unbiased(|place, Unbiased { residual: [u, v], variance, .. }| {
                 let measures_v = f64::from(self.hit(place).measures_v);
-                residuals.push([u, v, variance[0].sqrt(), variance[1].sqrt() * measures_v].map(|x| x as f32));
+                residuals.push(
+                    [u, v, variance[0].sqrt(), variance[1].sqrt() * measures_v].map(|x| x as f32 + 0.0),
+                );
             });
         }
         let mut hits = std::mem::take(&mut self.list);

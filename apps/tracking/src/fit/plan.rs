@@ -13,7 +13,12 @@ use crate::walls::Wall;
 #[derive(Clone, Copy)]
 pub enum Stop<'a> {
     /// The hit at this place in the track's list, the material that comes with it, and the gap to that material.
-    Hit { place: usize, hit: &'a Hit, obstacle: &'a Obstacle<f64>, gap: f64 },
+    Hit {
+        place: usize,
+        hit: &'a Hit,
+        obstacle: &'a Obstacle<f64>,
+        gap: f64,
+    },
     Material(&'a Target<f64>),
     Perigee,
 }
@@ -51,15 +56,25 @@ impl Planner {
         stops.clear();
         let mut served = usize::MAX;
         for place in (0..list.len()).rev() {
-            let (hit, next) = (&hits[list[place] as usize], place.checked_sub(1).map(|next| &hits[list[next] as usize]));
-            let (layer, next_layer) = (usize::from(hit.layer), next.map_or(self.layers.len(), |next| next.layer.into()));
+            let (hit, next) =
+                (&hits[list[place] as usize], place.checked_sub(1).map(|next| &hits[list[next] as usize]));
+            let (layer, next_layer) =
+                (usize::from(hit.layer), next.map_or(self.layers.len(), |next| next.layer.into()));
             // Of a layer's hits, the first behind its support brings that support, or else the last.
             let material = &self.layers[layer];
-            let (across, outwards) = if hit.on_disc { (hit.point()[2], outer.slope) } else { (hit.radius, 1.0) };
+            let (across, outwards) =
+                if hit.on_disc { (hit.point()[2], outer.slope) } else { (hit.radius, 1.0) };
             let gap = material.centre.unwrap_or(across) - across;
-            let brings = material.centre.is_some() & (served != layer) & ((next_layer != layer) | (gap * outwards > 0.0));
+            let brings = material.centre.is_some()
+                & (served != layer)
+                & ((next_layer != layer) | (gap * outwards > 0.0));
             served = std::hint::select_unpredictable(brings, layer, served);
-            stops.push(Stop::Hit { place, hit, obstacle: &material.obstacles[usize::from(brings)], gap: gap * f64::from(brings) });
+            stops.push(Stop::Hit {
+                place,
+                hit,
+                obstacle: &material.obstacles[usize::from(brings)],
+                gap: std::hint::select_unpredictable(brings, gap, 0.0),
+            });
 
             let between = &self.between[layer * (self.layers.len() + 1) + next_layer];
             let between = between.get_or_init(|| self.walls_between(layer, next_layer));
@@ -77,10 +92,15 @@ impl Planner {
             Shape::Disc => [shell.range, [shell.position; 2]],
         };
         let beam = [[0.0; 2], [-self.beam_length, self.beam_length]];
-        let (a, b) = (extent(&self.walls[first].shell), if second < self.layers.len() { extent(&self.walls[second].shell) } else { beam });
+        let (a, b) = (
+            extent(&self.walls[first].shell),
+            if second < self.layers.len() { extent(&self.walls[second].shell) } else { beam },
+        );
         let lies_between = |&(number, wall): &(usize, &Wall)| {
             let own = extent(&wall.shell);
-            let overlaps = (0..2).all(|axis| own[axis][0] < a[axis][1].max(b[axis][1]) && own[axis][1] > a[axis][0].min(b[axis][0]));
+            let overlaps = (0..2).all(|axis| {
+                own[axis][0] < a[axis][1].max(b[axis][1]) && own[axis][1] > a[axis][0].min(b[axis][0])
+            });
             let is_end = wall.layer.is_some() && [first, second].contains(&number);
             first != second && overlaps && !is_end && wall.shell.slab.radiation_lengths > 0.0
         };
@@ -88,11 +108,22 @@ impl Planner {
     }
 
     /// Adds the walls that a straight line in r and z meets, with a wide margin: the filter checks the bounds.
-    fn add_material<'a>(&'a self, between: &[u16], from: &Hit, to: Option<&Hit>, outer: &State<f64>, stops: &mut Vec<Stop<'a>>) {
+    fn add_material<'a>(
+        &'a self,
+        between: &[u16],
+        from: &Hit,
+        to: Option<&Hit>,
+        outer: &State<f64>,
+        stops: &mut Vec<Stop<'a>>,
+    ) {
         let locate = |hit: &Hit| match (hit.measures_v, hit.on_disc) {
             (true, _) => [hit.radius, hit.point()[2]],
-            (false, false) => [hit.radius, outer.position[2] + outer.slope * (hit.radius - radius(outer.position))],
-            (false, true) => [radius(outer.position) + (hit.point()[2] - outer.position[2]) / outer.slope, hit.point()[2]],
+            (false, false) => {
+                [hit.radius, outer.position[2] + outer.slope * (hit.radius - radius(outer.position))]
+            }
+            (false, true) => {
+                [radius(outer.position) + (hit.point()[2] - outer.position[2]) / outer.slope, hit.point()[2]]
+            }
         };
         let start = locate(from);
         let end = to.map_or([0.0, start[1] - outer.slope * start[0]], locate);
@@ -103,10 +134,14 @@ impl Planner {
         let share = |wall: &Wall| {
             let across = usize::from(wall.shell.shape == Shape::Disc);
             let (share, along) = ((wall.shell.position - start[across]) * per_way[across], 1 - across);
-            let within = wall.shell.spans(start[along] + share * way[along], slack * (10.0 + way[along].abs()));
+            let within =
+                wall.shell.spans(start[along] + share * way[along], slack * (10.0 + way[along].abs()));
             ((share > 0.0) & (share < 1.0) & within).then_some(share)
         };
-        let mut met = between.iter().map(|&number| &self.walls[usize::from(number)]).filter_map(|wall| Some((share(wall)?, wall)));
+        let mut met = between
+            .iter()
+            .map(|&number| &self.walls[usize::from(number)])
+            .filter_map(|wall| Some((share(wall)?, wall)));
         let Some(first) = met.next() else { return };
         let mut others: Vec<_> = met.collect();
         if others.is_empty() {

@@ -1,7 +1,7 @@
 //! Orders a track's hits and estimates where its fit starts.
 
 use crate::circle::{Chord, crossing, curvature};
-use crate::detector::{Field, Layer};
+use crate::detector::{Field, Layer, Shape};
 use crate::hit::Hit;
 use crate::kalman::state::{Covariance, State};
 use crate::vector::{Vector, minus, radius};
@@ -123,11 +123,15 @@ pub fn estimate(
 
 /// Whether the strips of two layers cross and lie near enough to each other to give points in space.
 pub fn is_stereo_pair(a: &Layer, b: &Layer) -> bool {
+    let gap = (a.shell.position - b.shell.position).abs();
+    // An inclined track blurs the crossing. On cylinders it is then better to seed without z; discs have no choice.
+    let sharp = gap <= 100.0 * stereo_between(a, b) || a.shell.shape == Shape::Disc;
     !a.measures_v
         && !b.measures_v
         && a.shell.shape == b.shell.shape
         && a.modules.is_empty() == b.modules.is_empty()
-        && (a.shell.position - b.shell.position).abs() <= MAX_PAIR_GAP
+        && gap <= MAX_PAIR_GAP
+        && sharp
         && a.shell.spans(b.shell.middle(), 0.0)
         && stereo_between(a, b) > 0.005
 }

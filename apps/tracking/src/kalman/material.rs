@@ -75,6 +75,7 @@ const LN_TWO_ELECTRON_MASSES: f64 = -6.885_996;
 pub const MAX_STRETCH: f64 = 20.0;
 
 /// A slab's effect on the parameters of a track that crosses it in its own sense.
+#[derive(Clone, Copy, Default)]
 pub struct Crossing<R> {
     /// The path from the track's point to the slab.
     pub lever: R,
@@ -86,6 +87,7 @@ pub struct Crossing<R> {
     /// The width of the energy loss, as a share of the momentum.
     straggling: R,
 }
+lanewise!(Crossing: lever, variance, sin2_theta, momentum_ratio, straggling);
 
 impl<R: Real> Crossing<R> {
     /// `per_depth` is the transverse path a unit of the slab's depth; 0 if the track misses it.

@@ -7,17 +7,19 @@
 pub mod material;
 pub mod smoother;
 pub mod state;
+mod step;
 pub mod transport;
 pub mod update;
 
 use material::{Crossing, Matter};
-use state::{D, Linear, Track, Z};
-use transport::{Arc, Passage, Surface, transport};
-use update::{Innovation, Measurement, projection};
+use state::Track;
+use step::Step;
+use transport::{Arc, Surface};
+use update::{Innovation, Measurement};
 
-use crate::detector::{Field, Shape, Shell, Slab};
+use crate::detector::{Shape, Shell, Slab};
 use crate::hit::Hit;
-use crate::simd::{InstructionSet, LANES, Lanewise, Real, Row, Vectorised, lanewise};
+use crate::simd::{InstructionSet, LANES, Lanewise, Row, lanewise};
 use crate::{Detector, Species};
 
 /// No track takes more steps than this, which ends those that a field map traps.
@@ -65,7 +67,10 @@ lanewise!(Target: surface, obstacle);
 impl Target<f64> {
     pub fn of(shell: &Shell) -> Self {
         let bounds = if shell.shape == Shape::Disc { shell.range.map(|r| r * r) } else { shell.range };
-        Self { surface: Surface::of(shell), obstacle: Obstacle { bounds, ..Obstacle::in_surface(shell.slab) } }
+        Self {
+            surface: Surface::of(shell),
+            obstacle: Obstacle { bounds, ..Obstacle::in_surface(shell.slab) },
+        }
     }
 }
 
@@ -92,6 +97,9 @@ pub struct Bundle {
     measurements: Measurement<Row>,
     /// The largest χ² at which a hit is taken in; negative without a hit.
     gates: Row,
+    /// From the first half of a step to the second: the material, and the path a unit of distance from the surface.
+    crossings: Crossing<Row>,
+    per_rates: Row,
 }
 
 impl Bundle {
@@ -158,81 +166,6 @@ impl Filter {
 
     #[inline(never)]
     fn advance(&self, bundle: &mut Bundle, busy: u32) {
-        self.instruction_set.run(Advance {
-            bundle,
-            busy,
-            field: self.detector.field(),
-            species: &self.species,
-        });
+        self.instruction_set.run(Step { bundle, busy, field: self.detector.field(), species: &self.species });
     }
-}
-
-struct Advance<'a> {
-    bundle: &'a mut Bundle,
-    /// One bit a lane.
-    busy: u32,
-    field: &'a Field,
-    species: &'a Species,
-}
-
-impl Vectorised for Advance<'_> {
-    #[inline(always)]
-    fn run<R: Real>(self, zero: R) {
-        for first in (0..LANES).step_by(R::WIDTH) {
-            if self.busy >> first & ((1 << R::WIDTH) - 1) != 0 {
-                step(self.bundle, first, zero, self.field, self.species);
-            }
-        }
-    }
-}
-
-/// One step of the lanes from `first` on. Results are stored as soon as they are known, to free registers.
-#[inline(always)]
-fn step<R: Real>(bundle: &mut Bundle, first: usize, zero: R, field: &Field, species: &Species) {
-    let Bundle { tracks, records, targets, measurements, gates } = bundle;
-    let one = zero.constant(1.0);
-    let surface = targets.surface.read(zero, first);
-    let Passage { state, arc, arrived, under_way } = transport(&tracks.state.read(zero, first), &surface, field);
-    records.arc.write::<R>(&arc, first);
-    records.arrived.write(&one.only_if(arrived), first);
-    records.under_way.write(&one.only_if(under_way), first);
-    let normal = surface.normal_at(&state.position);
-    let per_rate = state.rate(&normal).inverse();
-
-    // The material is met a little further along the track or a little earlier, and so after or before the hit.
-    let Obstacle { bounds: [min, max], matter, gap, inverse_radius } = targets.obstacle.read(zero, first);
-    let [x, y, z] = state.position;
-    let along = R::select(surface.quadratic.above(0.0), z, x * x + y * y);
-    let inside = arrived & min.less(along) & along.less(max);
-    let radial = (state.ahead(&state.position) * inverse_radius).inverse();
-    let per_depth = R::select(inverse_radius.above(0.0), radial, per_rate);
-    let per_depth = per_depth.only_if(inside & per_depth.abs().below(1e4));
-    let crossing = Crossing::new(&Track { state, ..tracks.read(zero, first) }, &matter, per_depth, gap * per_depth, species);
-
-    // A lane without a hit holds an old one, which must leave no trace.
-    let gate = gates.read(zero, first);
-    let has_hit = arrived & gate.above(0.0);
-    let measurement = measurements.read(zero, first);
-    let ([du, dv], [u, v]) = measurement.compare(&surface, &state.position, has_hit);
-    let per_rate = per_rate.only_if(has_hit);
-    let h @ [[ud, uz], [vd, vz]] = [projection(&state, &u, &normal, per_rate), projection(&state, &v, &normal, per_rate)];
-    let deviation @ [d, z, ..] = arc.apply(tracks.deviation.read(zero, first));
-    let residual = [(du - ud * d - uz * z).only_if(has_hit), (dv - vd * d - vz * z).only_if(has_hit)];
-
-    let mut track = Track { state, deviation, ..tracks.read(zero, first) };
-    track.covariance = track.covariance.transformed(&arc);
-    let material_first = (crossing.lever * track.sense).below(0.0);
-    crossing.scatter(&mut track, material_first);
-
-    let c = &track.covariance;
-    let innovation = Innovation::new([c[(D, D)], c[(D, Z)], c[(Z, Z)]], residual, h, measurement.variances);
-    let accepted = has_hit & innovation.chi2.less(gate);
-    records.innovation.write::<R>(&innovation, first);
-    records.accepted.write(&one.only_if(accepted), first);
-    records.gain.write::<R>(&update::update(&mut track, &innovation, accepted), first);
-
-    crossing.scatter(&mut track, !material_first);
-    records.loss_derivative.write(&crossing.lose_energy(&mut track), first);
-    track.relinearise();
-    tracks.write::<R>(&track, first);
 }

@@ -165,19 +165,23 @@ impl<R: Real> Track<R> {
     /// Moves the point of linearisation to the best estimate, if its direction can be trusted.
     ///
     /// Two close hits give a wild direction. Following it would leave the range in which transport is linear.
+    /// In the `barrel`, where the slope does not steer the track, the transverse parameters can go ahead alone.
     #[inline(always)]
-    pub fn relinearise(&mut self) {
+    pub fn relinearise(&mut self, barrel: R::Mask) {
         // Slow tracks scatter, so their direction is never known as well and the filter must follow anyway.
         let angle = self.state.kappa.abs() * 0.01 + 0.01;
-        let mut trusted = angle.above(0.0);
-        for (i, limit) in [(PHI, angle), (SLOPE, angle * self.state.secant_squared() * 0.5)] {
-            let (known, unmoved) =
-                (self.covariance[(i, i)].less(limit.squared()), self.deviation[i].abs().less(limit * 0.2));
-            trusted = trusted & (known | unmoved);
-        }
-        let change = each_parameter!(i => self.deviation[i].only_if(trusted));
-        self.state.shift(&change);
-        self.deviation = each_parameter!(i => self.deviation[i].only_if(!trusted));
+        let turn_is_sure = self.is_sure(PHI, angle);
+        let all = turn_is_sure & self.is_sure(SLOPE, angle * self.state.secant_squared() * 0.5);
+        let transverse = all | (turn_is_sure & barrel);
+        let moves = [transverse, all, transverse, all, transverse];
+        self.state.shift(&each_parameter!(i => self.deviation[i].only_if(moves[i])));
+        self.deviation = each_parameter!(i => self.deviation[i].only_if(!moves[i]));
+    }
+
+    /// Whether a parameter is known to within `limit`, or has hardly moved.
+    #[inline(always)]
+    fn is_sure(&self, i: usize, limit: R) -> R::Mask {
+        self.covariance[(i, i)].less(limit.squared()) | self.deviation[i].abs().less(limit * 0.2)
     }
 }
 

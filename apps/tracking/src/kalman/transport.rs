@@ -9,8 +9,6 @@ use crate::vector::{Vector, dot};
 /// A track is on a surface when it is this near, in mm.
 const ON_SURFACE: f64 = 1e-5;
 const MAX_NEWTON_STEPS: usize = 5;
-/// The longest stretch of a field map that is taken as uniform, in mm.
-const MAP_STEP: f64 = 40.0;
 
 /// A plane or a cylinder: the points p with `normal · p + quadratic × (x² + y²) = offset`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -165,7 +163,7 @@ pub fn transport<R: Real>(start: &State<R>, surface: &Surface<R>, field: &Field)
         zero.constant(-BENDING * bz)
     } else {
         // The field half way stands for the whole step, and changes the slope half before and half after it.
-        longest = start.secant_squared().sqrt().inverse() * MAP_STEP;
+        longest = start.secant_squared().sqrt().inverse() * field.uniform_length();
         let (bending, _) = deflection(field, &start);
         let guess = surface.first_guess(&start, bending * start.kappa);
         let path = guess.at_least(-longest).at_most(longest).only_if(guess.abs().below(f64::INFINITY));

@@ -2,14 +2,17 @@
 
 use std::str::FromStr;
 
-use fearless_simd::{Level, Simd, SimdBase, f64x8};
+use fearless_simd::{Level, Simd, SimdBase, f64x4, f64x8};
 
 use super::Real;
 
 /// Work that is written once for every kind of [`Real`].
 pub trait Vectorised {
-    /// Does the work in numbers like `zero`. It must be `#[inline(always)]`, like all that it calls.
-    fn run<R: Real>(self, zero: R);
+    /// Does the work in numbers like these two zeros. It must be `#[inline(always)]`, like all that it calls.
+    ///
+    /// `wide` may take several registers, which hides the latency of long chains of arithmetic.
+    /// `narrow` is for work that needs many values at once.
+    fn run<W: Real, N: Real>(self, wide: W, narrow: N);
 }
 
 /// An instruction set that this processor has.
@@ -89,24 +92,24 @@ impl InstructionSet {
 
     pub(crate) fn run(self, work: impl Vectorised) {
         match self.0 {
-            Choice::Scalar => work.run(0.0),
+            Choice::Scalar => work.run(0.0, 0.0),
             #[cfg(target_arch = "x86_64")]
-            Choice::Sse2(simd) => run_with(simd, work),
+            Choice::Sse2(simd) => run_with::<_, f64x4<_>>(simd, work),
             #[cfg(target_arch = "x86_64")]
-            Choice::Avx2(simd) => run_with(simd, work),
+            Choice::Avx2(simd) => run_with::<_, f64x4<_>>(simd, work),
             #[cfg(target_arch = "x86_64")]
-            Choice::Avx512(simd) => run_with(simd, work),
+            Choice::Avx512(simd) => run_with::<_, f64x8<_>>(simd, work),
             #[cfg(target_arch = "aarch64")]
-            Choice::Neon(simd) => run_with(simd, work),
+            Choice::Neon(simd) => run_with::<_, f64x4<_>>(simd, work),
         }
     }
 }
 
 #[inline(never)]
-fn run_with<S: Simd>(simd: S, work: impl Vectorised) {
+fn run_with<S: Simd, N: Real + SimdBase<S, Element = f64>>(simd: S, work: impl Vectorised) {
     simd.vectorize(
         #[inline(always)]
-        move || work.run(f64x8::splat(simd, 0.0)),
+        move || work.run(f64x8::splat(simd, 0.0), N::splat(simd, 0.0)),
     );
 }
 

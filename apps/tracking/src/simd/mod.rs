@@ -8,10 +8,12 @@ pub mod math;
 
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
-use fearless_simd::{Select, Simd, SimdBase, SimdFloat, SimdInto, SimdMask, f64x8, mask64x8};
+use fearless_simd::{
+    Select, Simd, SimdBase, SimdFloat, SimdInto, SimdMask, f64x4, f64x8, mask64x4, mask64x8,
+};
 pub use instruction_set::{InstructionSet, InstructionSetError, Vectorised};
 
-/// Tracks that advance together. Narrower processors use several registers, which hides their latency.
+/// Tracks that advance together.
 pub const LANES: usize = 8;
 
 /// One quantity of every lane, in memory.
@@ -136,49 +138,58 @@ impl Real for f64 {
     }
 }
 
-impl<S: Simd> Real for f64x8<S> {
-    type Mask = mask64x8<S>;
-    const WIDTH: usize = LANES;
+macro_rules! real_vector {
+    ($vector:ident, $mask:ident, $width:literal) => {
+        impl<S: Simd> Real for $vector<S> {
+            type Mask = $mask<S>;
+            const WIDTH: usize = $width;
 
-    #[inline(always)]
-    fn constant(self, value: f64) -> Self {
-        Self::splat(self.simd, value)
-    }
-    #[inline(always)]
-    fn load(self, row: &Row, _first: usize) -> Self {
-        row.0.simd_into(self.simd)
-    }
-    #[inline(always)]
-    fn store(self, row: &mut Row, _first: usize) {
-        self.store_array(&mut row.0);
-    }
-    #[inline(always)]
-    fn sqrt(self) -> Self {
-        SimdFloat::sqrt(self)
-    }
-    #[inline(always)]
-    fn abs(self) -> Self {
-        SimdBase::abs(self)
-    }
-    #[inline(always)]
-    fn less(self, other: Self) -> mask64x8<S> {
-        self.simd_lt(other)
-    }
-    #[inline(always)]
-    fn select(mask: mask64x8<S>, yes: Self, no: Self) -> Self {
-        mask.select(yes, no)
-    }
-    #[inline(always)]
-    fn any(mask: mask64x8<S>) -> bool {
-        mask.any_true()
-    }
-    #[inline(always)]
-    fn split(self) -> (Self, Self) {
-        let bits = self.to_bits();
-        let exponent = Self::from_bits((bits >> MANTISSA_BITS) | INTEGER_BASE.to_bits());
-        (Self::from_bits((bits & MANTISSA) | 1f64.to_bits()), exponent - (INTEGER_BASE + EXPONENT_BIAS))
-    }
+            #[inline(always)]
+            fn constant(self, value: f64) -> Self {
+                Self::splat(self.simd, value)
+            }
+            #[inline(always)]
+            fn load(self, row: &Row, first: usize) -> Self {
+                row.0.as_chunks::<$width>().0[first % LANES / $width].simd_into(self.simd)
+            }
+            #[inline(always)]
+            fn store(self, row: &mut Row, first: usize) {
+                self.store_array(&mut row.0.as_chunks_mut().0[first % LANES / $width]);
+            }
+            #[inline(always)]
+            fn sqrt(self) -> Self {
+                SimdFloat::sqrt(self)
+            }
+            #[inline(always)]
+            fn abs(self) -> Self {
+                SimdBase::abs(self)
+            }
+            #[inline(always)]
+            fn less(self, other: Self) -> $mask<S> {
+                self.simd_lt(other)
+            }
+            #[inline(always)]
+            fn select(mask: $mask<S>, yes: Self, no: Self) -> Self {
+                mask.select(yes, no)
+            }
+            #[inline(always)]
+            fn any(mask: $mask<S>) -> bool {
+                mask.any_true()
+            }
+            #[inline(always)]
+            fn split(self) -> (Self, Self) {
+                let bits = self.to_bits();
+                let exponent = Self::from_bits((bits >> MANTISSA_BITS) | INTEGER_BASE.to_bits());
+                (
+                    Self::from_bits((bits & MANTISSA) | 1f64.to_bits()),
+                    exponent - (INTEGER_BASE + EXPONENT_BIAS),
+                )
+            }
+        }
+    };
 }
+real_vector!(f64x4, mask64x4, 4);
+real_vector!(f64x8, mask64x8, 8);
 
 /// Something of one number a lane, or an array of such things, that moves between memory and registers.
 pub trait Lanewise {

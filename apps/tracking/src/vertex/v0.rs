@@ -20,6 +20,8 @@ const DIRECTION_ERROR: f64 = 0.03;
 /// result gives the number of errors, to cut harder on.
 const MIN_FLIGHT: f64 = 1.0;
 const MIN_FLIGHT_ERRORS: f64 = 1.1;
+/// Of each charge, only this many tracks are paired: those that miss the beam most.
+const MAX_DAUGHTERS: usize = 500;
 const ITERATIONS: usize = 3;
 
 /// A track with a sound momentum, and how badly it misses the beam.
@@ -45,8 +47,13 @@ pub fn find(detector: &Detector, tracks: &[&Fitted], result: &mut RecoEvent) {
     let pairs = (positives.len() * negatives.len()) as f64;
     let needed = MIN_FLIGHT_ERRORS.powi(2) + 2.5 * libm::log((pairs / 4.0).max(1.0));
     // In a busy event, each track must miss the beam by itself. That leaves few pairs to fit.
-    positives.retain(|daughter| daughter.miss_chi2 >= needed - 10.0);
-    negatives.retain(|daughter| daughter.miss_chi2 >= needed - 10.0);
+    for daughters in [&mut positives, &mut negatives] {
+        daughters.retain(|daughter| daughter.miss_chi2 >= needed - 10.0);
+        if daughters.len() > MAX_DAUGHTERS {
+            daughters.sort_by(|a, b| b.miss_chi2.total_cmp(&a.miss_chi2));
+            daughters.truncate(MAX_DAUGHTERS);
+        }
+    }
 
     for positive in &positives {
         for negative in
@@ -58,9 +65,9 @@ pub fn find(detector: &Detector, tracks: &[&Fitted], result: &mut RecoEvent) {
             let flown = fits.map(|v0| (v0.flight_errors(detector.beam(), &result.vertices), v0));
             let decays = flown.filter(|(errors, _)| *errors > needed.sqrt());
             if let Some((errors, v0)) = decays.min_by(|a, b| a.1.chi2.total_cmp(&b.1.chi2)) {
-                result
-                    .v0s
-                    .extend([v0.mass].into_iter().chain(v0.position).chain(v0.momentum).chain([v0.chi2, errors]));
+                result.v0s.extend(
+                    [v0.mass].into_iter().chain(v0.position).chain(v0.momentum).chain([v0.chi2, errors]),
+                );
                 result.v0_tracks.extend([positive.number, negative.number]);
             }
         }
