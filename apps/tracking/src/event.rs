@@ -87,6 +87,9 @@ pub mod status {
     /// The event's lists differ in length, or a true hit list names a hit that does not exist.
     pub const INCONSISTENT: u32 = 5;
 
+    /// The hits lie so densely that tracks cannot be told from chance.
+    pub const TOO_DENSE: u32 = 6;
+
     /// Says what a status means, in words that fit after "events".
     pub fn describe(status: u32) -> &'static str {
         match status {
@@ -96,6 +99,7 @@ pub mod status {
             OFF_SURFACE => "with a hit far from its layer or module",
             TOO_MANY_HITS => "past the hit limit",
             INCONSISTENT => "whose lists of hits do not agree",
+            TOO_DENSE => "with hits too dense to find tracks in",
             _ => "with an unknown status",
         }
     }

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::event::split_lists;
+use crate::event::{split_lists, status};
 use crate::find::Finder;
 use crate::fit::{Fitted, Fitter, Request};
 use crate::hit::{Hit, HitMaker};
@@ -106,26 +106,31 @@ impl Reconstructor {
         let hits: Vec<&[Hit]> = prepared.iter().map(|hits| hits.as_deref().unwrap_or_default()).collect();
 
         let found = self.finder.as_ref().map(|finder| finder.find(&hits));
-        let (mut requests, mut counts) = (Vec::new(), Vec::new());
-        for (number, (event, &hits)) in events.iter().zip(&hits).enumerate() {
-            let before = requests.len();
-            if let Some(found) = &found {
-                requests.extend(found[number].iter().map(|list| Request { hits, list }));
-            } else if !hits.is_empty() {
-                requests.extend(
-                    split_lists(&event.true_hits, &event.true_hit_counts).map(|list| Request { hits, list }),
-                );
+        // Each event's status, and how many of the requests are its own.
+        let (mut requests, mut outcomes) = (Vec::new(), Vec::new());
+        for (number, (event, prepared)) in events.iter().zip(&prepared).enumerate() {
+            let (before, mut outcome) = (requests.len(), status::OK);
+            match (prepared, found.as_ref().map(|found| &found[number])) {
+                (Err(failure), _) => outcome = *failure,
+                (Ok(_), Some(None)) => outcome = status::TOO_DENSE,
+                (Ok(hits), Some(Some(lists))) => {
+                    requests.extend(lists.iter().map(|list| Request { hits, list }))
+                }
+                (Ok(hits), None) => {
+                    let lists = split_lists(&event.true_hits, &event.true_hit_counts);
+                    requests.extend(lists.map(|list| Request { hits, list }));
+                }
             }
-            counts.push(requests.len() - before);
+            outcomes.push((outcome, requests.len() - before));
         }
         let fitted = parallel::in_pieces(&requests, TRACKS_A_THREAD, |requests| self.fitter.fit(requests));
 
         let is_kept = |track: &&Fitted| self.finder.as_ref().is_none_or(|finder| finder.confirms(track));
         let mut rest = &fitted[..];
-        let results = events.iter().zip(&prepared).zip(counts).map(|((event, prepared), count)| {
+        let results = events.iter().zip(outcomes).map(|(event, (status, count))| {
             let tracks: Vec<&Fitted> =
                 rest.split_off(..count).into_iter().flatten().flatten().filter(is_kept).collect();
-            let mut result = assemble(event, prepared.as_ref().err().copied().unwrap_or_default(), &tracks);
+            let mut result = assemble(event, status, &tracks);
             if with_vertices {
                 vertex::add_vertices(detector, &tracks, &mut result);
             }

@@ -101,7 +101,10 @@ impl Walls {
         let behind_in_r = |shell: &Shell| outwards && (shell.range[1] + margin).powi(2) < course.r2;
         loop {
             let cylinder = self.cylinders.get(ahead(cursor.cylinders, outwards));
-            if cylinder.is_some_and(|wall| behind_in_z(&wall.shell)) {
+            let outside = |shell: &Shell| {
+                !outwards && shell.position > margin && (shell.position - margin).powi(2) > course.r2
+            };
+            if cylinder.is_some_and(|wall| behind_in_z(&wall.shell) || outside(&wall.shell)) {
                 pass(&mut cursor.cylinders, outwards);
                 continue;
             }

@@ -158,7 +158,7 @@ impl Follower<'_> {
             Step::Hit { hit, required } => {
                 let taken = &index.hits[hit as usize];
                 match bundle.accepted_chi2(lane) {
-                    Some(chi2) => branch.candidate.add(hit, taken, chi2, index.used[hit as usize]),
+                    Some(_) => branch.candidate.add(index, hit, &bundle.records.innovation.lane(lane)),
                     None if required => return false,
                     None => {}
                 }

@@ -1,12 +1,14 @@
 //! One event's hits, arranged for searching.
 
+use std::f64::consts::TAU;
+
 use super::grid::{Binned, Grid};
 use super::strategy::Station;
 use crate::circle::crossing;
 use crate::detector::{Layer, Shape};
 use crate::fit::seed::stereo_between;
 use crate::hit::Hit;
-use crate::simd::math::atan2;
+use crate::simd::math::{atan2, rough_ln};
 use crate::vector::{Vector, length, minus, radius};
 
 /// A strip that crosses more strips than this gives no points: nearly all would be ghosts.
@@ -54,13 +56,15 @@ impl Binned for Point {
     }
 }
 
-/// How far a layer's hits can lie from their tracks, in rφ and along the layer, in mm.
+/// How far a layer's hits can lie from their tracks, in rφ and along the layer, in mm, and how dense they are.
 #[derive(Clone, Copy, Default)]
 pub struct Spread {
     /// The largest errors.
     pub errors: [f64; 2],
     /// What the length of a strip adds.
     pub strip: [f64; 2],
+    /// The logarithm of the layer's hits a mm².
+    pub ln_density: f64,
 }
 
 pub struct EventIndex<'a> {
@@ -83,7 +87,7 @@ impl<'a> EventIndex<'a> {
         };
         let entries = Grid::new(layers.len(), &hits.iter().zip(0..).map(entry).collect::<Vec<_>>());
         let spreads =
-            layers.iter().zip(variances).map(|(layer, variances)| spread(layer, variances)).collect();
+            (0..layers.len()).map(|i| spread(&layers[i], variances[i], entries.row(i).len())).collect();
         let mut index =
             Self { hits, entries, spreads, points: Grid::default(), used: vec![false; hits.len()] };
 
@@ -184,9 +188,12 @@ fn single_point(hit: &Hit, entry: &Entry, layer: &Layer, station: u16) -> Point 
     }
 }
 
-fn spread(layer: &Layer, [u, v]: [f64; 2]) -> Spread {
+fn spread(layer: &Layer, [u, v]: [f64; 2], hits: usize) -> Spread {
+    let shell = &layer.shell;
+    let r = if shell.shape == Shape::Disc { shell.middle() } else { shell.position };
+    let ln_density = rough_ln(hits.max(1) as f64 / (TAU * r * 2.0 * shell.half_length()));
     if layer.measures_v {
-        return Spread { errors: unturned(layer, [u, v]).map(f64::sqrt), strip: [0.0; 2] };
+        return Spread { errors: unturned(layer, [u, v]).map(f64::sqrt), strip: [0.0; 2], ln_density };
     }
     // A hit may name any point of its strip, but names the middle as a rule.
     let [cos, sin] = layer.stereo.map(f64::abs);
@@ -196,5 +203,5 @@ fn spread(layer: &Layer, [u, v]: [f64; 2]) -> Spread {
     } else {
         sin
     };
-    Spread { errors: [u.sqrt(); 2], strip: [half_length * fan, 2.0 * half_length] }
+    Spread { errors: [u.sqrt(); 2], strip: [half_length * fan, 2.0 * half_length], ln_density }
 }

@@ -11,6 +11,8 @@ mod search;
 mod seeds;
 mod strategy;
 
+use std::f64::consts::TAU;
+
 use index::{EventIndex, Point};
 use seeds::{Seed, Seeder};
 pub use strategy::{Cuts, Strategy};
@@ -22,12 +24,16 @@ use crate::fit::Fitted;
 use crate::hit::Hit;
 use crate::kalman::Filter;
 use crate::kalman::material::Matter;
+use crate::kalman::update::Innovation;
 use crate::parallel;
+use crate::simd::math::rough_ln;
 use crate::walls::{Wall, Walls};
 
 /// A thread's share of a round is at least this many middle points, or seeds.
 const POINTS_A_THREAD: usize = 128;
 const SEEDS_A_THREAD: usize = 64;
+/// Among this many seeds of one event and round, chance alignments are too rare to guard against.
+const FEW_SEEDS: usize = 100;
 
 /// A list of hits that may be a track.
 #[derive(Clone, Default)]
@@ -37,6 +43,8 @@ struct Candidate {
     hits: Vec<u32>,
     dimensions: u32,
     chi2: f64,
+    /// The logarithm of how much likelier its hits are as a track than by chance.
+    evidence: f64,
     /// Hits that tracks of earlier rounds have.
     shared: usize,
     /// Layers crossed without a hit: between hits, since the last hit, and beyond the outermost hit.
@@ -47,7 +55,14 @@ struct Candidate {
 
 impl Candidate {
     #[inline]
-    fn add(&mut self, number: u32, hit: &Hit, chi2: f64, used: bool) {
+    fn add(&mut self, index: &EventIndex, number: u32, innovation: &Innovation<f64>) {
+        let (hit, used) = (&index.hits[number as usize], index.used[number as usize]);
+        let Innovation { chi2, weight: [uu, uv, vv], .. } = *innovation;
+        // Any two hits make a track.
+        if self.hits.len() >= 2 {
+            let ln_likelihood = 0.5 * (rough_ln((uu * vv - uv * uv) / (TAU * TAU)) - chi2);
+            self.evidence += ln_likelihood - index.spreads[usize::from(hit.layer)].ln_density;
+        }
         self.hits.push(number);
         self.dimensions += hit.dimensions();
         self.chi2 += chi2;
@@ -109,10 +124,14 @@ impl Finder {
         track.hits.len() >= if sound { (min_hits - 1).max(4).min(min_hits) } else { min_hits + min_hits / 2 }
     }
 
-    /// The hit lists of each event's tracks.
-    pub fn find(&self, events: &[&[Hit]]) -> Vec<Vec<Vec<u32>>> {
+    /// The hit lists of each event's tracks; none for an event that is too dense to search.
+    pub fn find(&self, events: &[&[Hit]]) -> Vec<Option<Vec<Vec<u32>>>> {
         let (layers, stations) = (self.filter.detector.layers(), &self.strategy.stations);
         let mut indices: Vec<_> = events.iter().map(|hits| EventIndex::new(hits, layers, stations)).collect();
+        let too_dense: Vec<bool> = indices.iter().map(|index| self.is_too_dense(index)).collect();
+        for (index, _) in indices.iter_mut().zip(&too_dense).filter(|(_, dense)| **dense) {
+            *index = EventIndex::new(&[], layers, stations);
+        }
         let mut tracks = vec![Vec::new(); events.len()];
         for round in &self.strategy.rounds {
             let seeds = self.seeds(round, &indices);
@@ -129,13 +148,34 @@ impl Finder {
             for rivals in candidates.chunk_by_mut(|a, b| a.event == b.event) {
                 let event = rivals[0].event;
                 let before = tracks[event].len();
-                self.select(&round.pass, rivals, &mut indices[event].used, &mut tracks[event]);
+                let tried = seeds.partition_point(|seed| seed.event <= event)
+                    - seeds.partition_point(|seed| seed.event < event);
+                self.select(&round.pass, tried, rivals, &mut indices[event].used, &mut tracks[event]);
                 if tracks[event].len() > before {
                     indices[event].drop_used_points(stations.len());
                 }
             }
         }
-        tracks
+        tracks.into_iter().zip(too_dense).map(|(tracks, dense)| (!dense).then_some(tracks)).collect()
+    }
+
+    /// Whether even the first round would meet its bounds on work at most of a sample of points.
+    fn is_too_dense(&self, index: &EventIndex) -> bool {
+        const SAMPLE: usize = 64;
+        const NEVER_BELOW: usize = 3000;
+        let Some(round) = self.strategy.rounds.first().filter(|_| index.points.items().len() > NEVER_BELOW)
+        else {
+            return false;
+        };
+        let rows = round.neighbours.iter().map(|around| (around, index.points.row(around.middle)));
+        let middles: Vec<_> =
+            rows.flat_map(|(around, row)| row.iter().map(move |point| (around, point))).collect();
+        let (mut seeder, mut excess) = (Seeder::new(self, round), 0);
+        for &(around, point) in middles.iter().step_by(middles.len() / SAMPLE + 1) {
+            seeder.add(0, &index.points, point, around, &mut Vec::new());
+            excess += if std::mem::take(&mut seeder.overwhelmed) { 1 } else { -1 };
+        }
+        excess > 0
     }
 
     fn seeds(&self, round: &Round, indices: &[EventIndex]) -> Vec<Seed> {
@@ -161,11 +201,14 @@ impl Finder {
     fn select(
         &self,
         pass: &Pass,
+        seeds: usize,
         candidates: &mut [Candidate],
         used: &mut [bool],
         tracks: &mut Vec<Vec<u32>>,
     ) {
-        for Candidate { hits, .. } in candidates {
+        // The more seeds have been tried, the more a chance alignment among them looks like a track.
+        let needed = if seeds > FEW_SEEDS { 2.0 * rough_ln(seeds as f64) } else { f64::NEG_INFINITY };
+        for Candidate { hits, .. } in candidates.iter_mut().filter(|candidate| candidate.evidence > needed) {
             let shared = hits.iter().filter(|&&hit| used[hit as usize]).count();
             if shared as f64 <= pass.max_shared * hits.len() as f64
                 && hits.len() + 1 >= self.strategy.cuts.min_hits + shared

@@ -12,7 +12,7 @@ use crate::vector::radius;
 /// A hit that another track has is taken only if it fits this much better than a free one.
 const USED_PENALTY: f64 = 6.0;
 /// A window with more hits than this is too wide to choose from.
-const MAX_WINDOW: usize = 400;
+const MAX_WINDOW: usize = 250;
 
 /// A hit, and how badly it fits.
 #[derive(Clone, Copy)]

@@ -18,8 +18,10 @@ const INFLATION: f64 = 3.0;
 const SEEDS_A_POINT: usize = 3;
 /// Bounds on the work for one middle point, where hits are too dense for a pass: the points in a window,
 /// for prompt and for displaced tracks, and the triples tried.
-const MAX_WINDOW: [usize; 2] = [2000, 150];
-const MAX_TRIPLES: usize = 5000;
+const MAX_WINDOW: [f64; 2] = [2000.0, 100.0];
+const MAX_TRIPLES: f64 = 5000.0;
+/// With more free points than this, all passes but the first tighten those bounds, so that time grows no further.
+const CROWD: usize = 10_000;
 
 /// Three points and the helix through them.
 #[derive(Clone, Copy)]
@@ -95,11 +97,15 @@ pub struct Seeder<'a> {
     finder: &'a Finder,
     pass: &'a Pass,
     links: [Vec<Link<'a>>; 2],
+    /// The share of the usual bounds on work that holds for the present event.
+    effort: f64,
+    /// Whether a bound has cut the work short since this was last cleared.
+    pub overwhelmed: bool,
 }
 
 impl<'a> Seeder<'a> {
     pub fn new(finder: &'a Finder, round: &'a Round) -> Self {
-        Self { finder, pass: &round.pass, links: Default::default() }
+        Self { finder, pass: &round.pass, links: Default::default(), effort: 1.0, overwhelmed: false }
     }
 
     /// Adds the best few seeds around a middle point.
@@ -112,6 +118,8 @@ impl<'a> Seeder<'a> {
         seeds: &mut Vec<Seed>,
     ) {
         let bending = self.finder.filter.detector.field().bending(middle.position);
+        self.effort =
+            if self.pass.first { 1.0 } else { (CROWD as f64 / points.items().len() as f64).min(1.0) };
         let max_curvature = self.finder.strongest_bending / self.pass.min_pt;
         for (side, stations) in [&around.inner, &around.outer].into_iter().enumerate() {
             self.links[side].clear();
@@ -147,7 +155,8 @@ impl<'a> Seeder<'a> {
                     keep_best(seeds, first, Seed { event, ..seed });
                 }
             }
-            if triples > MAX_TRIPLES {
+            if f64::from(triples) > self.effort * MAX_TRIPLES {
+                self.overwhelmed = true;
                 break;
             }
         }
@@ -174,7 +183,8 @@ impl<'a> Seeder<'a> {
             + (asin(pass.max_d0 / r) - asin(pass.max_d0 / middle.r)).abs()
             + (error + 0.02 * (r - middle.r).abs()) / r.min(middle.r);
         let runs = points.near(station, middle.phi.into(), half_width);
-        if runs[0].len() + runs[1].len() > MAX_WINDOW[usize::from(pass.displaced)] {
+        if (runs[0].len() + runs[1].len()) as f64 > self.effort * MAX_WINDOW[usize::from(pass.displaced)] {
+            self.overwhelmed = true;
             return;
         }
 

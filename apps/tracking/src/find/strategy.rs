@@ -20,6 +20,8 @@ pub struct Cuts {
 /// One search through the hits that are still free. Easy tracks go first, and take their hits with them.
 #[derive(Clone, Copy, Debug)]
 pub struct Pass {
+    /// Whether it is the one that finds most tracks.
+    pub first: bool,
     pub min_pt: f64,
     /// How far from the axis a track may start, beyond what the errors explain.
     pub max_d0: f64,
@@ -83,6 +85,7 @@ impl Strategy {
             sequences.iter().flat_map(|layers| routes(detector.layers(), &stations, layers)).collect();
 
         let strict = Pass {
+            first: true,
             min_pt: 4.0 * cuts.min_pt,
             max_d0: 5.0 * detector.beam().sigma_xy,
             displaced: false,
@@ -93,6 +96,7 @@ impl Strategy {
         };
         let holes = cuts.max_holes;
         let slow = Pass {
+            first: false,
             min_pt: cuts.min_pt,
             max_holes: [holes; 2],
             max_shared: 0.2,

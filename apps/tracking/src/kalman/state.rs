@@ -167,10 +167,12 @@ impl<R: Real> Track<R> {
     /// Two close hits give a wild direction. Following it would leave the range in which transport is linear.
     /// In the `barrel`, where the slope does not steer the track, the transverse parameters can go ahead alone.
     #[inline(always)]
-    pub fn relinearise(&mut self, barrel: R::Mask) {
+    pub fn relinearise(&mut self, bending: R, barrel: R::Mask) {
+        // A typical way to the next hit, in mm, over which an error of curvature becomes one of direction.
+        const WAY: f64 = 200.0;
         // Slow tracks scatter, so their direction is never known as well and the filter must follow anyway.
         let angle = self.state.kappa.abs() * 0.01 + 0.01;
-        let turn_is_sure = self.is_sure(PHI, angle);
+        let turn_is_sure = self.is_sure(PHI, angle) & self.is_sure(KAPPA, angle / (bending.abs() * WAY));
         let all = turn_is_sure & self.is_sure(SLOPE, angle * self.state.secant_squared() * 0.5);
         let transverse = all | (turn_is_sure & barrel);
         let moves = [transverse, all, transverse, all, transverse];

@@ -95,6 +95,6 @@ fn filter<R: Real>(bundle: &mut Bundle, first: usize, zero: R) {
 
     crossing.scatter(&mut track, !material_first);
     records.loss_derivative.write(&crossing.lose_energy(&mut track), first);
-    track.relinearise(normal[2].abs().below(0.1));
+    track.relinearise(arc.bending, normal[2].abs().below(0.1));
     tracks.write::<R>(&track, first);
 }

@@ -86,7 +86,7 @@ pub struct Arc<R> {
     /// ω = dφ/ds.
     curvature: R,
     /// dω/dκ.
-    bending: R,
+    pub bending: R,
     slope: R,
     /// With α = ωs: cos α, then sin α / ω, (1 − cos α) / ω² and (α − sin α) / ω².
     cos: R,
