@@ -321,7 +321,9 @@ impl<'a> Fit<'a> {
         if fitter.residuals {
             self.unbiased(|place, Unbiased { residual: [u, v], variance, .. }| {
                 let measures_v = f64::from(self.hit(place).measures_v);
-                residuals.push([u, v, variance[0].sqrt(), variance[1].sqrt() * measures_v].map(|x| x as f32));
+                residuals.push(
+                    [u, v, variance[0].sqrt(), variance[1].sqrt() * measures_v].map(|x| x as f32 + 0.0),
+                );
             });
         }
         let mut hits = std::mem::take(&mut self.list);

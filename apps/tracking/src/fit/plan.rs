@@ -73,7 +73,7 @@ impl Planner {
                 place,
                 hit,
                 obstacle: &material.obstacles[usize::from(brings)],
-                gap: gap * f64::from(brings),
+                gap: std::hint::select_unpredictable(brings, gap, 0.0),
             });
 
             let between = &self.between[layer * (self.layers.len() + 1) + next_layer];
