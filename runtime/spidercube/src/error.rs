@@ -33,6 +33,9 @@ pub enum Error {
     /// A row for this table, of this size, is past the limit.
     #[error("a row for table `{0}` has {1} bytes, and the limit is {MAX_ROW_BYTES} (1 GiB)")]
     RowTooLarge(String, usize),
+    /// A [`Record`](crate::Record) for this table does not have these columns.
+    #[error("a row for table `{0}` does not have its columns {1}")]
+    WrongColumns(String, String),
     /// An insert came after this thread closed the table, or after a self-feeding one ended.
     #[error("table `{0}` is closed, so no row can be inserted")]
     Closed(String),

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Instant;
 
-use spidercube_engine::{Counters, Engine, PROTOCOL_VERSION, Plan, RoleId, RoleSet, TableId};
+use spidercube_engine::{Counters, Engine, PROTOCOL_VERSION, Plan, RoleId, RoleSet, Schema, TableId};
 
 use crate::driver::Driver;
 use crate::error::Failure;
 use crate::fatal::catch_panic;
 use crate::handle::Handle;
 use crate::layout::{Layout, LayoutError, Threads};
-use crate::row::{Row, schema_of};
+use crate::record::Record;
+use crate::row::Row;
 use crate::summary::Summary;
 use crate::transport;
 use crate::world::World;
@@ -33,6 +34,13 @@ pub struct Table<R> {
     pub(crate) job: u32,
     pub(crate) id: TableId,
     row: PhantomData<fn(R) -> R>,
+}
+
+impl<R> Table<R> {
+    /// The same table, with its rows left encoded.
+    pub fn records(self) -> Table<Record> {
+        Table { job: self.job, id: self.id, row: PhantomData }
+    }
 }
 
 impl<R> Clone for Table<R> {
@@ -66,8 +74,20 @@ impl<'a> Job<'a> {
 
     /// The table called `name`, whose columns must be, or become, those of `R`.
     pub fn table<R: Row>(&mut self, name: &str) -> Result<Table<R>, LayoutError> {
-        self.layout.declare_columns(name, &schema_of::<R>())?;
+        self.layout.declare_columns(name, &R::schema())?;
         Ok(Table { job: self.serial, id: self.layout.table_id(name)?, row: PhantomData })
+    }
+
+    /// The table called `name`, with encoded rows. Without `columns`, it has those that the layout
+    /// or another program of the job gives it.
+    pub fn records(&mut self, name: &str, columns: Option<&Schema>) -> Result<Table<Record>, LayoutError> {
+        columns.map(|columns| self.layout.declare_columns(name, columns)).transpose()?;
+        Ok(Table { job: self.serial, id: self.layout.table_id(name)?, row: PhantomData })
+    }
+
+    /// Where its roles and tables live.
+    pub fn layout(&self) -> &Layout {
+        &self.layout
     }
 
     /// The group of every thread of these roles.

@@ -38,6 +38,7 @@ mod fatal;
 mod handle;
 mod job;
 mod layout;
+mod record;
 mod row;
 mod summary;
 mod transport;
@@ -46,8 +47,8 @@ mod world;
 pub use mpi;
 pub use spidercube_derive::Row;
 pub use spidercube_engine::{
-    Bytes, ColumnName, ColumnType, Comparison, Counters, Limit, Literal, MAX_ROW_BYTES, Predicate,
-    PredicateError, ROW_OVERHEAD, Scalar, column,
+    Bytes, Column, ColumnName, ColumnType, Comparison, Counters, Limit, Literal, MAX_ROW_BYTES, Predicate,
+    PredicateError, ROW_OVERHEAD, Scalar, Schema, Value, column,
 };
 pub use spidercube_topology as topology;
 
@@ -55,6 +56,7 @@ pub use error::{Error, Failure};
 pub use handle::{Addend, Found, Handle, Selection};
 pub use job::{Group, Job, Table};
 pub use layout::{Assignment, Layout, LayoutError, Placement, Ranks, RoleLayout, TableLayout, Threads};
+pub use record::Record;
 pub use row::{Field, Number, Numbers, Row, RowReader};
 pub use summary::{Summary, TableSummary};
 pub use world::{World, launch, launcher_rank};

@@ -20,10 +20,17 @@ pub trait Row: Sized {
 
     /// Reads its columns in order.
     fn decode(reader: &mut RowReader<'_>) -> Self;
-}
 
-pub(crate) fn schema_of<R: Row>() -> Schema {
-    Schema(R::COLUMNS.iter().map(|&(name, kind)| Column { name: name.to_owned(), kind }).collect())
+    /// Whether it has these columns, which a struct's table always has.
+    #[inline]
+    fn fits(&self, _columns: &Schema) -> bool {
+        true
+    }
+
+    /// [`COLUMNS`](Self::COLUMNS) as a schema.
+    fn schema() -> Schema {
+        Schema(Self::COLUMNS.iter().map(|&(name, kind)| Column { name: name.to_owned(), kind }).collect())
+    }
 }
 
 #[inline]
@@ -50,6 +57,10 @@ pub struct RowReader<'a> {
 }
 
 impl<'a> RowReader<'a> {
+    #[inline]
+    pub(crate) fn take_rest(&mut self) -> Bytes {
+        self.buffer.slice_ref(std::mem::take(&mut self.rest))
+    }
     #[inline]
     fn content(&mut self, kind: ColumnType) -> &'a [u8] {
         let (content, rest) = kind.split(self.rest);

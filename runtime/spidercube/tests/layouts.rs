@@ -139,7 +139,7 @@ proptest! {
     ) {
         let built = Layout::new()
             .order([2, 1])
-            .role("A", RoleLayout { ranks: a, threads: Threads::Count(threads) })
+            .role("A", RoleLayout { ranks: a, threads: Threads::Count(threads), row_time_limit: None })
             .role(&name, b)
             .table(&name, TableLayout::new(["A"], [&name[..]]).placement(placement).capacity(capacity));
         let read: Layout = built.to_string().parse().unwrap();

@@ -72,6 +72,9 @@ impl Handle<'_> {
         loop {
             let row = rows.next();
             if let Some(row) = row.as_ref().map(Borrow::borrow) {
+                if !row.fits(&plan.schema) {
+                    return Err(Error::WrongColumns(plan.name.clone(), plan.schema.to_string()));
+                }
                 packed
                     .push(row.encoded_len(), |buffer| row.encode(buffer))
                     .map_err(|RowTooLarge(size)| Error::RowTooLarge(plan.name.clone(), size))?;

@@ -9,7 +9,8 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 use spidercube_engine::{
-    Engine, Filter, HandleId, Outcome, Packed, Plan, Predicate, RoleId, Rows, TableId, TablePlan, Time, Wait,
+    Engine, Filter, HandleId, Outcome, Packed, Plan, Predicate, RoleId, Rows, Schema, TableId, TablePlan,
+    Time, Wait,
 };
 use spidercube_topology::Rank;
 
@@ -72,6 +73,11 @@ impl<'a> Handle<'a> {
     pub fn place_in_role(&self) -> (usize, usize) {
         let ranks = &self.plan.roles[self.role].ranks;
         (ranks.partition_point(|&rank| rank < self.rank), ranks.len())
+    }
+
+    /// The columns of a table that this role may use.
+    pub fn columns<R>(&self, table: Table<R>) -> Result<&'a Schema, Error> {
+        Ok(&self.table(table, Access::Read)?.schema)
     }
 
     #[inline]

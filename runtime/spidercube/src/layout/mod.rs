@@ -7,6 +7,7 @@ mod resolve;
 mod values;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use spidercube_engine::Schema;
@@ -83,6 +84,16 @@ impl Layout {
         self
     }
 
+    /// Its roles, by name.
+    pub fn roles(&self) -> &BTreeMap<String, RoleLayout> {
+        &self.roles
+    }
+
+    /// Its tables, by name.
+    pub fn tables(&self) -> &BTreeMap<String, TableLayout> {
+        &self.tables
+    }
+
     /// Adds or replaces a table.
     #[must_use]
     pub fn table(mut self, name: &str, table: TableLayout) -> Self {
@@ -100,11 +111,14 @@ pub struct RoleLayout {
     /// Its threads on each. More than one needs [`Job::threaded_role`](crate::Job::threaded_role).
     #[serde(default)]
     pub threads: Threads,
+    /// How long it may compute on one row of durable work.
+    #[serde(default, with = "values::duration", skip_serializing_if = "Option::is_none")]
+    pub row_time_limit: Option<Duration>,
 }
 
 impl From<Ranks> for RoleLayout {
     fn from(ranks: Ranks) -> Self {
-        Self { ranks, threads: Threads::default() }
+        Self { ranks, threads: Threads::default(), row_time_limit: None }
     }
 }
 
@@ -167,6 +181,21 @@ impl TableLayout {
             capacity: DEFAULT_CAPACITY,
             ..Self::default()
         }
+    }
+
+    /// The roles that insert.
+    pub fn producers(&self) -> &[String] {
+        &self.producers
+    }
+
+    /// The roles that take and delete.
+    pub fn consumers(&self) -> &[String] {
+        &self.consumers
+    }
+
+    /// Its columns, once the file or a program has given them.
+    pub fn columns(&self) -> Option<&Schema> {
+        self.columns.as_ref()
     }
 
     /// Puts a part on each rank of these roles.

@@ -79,6 +79,27 @@ pub(super) fn bytes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D
     })
 }
 
+pub(super) mod duration {
+    use std::time::Duration;
+
+    use serde::de::Error as _;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(duration: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
+        duration.map(|duration| humantime::format_duration(duration).to_string()).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+        let text = super::as_text(&toml::Value::deserialize(deserializer)?);
+        match humantime::parse_duration(&text) {
+            Ok(duration) if !duration.is_zero() => Ok(Some(duration)),
+            _ => Err(D::Error::custom(format!(
+                "`{text}` is no time limit; write it with a unit, such as \"30 s\" or \"5 min\""
+            ))),
+        }
+    }
+}
+
 pub(super) mod columns {
     use serde::de::Error as _;
     use serde::{Deserializer, Serializer};

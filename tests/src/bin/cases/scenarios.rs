@@ -79,7 +79,11 @@ fn layout_of(scenario: &Scenario) -> Layout {
         let threads = scenario.threads.iter().filter(|thread| thread.role == id).count() / role.ranks.len();
         layout = layout.role(
             &role.name,
-            RoleLayout { ranks: role.ranks.iter().copied().collect(), threads: Threads::Count(threads) },
+            RoleLayout {
+                ranks: role.ranks.iter().copied().collect(),
+                threads: Threads::Count(threads),
+                row_time_limit: None,
+            },
         );
     }
     for table in &plan.tables {
