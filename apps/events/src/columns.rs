@@ -9,7 +9,7 @@ use ndarray::ArrayView2;
 use spidercube_tracking::Detector;
 
 use crate::header::{self, Provenance};
-use crate::output::PendingFile;
+use spidercube_files::PendingFile;
 use crate::{Error, Result};
 
 /// The size of an HDF5 chunk, and so of a column's buffer.

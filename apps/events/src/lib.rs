@@ -4,10 +4,8 @@
 #![forbid(unsafe_code)]
 
 mod columns;
-mod error;
 mod header;
 pub mod import;
-mod output;
 mod raw_reader;
 mod raw_writer;
 mod reco_writer;
@@ -15,9 +13,8 @@ mod sequential;
 mod source_column;
 mod text;
 
-pub use error::{Error, Result};
+pub use spidercube_files::{Error, Result, check_output};
 pub use header::Provenance;
-pub use output::check_output;
 pub use raw_reader::RawReader;
 pub use raw_writer::{RawContent, RawTotals, RawWriter};
 pub use reco_writer::{RecoTotals, RecoWriter};

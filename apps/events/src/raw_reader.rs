@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use hdf5::File;
 use spidercube_tracking::{Detector, RawEvent, status};
 
-use crate::error::root_cause;
+use spidercube_files::root_cause;
 use crate::source_column::SourceColumn;
 use crate::{Error, Result, header};
 

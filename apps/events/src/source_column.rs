@@ -5,7 +5,7 @@ use std::ops::Range;
 use hdf5::types::TypeDescriptor;
 use hdf5::{Dataset, File, H5Type};
 
-use crate::error::root_cause;
+use spidercube_files::root_cause;
 use crate::header;
 
 /// Offsets are checked in pieces of this many.

@@ -18,17 +18,19 @@ pub enum Error {
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
-    pub(crate) fn input(path: &Path, cause: impl Display) -> Self {
+    /// The file at `path` is bad input.
+    pub fn input(path: &Path, cause: impl Display) -> Self {
         Self::BadInput(format!("{}: {cause}", path.display()))
     }
 
-    pub(crate) fn writing(path: &Path, cause: impl Display) -> Self {
+    /// The file at `path` could not be written.
+    pub fn writing(path: &Path, cause: impl Display) -> Self {
         Self::Other(format!("cannot write {}: {}", path.display(), root_cause(cause)))
     }
 }
 
 /// HDF5 buries the system's message among addresses and buffer sizes.
-pub(crate) fn root_cause(cause: impl Display) -> String {
+pub fn root_cause(cause: impl Display) -> String {
     let text = cause.to_string();
     let system = text.split_once("error message = '").and_then(|(_, rest)| rest.split_once('\''));
     system.map_or(text.as_str(), |(message, _)| message).to_owned()

@@ -39,13 +39,14 @@ fn directory_of(path: &Path) -> &Path {
 }
 
 /// An output under a temporary name. Dropping it removes it.
-pub(crate) struct PendingFile {
+pub struct PendingFile {
     temporary: TempPath,
     path: PathBuf,
     force: bool,
 }
 
 impl PendingFile {
+    /// Makes an empty file beside `path`, after [`check_output`].
     pub fn create(path: &Path, force: bool, inputs: &[PathBuf]) -> Result<Self> {
         check_output(path, force, inputs)?;
         // Replace what a link points to, as writing through it would.
@@ -61,10 +62,12 @@ impl PendingFile {
         Ok(Self { temporary: temporary.into_temp_path(), path: target, force })
     }
 
+    /// Where to write.
     pub fn temporary_path(&self) -> &Path {
         &self.temporary
     }
 
+    /// The name that it will get.
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -72,9 +75,7 @@ impl PendingFile {
     /// Puts the closed file on disk and gives it its name.
     pub fn commit(self) -> Result<()> {
         let Self { mut temporary, path, force } = self;
-        File::open(&temporary)
-            .and_then(|file| file.sync_all())
-            .map_err(|error| Error::writing(&path, error))?;
+        
         if !force && path.exists() {
             temporary.disable_cleanup(true);
             let kept = temporary.display();
@@ -83,9 +84,24 @@ impl PendingFile {
                 format!("another program made this file meanwhile; the result is {kept}"),
             ));
         }
-        temporary.persist(&path).map_err(|failure| Error::writing(&path, failure.error))?;
-        // Some file systems cannot sync a directory, and the file is whole either way.
-        let _ = File::open(directory_of(&path)).and_then(|directory| directory.sync_all());
-        Ok(())
+        rename_synced(&temporary, &path).map(|()| temporary.disable_cleanup(true))
     }
+}
+
+/// Puts a closed file on disk, and only then gives it its name.
+pub fn rename_synced(from: &Path, to: &Path) -> Result<()> {
+    File::open(from)
+        .and_then(|file| file.sync_all())
+        .and_then(|()| fs::rename(from, to))
+        .map_err(|error| Error::writing(to, error))?;
+    // Some file systems cannot sync a directory, and the file is whole either way.
+    let _ = File::open(directory_of(to)).and_then(|directory| directory.sync_all());
+    Ok(())
+}
+
+/// Makes or replaces a small file, so that a crash leaves the old content or the new.
+pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
+    let pending = PendingFile::create(path, true, &[])?;
+    fs::write(pending.temporary_path(), content).map_err(|error| Error::writing(path, error))?;
+    pending.commit()
 }

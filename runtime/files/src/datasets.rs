@@ -1,0 +1,116 @@
+//! Says how the rows of a table become flat datasets, and so how long those will be.
+
+use serde::{Deserialize, Serialize};
+use spidercube_engine::{ColumnType, Scalar, Schema};
+
+/// One dataset of a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Dataset {
+    /// Its path in the file.
+    pub name: String,
+    /// Its `units` attribute.
+    pub units: String,
+    /// What it holds.
+    pub source: Source,
+}
+
+/// What a dataset holds, by the positions of columns in the table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// The numbers of a column, row after row.
+    Values(usize),
+    /// The same as a matrix of this width.
+    Matrix(usize, usize),
+    /// 0, and then where each row's numbers of this column end.
+    Offsets(usize),
+    /// 0, and then the running sum of the integers of this column.
+    RunningSum(usize),
+    /// The first column's number, once for each number of the second.
+    Repeated(usize, usize),
+    /// The row's position in the file, once for each number of this column.
+    RowNumbers(usize),
+    /// The first column's integers, which index the row's own numbers of the second, as indices into all those.
+    Indices(usize, usize),
+}
+
+impl Dataset {
+    /// A dataset with these units.
+    pub fn new(name: &str, units: &str, source: Source) -> Self {
+        Self { name: name.to_owned(), units: units.to_owned(), source }
+    }
+
+    /// A dataset `NAME` for each column of single numbers, and `NAME/values` and `NAME/offsets` for each other.
+    pub fn for_each_column(schema: &Schema) -> Vec<Self> {
+        let datasets = schema.0.iter().enumerate().flat_map(|(at, column)| match column.kind {
+            ColumnType::Scalar(_) => vec![Self::new(&column.name, "", Source::Values(at))],
+            ColumnType::Text | ColumnType::Array(_) => vec![
+                Self::new(&format!("{}/values", column.name), "", Source::Values(at)),
+                Self::new(&format!("{}/offsets", column.name), "", Source::Offsets(at)),
+            ],
+        });
+        datasets.collect()
+    }
+}
+
+impl Source {
+    pub(crate) fn element(self, schema: &Schema) -> Scalar {
+        match self {
+            Self::Values(column) | Self::Matrix(column, _) | Self::Repeated(column, _) => {
+                element(schema.0[column].kind)
+            }
+            _ => Scalar::I64,
+        }
+    }
+
+    pub(crate) fn shape(self, tally: &Tally) -> Vec<usize> {
+        let numbers = |column: usize| tally.numbers(column) as usize;
+        match self {
+            Self::Matrix(column, width) => vec![numbers(column) / width, width],
+            Self::Offsets(_) => vec![tally.rows as usize + 1],
+            Self::RunningSum(column) => vec![numbers(column) + 1],
+            Self::Values(column) | Self::Repeated(_, column) | Self::RowNumbers(column) | Self::Indices(column, _) => {
+                vec![numbers(column)]
+            }
+        }
+    }
+}
+
+pub(crate) fn element(kind: ColumnType) -> Scalar {
+    match kind {
+        ColumnType::Scalar(scalar) | ColumnType::Array(scalar) => scalar,
+        ColumnType::Text => Scalar::U8,
+    }
+}
+
+/// Counts rows, and the numbers in each of their columns.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    /// How many rows.
+    pub rows: u64,
+    numbers: Vec<u64>,
+}
+
+impl Tally {
+    /// How many numbers, or bytes of text, a column has in all.
+    pub fn numbers(&self, column: usize) -> u64 {
+        self.numbers.get(column).copied().unwrap_or(0)
+    }
+
+    /// Counts an encoded row.
+    pub fn count(&mut self, schema: &Schema, mut row: &[u8]) {
+        self.rows += 1;
+        self.numbers.resize(schema.0.len(), 0);
+        for (column, numbers) in schema.0.iter().zip(&mut self.numbers) {
+            let content;
+            (content, row) = column.kind.split(row);
+            *numbers += (content.len() >> element(column.kind).width().trailing_zeros()) as u64;
+        }
+    }
+
+    /// Counts what `other` has counted.
+    pub fn add(&mut self, other: &Self) {
+        self.rows += other.rows;
+        self.numbers.resize(self.numbers.len().max(other.numbers.len()), 0);
+        self.numbers.iter_mut().zip(&other.numbers).for_each(|(own, other)| *own += other);
+    }
+}

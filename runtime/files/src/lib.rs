@@ -1,0 +1,14 @@
+//! Outputs that appear whole or not at all, and table rows as HDF5 columns. It needs no MPI.
+#![forbid(unsafe_code)]
+
+mod attributes;
+mod column_file;
+mod datasets;
+mod error;
+mod output;
+
+pub use attributes::{Attribute, open_hdf5, set_text, text};
+pub use column_file::{Bookmark, ColumnFile, Header};
+pub use datasets::{Dataset, Source, Tally};
+pub use error::{Error, Result, root_cause};
+pub use output::{PendingFile, check_output, rename_synced, write_atomically};
