@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use spidercube_events::{Provenance, RawContent, RawWriter};
-use spidercube_tracking::{Simulation, Simulator, Source};
+use spidercube_events::{Error, Provenance, RawContent, RawWriter};
+use spidercube_tracking::{Calibration, RawEvent, Simulation, Simulator, Source};
 
 use crate::detector::DetectorChoice;
 use crate::failure::Failure;
@@ -19,10 +19,48 @@ pub struct Arguments {
     /// The same seed gives the same events
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    /// The run number of every event
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    run: u64,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
+    drift: Drift,
+    #[command(flatten)]
     overrides: Overrides,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "A detector that differs from its file")]
+struct Drift {
+    /// Move a layer, counted from 0, by these mm; its hits are reported as if it had stayed. May be repeated
+    #[arg(long, value_name = "LAYER:X,Y,Z", value_parser = parse_shift)]
+    shift: Vec<(usize, [f64; 3])>,
+    /// The real field over that of the detector
+    #[arg(long, value_name = "FACTOR", default_value_t = 1.0, allow_negative_numbers = true)]
+    field_scale: f64,
+    /// The id of the first event that these changes touch
+    #[arg(long, value_name = "ID", default_value_t = 0)]
+    from_event: u64,
+}
+
+fn parse_shift(text: &str) -> Result<(usize, [f64; 3]), &'static str> {
+    let parsed = text.split_once(':').and_then(|(layer, shift)| {
+        let shift: Option<Vec<f64>> = shift.split(',').map(|mm| mm.trim().parse().ok()).collect();
+        Some((layer.trim().parse().ok()?, shift?.try_into().ok()?))
+    });
+    parsed.ok_or("expected a layer and three lengths in mm, such as 4:1,0,0")
+}
+
+impl Drift {
+    fn calibration(&self, layers: usize) -> Result<Calibration, Error> {
+        let mut layer_shifts = vec![[0.0; 3]; layers];
+        for &(layer, shift) in &self.shift {
+            let unknown = || format!("--shift names layer {layer}, but the layers are 0 to {}", layers - 1);
+            *layer_shifts.get_mut(layer).ok_or_else(|| Error::BadInput(unknown()))? = shift;
+        }
+        Ok(Calibration { layer_shifts, field_scale: self.field_scale })
+    }
 }
 
 #[derive(clap::Args)]
@@ -66,9 +104,11 @@ impl Overrides {
 }
 
 pub fn run(arguments: Arguments) -> Result<(), Failure> {
-    let Arguments { detector: choice, events, seed, output, overrides } = arguments;
+    let Arguments { detector: choice, events, seed, run, output, drift, overrides } = arguments;
     let detector = choice.load()?;
     let detector = detector.with_simulation(overrides.applied_to(detector.simulation()))?;
+    let nominal = Simulator::new(&detector, seed);
+    let drifted = nominal.miscalibrated(&drift.calibration(detector.layer_count())?)?;
     let inputs: Vec<PathBuf> = choice.file().into_iter().collect();
     let content = RawContent { errors: false, truth: true };
     let mut writer = RawWriter::create(
@@ -78,10 +118,9 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
         &detector,
         content,
     )?;
-    let simulator = Simulator::new(&detector, seed);
     for id in 0..events {
-        let (event, particles) = simulator.event(id);
-        writer.append(&event, &particles)?;
+        let (event, particles) = if id < drift.from_event { &nominal } else { &drifted }.event(id);
+        writer.append(&RawEvent { run, ..event }, &particles)?;
     }
     describe(&output, writer.finish()?)
 }

@@ -26,6 +26,7 @@ pub struct RawReader {
 
 struct RawColumns {
     event_ids: SourceColumn,
+    runs: Option<SourceColumn>,
     hit_offsets: SourceColumn,
     hit_ids: SourceColumn,
     layers: SourceColumn,
@@ -137,7 +138,9 @@ impl RawColumns {
                 SourceColumn::offsets(file, "particles/hit_offsets", Some(particles), Some(hits.rows))?;
             Ok(TruthColumns { particle_offsets, hit_offsets, hits })
         };
+        let runs = || SourceColumn::integers(file, "events/run", events);
         Ok(Self {
+            runs: file.link_exists("events/run").then(runs).transpose()?,
             hit_offsets: SourceColumn::offsets(file, "events/hit_offsets", events, Some(hits))?.0,
             layers: SourceColumn::integers(file, "hits/layer", Some(hits))?,
             modules: has_modules
@@ -170,8 +173,15 @@ impl RawColumns {
         };
         let count = (0..most).take_while(|&event| fits(event)).count();
         let ids = self.event_ids.read_ids(first..first + count.max(1))?;
+        let runs = self.runs.as_ref().map(|runs| runs.read_ids(first..first + ids.len())).transpose()?;
+        let run = |event: usize| runs.as_ref().map_or(0, |runs| runs[event]);
         if count == 0 {
-            return Ok(vec![RawEvent { id: ids[0], status: status::TOO_MANY_HITS, ..RawEvent::default() }]);
+            return Ok(vec![RawEvent {
+                id: ids[0],
+                run: run(0),
+                status: status::TOO_MANY_HITS,
+                ..RawEvent::default()
+            }]);
         }
 
         let rows = offsets[0] as usize..offsets[count] as usize;
@@ -196,6 +206,7 @@ impl RawColumns {
             let with_errors = if has_errors { hits.clone() } else { 0..0 };
             RawEvent {
                 id,
+                run: run(event),
                 hit_ids: hit_ids[hits.clone()].to_vec(),
                 layers: layers[hits.clone()].to_vec(),
                 modules: modules[hits.clone()].to_vec(),

@@ -68,6 +68,7 @@ impl RawWriter {
     fn put(&mut self, id: Option<u64>, event: &RawEvent, particles: &[Particle]) -> Result<()> {
         let (out, rows) = (&mut self.columns, usize::from(id.is_some()));
         out.put(("events/id", ""), id.into_iter())?;
+        out.put(("events/run", ""), repeat_n(event.run, rows))?;
         out.put_offsets("events/hit_offsets", repeat_n(event.hit_count(), rows))?;
         out.put_slices(("hits/id", ""), 1, once(&event.hit_ids[..]))?;
         out.put_slices(("hits/layer", ""), 1, once(&event.layers[..]))?;

@@ -31,6 +31,7 @@ event_row! {
     /// A row of table `raw`.
     RawRow of RawEvent {
         id: u64,
+        run: u64,
         status: u32,
         hit_ids: Vec<u64>,
         layers: Vec<u32>,

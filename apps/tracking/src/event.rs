@@ -5,6 +5,8 @@
 pub struct RawEvent {
     /// The input's own number for the event.
     pub id: u64,
+    /// The run in which it was taken; 0 if the input names none.
+    pub run: u64,
     /// 0, or the [`status`] for which its reader left it without hits.
     pub status: u32,
     /// The input's own number for each hit.
@@ -86,9 +88,12 @@ pub mod status {
     pub const TOO_MANY_HITS: u32 = 4;
     /// The event's lists differ in length, or a true hit list names a hit that does not exist.
     pub const INCONSISTENT: u32 = 5;
-
     /// The hits lie so densely that tracks cannot be told from chance.
     pub const TOO_DENSE: u32 = 6;
+    /// The event crashed its rank or overran its time limit.
+    pub const SET_ASIDE: u32 = 7;
+    /// No calibration covers the event.
+    pub const NO_CALIBRATION: u32 = 8;
 
     /// Says what a status means, in words that fit after "events".
     pub fn describe(status: u32) -> &'static str {
@@ -100,6 +105,8 @@ pub mod status {
             TOO_MANY_HITS => "past the hit limit",
             INCONSISTENT => "whose lists of hits do not agree",
             TOO_DENSE => "with hits too dense to find tracks in",
+            SET_ASIDE => "set aside after a crash or an overrun",
+            NO_CALIBRATION => "that no calibration covers",
             _ => "with an unknown status",
         }
     }

@@ -4,7 +4,7 @@ use crate::detector::{Layer, Locator, Module, Shape};
 use crate::event::status;
 use crate::kalman::transport::Surface;
 use crate::kalman::update::Measurement;
-use crate::vector::{Vector, dot, radius, turned};
+use crate::vector::{Vector, dot, moved, radius, turned};
 use crate::{Detector, RawEvent};
 
 /// A hit, ready for the filter.
@@ -97,7 +97,7 @@ impl HitMaker {
     }
 
     #[inline(always)]
-    fn hit(&self, number: usize, module: u32, point: Vector, errors: [f32; 2]) -> Result<Hit, u32> {
+    pub fn hit(&self, number: usize, module: u32, point: Vector, errors: [f32; 2]) -> Result<Hit, u32> {
         let layer = self.detector.layers().get(number).ok_or(status::UNKNOWN_SURFACE)?;
         let (r, on_disc, measures_v) = (radius(point), layer.shell.shape == Shape::Disc, layer.measures_v);
         let measured = |[u, v]: [Vector; 2]| [u, if measures_v { v } else { [0.0; 3] }];
@@ -131,6 +131,16 @@ impl HitMaker {
             return Err(status::OFF_SURFACE);
         }
         let variance = |i: usize| if errors[i] > 0.0 { errors[i] } else { layer.resolution[i] }.powi(2);
+        let (mut point, mut surface, mut r) = (point, surface, r);
+        if let Some(shift) = layer.shift {
+            point = moved(point, 1.0, shift);
+            r = radius(point);
+            surface = if surface.quadratic > 0.0 {
+                Surface::cylinder(r)
+            } else {
+                Surface::plane(point, surface.normal)
+            };
+        }
         let measurement = Measurement { point, axes, variances: [variance(0), variance(1)] };
         Ok(Hit { measurement, surface, radius: r, layer: number as u16, on_disc, measures_v, module })
     }

@@ -13,6 +13,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod calibration;
 mod circle;
 mod detector;
 mod event;
@@ -25,10 +26,12 @@ mod reconstruct;
 mod simd;
 mod simulate;
 mod species;
+mod track;
 mod vector;
 mod vertex;
 mod walls;
 
+pub use calibration::Calibration;
 pub use detector::{
     BUILT_IN as BUILT_IN_DETECTORS, Detector, DetectorError, Locator, Place, Simulation, Source,
 };
@@ -37,3 +40,4 @@ pub use reconstruct::{Reconstructor, Settings};
 pub use simd::{InstructionSet, InstructionSetError};
 pub use simulate::{Launch, Simulator};
 pub use species::{Species, UnknownSpecies};
+pub use track::{FittedTrack, RawTrack};

@@ -1,5 +1,7 @@
 //! From raw events to tracks and vertices.
 
+use std::borrow::Cow;
+
 use rayon::prelude::*;
 
 use crate::event::{split_lists, status};
@@ -7,10 +9,15 @@ use crate::find::Finder;
 use crate::fit::{Fitted, Fitter, Request};
 use crate::hit::{Hit, HitMaker};
 use crate::kalman::Filter;
-use crate::{Detector, InstructionSet, InstructionSetError, RawEvent, RecoEvent, Species, parallel, vertex};
+use crate::{
+    Calibration, Detector, DetectorError, FittedTrack, InstructionSet, InstructionSetError, RawEvent,
+    RawTrack, RecoEvent, Species, parallel, vertex,
+};
 
 /// Events are worked on in groups of about this many hits: enough to fill the lanes, and few enough for the cache.
 const GROUP_HITS: usize = 2000;
+/// The same for loose tracks.
+const GROUP_TRACKS: usize = 192;
 /// A thread's share of one event is at least this many tracks.
 const TRACKS_A_THREAD: usize = 128;
 
@@ -36,6 +43,7 @@ impl Default for Settings {
 /// An event's result is the same, bit for bit, in any batch, on any number of threads and with any
 /// instruction set.
 pub struct Reconstructor {
+    settings: Settings,
     hit_maker: HitMaker,
     /// None if the hit lists are the true ones.
     finder: Option<Finder>,
@@ -56,7 +64,18 @@ impl Reconstructor {
     ) -> Self {
         let filter = Filter { detector: detector.clone(), species: settings.mass, instruction_set };
         let finder = (!settings.true_hits).then(|| Finder::new(filter.clone()));
-        Self { hit_maker: HitMaker::new(detector), finder, fitter: Fitter::new(filter, settings.residuals) }
+        Self {
+            settings,
+            hit_maker: HitMaker::new(detector),
+            finder,
+            fitter: Fitter::new(filter, settings.residuals),
+        }
+    }
+
+    /// The same for the detector as `calibration` says that it really is. Calibrations do not add up.
+    pub fn calibrated(&self, calibration: &Calibration) -> Result<Self, DetectorError> {
+        let detector = self.fitter.filter.detector.calibrated(calibration)?;
+        Ok(Self::with_instruction_set(&detector, self.settings, self.instruction_set()))
     }
 
     /// The instruction set in use.
@@ -69,78 +88,150 @@ impl Reconstructor {
     /// Called inside `rayon::ThreadPool::install`, it shares the work among that pool's threads, even that
     /// of a single large event. Called from any other thread, it stays on that thread.
     pub fn reconstruct(&self, events: &[RawEvent]) -> Vec<RecoEvent> {
-        self.in_groups(events, |group| self.reconstruct_group(group, true))
+        in_groups(events, |group| self.reconstruct_group(group, true))
     }
 
     /// The same without vertices.
     pub fn reconstruct_tracks(&self, events: &[RawEvent]) -> Vec<RecoEvent> {
-        self.in_groups(events, |group| self.reconstruct_group(group, false))
+        in_groups(events, |group| self.reconstruct_group(group, false))
     }
 
-    fn in_groups(
-        &self,
-        mut events: &[RawEvent],
-        work: impl Fn(&[RawEvent]) -> Vec<RecoEvent> + Sync,
-    ) -> Vec<RecoEvent> {
-        let mut groups = Vec::new();
-        while !events.is_empty() {
-            let mut total = 0;
-            let last = events.iter().position(|event| {
-                total += event.hit_count() + 1;
-                total >= GROUP_HITS
-            });
-            let (group, rest) = events.split_at(last.map_or(events.len(), |last| last + 1));
-            groups.push(group);
-            events = rest;
-        }
-        if parallel::has_threads() {
-            groups.into_par_iter().flat_map_iter(&work).collect()
-        } else {
-            groups.into_iter().flat_map(work).collect()
-        }
+    /// The first of the three steps of [`Self::reconstruct`]: each event's tracks, or its [`crate::status`].
+    pub fn find(&self, events: &[RawEvent]) -> Vec<Result<Vec<RawTrack>, u32>> {
+        in_groups(events, |group| {
+            let hits: Vec<_> = group.iter().map(|event| self.hit_maker.hits(event)).collect();
+            let tracks = |(event, lists): (&RawEvent, Result<HitLists, u32>)| {
+                Ok(lists?.iter().map(|list| RawTrack::new(event, list)).collect())
+            };
+            group.iter().zip(self.hit_lists(group, &hits)).map(tracks).collect()
+        })
+    }
+
+    /// The second step: one outcome a track, in order. The tracks may be of any events.
+    ///
+    /// Any reconstructor with the finder's detector, settings and calibration gives the same.
+    pub fn fit(&self, tracks: &[RawTrack]) -> Vec<FittedTrack> {
+        parallel::in_pieces(tracks, TRACKS_A_THREAD, |tracks| {
+            let mut fitted = Vec::with_capacity(tracks.len());
+            tracks.chunks(GROUP_TRACKS).for_each(|group| self.fit_group(group, &mut fitted));
+            fitted
+        })
+    }
+
+    /// The last step: an event's result, from its status and its fitted tracks in the order of [`Self::find`].
+    pub fn assemble(&self, event: &RawEvent, status: u32, tracks: &[FittedTrack]) -> RecoEvent {
+        self.result(event, status, tracks, true)
     }
 
     fn reconstruct_group(&self, events: &[RawEvent], with_vertices: bool) -> Vec<RecoEvent> {
-        let detector = &self.fitter.filter.detector;
-        let prepared: Vec<_> = events.iter().map(|event| self.hit_maker.hits(event)).collect();
-        let hits: Vec<&[Hit]> = prepared.iter().map(|hits| hits.as_deref().unwrap_or_default()).collect();
-
-        let found = self.finder.as_ref().map(|finder| finder.find(&hits));
-        // Each event's status, and how many of the requests are its own.
-        let (mut requests, mut outcomes) = (Vec::new(), Vec::new());
-        for (number, (event, prepared)) in events.iter().zip(&prepared).enumerate() {
-            let (before, mut outcome) = (requests.len(), status::OK);
-            match (prepared, found.as_ref().map(|found| &found[number])) {
-                (Err(failure), _) => outcome = *failure,
-                (Ok(_), Some(None)) => outcome = status::TOO_DENSE,
-                (Ok(hits), Some(Some(lists))) => {
-                    requests.extend(lists.iter().map(|list| Request { hits, list }))
-                }
-                (Ok(hits), None) => {
-                    let lists = split_lists(&event.true_hits, &event.true_hit_counts);
-                    requests.extend(lists.map(|list| Request { hits, list }));
-                }
+        let hits: Vec<_> = events.iter().map(|event| self.hit_maker.hits(event)).collect();
+        let lists = self.hit_lists(events, &hits);
+        let mut requests = Vec::new();
+        for (hits, lists) in hits.iter().zip(&lists) {
+            if let (Ok(hits), Ok(lists)) = (hits, lists) {
+                requests.extend(lists.iter().map(|list| Request { hits, list }));
             }
-            outcomes.push((outcome, requests.len() - before));
         }
-        let fitted = parallel::in_pieces(&requests, TRACKS_A_THREAD, |requests| self.fitter.fit(requests));
+        let fitted =
+            parallel::in_pieces(&requests, TRACKS_A_THREAD, |requests| self.confirmed_fits(requests));
 
-        let is_kept = |track: &&Fitted| self.finder.as_ref().is_none_or(|finder| finder.confirms(track));
         let mut rest = &fitted[..];
-        let results = events.iter().zip(outcomes).map(|(event, (status, count))| {
-            let tracks: Vec<&Fitted> =
-                rest.split_off(..count).into_iter().flatten().flatten().filter(is_kept).collect();
-            let mut result = assemble(event, status, &tracks);
-            if with_vertices {
-                vertex::add_vertices(detector, &tracks, &mut result);
+        let result = |(event, lists): (&RawEvent, &Result<HitLists, u32>)| {
+            let (status, count) =
+                lists.as_ref().map_or_else(|&why| (why, 0), |lists| (status::OK, lists.len()));
+            self.result(event, status, rest.split_off(..count).unwrap_or_default(), with_vertices)
+        };
+        events.iter().zip(&lists).map(result).collect()
+    }
+
+    fn hit_lists<'a>(
+        &self,
+        events: &'a [RawEvent],
+        hits: &[Result<Vec<Hit>, u32>],
+    ) -> Vec<Result<HitLists<'a>, u32>> {
+        let checked = hits.iter().map(|hits| hits.as_deref().map_err(|&why| why));
+        let Some(finder) = &self.finder else {
+            let truth = |event: &'a RawEvent| {
+                split_lists(&event.true_hits, &event.true_hit_counts).map(Cow::Borrowed).collect()
+            };
+            return checked.zip(events).map(|(hits, event)| hits.map(|_| truth(event))).collect();
+        };
+        let found = finder.find(&checked.clone().map(Result::unwrap_or_default).collect::<Vec<_>>());
+        let owned = |lists: Vec<Vec<u32>>| lists.into_iter().map(Cow::Owned).collect();
+        checked.zip(found).map(|(hits, lists)| hits.and(lists.map(owned).ok_or(status::TOO_DENSE))).collect()
+    }
+
+    fn fit_group(&self, tracks: &[RawTrack], fitted: &mut Vec<FittedTrack>) {
+        let total = tracks.iter().map(RawTrack::hit_count).sum();
+        let (mut hits, mut numbers) = (Vec::with_capacity(total), Vec::with_capacity(total));
+        let mut counts = Vec::with_capacity(tracks.len());
+        for track in tracks {
+            let before = hits.len();
+            for raw in track.hits() {
+                if let Ok(hit) = self.hit_maker.hit(raw.layer.into(), raw.module, raw.point, raw.errors) {
+                    hits.push(hit);
+                    numbers.push(raw.number);
+                }
             }
-            result
-        });
-        results.collect()
+            counts.push((hits.len() - before) as u32);
+        }
+        let places: Vec<u32> = (0..hits.len() as u32).collect();
+        let requests: Vec<_> =
+            split_lists(&places, &counts).map(|list| Request { hits: &hits, list }).collect();
+        for mut track in self.confirmed_fits(&requests) {
+            track
+                .0
+                .iter_mut()
+                .flat_map(|track| &mut track.hits)
+                .for_each(|hit| *hit = numbers[*hit as usize]);
+            fitted.push(track);
+        }
+    }
+
+    fn confirmed_fits(&self, requests: &[Request]) -> Vec<FittedTrack> {
+        let stands = |track: &Fitted| self.finder.as_ref().is_none_or(|finder| finder.confirms(track));
+        self.fitter.fit(requests).into_iter().map(|track| FittedTrack(track.filter(stands))).collect()
+    }
+
+    fn result(
+        &self,
+        event: &RawEvent,
+        status: u32,
+        tracks: &[FittedTrack],
+        with_vertices: bool,
+    ) -> RecoEvent {
+        let tracks: Vec<&Fitted> = tracks.iter().filter_map(|track| track.0.as_ref()).collect();
+        let mut result = columns(event, status, &tracks);
+        if with_vertices {
+            vertex::add_vertices(&self.fitter.filter.detector, &tracks, &mut result);
+        }
+        result
     }
 }
 
-fn assemble(event: &RawEvent, status: u32, tracks: &[&Fitted]) -> RecoEvent {
+/// Each track's hits, as numbers within its event.
+type HitLists<'a> = Vec<Cow<'a, [u32]>>;
+
+fn in_groups<T: Send>(mut events: &[RawEvent], work: impl Fn(&[RawEvent]) -> Vec<T> + Sync) -> Vec<T> {
+    let mut groups = Vec::new();
+    while !events.is_empty() {
+        let mut total = 0;
+        let last = events.iter().position(|event| {
+            total += event.hit_count() + 1;
+            total >= GROUP_HITS
+        });
+        let (group, rest) = events.split_at(last.map_or(events.len(), |last| last + 1));
+        groups.push(group);
+        events = rest;
+    }
+    if parallel::has_threads() {
+        groups.into_par_iter().flat_map_iter(&work).collect()
+    } else {
+        groups.into_iter().flat_map(work).collect()
+    }
+}
+
+fn columns(event: &RawEvent, status: u32, tracks: &[&Fitted]) -> RecoEvent {
     let mut result = RecoEvent {
         id: event.id,
         status,

@@ -31,6 +31,13 @@ impl Field {
         }
     }
 
+    pub fn scale(&mut self, factor: f64) {
+        match self {
+            Self::Constant(bz) => *bz *= factor,
+            Self::Map(map) => map.values.as_flattened_mut().iter_mut().for_each(|tesla| *tesla *= factor),
+        }
+    }
+
     /// The field's x, y and z components at a point, in tesla.
     pub fn at(&self, [x, y, z]: [f64; 3]) -> [f64; 3] {
         match self {

@@ -65,6 +65,8 @@ pub struct Layer {
     pub modules: Vec<Module>,
     /// How far its modules reach to either side of the shell.
     pub depth: f64,
+    /// Where a calibration puts it, relative to the shell and modules above. `depth` allows for it.
+    pub shift: Option<Vector>,
 }
 
 /// A flat rectangle or trapezoid.

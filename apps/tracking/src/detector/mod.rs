@@ -19,6 +19,8 @@ pub use locator::{Locator, Place};
 pub(crate) use material::{Material, Slab};
 use surfaces::require;
 
+use crate::Calibration;
+
 const FORMAT_VERSION: u32 = 1;
 const MAX_SURFACES: usize = 500;
 const MAX_MODULES: usize = 2_000_000;
@@ -30,7 +32,7 @@ pub const BUILT_IN: [(&str, &str); 2] = [
     ("cplear", include_str!("../../detectors/cplear.toml")),
 ];
 
-/// Why a text is no detector.
+/// Why a text is no detector, or a calibration does not suit one.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct DetectorError(String);
@@ -141,6 +143,24 @@ impl Detector {
         self.0.description.finder
     }
 
+    /// The detector of the same file as it really is. It replaces any earlier calibration.
+    pub(crate) fn calibrated(&self, calibration: &Calibration) -> Result<Self, DetectorError> {
+        calibration.check(self.layer_count()).map_err(DetectorError)?;
+        let mut parts = Parts::new(self.0.description.clone())?;
+        parts.field.scale(calibration.field_scale);
+        for (layer, &shift) in parts.layers.iter_mut().zip(&calibration.layer_shifts) {
+            layer.shift = (shift != [0.0; 3]).then_some(shift);
+            layer.depth += layer.shell.coordinates(shift).0.abs();
+        }
+        Ok(Self(Arc::new(parts)))
+    }
+
+    fn new(description: Description) -> Result<Self, DetectorError> {
+        Parts::new(description).map(Arc::new).map(Self)
+    }
+}
+
+impl Parts {
     fn new(description: Description) -> Result<Self, DetectorError> {
         check_settings(&description).map_err(DetectorError)?;
         let field = Field::new(&description.field).map_err(|why| DetectorError(format!("[field]: {why}")))?;
@@ -156,7 +176,7 @@ impl Detector {
             );
         }
         check_layout(&layers, &passives).map_err(DetectorError)?;
-        Ok(Self(Arc::new(Parts { description, layers, passives, field })))
+        Ok(Self { description, layers, passives, field })
     }
 }
 

@@ -103,6 +103,7 @@ pub fn layers(entry: &SurfaceEntry, materials: &Materials) -> Result<Vec<Layer>,
             efficiency,
             depth: depth(&shell, &modules)?,
             modules,
+            shift: None,
         };
         check_strips(&layer)?;
         Ok(layer)

@@ -80,7 +80,12 @@ impl Simulator {
                 {
                     continue;
                 }
-                crossings.push((place, state.position));
+                // Seen from a shifted layer, it is the track that has moved.
+                let seen = layer.shift.map_or(Some(state), |shift| {
+                    let state = State { position: moved(state.position, -1.0, shift), ..state };
+                    transport_fully(&state, &encounter.surface, field).map(|(there, _)| there)
+                });
+                crossings.extend(seen.map(|state| (place, state.position)));
             }
             match interact(&state, &encounter, launch, random) {
                 Some(after) => state = after,

@@ -11,7 +11,7 @@ use crate::hit::disc_axes;
 use crate::kalman::state::rotated;
 use crate::vector::{Vector, dot, minus, moved, radius, turned};
 use crate::walls::{Wall, Walls};
-use crate::{Detector, Particle, RawEvent, Source, Species};
+use crate::{Calibration, Detector, DetectorError, Particle, RawEvent, Source, Species};
 
 /// A charged particle at its birth.
 #[derive(Clone, Copy, Debug)]
@@ -48,6 +48,12 @@ impl Simulator {
             depth: detector.layers().iter().map(|layer| layer.depth).fold(0.0, f64::max),
             seed,
         }
+    }
+
+    /// The same for a detector that really is as `calibration` says. Its hits are reported as if every
+    /// layer were in its nominal place, so that only [`crate::Reconstructor::calibrated`] fits them well.
+    pub fn miscalibrated(&self, calibration: &Calibration) -> Result<Self, DetectorError> {
+        Ok(Self::new(&self.detector.calibrated(calibration)?, self.seed))
     }
 
     /// The event with this id, which carries its true hit lists, and its charged particles.

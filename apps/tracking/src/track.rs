@@ -1,0 +1,162 @@
+//! Single tracks before and after their fit, in a form that can travel to another process.
+//!
+//! The bytes are for processes of one job, and are not to be stored.
+
+use crate::fit::Fitted;
+use crate::kalman::state::{Covariance, State};
+use crate::{Perigee, RawEvent};
+
+/// A hit as the input gave it.
+pub(crate) struct RawHit {
+    /// Its number within its event.
+    pub number: u32,
+    pub layer: u16,
+    pub module: u32,
+    pub point: [f64; 3],
+    pub errors: [f32; 2],
+}
+
+/// The hits of one track: all that a fit needs beside the detector.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RawTrack {
+    /// Kept as they travel, so that sending a track is one copy.
+    hits: Vec<[u8; HIT_BYTES]>,
+}
+
+const HIT_BYTES: usize = 42;
+
+impl RawTrack {
+    /// The hits with these numbers, of an event whose lists have been checked.
+    pub(crate) fn new(event: &RawEvent, numbers: &[u32]) -> Self {
+        let (points, errors) = (event.positions.as_chunks::<3>().0, event.errors.as_chunks::<2>().0);
+        let encode = |&number: &u32| {
+            let (hit, mut bytes) = (number as usize, [0; HIT_BYTES]);
+            let errors = errors.get(hit).copied().unwrap_or_default();
+            bytes[..4].copy_from_slice(&number.to_le_bytes());
+            bytes[4..6].copy_from_slice(&(event.layers[hit] as u16).to_le_bytes());
+            bytes[6..10].copy_from_slice(&event.modules[hit].to_le_bytes());
+            bytes[10..34].copy_from_slice(points[hit].map(f64::to_le_bytes).as_flattened());
+            bytes[34..].copy_from_slice(errors.map(f32::to_le_bytes).as_flattened());
+            bytes
+        };
+        Self { hits: numbers.iter().map(encode).collect() }
+    }
+
+    /// The number of hits.
+    pub fn hit_count(&self) -> usize {
+        self.hits.len()
+    }
+
+    /// Its hits, as hit numbers within their event.
+    pub fn hit_numbers(&self) -> impl Iterator<Item = u32> + '_ {
+        self.hits().map(|hit| hit.number)
+    }
+
+    pub(crate) fn hits(&self) -> impl Iterator<Item = RawHit> + '_ {
+        self.hits.iter().filter_map(|bytes| {
+            let bytes = &mut &bytes[..];
+            Some(RawHit {
+                number: u32::from_le_bytes(take(bytes)?),
+                layer: u16::from_le_bytes(take(bytes)?),
+                module: u32::from_le_bytes(take(bytes)?),
+                point: take_array(bytes)?.map(f64::from_le_bytes),
+                errors: take_array(bytes)?.map(f32::from_le_bytes),
+            })
+        })
+    }
+
+    /// Appends the track to `bytes`.
+    pub fn write_to(&self, bytes: &mut Vec<u8>) {
+        bytes.extend((self.hits.len() as u32).to_le_bytes());
+        bytes.extend_from_slice(self.hits.as_flattened());
+    }
+
+    /// Takes a track off the front of `bytes`; none if they end too early.
+    pub fn read_from(bytes: &mut &[u8]) -> Option<Self> {
+        Some(Self { hits: take_list(bytes)?.to_vec() })
+    }
+}
+
+/// The outcome of one fit, for [`crate::Reconstructor::assemble`].
+#[derive(Clone, Debug, Default)]
+pub struct FittedTrack(pub(crate) Option<Fitted>);
+
+impl FittedTrack {
+    /// Whether the hits made a track. If not, the event's result leaves it out.
+    pub fn is_track(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// Appends the track to `bytes`.
+    pub fn write_to(&self, bytes: &mut Vec<u8>) {
+        bytes.push(self.is_track().into());
+        let Some(track) = &self.0 else { return };
+        let (Perigee { d0, z0, phi, theta, qop }, state) = (track.perigee, track.state);
+        let ([x, y, z], [cos, sin]) = (state.position, state.direction);
+        let scalars = [
+            d0,
+            z0,
+            phi,
+            theta,
+            qop,
+            x,
+            y,
+            z,
+            cos,
+            sin,
+            state.slope,
+            state.kappa,
+            track.chi2,
+            track.third_radius,
+        ];
+        bytes.extend_from_slice(scalars.map(f64::to_le_bytes).as_flattened());
+        for covariance in [&track.perigee_covariance, &track.covariance] {
+            bytes.extend_from_slice(covariance.lower.map(f64::to_le_bytes).as_flattened());
+        }
+        bytes.extend(track.ndf.to_le_bytes());
+        bytes.extend(track.flags.to_le_bytes());
+        bytes.extend((track.hits.len() as u32).to_le_bytes());
+        bytes.extend(track.hits.iter().flat_map(|hit| hit.to_le_bytes()));
+        bytes.extend((track.residuals.len() as u32).to_le_bytes());
+        bytes.extend(track.residuals.as_flattened().iter().flat_map(|value| value.to_le_bytes()));
+    }
+
+    /// Takes a track off the front of `bytes`; none if they end too early.
+    pub fn read_from(bytes: &mut &[u8]) -> Option<Self> {
+        if take(bytes)? == [0] {
+            return Some(Self(None));
+        }
+        let [d0, z0, phi, theta, qop, x, y, z, cos, sin, slope, kappa, chi2, third_radius] =
+            take_array(bytes)?.map(f64::from_le_bytes);
+        let residuals_of = |hit: &[u8; 16]| std::array::from_fn(|i| f32::from_le_bytes(hit.as_chunks().0[i]));
+        Some(Self(Some(Fitted {
+            perigee: Perigee { d0, z0, phi, theta, qop },
+            state: State { position: [x, y, z], direction: [cos, sin], slope, kappa },
+            chi2,
+            third_radius,
+            perigee_covariance: Covariance { lower: take_array(bytes)?.map(f64::from_le_bytes) },
+            covariance: Covariance { lower: take_array(bytes)?.map(f64::from_le_bytes) },
+            ndf: i32::from_le_bytes(take(bytes)?),
+            flags: u32::from_le_bytes(take(bytes)?),
+            hits: take_list(bytes)?.iter().copied().map(u32::from_le_bytes).collect(),
+            residuals: take_list(bytes)?.iter().map(residuals_of).collect(),
+        })))
+    }
+}
+
+#[inline]
+fn take<const SIZE: usize>(bytes: &mut &[u8]) -> Option<[u8; SIZE]> {
+    bytes.split_off(..SIZE)?.try_into().ok()
+}
+
+#[inline]
+fn take_array<const SIZE: usize, const COUNT: usize>(bytes: &mut &[u8]) -> Option<[[u8; SIZE]; COUNT]> {
+    bytes.split_off(..SIZE * COUNT)?.as_chunks().0.try_into().ok()
+}
+
+/// Items behind their count.
+#[inline]
+fn take_list<'a, const SIZE: usize>(bytes: &mut &'a [u8]) -> Option<&'a [[u8; SIZE]]> {
+    let count = u32::from_le_bytes(take(bytes)?) as usize;
+    Some(bytes.split_off(..count.checked_mul(SIZE)?)?.as_chunks().0)
+}
