@@ -1,12 +1,13 @@
 //! Runs a rank's engine: on its callers' threads while one waits, and on a progress thread otherwise.
 
-use std::sync::{Condvar, Mutex, MutexGuard};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use spidercube_engine::{Engine, Fatal, HandleId, Outcome, Packet, TableId, Time};
 
 use crate::error::Failure;
 use crate::fatal::Aborter;
+use crate::monitor::{Activity, Doing, Stopping};
 use crate::transport::{Arrival, Listener, Transport};
 
 /// How long a caller with a core to itself spins before it sleeps.
@@ -43,6 +44,8 @@ pub(crate) struct Driver {
     epoch: Instant,
     spin: Time,
     aborter: Aborter,
+    pub activities: Vec<Arc<Activity>>,
+    pub stopping: Stopping,
 }
 
 pub(crate) type Guard<'a> = MutexGuard<'a, Core>;
@@ -70,6 +73,8 @@ impl Driver {
             listener: link.1,
             epoch: Instant::now(),
             spin: if may_spin { SPIN } else { 0 },
+            activities: (0..handles).map(|_| Arc::default()).collect(),
+            stopping: Stopping::default(),
             aborter,
         }
     }
@@ -132,9 +137,11 @@ impl Driver {
         let began = self.now();
         core.engine.advance(began);
         start(&mut core.engine, began);
+        self.activities[handle].begin(table.map_or(Doing::InCollective, Doing::OnTable), began);
         self.wait_until(core, handle, began, |core, now| {
             let outcome = core.engine.take_outcome(handle)?;
             table.inspect(|&table| core.engine.add_waiting(table, now - began));
+            self.activities[handle].end_wait(now - began);
             Some(outcome)
         })
     }
@@ -333,6 +340,7 @@ impl Driver {
 
     /// After its last call. The progress thread may now have to see the job end.
     pub fn end(&self, handle: HandleId) {
+        self.activities[handle].begin(Doing::Ended, self.now());
         let mut core = self.lock();
         core.engine.end(handle);
         self.release_with_news(core, handle);

@@ -39,6 +39,9 @@ pub enum Error {
     /// An insert came after this thread closed the table, or after a self-feeding one ended.
     #[error("table `{0}` is closed, so no row can be inserted")]
     Closed(String),
+    /// The job [winds down](crate::Watch::stops_at). A role that returns this error ends quietly.
+    #[error("the job is stopping, so table `{0}` takes no more rows")]
+    Stopping(String),
     /// An insert would wait for ever.
     #[error("table `{0}` is full, and no consumer is left to take from it")]
     Abandoned(String),
@@ -68,6 +71,8 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// The status of a job that has stopped early and can be resumed.
+    pub const STOPPED: u8 = 75;
     /// A failure with status 1.
     pub fn new(message: impl fmt::Display) -> Self {
         Self { status: 1, message: message.to_string() }
@@ -84,6 +89,8 @@ impl<E: std::error::Error + 'static> From<E> for Failure {
         let any: &dyn Any = &error;
         if any.is::<LayoutError>() || any.is::<PredicateError>() {
             Self::bad_input(error)
+        } else if matches!(any.downcast_ref(), Some(Error::Stopping(_))) {
+            Self { status: Self::STOPPED, message: error.to_string() }
         } else {
             Self::new(error)
         }

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::io::Write;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Mutex, Once};
+use std::sync::{Mutex, Once, OnceLock};
 
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::Communicator;
@@ -18,10 +18,23 @@ pub(crate) struct Aborter {
     pub is_alone: bool,
 }
 
+static BEFORE_ABORT: OnceLock<fn()> = OnceLock::new();
+
+/// Prints the failure and ends the whole job at once, from any thread. MPI must be running.
+pub fn abort(failure: &Failure) -> ! {
+    Aborter { is_alone: SimpleCommunicator::world().size() == 1 }.abort(failure)
+}
+
+/// Has `last_words` called when this process ends the job on purpose. Only the first is kept.
+pub fn before_abort(last_words: fn()) {
+    BEFORE_ABORT.get_or_init(|| last_words);
+}
+
 impl Aborter {
     pub fn abort(self, failure: &Failure) -> ! {
         static FIRST: Mutex<()> = Mutex::new(());
         let _others_wait_here = FIRST.lock();
+        BEFORE_ABORT.get().inspect(|last_words| last_words());
         report(failure);
         if self.is_alone {
             exit_at_once(failure.status)
@@ -33,7 +46,8 @@ impl Aborter {
 
 /// In one write, so that the launcher does not mix it with other output.
 pub(crate) fn report(failure: &Failure) {
-    let _ = std::io::stderr().write_all(format!("error: {failure}\n").as_bytes());
+    let kind = if failure.status == Failure::STOPPED { "stopped" } else { "error" };
+    let _ = std::io::stderr().write_all(format!("{kind}: {failure}\n").as_bytes());
 }
 
 thread_local! {

@@ -8,10 +8,11 @@ use std::time::Instant;
 use spidercube_engine::{Counters, Engine, PROTOCOL_VERSION, Plan, RoleId, RoleSet, Schema, TableId};
 
 use crate::driver::Driver;
-use crate::error::Failure;
+use crate::error::{Error, Failure};
 use crate::fatal::catch_panic;
 use crate::handle::Handle;
 use crate::layout::{Layout, LayoutError, Threads};
+use crate::monitor::{Monitor, Watch};
 use crate::record::Record;
 use crate::row::Row;
 use crate::summary::Summary;
@@ -63,13 +64,24 @@ pub struct Job<'a> {
     serial: u32,
     layout: Layout,
     roles: Vec<(String, Code<'a>)>,
+    watch: Option<Watch>,
 }
 
 impl<'a> Job<'a> {
     /// A job with no code yet.
     pub fn new(layout: Layout) -> Self {
         static JOBS: AtomicU32 = AtomicU32::new(0);
-        Self { serial: JOBS.fetch_add(1, Ordering::Relaxed), layout, roles: Vec::new() }
+        Self { serial: JOBS.fetch_add(1, Ordering::Relaxed), layout, roles: Vec::new(), watch: None }
+    }
+
+    /// Has the job watched, and gives the settings for that.
+    pub fn watch(&mut self) -> &mut Watch {
+        self.watch.get_or_insert_default()
+    }
+
+    /// The name of one of its tables.
+    pub fn name_of<R>(&self, table: Table<R>) -> Result<&str, Error> {
+        self.layout.tables.keys().nth(table.id).filter(|_| table.job == self.serial).map(String::as_str).ok_or(Error::OtherJob)
     }
 
     /// The table called `name`, whose columns must be, or become, those of `R`.
@@ -115,8 +127,10 @@ impl<'a> Job<'a> {
 
     /// Runs the job until every role has ended on every rank. *Collective.*
     ///
-    /// It fails only at the start, and then alike on every rank.
+    /// It fails alike on every rank. Until all are here, this rank sits out the others' collectives,
+    /// so programs that prepare differently can share a job.
     pub fn run(mut self, world: &World) -> Result<Summary, Failure> {
+        world.assemble()?;
         self.agree_on_layout(world)?;
         let prepared = self
             .layout
@@ -127,16 +141,32 @@ impl<'a> Job<'a> {
         let roles: Vec<RoleId> = programs.iter().map(|(role, _)| *role).collect();
         let engine = Engine::new(plan.clone(), world.rank(), &roles);
         let may_spin = world.has_a_core_for_each(roles.len());
-        let driver = Driver::new(engine, transport::connect(world), roles.len(), may_spin, world.aborter());
+        let (mut monitor, stopping) = Monitor::agree(world, self.watch.take(), &self.layout, &plan)?;
+        let mut driver = Driver::new(engine, transport::connect(world), roles.len(), may_spin, world.aborter());
+        driver.stopping = stopping;
 
         let (start, rank, serial) = (Instant::now(), world.rank(), self.serial);
-        std::thread::scope(|scope| {
+        let record = std::thread::scope(|scope| {
+            let (job_runs, job_end) = std::sync::mpsc::channel();
+            let watcher = monitor.as_mut().map(|monitor| {
+                let (driver, plan, roles) = (&driver, &plan, &roles);
+                scope.spawn(move || {
+                    catch_panic(|| monitor.run(driver, plan, roles, &job_end))
+                        .unwrap_or_else(|panic| driver.fail(&Failure::new(format!("the monitor on rank {rank} {panic}"))))
+                })
+            });
             for (id, (role, program)) in programs.into_iter().enumerate() {
                 let (handle, driver, name) =
                     (Handle::new(&driver, &plan, serial, rank, id, role), &driver, &plan.roles[role].name);
                 let thread = std::thread::Builder::new().name(name.clone()).stack_size(STACK_BYTES);
                 let spawned = thread.spawn_scoped(scope, move || {
-                    let run = || program(&handle).map(|()| driver.end(id));
+                    let run = || match program(&handle) {
+                        Err(failure) if failure.status != Failure::STOPPED || !handle.is_stopping() => Err(failure),
+                        _ => {
+                            driver.end(id);
+                            Ok(())
+                        }
+                    };
                     let failure = match catch_panic(run) {
                         Ok(Ok(())) => return,
                         Ok(Err(failure)) => Failure {
@@ -156,12 +186,18 @@ impl<'a> Job<'a> {
             if let Err(panic) = catch_panic(|| driver.run_progress_thread()) {
                 world.aborter().abort(&Failure::new(format!("the table engine on rank {rank} {panic}")));
             }
+            drop(job_runs);
+            watcher.and_then(|watcher| watcher.join().expect("it catches its panics"))
         });
         let elapsed = start.elapsed();
         let counters: Vec<Counters> =
             (0..plan.tables.len()).map(|table| driver.lock().engine.counters(table)).collect();
+        let stopped = driver.stopping.reason.take();
         drop(driver);
-        Ok(Summary::new(&plan, &world.all(&counters)?, elapsed))
+        let saved = monitor.zip(record.as_ref()).map_or(Ok(()), |(monitor, record)| monitor.save(record));
+        let (counters, stopped): (Vec<_>, Vec<_>) = world.all(&(counters, stopped))?.into_iter().unzip();
+        world.agree(saved)?;
+        Ok(Summary { stopped: stopped.into_iter().flatten().next(), record, ..Summary::new(&plan, &counters, elapsed) })
     }
 
     /// Programs may each know the columns of only some tables. In all else the ranks must be alike.

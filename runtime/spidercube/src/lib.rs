@@ -38,6 +38,7 @@ mod fatal;
 mod handle;
 mod job;
 mod layout;
+mod monitor;
 mod record;
 mod row;
 mod summary;
@@ -53,9 +54,11 @@ pub use spidercube_engine::{
 pub use spidercube_topology as topology;
 
 pub use error::{Error, Failure};
+pub use fatal::{abort, before_abort};
 pub use handle::{Addend, Found, Handle, Selection};
 pub use job::{Group, Job, Table};
 pub use layout::{Assignment, Layout, LayoutError, Placement, Ranks, RoleLayout, TableLayout, Threads};
+pub use monitor::{Activity, Latencies, RankStatus, RunRecord, STATUS_VERSION, Sample, Status, StatusListener, StopSignals, TableStatus, TableTotals, ThreadStatus, Watch};
 pub use record::Record;
 pub use row::{Field, Number, Numbers, Row, RowReader};
 pub use summary::{Summary, TableSummary};

@@ -6,6 +6,8 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use spidercube_engine::{Counters, Placement, Plan};
 
+use crate::monitor::RunRecord;
+
 /// The counters of a finished job. It prints as one line a table.
 #[derive(Clone, Debug)]
 pub struct Summary {
@@ -13,6 +15,10 @@ pub struct Summary {
     pub elapsed: Duration,
     /// In the order of their names.
     pub tables: Vec<TableSummary>,
+    /// Why it wound down before its work was done.
+    pub stopped: Option<String>,
+    /// How it ran, if it was [watched](crate::Job::watch), on the lowest rank that asked for that.
+    pub record: Option<RunRecord>,
 }
 
 /// The counters of one table.
@@ -34,7 +40,7 @@ impl Summary {
             let rows_left = ranks.iter().map(|rank| rank.held_rows).sum::<u64>() / copies;
             TableSummary { name: table.name.clone(), ranks, rows_left }
         });
-        Self { elapsed, tables: tables.collect() }
+        Self { elapsed, tables: tables.collect(), stopped: None, record: None }
     }
 
     /// The table called `name`.

@@ -81,7 +81,7 @@ impl Handle<'_> {
             return Err(Error::OtherJob);
         }
         if !group.roles.contains(self.role) {
-            return Err(Error::NotAMember(self.role_name()));
+            return Err(Error::NotAMember(self.role().to_owned()));
         }
         match self.call(None, |engine, handle| engine.combine(handle, group.roles, reach, contribution))? {
             Outcome::Combined(result) => Ok(result),

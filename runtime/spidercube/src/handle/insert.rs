@@ -64,6 +64,9 @@ impl Handle<'_> {
         timeout: Option<Duration>,
     ) -> Result<usize, Error> {
         let plan = self.table(table, Access::Insert)?;
+        if self.driver.stopping.table == Some(table.id) && self.is_stopping() {
+            return Err(Error::Stopping(plan.name.clone()));
+        }
         let wait = wait_for(timeout, || self.driver.now());
         // The iterator may itself make calls, so the buffer is not borrowed across it.
         let mut packed = self.outgoing.take();

@@ -2,6 +2,7 @@
 
 mod collectives;
 mod insert;
+mod notes;
 mod select;
 mod take;
 
@@ -82,6 +83,7 @@ impl<'a> Handle<'a> {
 
     #[inline]
     fn table<R>(&self, table: Table<R>, access: Access) -> Result<&'a TablePlan, Error> {
+        self.activity().count_call();
         let plan = self.plan.tables.get(table.id).filter(|_| table.job == self.job).ok_or(Error::OtherJob)?;
         let (produces, consumes) = (plan.producers.contains(self.role), plan.consumers.contains(self.role));
         let (action, list) = match access {
@@ -90,12 +92,10 @@ impl<'a> Handle<'a> {
             Access::Remove if !consumes => ("take or delete from", "consumers"),
             _ => return Ok(plan),
         };
-        Err(Error::NotAllowed { role: self.role_name(), action, table: plan.name.clone(), list })
+        Err(Error::NotAllowed { role: self.role().to_owned(), action, table: plan.name.clone(), list })
     }
 
-    fn role_name(&self) -> String {
-        self.plan.roles[self.role].name.clone()
-    }
+    
 
     /// Makes a call that ends with an outcome.
     fn call(

@@ -6,6 +6,7 @@ mod doorbell;
 mod host;
 mod mailbox;
 mod network;
+mod side_channel;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use crate::world::World;
 use doorbell::Doorbell;
 use host::{HostLink, Window};
 use network::NetworkLink;
+pub(crate) use side_channel::SideChannel;
 
 /// Frames travel in fragments that MPI sends over TCP without a handshake.
 const FRAGMENT_BYTES: usize = 63 << 10;

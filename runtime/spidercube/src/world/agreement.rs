@@ -1,8 +1,13 @@
 //! Small collectives for the start and end of a job, which fail rather than hang when a rank has gone.
+//!
+//! Programs that share a job make different ones. So every collective is a meeting of all ranks,
+//! and a rank that waits for a job to start, or has left, attends the others' with nothing to say.
+
+use std::time::{Duration, Instant};
 
 use mpi::collective::SystemOperation;
 use mpi::datatype::PartitionMut;
-use mpi::traits::{CommunicatorCollectives, Root};
+use mpi::traits::{Communicator, CommunicatorCollectives, Root};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use spidercube_topology::Rank;
@@ -10,73 +15,143 @@ use spidercube_topology::Rank;
 use super::World;
 use crate::error::Failure;
 
-/// The lowest rank that has failed, that has left, that stays, and that has a value.
-struct Roll([Option<Rank>; 4]);
+/// A rank that waits for the others leaves its core to them after this long, and then looks after
+/// an eighth of the time that it has waited.
+const SPIN: Duration = Duration::from_micros(400);
+const LONGEST_SLEEP: Duration = Duration::from_millis(10);
+
+/// Why a rank attends.
+#[derive(Clone, Copy)]
+enum Business<'a> {
+    Agree,
+    Tell(&'a [u8]),
+    Gather(&'a [u8]),
+    StartJob,
+    Leave,
+}
+
+#[derive(Default)]
+struct Minutes {
+    failure: Option<Failure>,
+    /// The lowest rank that has left, that is about to start a job, and that has other business.
+    gone: Option<Rank>,
+    ready: Option<Rank>,
+    busy: Option<Rank>,
+    told: Option<Vec<u8>>,
+    gathered: Vec<Vec<u8>>,
+}
 
 impl World {
     /// Gives every rank the lowest rank's failure, if any has one. *Collective.*
     pub fn agree<T>(&self, result: Result<T, Failure>) -> Result<T, Failure> {
-        self.call_roll(result.as_ref().err(), false)?;
-        result
+        self.meet(Business::Agree, result.as_ref().err()).failure.map_or(result, Err)
     }
 
     /// Gives every rank the value of the lowest rank that has one. *Collective.*
     pub fn first<T: Serialize + DeserializeOwned>(&self, value: Option<T>) -> Result<Option<T>, Failure> {
-        Ok(self.call_roll(None, value.is_some())?.map(|root| self.broadcast(root, value.as_ref())))
+        let own = value.as_ref().map(encode);
+        let minutes = self.meet(own.as_deref().map_or(Business::Agree, Business::Tell), None);
+        minutes.failure.map_or_else(|| Ok(minutes.told.as_deref().map(decode)), Err)
     }
 
-    /// Gives every rank the values of all, by rank. *Collective.*
+    /// Gives every rank the values of all that make this call, in their order. *Collective.*
     pub fn all<T: Serialize + DeserializeOwned>(&self, value: &T) -> Result<Vec<T>, Failure> {
-        self.call_roll(None, false)?;
-        let own = encode(value);
-        let mut sizes = vec![0; self.hosts.len()];
-        self.sequence.all_gather_into(&(own.len() as i32), &mut sizes[..]);
-        let starts: Vec<i32> =
-            sizes.iter().scan(0, |end, size| Some(std::mem::replace(end, *end + size))).collect();
-        let mut bytes = vec![0; sizes.iter().sum::<i32>() as usize];
-        self.sequence.all_gather_varcount_into(
-            &own[..],
-            &mut PartitionMut::new(&mut bytes[..], &sizes[..], &starts[..]),
-        );
-        Ok(starts.iter().map(|&start| decode(&bytes[start as usize..])).collect())
+        // A rank with nothing to say sends no bytes, and so would an empty value.
+        let minutes = self.meet(Business::Gather(&encode(&Some(value))), None);
+        let values = minutes.gathered.iter().filter(|bytes| !bytes.is_empty());
+        minutes.failure.map_or_else(|| Ok(values.filter_map(|bytes| decode::<Option<T>>(bytes)).collect()), Err)
     }
 
-    /// Answers the others' collectives until they have all left too. Gives the first failure.
+    /// Runs `work` on the rank for which `is_mine` holds, and gives every rank its result. *Collective.*
+    pub fn once<T: Serialize + DeserializeOwned>(
+        &self,
+        is_mine: bool,
+        work: impl FnOnce() -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let own = self.agree(is_mine.then(work).transpose())?;
+        self.first(own)?.ok_or_else(|| Failure::new("no rank did the work that one of them was to do"))
+    }
+
+    /// Returns once every rank is about to start a job.
+    pub(crate) fn assemble(&self) -> Result<(), Failure> {
+        loop {
+            match self.meet(Business::StartJob, None) {
+                Minutes { failure: Some(failure), .. } => return Err(failure),
+                Minutes { gone: Some(gone), .. } => {
+                    return Err(Failure::new(format!("rank {gone} ended while the others still needed it")));
+                }
+                Minutes { busy: None, .. } => return Ok(()),
+                _ => {}
+            }
+        }
+    }
+
+    /// Attends the others' collectives until they have all left too. Gives the first failure.
     pub(super) fn leave(&self, mut failure: Option<Failure>) -> Result<(), Failure> {
         while !self.has_left.get() {
-            let Roll([failed, _, stays, _]) = self.roll([failure.is_some(), true, false, false]);
-            failure = failed.map(|root| self.broadcast(root, failure.as_ref()));
-            self.has_left.set(stays.is_none());
+            let minutes = self.meet(Business::Leave, failure.as_ref());
+            self.has_left.set(minutes.busy.or(minutes.ready).is_none());
+            failure = minutes.failure;
         }
         failure.map_or(Ok(()), Err)
     }
 
-    /// Every collective begins with this, as does leaving. Gives the lowest rank that has a value.
-    fn call_roll(&self, failure: Option<&Failure>, has_value: bool) -> Result<Option<Rank>, Failure> {
-        match self.roll([failure.is_some(), false, true, has_value]) {
-            Roll([Some(root), ..]) => Err(self.broadcast(root, failure)),
-            Roll([_, Some(gone), ..]) => {
-                Err(Failure::new(format!("rank {gone} ended while the others still needed it")))
-            }
-            Roll([.., with_value]) => Ok(with_value),
+    fn meet(&self, business: Business<'_>, failure: Option<&Failure>) -> Minutes {
+        let (tells, gathers) = match business {
+            Business::Tell(bytes) => (Some(bytes), None),
+            Business::Gather(bytes) => (None, Some(bytes)),
+            _ => (None, None),
+        };
+        let (leaves, is_ready) = (matches!(business, Business::Leave), matches!(business, Business::StartJob));
+        let answers = [failure.is_some(), leaves, is_ready, !leaves && !is_ready, tells.is_some(), gathers.is_some()];
+        let [failed, gone, ready, busy, teller, gatherer] = self.lowest_ranks(answers);
+        let mut minutes = Minutes { gone, ready, busy, ..Minutes::default() };
+        if let Some(root) = failed {
+            minutes.failure = Some(decode(&self.broadcast(root, &failure.map(encode).unwrap_or_default())));
+            return minutes;
         }
+        minutes.told = teller.map(|root| self.broadcast(root, tells.unwrap_or_default()));
+        if gatherer.is_some() {
+            minutes.gathered = self.gather(gathers.unwrap_or_default());
+        }
+        minutes
     }
 
-    fn roll(&self, answers: [bool; 4]) -> Roll {
-        let mut lowest = [0; 4];
+    /// For each question, the lowest rank that answers yes.
+    fn lowest_ranks<const N: usize>(&self, answers: [bool; N]) -> [Option<Rank>; N] {
         let own = answers.map(|yes| if yes { self.rank as i32 } else { i32::MAX });
-        self.sequence.all_reduce_into(&own, &mut lowest, SystemOperation::min());
-        Roll(lowest.map(|rank| (rank != i32::MAX).then_some(rank as Rank)))
+        let (mut lowest, start) = ([0; N], Instant::now());
+        mpi::request::scope(|scope| {
+            let mut pending =
+                self.sequence.immediate_all_reduce_into(scope, &own[..], &mut lowest[..], SystemOperation::min());
+            // Each test moves the reduction on by one step only.
+            for test in 1_u64.. {
+                let Err(unfinished) = pending.test() else { break };
+                pending = unfinished;
+                if test.is_multiple_of(4) && start.elapsed() > SPIN {
+                    std::thread::sleep((start.elapsed() / 8).min(LONGEST_SLEEP));
+                }
+            }
+        });
+        lowest.map(|rank| (rank != i32::MAX).then_some(rank as Rank))
     }
 
-    fn broadcast<T: Serialize + DeserializeOwned>(&self, root: Rank, value: Option<&T>) -> T {
-        let mut bytes = value.filter(|_| root == self.rank).map(encode).unwrap_or_default();
-        let mut size = bytes.len() as u64;
-        let root = mpi::traits::Communicator::process_at_rank(&self.sequence, root as i32);
+    fn broadcast(&self, root: Rank, own: &[u8]) -> Vec<u8> {
+        let (mut bytes, mut size) = (own.to_vec(), own.len() as u64);
+        let root = self.sequence.process_at_rank(root as i32);
         root.broadcast_into(&mut size);
         bytes.resize(size as usize, 0);
         root.broadcast_into(&mut bytes[..]);
-        decode(&bytes)
+        bytes
+    }
+
+    fn gather(&self, own: &[u8]) -> Vec<Vec<u8>> {
+        let mut sizes = vec![0; self.hosts.len()];
+        self.sequence.all_gather_into(&(own.len() as i32), &mut sizes[..]);
+        let starts: Vec<i32> = sizes.iter().scan(0, |end, size| Some(std::mem::replace(end, *end + size))).collect();
+        let mut bytes = vec![0; sizes.iter().sum::<i32>() as usize];
+        self.sequence.all_gather_varcount_into(own, &mut PartitionMut::new(&mut bytes[..], &sizes[..], &starts[..]));
+        starts.iter().zip(sizes).map(|(&start, size)| bytes[start as usize..][..size as usize].to_vec()).collect()
     }
 }
 

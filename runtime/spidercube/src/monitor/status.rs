@@ -1,0 +1,168 @@
+//! The live view of a job and the record of its run, as their JSON files hold them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use spidercube_topology::Rank;
+
+/// The `format_version` of a [`Status`] and of a [`RunRecord`].
+pub const STATUS_VERSION: u32 = 1;
+
+/// A job at one moment. Times are in seconds.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Status {
+    /// [`STATUS_VERSION`].
+    pub format_version: u32,
+    /// When it was taken, since 1970.
+    pub written_at: f64,
+    /// The rank that took it.
+    pub written_by: Rank,
+    /// Since the roles started.
+    pub elapsed: f64,
+    /// Whether they have all ended.
+    pub has_ended: bool,
+    /// Why the job winds down, if it does.
+    pub stopping: Option<String>,
+    /// Rows done, by this run and earlier ones.
+    pub done: u64,
+    /// How many there are to do, if that is known.
+    pub total: Option<u64>,
+    /// Rows done a second, lately.
+    pub rate: f64,
+    /// Rows that are due and not yet in a table.
+    pub backlog: u64,
+    /// The median and the 99th percentile of recent latencies.
+    pub latency: Option<[f64; 2]>,
+    /// In the order of their names.
+    pub tables: Vec<TableStatus>,
+    /// In their order.
+    pub ranks: Vec<RankStatus>,
+}
+
+/// A table at one moment.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TableStatus {
+    /// Its name in the layout.
+    pub name: String,
+    /// The rows in its parts.
+    pub rows: u64,
+    /// Rows inserted a second, lately.
+    pub insert_rate: f64,
+    /// Rows taken a second, lately.
+    pub take_rate: f64,
+}
+
+/// A rank, as it last reported.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct RankStatus {
+    /// The name of its host.
+    pub host: String,
+    /// Its process there.
+    pub pid: u32,
+    /// The age of its report. Ranks report each second.
+    pub silent_for: f64,
+    /// The threads of its roles.
+    pub threads: Vec<ThreadStatus>,
+}
+
+/// One thread of a role.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ThreadStatus {
+    /// The role.
+    pub role: String,
+    /// `computing`, `paused`, `ended`, `waiting in a collective` or `waiting on TABLE`.
+    pub state: String,
+    /// For how long, with no other call in between.
+    pub in_state_for: f64,
+    /// The key of the first row that it holds.
+    pub row: Option<u64>,
+    /// How many it holds.
+    pub rows: u64,
+    /// All its time in its own code, and outside it.
+    pub busy: f64,
+    /// See `busy`.
+    pub waited: f64,
+}
+
+/// How a job ran. Times are in seconds.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct RunRecord {
+    /// [`STATUS_VERSION`].
+    pub format_version: u32,
+    /// The layout, as TOML.
+    pub layout: String,
+    /// The job at its end.
+    pub last: Status,
+    /// Evenly spaced, and at most 600.
+    pub samples: Vec<Sample>,
+    /// Sender, receiver and bytes, for the pairs of ranks that exchanged any.
+    pub traffic: Vec<(Rank, Rank, u64)>,
+    /// Of all rows that had one.
+    pub latencies: Latencies,
+    /// The most rows that were due and not yet in a table.
+    pub largest_backlog: u64,
+}
+
+/// The totals of a job at one moment.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Sample {
+    /// Seconds since the roles started.
+    pub elapsed: f64,
+    /// Rows done in this run.
+    pub done: u64,
+    /// For each table of [`Status::tables`].
+    pub tables: Vec<TableTotals>,
+}
+
+/// The rows of one table.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct TableTotals {
+    /// Inserted so far.
+    pub inserted: u64,
+    /// Taken so far.
+    pub taken: u64,
+    /// In it now.
+    pub held: u64,
+}
+
+/// A histogram of latencies, in bins that are 2% wide.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Latencies(BTreeMap<u16, u64>);
+
+impl Latencies {
+    const BINS_AN_OCTAVE: f64 = 32.0;
+
+    pub(crate) fn count(&mut self, latency: Duration) {
+        *self.0.entry(((latency.as_nanos() as f64).log2() * Self::BINS_AN_OCTAVE).round() as u16).or_default() += 1;
+    }
+
+    pub(crate) fn add(&mut self, other: &Self) {
+        other.0.iter().for_each(|(&bin, count)| *self.0.entry(bin).or_default() += count);
+    }
+
+    /// The latency in seconds that this fraction of the rows stayed within.
+    pub fn quantile(&self, fraction: f64) -> Option<f64> {
+        let (wanted, mut seen) = (fraction * self.0.values().sum::<u64>() as f64, 0);
+        let (&bin, _) = self.0.iter().find(|(_, count)| {
+            seen += *count;
+            seen as f64 >= wanted
+        })?;
+        Some((f64::from(bin) / Self::BINS_AN_OCTAVE).exp2() * 1e-9)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quantiles_are_those_of_the_sorted_latencies() {
+        let mut latencies = Latencies::default();
+        assert_eq!(latencies.quantile(0.5), None);
+        (1..=1000).for_each(|micros| latencies.count(Duration::from_micros(micros)));
+        for (fraction, expected) in [(0.5, 500e-6), (0.99, 990e-6), (1.0, 1e-3)] {
+            assert!((latencies.quantile(fraction).unwrap() / expected - 1.0).abs() < 0.012);
+        }
+    }
+}
