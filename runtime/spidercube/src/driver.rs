@@ -3,7 +3,7 @@
 use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use spidercube_engine::{Engine, Fatal, HandleId, Outcome, Packet, TableId, Time};
+use spidercube_engine::{Engine, Fatal, HandleId, Outcome, Packet, Rank, TableId, Time};
 
 use crate::error::Failure;
 use crate::fatal::Aborter;
@@ -88,6 +88,12 @@ impl Driver {
                 std::thread::park();
             }
         })
+    }
+
+    /// The bytes sent so far to each rank that has been sent any, in the order of the ranks.
+    #[allow(dead_code, reason = "for the run report")]
+    pub fn traffic(&self) -> Vec<(Rank, u64)> {
+        (0..).zip(self.lock().transport.sent_bytes.iter().copied()).filter(|&(_, bytes)| bytes > 0).collect()
     }
 
     /// Carries out what a call that did not wait has set in motion.

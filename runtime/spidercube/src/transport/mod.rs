@@ -65,6 +65,8 @@ pub(crate) struct Transport {
     reassembly: Reassembly,
     /// The two links take turns, so that neither starves the other.
     network_first: bool,
+    /// By rank: the bytes of the frames sent to it.
+    pub sent_bytes: Vec<u64>,
 }
 
 /// What threads wait on, without the transport's lock.
@@ -80,8 +82,9 @@ pub(crate) fn connect(world: &World) -> (Transport, Listener) {
     let network = world.spans_memories().then(|| NetworkLink::new(world.own_communicator().duplicate()));
     let window = (sharers.len() > 1).then(|| Arc::new(Window::new(world.host_communicator(), sharers, rank)));
     let host = window.clone().map(|window| HostLink::new(window, rank));
+    let sent_bytes = vec![0; world.ranks() as usize];
     (
-        Transport { host, network, reassembly: Reassembly::default(), network_first: false },
+        Transport { host, network, reassembly: Reassembly::default(), network_first: false, sent_bytes },
         Listener { window, rank, private_doorbell: Doorbell::default() },
     )
 }
@@ -89,6 +92,7 @@ pub(crate) fn connect(world: &World) -> (Transport, Listener) {
 impl Transport {
     #[inline]
     pub fn send(&mut self, to: Rank, frame: Vec<u8>, urgency: Urgency) {
+        self.sent_bytes[to as usize] += frame.len() as u64;
         match (&mut self.host, &mut self.network) {
             (Some(host), _) if host.reaches(to) => host.send(to, frame, urgency),
             (_, Some(network)) => network.send(to, frame),
