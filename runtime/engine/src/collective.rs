@@ -111,9 +111,6 @@ impl Group {
     }
 
     pub fn join(&mut self, handle: HandleId, reach: Reach, contribution: Contribution, post: &mut Post) {
-        if matches!(self.stage, Stage::Spoilt) {
-            return post.complete(handle, Outcome::Combined(Contribution::Mismatch));
-        }
         self.joined.insert(handle, (reach, contribution));
         self.proceed(post);
     }
@@ -123,7 +120,7 @@ impl Group {
         self.proceed(post);
     }
 
-    /// Withdraws a call that failed. The members are now out of step for good.
+    /// Withdraws a call that failed. The members are now out of step, so later calls deadlock too.
     pub fn leave(&mut self, handle: HandleId) -> bool {
         self.stage = Stage::Spoilt;
         self.joined.remove(&handle).is_some()

@@ -1,3 +1,5 @@
+//! Seeded schedules against the model.
+
 use spidercube_sim::{Op, Reply, farm_traffic, run_seed};
 
 #[test]
