@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use spidercube_topology::Rank;
+
 use crate::predicate::Filter;
 use crate::rows::Rows;
 
@@ -77,6 +79,15 @@ pub struct Fetch {
     pub remove: bool,
 }
 
+/// The rows of a whole table at one moment, which the parts keep until some rank reads them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Snapshot {
+    /// The rank that took it, and its serial number there.
+    pub id: (Rank, u64),
+    /// The ranks that keep some, in the order of the table's sequence.
+    pub holders: Vec<Rank>,
+}
+
 /// The end of a call.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
@@ -90,6 +101,8 @@ pub enum Outcome {
     Ended,
     /// A select has begun.
     Cursor(CursorId),
+    /// A snapshot has been taken.
+    Snapshot(Snapshot),
     /// A delete removed this many rows.
     Deleted(u64),
     /// An insert ran out of time after accepting this many rows.
@@ -121,6 +134,10 @@ pub struct Counters {
     pub selected_rows: u64,
     /// Rows that its callers deleted.
     pub deleted_rows: u64,
+    /// Rows that its part of an ordered table handed to a neighbour.
+    pub rebalanced_rows: u64,
+    /// Requests that its part of an ordered table passed on, because their sender's map was stale.
+    pub forwarded_requests: u64,
     /// Rows in its part now.
     pub held_rows: u64,
     /// The most of its capacity that its part ever used.

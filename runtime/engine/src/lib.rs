@@ -7,6 +7,7 @@ mod call;
 mod census;
 mod collective;
 mod engine;
+mod key;
 mod message;
 mod milestone;
 mod plan;
@@ -20,7 +21,7 @@ mod tree;
 pub use bytes::Bytes;
 pub use spidercube_topology::Rank;
 
-pub use call::{Counters, CursorId, Fetch, HandleId, Limit, Outcome, Time, Wait};
+pub use call::{Counters, CursorId, Fetch, HandleId, Limit, Outcome, Snapshot, Time, Wait};
 pub use collective::{Contribution, Reach};
 pub use engine::Engine;
 pub use message::{DamagedFrame, Fatal, PROTOCOL_VERSION, Packet, Urgency};

@@ -7,9 +7,10 @@
 use serde::{Deserialize, Serialize};
 use spidercube_topology::Rank;
 
-use crate::call::{Fetch, HandleId};
+use crate::call::{CursorId, Fetch, HandleId, Limit};
 use crate::census::{Count, Scope};
 use crate::collective::{Contribution, Round, Step};
+use crate::key::Key;
 use crate::milestone::Milestone;
 use crate::plan::TableId;
 use crate::predicate::Filter;
@@ -55,6 +56,8 @@ pub(crate) enum TableMessage {
     Ask {
         need: u64,
         returned: u64,
+        /// That of its map of an ordered table.
+        epoch: u64,
     },
     Credit(u64),
     /// Give back all unused credit.
@@ -106,12 +109,78 @@ pub(crate) enum TableMessage {
     Swept(SweepId, Findings),
     /// From the root to the caller's rank.
     Found(u64, Findings),
-    Pull(u64),
+    Pull(SweepId, CursorId),
     Page {
         serial: u64,
         last: bool,
     },
-    Release(u64),
+    Release(SweepId),
+
+    Ordered(OrderedMessage),
+}
+
+/// Parts are named by their position in the table's sequence.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum OrderedMessage {
+    Walk(Walk),
+    /// Rows for a reader, and the key at which to go on.
+    Page(CursorId, Option<Box<Key>>),
+    /// To a rank that has used an older one.
+    Map(Map),
+
+    /// Up the tree: a part needs a round of rebalancing.
+    Uneven,
+    Weigh,
+    /// Up the tree: the size of each part, and whether any keeps a producer waiting.
+    Weights(Vec<(usize, u64)>, bool),
+    /// Down the tree: the same for all parts.
+    Level(Vec<u64>, bool),
+    /// Up the tree: each part's first key.
+    Levelled(Vec<(usize, Key)>),
+    /// Down the tree: the mean size, and the map if boundaries may have moved.
+    Settled(u64, Option<Map>),
+
+    /// To a neighbour in the sequence: I have rows of this charge for you.
+    Tender(u64),
+    /// I keep this much room.
+    Accept(u64),
+    /// The rows, and the new boundary if there are any.
+    Shift(Option<Key>),
+    /// No more come in this round.
+    Shifted,
+}
+
+/// Which part of an ordered table owns which keys.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Map {
+    /// How many rounds of rebalancing it knows of.
+    pub epoch: u64,
+    /// The first key of each part after the first. Before any round there are none.
+    pub boundaries: Vec<Key>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Side {
+    Lower,
+    Upper,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Walk {
+    pub origin: Rank,
+    /// That of the newest map that has steered it.
+    pub epoch: u64,
+    pub filter: Filter,
+    /// The first key not yet covered, unless that is the first that the filter allows.
+    pub from: Option<Box<Key>>,
+    pub errand: Errand,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Errand {
+    Fetch { handle: HandleId, limit: Limit, remove: bool },
+    Read(CursorId),
+    Delete { serial: u64, deleted: u64 },
 }
 
 /// A rank that had a match, and whether it had rows to spare for more than a few callers.
@@ -174,9 +243,24 @@ impl Packet {
     #[inline]
     pub fn urgency(&self) -> Urgency {
         match self.message {
-            Message::Table(_, TableMessage::Taken(_) | TableMessage::Page { .. }) => Urgency::Awaited,
+            Message::Table(
+                _,
+                TableMessage::Taken(_)
+                | TableMessage::Page { .. }
+                | TableMessage::Ordered(OrderedMessage::Page(..)),
+            ) => Urgency::Awaited,
             Message::Table(_, TableMessage::Insert | TableMessage::Credit(_)) => Urgency::Soon,
             _ => Urgency::Now,
+        }
+    }
+
+    /// The table whose rows it moves from one part to another, if it does.
+    pub fn moves_rows_of(&self) -> Option<TableId> {
+        match self.message {
+            Message::Table(table, TableMessage::Share | TableMessage::Ordered(OrderedMessage::Shift(_))) => {
+                Some(table)
+            }
+            _ => None,
         }
     }
 
@@ -211,7 +295,7 @@ mod tests {
     fn messages() -> impl Strategy<Value = Message> {
         let table_message = prop_oneof![
             Just(TableMessage::Insert),
-            any::<(u64, u64)>().prop_map(|(need, returned)| TableMessage::Ask { need, returned }),
+            any::<(u64, u64)>().prop_map(|(need, returned)| TableMessage::Ask { need, returned, epoch: 0 }),
             any::<Rank>().prop_map(|holder| TableMessage::Offer(Filter::ALL, Offer { holder, plenty: true })),
             any::<(u64, u64, Vec<Rank>)>().prop_map(|(serial, deleted, holders)| TableMessage::Found(
                 serial,

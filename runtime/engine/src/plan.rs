@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use spidercube_topology::Rank;
 
+use crate::key::{Key, Span};
+use crate::predicate::Filter;
 use crate::schema::Schema;
 
 /// A table's position in [`Plan::tables`].
@@ -84,6 +86,8 @@ pub enum Placement {
     Hash(usize),
     /// Copied to every part.
     Replicated,
+    /// Sorted by [`TablePlan::key`] along [`TablePlan::sequence`].
+    Ordered,
 }
 
 /// A table and the ranks that hold it.
@@ -107,6 +111,11 @@ pub struct TablePlan {
     pub consumers: RoleSet,
     /// The ranks that hold a part, ascending. With local placement, every producer's is among them.
     pub parts: Vec<Rank>,
+    /// The columns that an ordered table is sorted by. Otherwise it is empty.
+    pub key: Vec<usize>,
+    /// An ordered table's parts from the lowest keys to the highest, as positions in `parts`. They
+    /// form a path on the cube over the parts. Otherwise it is empty.
+    pub sequence: Vec<usize>,
     /// The ranks of its producers, ascending.
     pub producer_ranks: Vec<Rank>,
 }
@@ -124,9 +133,29 @@ impl TablePlan {
         ((u128::from(key) * self.parts.len() as u128) >> 64) as usize
     }
 
-    /// The credit that each producing rank starts with at each part. Together they stay within
-    /// half of the part, which leaves the rest for whoever turns out to need it.
+    #[inline]
+    pub(crate) fn is_ordered(&self) -> bool {
+        self.placement == Placement::Ordered
+    }
+
+    #[inline]
+    pub(crate) fn key_of(&self, row: &[u8]) -> Key {
+        Key::of_row(&self.schema, &self.key, row)
+    }
+
+    #[inline]
+    pub(crate) fn span(&self, filter: &Filter) -> Span {
+        filter.span(&self.schema, &self.key)
+    }
+
+    /// The credit that each producing rank starts with at each part. An ordered table's parts would
+    /// soon have to recall it from all of them.
     pub(crate) fn first_credit(&self) -> u64 {
+        if self.is_ordered() { 0 } else { self.usual_credit() }
+    }
+
+    /// Together these stay within half of a part, which leaves the rest for whoever turns out to need it.
+    pub(crate) fn usual_credit(&self) -> u64 {
         const ENOUGH_TO_STREAM: u64 = 4 << 20;
         let feeders = if self.placement == Placement::Local { 1 } else { self.producer_ranks.len().max(1) };
         (self.capacity / (2 * feeders as u64)).min(ENOUGH_TO_STREAM)

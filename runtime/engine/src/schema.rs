@@ -46,6 +46,11 @@ impl Scalar {
         SCALARS[self as usize].2
     }
 
+    #[inline]
+    pub(crate) fn is_float(self) -> bool {
+        matches!(self, Self::F32 | Self::F64)
+    }
+
     /// Reads one from the start of `bytes`.
     #[inline]
     pub fn read(self, bytes: &[u8]) -> Value<'static> {

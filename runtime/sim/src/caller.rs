@@ -54,6 +54,7 @@ impl Caller {
             }
             Op::Flush(table) => engine.flush(self.handle, table),
             Op::Select { table, condition, .. } => engine.select(self.handle, table, filter(condition)),
+            Op::Snapshot(table) => engine.snapshot(self.handle, table),
             Op::Delete(table, condition) => engine.delete(self.handle, table, filter(condition)),
             Op::Combine(roles, kind, number) => {
                 let reach = if kind == Collective::PrefixSum { Reach::Earlier } else { Reach::Everyone };
@@ -72,8 +73,18 @@ impl Caller {
     /// Carries on after an outcome or a sleep.
     pub fn resume(&mut self, op: &Op, engine: &mut Engine) -> Progress {
         let outcome = engine.take_outcome(self.handle);
-        if let Op::Select { table, most, dawdle, .. } = *op {
-            if let Some(Outcome::Cursor(cursor)) = outcome {
+        let reading = match *op {
+            Op::Select { table, most, dawdle, .. } => Some((table, most, dawdle)),
+            Op::Snapshot(table) => Some((table, usize::MAX, 0)),
+            _ => None,
+        };
+        if let Some((table, most, dawdle)) = reading {
+            let opened = match &outcome {
+                Some(Outcome::Cursor(cursor)) => Some(*cursor),
+                Some(Outcome::Snapshot(snapshot)) => Some(engine.open_snapshot(table, snapshot.clone())),
+                _ => None,
+            };
+            if let Some(cursor) = opened {
                 self.cursor = Some((cursor, Vec::new()));
                 return Progress::Sleeping(dawdle);
             }

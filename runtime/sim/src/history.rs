@@ -31,6 +31,8 @@ pub enum Op {
         most: usize,
         dawdle: Time,
     },
+    /// Takes a snapshot and reads all of it.
+    Snapshot(TableId),
     Delete(TableId, Condition),
     Combine(RoleSet, Collective, u64),
     Compute(Time),

@@ -12,6 +12,8 @@ pub struct Network {
     /// The chance that a frame takes far longer, and that a rank stops at any one event.
     straggle: f64,
     stall: f64,
+    /// How long every event occupies its rank.
+    service: Time,
     /// When the last frame from one rank to another arrives.
     last_arrival: FxHashMap<(Rank, Rank), Time>,
 }
@@ -23,12 +25,18 @@ impl Network {
         let latency = [2_000, 50_000, 1_000_000][random.random_range(0..3)];
         let straggle = [0.0, 0.02, 0.2][random.random_range(0..3)];
         let stall = [0.0, 0.0005, 0.01][random.random_range(0..3)];
-        Self { random, latency, straggle, stall, last_arrival: FxHashMap::default() }
+        Self { random, latency, straggle, stall, service: 0, last_arrival: FxHashMap::default() }
     }
 
     /// A network on which frames take from half of `latency` to one and a half times it.
     pub fn steady(latency: Time) -> Self {
         Self { latency, straggle: 0.0, stall: 0.0, ..Self::random(0) }
+    }
+
+    /// The same, with ranks that take this long over each frame and each call.
+    #[must_use]
+    pub fn with_service(self, service: Time) -> Self {
+        Self { service, ..self }
     }
 
     pub(crate) fn arrival(&mut self, from: Rank, to: Rank, now: Time) -> Time {
@@ -42,7 +50,7 @@ impl Network {
     /// For how long a rank now stops, which may be longer than the search for deadlocks pauses.
     pub(crate) fn stall(&mut self) -> Time {
         if !self.random.random_bool(self.stall) {
-            return 0;
+            return self.service;
         }
         let longest = if self.random.random_bool(0.05) { 400_000_000 } else { 5_000_000 };
         self.random.random_range(0..longest)

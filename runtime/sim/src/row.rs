@@ -42,6 +42,11 @@ impl ModelRow {
         row
     }
 
+    /// Its values in these columns, which compare as a key does.
+    pub(crate) fn key(self, columns: &[usize]) -> Vec<u64> {
+        columns.iter().map(|&column| [self.id, self.tag.into()][column]).collect()
+    }
+
     pub(crate) fn encoded_len(self) -> usize {
         16 + self.size as usize
     }
@@ -74,16 +79,23 @@ pub enum Condition {
     TagBelow(u32),
     /// `not tag < _`
     TagFrom(u32),
+    /// `id >= _ and id < _`
+    Ids(u64, u64),
+    /// `tag == _ and id > _ and id <= _`
+    TagAndIds(u32, u64, u64),
 }
 
 impl Condition {
-    pub(crate) fn holds_for(self, row: ModelRow) -> bool {
+    /// Whether `row` satisfies it.
+    pub fn holds_for(self, row: ModelRow) -> bool {
         match self {
             Self::All => true,
             Self::Id(id) => row.id == id,
             Self::Tag(tag) => row.tag == tag,
             Self::TagBelow(tag) => row.tag < tag,
             Self::TagFrom(tag) => row.tag >= tag,
+            Self::Ids(from, below) => (from..below).contains(&row.id),
+            Self::TagAndIds(tag, above, last) => row.tag == tag && row.id > above && row.id <= last,
         }
     }
 
@@ -95,6 +107,10 @@ impl Condition {
             Self::Tag(tag) => column("tag").eq(tag),
             Self::TagBelow(tag) => column("tag").lt(tag),
             Self::TagFrom(tag) => !column("tag").lt(tag),
+            Self::Ids(from, below) => column("id").ge(from).and(column("id").lt(below)),
+            Self::TagAndIds(tag, above, last) => {
+                column("tag").eq(tag).and(column("id").gt(above)).and(column("id").le(last))
+            }
         }
     }
 }

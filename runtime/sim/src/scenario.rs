@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rand::prelude::*;
 use spidercube_engine::{Placement, Plan, Rank, RoleId, RolePlan, RoleSet, TableId, TablePlan, Time};
+use spidercube_topology::{Cube, Sequence};
 
 use crate::history::{Collective, Op};
 use crate::row::{Condition, ModelRow};
@@ -70,8 +71,19 @@ pub(crate) fn table_plan(plan: &Plan, producers: &[RoleId], consumers: &[RoleId]
         producers,
         consumers,
         parts: plan.ranks_of(consumers),
+        key: Vec::new(),
+        sequence: Vec::new(),
         producer_ranks: plan.ranks_of(producers),
     }
+}
+
+/// Makes `table` ordered by these columns, along the `number`th sequence of its parts.
+pub(crate) fn order_by(table: &mut TablePlan, key: Vec<usize>, number: usize) {
+    let cube = Cube::new(table.parts.len() as u32);
+    let job = Sequence::natural(cube.dimension());
+    let own = job.alternative(number, cube);
+    table.sequence = own.nodes(cube).map(|node| job.position(node) as usize).collect();
+    (table.placement, table.key) = (Placement::Ordered, key);
 }
 
 struct Draft {
@@ -226,6 +238,10 @@ impl Draft {
         }
         table.parts = self.plan.ranks_of(holders.into_iter().collect());
         adjust(&mut table);
+        if self.random.random_bool(0.3) {
+            let (key, number) = (self.pick(&[vec![0], vec![1], vec![1, 0]]), self.random.random_range(0..8));
+            order_by(&mut table, key, number);
+        }
         self.plan.tables.push(Arc::new(table));
         self.plan.tables.len() - 1
     }
@@ -266,6 +282,7 @@ impl Draft {
         match self.random.random_range(0..6) {
             0 if may_delete => Op::Delete(table, condition),
             1 => Op::Fetch { table, condition, most: 1, remove: false, timeout: Some(0) },
+            2 => Op::Snapshot(table),
             _ => Op::Select {
                 table,
                 condition,
@@ -293,6 +310,8 @@ impl Draft {
             Condition::Tag(tag),
             Condition::TagBelow(tag),
             Condition::TagFrom(tag),
+            Condition::Ids(id, id + 20),
+            Condition::TagAndIds(tag, id / 2, id + 20),
         ])
     }
 

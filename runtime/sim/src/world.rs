@@ -1,8 +1,9 @@
 //! The event loop: engines, their callers and the frames between them, on a simulated clock.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use spidercube_engine::{Engine, Packet, Rank, RoleId, Time};
+use spidercube_engine::{Engine, Packet, Plan, Rank, RoleId, Time};
 
 use crate::caller::{Caller, Progress};
 use crate::history::{Call, History, Op, Reply, ThreadHistory};
@@ -45,6 +46,7 @@ struct Runner {
 }
 
 struct World {
+    plan: Arc<Plan>,
     now: Time,
     /// By time, and then in the order of scheduling, which keeps frames in order across a stall.
     events: BTreeMap<(Time, u64), (Rank, Event)>,
@@ -86,10 +88,17 @@ pub fn simulate(scenario: &Scenario, network: Network, record_calls: bool) -> Re
     Ok(Run { history, frames: world.frames, duration: world.now })
 }
 
+/// Whether the nodes of two parts, which follow the Gray code, differ in one bit.
+fn share_an_edge(parts: &[Rank], ranks: [Rank; 2]) -> bool {
+    let [one, other] = ranks.map(|rank| parts.partition_point(|&part| part < rank)).map(|at| at ^ at >> 1);
+    (one ^ other).is_power_of_two()
+}
+
 impl World {
     fn new(scenario: &Scenario, network: Network, records: bool) -> Self {
         let ranks = scenario.plan.hosts.len();
         let mut world = Self {
+            plan: scenario.plan.clone(),
             now: 0,
             events: BTreeMap::new(),
             scheduled: 0,
@@ -129,6 +138,14 @@ impl World {
                 let packet = Packet::from_frame(frame).map_err(|damaged| damaged.to_string())?;
                 if node.engine.is_finished() {
                     return Err(format!("rank {rank} had finished when {packet:?} came from rank {from}"));
+                }
+                if packet
+                    .moves_rows_of()
+                    .is_some_and(|table| !share_an_edge(&self.plan.tables[table].parts, [from, rank]))
+                {
+                    return Err(format!(
+                        "rows moved from rank {from} to rank {rank}, which is no edge of the cube"
+                    ));
                 }
                 node.engine.advance(self.now);
                 node.engine.receive(from, packet);

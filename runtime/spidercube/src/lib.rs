@@ -32,6 +32,9 @@
 //! }
 //! ```
 
+// The derive names this crate.
+extern crate self as spidercube;
+
 mod driver;
 mod error;
 mod fatal;
@@ -53,7 +56,7 @@ pub use spidercube_engine::{
 pub use spidercube_topology as topology;
 
 pub use error::{Error, Failure};
-pub use handle::{Addend, Found, Handle, Selection};
+pub use handle::{Addend, Found, Handle, Selection, SnapshotShare};
 pub use job::{Group, Job, Table};
 pub use layout::{Assignment, Layout, LayoutError, Placement, Ranks, RoleLayout, TableLayout, Threads};
 pub use record::Record;

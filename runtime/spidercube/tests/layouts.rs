@@ -65,8 +65,34 @@ fn mistakes_give_the_line_and_the_fix() {
         ),
         (
             "capacity",
-            "placement = 'ordered'\ncapacity",
-            "line 11: unknown variant `ordered`, expected one of `round-robin`",
+            "placement = 'sorted'\ncapacity",
+            "line 11: unknown variant `sorted`, expected one of `round-robin`",
+        ),
+        ("capacity", "placement = 'ordered'\ncapacity", "line 11: in table `raw`, ordering needs columns"),
+        (
+            "capacity",
+            "placement = 'hash'\nkey = ['id', 'id']\ncapacity",
+            "line 12: in table `raw`, hashing takes one column",
+        ),
+        (
+            "capacity",
+            "placement = 'ordered'\nkey = ['id', 'hits']\ncapacity",
+            "line 12: in table `raw`, column `hits` is an array",
+        ),
+        (
+            "capacity",
+            "order = [2, 1]\ncapacity",
+            "line 11: in table `raw`, `order` needs placement = \"ordered\"",
+        ),
+        (
+            "capacity",
+            "placement = 'ordered'\nkey = 'id'\nstart = 1\ncapacity",
+            "line 13: in table `raw`, `start` needs an order",
+        ),
+        (
+            "capacity",
+            "placement = 'ordered'\nkey = 'id'\norder = [2, 1]\nstart = 4\ncapacity",
+            "line 14: in table `raw`, a cube of dimension 2 has no node 4",
         ),
         ("capacity", "indexes = ['hits']\ncapacity", "line 11: in table `raw`, column `hits` is an array"),
         (
@@ -95,6 +121,55 @@ fn mistakes_give_the_line_and_the_fix() {
         let message = FARM.replacen(right, wrong, 1).parse::<Layout>().unwrap_err().to_string();
         assert!(message.starts_with(&format!("layout, {expected}")), "{message}");
     }
+}
+
+fn ordered_tables(count: usize) -> Layout {
+    let table = TableLayout::new(["worker"], ["worker"]).ordered_by(["id"]);
+    (0..count).fold(Layout::new().role("worker", Ranks::All), |layout, at| {
+        layout.table(&format!("t{at}"), table.clone())
+    })
+}
+
+#[test]
+fn as_many_ordered_tables_as_dimensions_put_at_most_two_on_an_edge() {
+    for dimension in 2..=10 {
+        for order in [vec![], vec![2, 1]] {
+            let loads =
+                ordered_tables(dimension).order(order).assign(&vec![0; 1 << dimension]).unwrap().edge_loads();
+            assert_eq!(loads.values().max(), Some(&2));
+            assert_eq!(loads.values().sum::<usize>(), dimension * ((1 << dimension) - 1));
+        }
+    }
+    let printed = ordered_tables(5).assign(&[0; 32]).unwrap().to_string();
+    assert!(printed.contains("the busiest edge carries 2 of these sequences"), "{printed}");
+}
+
+#[test]
+fn ordered_tables_lie_along_cube_edges_on_any_rank_count() {
+    let node = |rank: u32| rank ^ rank >> 1;
+    for ranks in 1..=48 {
+        let loads = ordered_tables(13).assign(&vec![0; ranks]).unwrap().edge_loads();
+        assert!(loads.keys().all(|&(one, other)| (node(one) ^ node(other)).is_power_of_two()));
+        assert_eq!(loads.values().sum::<usize>(), 13 * (ranks - 1));
+    }
+}
+
+#[test]
+fn a_named_sequence_is_kept_for_its_table_or_refused_with_a_valid_one() {
+    let named = |order: [u32; 3]| {
+        ordered_tables(1)
+            .table("u", TableLayout::new(["worker"], ["worker"]).ordered_by(["id"]).along(order, 0))
+    };
+    // The paper's 000 100 101 001 011 111 110 010, on ranks that follow the Gray code.
+    let printed = named([2, 3, 1]).assign(&[0; 8]).unwrap().to_string();
+    assert!(
+        printed.contains("table u is ordered along the order 2,3,1 from node 0\n  ranks  0 7 6 1 2 5 4 3\n"),
+        "{printed}"
+    );
+    let printed = named([1, 2, 3]).assign(&[0; 8]).unwrap().to_string();
+    assert_eq!(printed.matches("the order 1,2,3 from node 0").count(), 1, "{printed}");
+    let refused = named([2, 3, 1]).assign(&[0; 6]).unwrap_err().to_string();
+    assert!(refused.ends_with("these 6 ranks; use the order 1,2,3 from node 0"), "{refused}");
 }
 
 #[test]

@@ -125,6 +125,28 @@ impl Sequence {
         })
     }
 
+    /// The `number`th of a series of valid sequences that share few edges, of which `self` is the first.
+    ///
+    /// Each is the one before with the order rotated, within the sub-cubes that the job fills. A sequence
+    /// uses all edges of its fastest dimension, half of the next, a quarter of the third, and so on.
+    /// Starting each from the node that has only its fastest bit set makes those fractions disjoint,
+    /// so `d` sequences put at most 2 on any edge of a whole cube.
+    pub fn alternative(&self, number: usize, cube: Cube) -> Sequence {
+        let free_levels = cube.ranks().trailing_zeros();
+        let Some(rotation) = number.checked_rem(free_levels as usize) else { return self.clone() };
+        let mut other = self.clone();
+        other.order[(self.dimension() - free_levels) as usize..].rotate_right(rotation);
+        // When the rotations run out, they are used again from other nodes.
+        let lap = (number / free_levels as usize % (1 << free_levels)) as Rank;
+        other.start = self.node(lap) ^ self.bit_flipped_at(0) ^ other.bit_flipped_at(0);
+        other
+    }
+
+    /// The node at which it begins.
+    pub fn start(&self) -> Node {
+        self.start
+    }
+
     /// The job is a row of whole sub-cubes, inside which any order and start will do.
     fn valid_near(&self, wanted: &Sequence, cube: Cube) -> Sequence {
         let free_levels = cube.ranks().trailing_zeros();

@@ -1,7 +1,7 @@
 //! The calls that handles make. Unless it says otherwise, each ends with an [`Outcome`].
 
 use super::{Awaited, Call, Engine};
-use crate::call::{CursorId, Fetch, HandleId, Outcome, Wait};
+use crate::call::{CursorId, Fetch, HandleId, Outcome, Snapshot, Wait};
 use crate::collective::{Contribution, Reach};
 use crate::message::Message;
 use crate::milestone::Milestone;
@@ -65,6 +65,18 @@ impl Engine {
         self.begin(handle, Awaited::Answers(table));
         self.tables[table].select(handle, filter, &mut self.post);
         self.settle();
+    }
+
+    /// Makes every part keep the rows that it has now. Each holder's rows must then be opened once.
+    pub fn snapshot(&mut self, handle: HandleId, table: TableId) {
+        self.begin(handle, Awaited::Answers(table));
+        self.tables[table].snapshot(handle, &mut self.post);
+        self.settle();
+    }
+
+    /// Opens a cursor on what these holders keep of a snapshot, whichever rank took it. There is no outcome.
+    pub fn open_snapshot(&mut self, table: TableId, snapshot: Snapshot) -> CursorId {
+        self.tables[table].open_snapshot(snapshot, &mut self.post)
     }
 
     /// Reads more rows from a cursor.

@@ -9,10 +9,10 @@ use crate::schema::{ColumnType, Scalar, Schema, Value};
 
 /// A [`Predicate`] bound to a [`Schema`]. Equal filters from different callers share one request.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Filter(Node);
+pub struct Filter(pub(super) Node);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-enum Node {
+pub(super) enum Node {
     All,
     Compare(usize, Comparison, Constant),
     And(Vec<Node>),
@@ -21,7 +21,7 @@ enum Node {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-enum Constant {
+pub(super) enum Constant {
     Int(i128),
     FloatBits(u64),
     Bytes(Vec<u8>),
@@ -51,7 +51,7 @@ impl Filter {
 
     /// The key of the one value that `column` can have in a matching row, if there is only one.
     pub(crate) fn key(&self, column: usize) -> Option<u64> {
-        self.0.key(column)
+        self.0.only_value(column).map(Value::key)
     }
 
     pub(crate) fn to_predicate(&self, schema: &Schema) -> Predicate {
@@ -108,7 +108,7 @@ impl Constant {
     }
 
     #[inline]
-    fn value(&self) -> Value<'_> {
+    pub(super) fn value(&self) -> Value<'_> {
         match self {
             Self::Int(value) => Value::Int(*value),
             Self::FloatBits(bits) => Value::Float(f64::from_bits(*bits)),
@@ -145,12 +145,13 @@ impl Node {
         }
     }
 
-    fn key(&self, column: usize) -> Option<u64> {
+    #[inline]
+    pub(super) fn only_value(&self, column: usize) -> Option<Value<'_>> {
         match self {
             Self::Compare(compared, Comparison::Equal, constant) if *compared == column => {
-                Some(constant.value().key())
+                Some(constant.value())
             }
-            Self::And(terms) => terms.iter().find_map(|term| term.key(column)),
+            Self::And(terms) => terms.iter().find_map(|term| term.only_value(column)),
             _ => None,
         }
     }

@@ -2,6 +2,7 @@
 
 mod filter;
 mod parse;
+mod span;
 
 use std::borrow::Cow;
 use std::fmt;

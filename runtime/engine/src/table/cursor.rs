@@ -7,15 +7,17 @@ use std::collections::{BTreeMap, VecDeque};
 use spidercube_topology::Rank;
 
 use super::Table;
-use crate::call::{CursorId, HandleId, Outcome};
+use crate::call::{CursorId, HandleId, Outcome, Snapshot};
 use crate::message::{SweepId, TableMessage};
+use crate::plan::TablePlan;
 use crate::post::Post;
 use crate::rows::{Rows, SharedRow};
 
-const PAGE_BYTES: usize = 256 << 10;
+pub(super) const PAGE_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
 struct Cursor {
+    sweep: SweepId,
     holders: VecDeque<Rank>,
     reader: Option<HandleId>,
 }
@@ -40,6 +42,14 @@ impl Pages {
     pub fn is_empty(&self) -> bool {
         self.pages.is_empty()
     }
+
+    pub fn sorted(self, plan: &TablePlan) -> Self {
+        let mut rows: Vec<SharedRow<'_>> = self.pages.iter().flat_map(Rows::iter).collect();
+        rows.sort_by_cached_key(|row| plan.key_of(row.bytes()));
+        let mut sorted = Self::default();
+        rows.into_iter().for_each(|row| sorted.add(row));
+        sorted
+    }
 }
 
 #[derive(Default)]
@@ -51,10 +61,6 @@ pub(super) struct Cursors {
 impl Cursors {
     pub fn keep(&mut self, id: SweepId, pages: Pages) {
         self.kept.insert(id, pages);
-    }
-
-    pub fn open(&mut self, id: CursorId, holders: Vec<Rank>) {
-        self.open.insert(id, Cursor { holders: holders.into(), reader: None });
     }
 
     /// The next page, and whether it is the last.
@@ -69,21 +75,33 @@ impl Cursors {
 }
 
 impl Table {
+    pub fn open_snapshot(&mut self, snapshot: Snapshot, post: &mut Post) -> CursorId {
+        let id = post.next_serial();
+        self.cursors
+            .open
+            .insert(id, Cursor { sweep: snapshot.id, holders: snapshot.holders.into(), reader: None });
+        id
+    }
+
     pub fn next_page(&mut self, handle: HandleId, id: CursorId, post: &mut Post) {
+        if self.read_on(handle, id, post) {
+            return;
+        }
         let cursor = self.cursors.open.get_mut(&id).expect("the cursor is open");
         cursor.reader = Some(handle);
+        let sweep = cursor.sweep;
         match cursor.holders.front() {
             None => post.complete(handle, Outcome::Ended),
             Some(&holder) if holder == self.rank => {
-                let (rows, last) = self.cursors.page((self.rank, id));
+                let (rows, last) = self.cursors.page(sweep);
                 self.on_page(id, rows, last, post);
             }
-            Some(&holder) => self.send(holder, TableMessage::Pull(id), post),
+            Some(&holder) => self.send(holder, TableMessage::Pull(sweep, id), post),
         }
     }
 
-    pub(super) fn on_pull(&mut self, reader: Rank, serial: CursorId, post: &mut Post) {
-        let (rows, last) = self.cursors.page((reader, serial));
+    pub(super) fn on_pull(&mut self, reader: Rank, sweep: SweepId, serial: CursorId, post: &mut Post) {
+        let (rows, last) = self.cursors.page(sweep);
         self.send_rows(reader, TableMessage::Page { serial, last }, rows.pack(), post);
     }
 
@@ -97,12 +115,14 @@ impl Table {
     }
 
     pub fn close_cursor(&mut self, id: CursorId, post: &mut Post) {
-        for holder in self.cursors.open.remove(&id).unwrap_or_default().holders {
-            self.send(holder, TableMessage::Release(id), post);
+        self.stop_reading(id);
+        let Cursor { sweep, holders, .. } = self.cursors.open.remove(&id).unwrap_or_default();
+        for holder in holders {
+            self.send(holder, TableMessage::Release(sweep), post);
         }
     }
 
-    pub(super) fn on_release(&mut self, reader: Rank, id: CursorId) {
-        self.cursors.kept.remove(&(reader, id));
+    pub(super) fn on_release(&mut self, sweep: SweepId) {
+        self.cursors.kept.remove(&sweep);
     }
 }

@@ -9,8 +9,9 @@ use spidercube_topology::Rank;
 use super::sweep::Purpose;
 use super::sync::Then;
 use super::{Place, Table};
-use crate::call::{Fetch, HandleId, Outcome, Wait};
-use crate::message::{Action, TableMessage};
+use crate::call::{Fetch, HandleId, Limit, Outcome, Wait};
+use crate::key::Key;
+use crate::message::{Action, Errand, TableMessage};
 use crate::plan::Placement;
 use crate::post::Post;
 use crate::predicate::Filter;
@@ -81,6 +82,9 @@ impl Table {
         if call.wait.is_over(post.now) {
             return self.look_once(call, place, post);
         }
+        if let Some(start) = self.start_of_range(&call.fetch.filter).filter(|_| is_new) {
+            return self.seek(&start, call, self.sealed, post);
+        }
         if is_new && first_stop != self.rank {
             return self.take_from(first_stop, call, false, post);
         }
@@ -120,6 +124,9 @@ impl Table {
 
     pub(super) fn look_everywhere(&mut self, handle: HandleId, post: &mut Post) {
         let call = self.remove_fetch(handle);
+        if let Some(start) = self.start_of_range(&call.fetch.filter) {
+            return self.seek(&start, call, true, post);
+        }
         match self.place(&call.fetch.filter) {
             Place::One(rank) => self.take_from(rank, call, true, post),
             Place::Everywhere => {
@@ -129,6 +136,25 @@ impl Table {
                 self.launch(sweep, post);
             }
         }
+    }
+
+    /// The lowest key that `filter` allows, if it confines the keys of an ordered table with several parts.
+    #[inline]
+    fn start_of_range(&self, filter: &Filter) -> Option<Key> {
+        let span = (self.plan.sequence.len() > 1).then(|| self.plan.span(filter))?;
+        (!span.is_everything()).then_some(span.start)
+    }
+
+    /// Asks the owners of a range of keys in turn.
+    fn seek(&mut self, start: &Key, mut call: Fetching, conclusive: bool, post: &mut Post) {
+        let Fetch { filter, limit, remove } = call.fetch.clone();
+        self.set_out(
+            start,
+            self.new_walk(filter, Errand::Fetch { handle: call.handle, limit, remove }),
+            post,
+        );
+        call.stage = Stage::Bound { conclusive, was_sealed: self.sealed };
+        self.fetches.push(call);
     }
 
     pub(super) fn probed_for(&mut self, handle: HandleId, holder: Option<Rank>, post: &mut Post) {
@@ -156,16 +182,21 @@ impl Table {
     }
 
     pub(super) fn on_take(&mut self, from: Rank, handle: HandleId, fetch: &Fetch, post: &mut Post) {
-        let mut packed = Packed::default();
-        if fetch.remove {
-            let mut taken = Rows::default();
-            self.store.take(&self.plan, &fetch.filter, fetch.limit, &mut taken);
-            packed = taken.pack();
-        } else {
-            self.store.read(&self.plan, &fetch.filter, fetch.limit, |row| packed.extend(row.with_length()));
-        }
-        self.send_rows(from, TableMessage::Taken(handle), packed, post);
+        let rows = self.find_for_another(&fetch.filter, fetch.limit, fetch.remove);
+        self.send_rows(from, TableMessage::Taken(handle), rows, post);
         self.after_removal(post);
+    }
+
+    #[inline]
+    pub(super) fn find_for_another(&mut self, filter: &Filter, limit: Limit, remove: bool) -> Packed {
+        if remove {
+            let mut taken = Rows::default();
+            self.store.take(&self.plan, filter, limit, &mut taken);
+            return taken.pack();
+        }
+        let mut packed = Packed::default();
+        self.store.read(&self.plan, filter, limit, |row| packed.extend(row.with_length()));
+        packed
     }
 
     pub(super) fn on_taken(&mut self, from: Rank, handle: HandleId, rows: Packed, post: &mut Post) {

@@ -29,6 +29,8 @@ struct Link {
     /// The charge that it has asked room for, until credit comes.
     asked: Option<u64>,
     batch: Packed,
+    /// Round-robin: the rows that it has had.
+    dealt: u64,
 }
 
 struct Insertion {
@@ -155,7 +157,7 @@ impl Table {
     ) -> std::ops::Range<usize> {
         let takes_turns = self.takes_turns();
         let most_rows = match self.plan.placement {
-            Placement::Hash(_) if self.outbox.links.len() > 1 => 1,
+            Placement::Hash(_) | Placement::Ordered if self.outbox.links.len() > 1 => 1,
             _ if takes_turns => self.outbox.run_left,
             _ => u64::MAX,
         };
@@ -174,6 +176,7 @@ impl Table {
             self.outbox.run_left -= count;
             self.outbox.run_bytes += end - start;
             self.outbox.dealt += count;
+            link.dealt += count;
         }
         start..end
     }
@@ -196,6 +199,7 @@ impl Table {
         let links = self.outbox.links.len();
         let (first, count) = match self.plan.placement {
             Placement::Hash(column) => (self.plan.owner(self.plan.schema.value(row, column).key()), 1),
+            Placement::Ordered => (self.ordered.owner(&self.plan, &self.plan.key_of(row)), 1),
             _ => (self.outbox.turn, links),
         };
         (first..first + count).map(move |link| if link < links { link } else { link - links })
@@ -224,14 +228,19 @@ impl Table {
         self.send_batch(link, post);
         self.outbox.links[link].asked = Some(need);
         let returned = std::mem::take(&mut self.outbox.links[link].credit);
-        self.send(self.rank_of_link(link), TableMessage::Ask { need, returned }, post);
+        let ask = TableMessage::Ask { need, returned, epoch: self.ordered.epoch() };
+        self.send(self.rank_of_link(link), ask, post);
     }
 
     fn start_run(&mut self, link: usize) {
-        let fair_share =
-            self.outbox.dealt * self.plan.producer_ranks.len() as u64 / self.outbox.links.len() as u64;
+        let (dealt, parts) = (self.outbox.dealt, self.outbox.links.len() as u64);
+        let usual =
+            (dealt * self.plan.producer_ranks.len() as u64 / parts / RUNS_A_PART).clamp(1, LONGEST_RUN);
+        // Runs that the clock cut short are made up for.
+        let evened =
+            (dealt / parts + usual).saturating_sub(self.outbox.links[link].dealt).clamp(1, 2 * usual);
         (self.outbox.turn, self.outbox.run_bytes) = (link, 0);
-        self.outbox.run_left = (fair_share / RUNS_A_PART).clamp(1, LONGEST_RUN);
+        self.outbox.run_left = if self.has_short_runs() { evened } else { usual };
     }
 
     fn send_batch(&mut self, link: usize, post: &mut Post) {
@@ -320,6 +329,10 @@ impl Table {
         let (row, _) = call.rows.row_at(call.offset).expect("a blocked call has a row");
         let (ticket, need, mut asked) = (post.next_serial(), self.plan.charge(row.len()), 0);
         for link in self.candidates(row) {
+            // A new map may have given the row a part that has not heard of it yet.
+            if self.outbox.links[link].credit < need {
+                self.ask_for_room(link, need, post);
+            }
             self.send(self.rank_of_link(link), TableMessage::Fits { ticket, need }, post);
             asked += 1;
         }
@@ -337,6 +350,15 @@ impl Table {
                 let call = self.outbox.blocked.remove(at);
                 let gave_up = if self.abandoned { Outcome::Abandoned } else { Outcome::Full(call.accepted) };
                 post.complete(call.handle, gave_up);
+            }
+        }
+    }
+
+    /// The rounds of `Fits` in progress may have asked the wrong parts.
+    pub(super) fn restart_polls(&mut self, post: &mut Post) {
+        for call in &mut self.outbox.blocked {
+            if call.poll.take().is_some() {
+                call.next_poll = post.timer(0);
             }
         }
     }

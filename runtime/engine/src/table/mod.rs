@@ -3,9 +3,9 @@
 mod cursor;
 mod demand;
 mod fetch;
-mod index;
 mod insert;
 mod offer;
+mod ordered;
 mod room;
 mod steal;
 mod store;
@@ -66,6 +66,7 @@ pub(crate) struct Table {
     offers: offer::Offers,
     sweeps: sweep::Sweeps,
     cursors: cursor::Cursors,
+    ordered: ordered::Ordered,
     pub moves: Moves,
     pub counters: Counters,
 }
@@ -96,7 +97,7 @@ impl Table {
         let own_link = match plan.placement {
             Placement::Local => Some(0),
             Placement::Replicated => position.ok().filter(|&at| at == 0),
-            Placement::RoundRobin | Placement::Hash(_) => position.ok(),
+            Placement::RoundRobin | Placement::Hash(_) | Placement::Ordered => position.ok(),
         };
         Self {
             id,
@@ -120,6 +121,7 @@ impl Table {
             offers: offer::Offers::default(),
             sweeps: sweep::Sweeps::default(),
             cursors: cursor::Cursors::default(),
+            ordered: ordered::Ordered::new(&plan, rank),
             moves: Moves::default(),
             counters: Counters::default(),
             plan,
@@ -133,7 +135,7 @@ impl Table {
             TableMessage::Copy => self.on_copy(rows, post),
             // Sealing voided all credit.
             TableMessage::Ask { .. } | TableMessage::Return(_) if self.sealed => {}
-            TableMessage::Ask { need, returned } => self.on_ask(from, need, returned, post),
+            TableMessage::Ask { need, returned, epoch } => self.on_ask(from, need, returned, epoch, post),
             TableMessage::Return(bytes) => self.on_return(from, bytes, post),
             TableMessage::Credit(bytes) => self.on_credit(from, bytes, post),
             TableMessage::Recall => self.on_recall(from, post),
@@ -156,9 +158,10 @@ impl Table {
             TableMessage::Marker(sweep) => self.on_marker(from, sweep, post),
             TableMessage::Swept(id, findings) => self.on_swept(id, findings, post),
             TableMessage::Found(serial, findings) => self.on_found(from, serial, findings, post),
-            TableMessage::Pull(serial) => self.on_pull(from, serial, post),
+            TableMessage::Pull(id, cursor) => self.on_pull(from, id, cursor, post),
             TableMessage::Page { serial, last } => self.on_page(serial, rows.into(), last, post),
-            TableMessage::Release(serial) => self.on_release(from, serial),
+            TableMessage::Release(id) => self.on_release(id),
+            TableMessage::Ordered(message) => self.receive_ordered(from, message, rows, post),
         }
     }
 
@@ -169,6 +172,7 @@ impl Table {
         self.credit_spent(producer, self.store.charged - charged_before);
         self.announce_rows(first, post);
         self.offer_room(post);
+        self.watch_balance(post);
     }
 
     fn on_copy(&mut self, rows: Packed, post: &mut Post) {
@@ -209,6 +213,7 @@ impl Table {
     fn after_removal(&mut self, post: &mut Post) {
         self.offer_room(post);
         self.report_run_outs(post);
+        self.watch_balance(post);
     }
 
     #[inline]
@@ -219,7 +224,7 @@ impl Table {
             Placement::Hash(column) => filter
                 .key(column)
                 .map_or(Place::Everywhere, |key| Place::One(self.plan.parts[self.plan.owner(key)])),
-            Placement::RoundRobin | Placement::Local => Place::Everywhere,
+            Placement::RoundRobin | Placement::Local | Placement::Ordered => Place::Everywhere,
         }
     }
 
@@ -237,6 +242,7 @@ impl Table {
         self.sealed = true;
         self.room.seal();
         self.reconcile_all(post);
+        self.carry_on_round(post);
     }
 
     /// It is empty everywhere, and nobody is left who could insert.
@@ -250,6 +256,7 @@ impl Table {
         self.advance_fetches(post);
         self.advance_demands(post);
         self.advance_offers(post);
+        self.advance_round(post);
         if post.fires(&mut self.room.timer) {
             self.lend_whatever_fits(post);
         }
@@ -259,6 +266,7 @@ impl Table {
     pub fn is_quiet(&self) -> bool {
         self.outbox.is_quiet()
             && self.room.timer.is_none()
+            && !self.has_round_timer()
             && self.demands.is_quiet()
             && self.offers.is_quiet()
             && self.fetches.iter().all(|call| call.wait == Wait::Forever)

@@ -30,6 +30,7 @@ pub(super) struct Room {
     /// A producer has no entry until it departs from its first credit.
     accounts: BTreeMap<Rank, Account>,
     lent: u64,
+    /// Room for the rows that a neighbour is about to send.
     pub kept_for_steal: u64,
     /// Producers with a row waiting, and its charge.
     asks: VecDeque<(Rank, u64)>,
@@ -46,6 +47,16 @@ impl Room {
     /// Nothing more will be inserted, so all credit is void.
     pub fn seal(&mut self) {
         *self = Self { kept_for_steal: self.kept_for_steal, ..Self::default() };
+    }
+
+    pub fn has_lent(&self) -> bool {
+        self.lent > 0
+    }
+
+    /// Drops every request for credit, and gives the producers that wait for an answer.
+    pub fn forget_askers(&mut self) -> Vec<Rank> {
+        self.running_low.clear();
+        self.asks.drain(..).map(|(producer, _)| producer).collect()
     }
 
     fn account(&mut self, plan: &TablePlan, producer: Rank) -> &mut Account {
@@ -86,31 +97,44 @@ impl Table {
         self.room.asks.retain(|&(asker, _)| asker != producer);
     }
 
-    pub(super) fn on_ask(&mut self, producer: Rank, need: u64, returned: u64, post: &mut Post) {
+    pub(super) fn on_ask(&mut self, producer: Rank, need: u64, returned: u64, epoch: u64, post: &mut Post) {
         let wanted = (ROWS_AHEAD * need).min(self.plan.capacity / 4);
-        self.room.repay(&self.plan, producer, returned).level = wanted.max(self.plan.first_credit());
+        self.room.repay(&self.plan, producer, returned).level = wanted.max(self.plan.usual_credit());
+        if self.turns_away(producer, epoch, post) {
+            return;
+        }
         match self.room.asks.iter_mut().find(|(asker, _)| *asker == producer) {
             Some(ask) => ask.1 = need,
             None => self.room.asks.push_back((producer, need)),
         }
         self.offer_room(post);
+        self.watch_balance(post);
+    }
+
+    /// Whether a producer waits with a row that only other rows keep out.
+    pub(super) fn is_pressed(&self) -> bool {
+        self.room.asks.iter().any(|(_, need)| self.store.charged + need > self.plan.capacity)
     }
 
     pub(super) fn on_return(&mut self, producer: Rank, bytes: u64, post: &mut Post) {
         self.room.repay(&self.plan, producer, bytes).recalled = false;
+        if self.is_frozen() {
+            self.recall(producer, post);
+            return self.carry_on_round(post);
+        }
         self.lend_whatever_fits(post);
     }
 
     pub(super) fn on_fits(&mut self, producer: Rank, ticket: u64, need: u64, post: &mut Post) {
         self.lend_whatever_fits(post);
-        let fits = self.store.charged + need <= self.plan.capacity;
+        let fits = self.store.charged + need <= self.plan.capacity || self.expects_round();
         self.send(producer, TableMessage::Verdict { ticket, fits }, post);
     }
 
     /// Called whenever room may have come free.
     #[inline]
     pub(super) fn offer_room(&mut self, post: &mut Post) {
-        if !self.room.asks.is_empty() || !self.room.running_low.is_empty() {
+        if (!self.room.asks.is_empty() || !self.room.running_low.is_empty()) && !self.is_frozen() {
             self.lend_in_batches(post);
         }
     }
@@ -150,6 +174,9 @@ impl Table {
     /// Serves every ask that it can, and recalls idle credit for those that only that holds up.
     pub(super) fn lend_whatever_fits(&mut self, post: &mut Post) {
         self.room.timer = None;
+        if self.is_frozen() {
+            return;
+        }
         let mut held_up_by_credit = false;
         for (producer, need) in std::mem::take(&mut self.room.asks) {
             if need <= self.free_room() {
@@ -160,13 +187,19 @@ impl Table {
             }
         }
         if held_up_by_credit {
-            let plan = self.plan.clone();
-            for &producer in feeders(&plan, &self.rank) {
-                let account = self.room.account(&plan, producer);
-                if account.lent > 0 && !std::mem::replace(&mut account.recalled, true) {
-                    self.send(producer, TableMessage::Recall, post);
-                }
-            }
+            self.recall_all_credit(post);
+        }
+    }
+
+    pub(super) fn recall_all_credit(&mut self, post: &mut Post) {
+        let (plan, rank) = (self.plan.clone(), self.rank);
+        feeders(&plan, &rank).iter().for_each(|&producer| self.recall(producer, post));
+    }
+
+    fn recall(&mut self, producer: Rank, post: &mut Post) {
+        let account = self.room.account(&self.plan, producer);
+        if account.lent > 0 && !std::mem::replace(&mut account.recalled, true) {
+            self.send(producer, TableMessage::Recall, post);
         }
     }
 

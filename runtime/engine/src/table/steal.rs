@@ -1,6 +1,7 @@
 //! Moving a share of one part's rows to a cube neighbour that has run dry.
 //!
-//! This is the only way that rows move between parts. They stay in the table while they do.
+//! Apart from rebalancing, this is the only way that rows move between parts. They stay in the table
+//! while they do.
 
 use spidercube_topology::Rank;
 

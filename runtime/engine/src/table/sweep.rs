@@ -11,8 +11,8 @@ use spidercube_topology::Rank;
 use super::cursor::Pages;
 use super::sync::Then;
 use super::{Place, Table};
-use crate::call::{HandleId, Limit, Outcome};
-use crate::message::{Action, Findings, Message, Sweep, SweepId, TableMessage};
+use crate::call::{HandleId, Limit, Outcome, Snapshot};
+use crate::message::{Action, Errand, Findings, Message, Sweep, SweepId, TableMessage};
 use crate::plan::Placement;
 use crate::post::Post;
 use crate::predicate::Filter;
@@ -25,6 +25,7 @@ pub(super) enum Purpose {
     Fetch(HandleId),
     Exhaust(Filter),
     Select(HandleId),
+    Snapshot(HandleId),
     Delete(HandleId),
 }
 
@@ -34,6 +35,7 @@ struct Visit {
     children_due: usize,
     deleted: u64,
     pages: Pages,
+    needs_sorting: bool,
     has_match: bool,
     holders_below: Vec<Rank>,
 }
@@ -46,7 +48,15 @@ pub(super) struct Sweeps {
 
 impl Table {
     pub fn select(&mut self, handle: HandleId, filter: Filter, post: &mut Post) {
+        if self.plan.is_ordered() {
+            return self.select_in_order(handle, filter, post);
+        }
         let sweep = self.new_sweep(filter, Action::Select, Purpose::Select(handle), post);
+        self.sync(Then::Sweep(sweep), post);
+    }
+
+    pub fn snapshot(&mut self, handle: HandleId, post: &mut Post) {
+        let sweep = self.new_sweep(Filter::ALL, Action::Select, Purpose::Snapshot(handle), post);
         self.sync(Then::Sweep(sweep), post);
     }
 
@@ -68,6 +78,11 @@ impl Table {
     }
 
     pub(super) fn launch(&mut self, sweep: Sweep, post: &mut Post) {
+        if self.plan.is_ordered() && sweep.action == Action::Delete {
+            let (start, errand) =
+                (self.plan.span(&sweep.filter).start, Errand::Delete { serial: sweep.id.1, deleted: 0 });
+            return self.set_out(&start, self.new_walk(sweep.filter, errand), post);
+        }
         let first = match self.place(&sweep.filter) {
             // The first part puts all changes to a replicated table in one order.
             _ if self.plan.placement == Placement::Replicated && sweep.action == Action::Delete => {
@@ -103,8 +118,11 @@ impl Table {
 
     pub(super) fn on_marker(&mut self, from: Rank, sweep: Sweep, post: &mut Post) {
         let mut visit = self.sweeps.visits.remove(&sweep.id).unwrap_or_else(|| {
-            let open_edges =
-                if self.rows_move { self.neighbours.clone() } else { self.tree.edges().collect() };
+            let open_edges = if self.rows_move || self.plan.is_ordered() {
+                self.neighbours.clone()
+            } else {
+                self.tree.edges().collect()
+            };
             post.send_to_each(&open_edges, &Message::Table(self.id, TableMessage::Marker(sweep.clone())));
             Visit { open_edges, children_due: self.tree.children.len(), ..self.visit_own_rows(sweep, post) }
         });
@@ -128,6 +146,7 @@ impl Table {
             children_due: 0,
             deleted,
             pages,
+            needs_sorting: false,
             has_match,
             holders_below: Vec::new(),
         }
@@ -146,7 +165,10 @@ impl Table {
             let mut rows = Rows::from(share);
             match visit.sweep.action {
                 Action::Probe => visit.has_match |= rows.iter().any(|row| matches(&row)),
-                Action::Select => rows.iter().filter(matches).for_each(|row| visit.pages.add(row)),
+                Action::Select => {
+                    rows.iter().filter(matches).for_each(|row| visit.pages.add(row));
+                    visit.needs_sorting = self.plan.is_ordered();
+                }
                 Action::Delete => {
                     let left: Rows = rows.iter().filter(|row| !matches(row)).collect();
                     visit.deleted += (rows.len() - left.len()) as u64;
@@ -183,7 +205,8 @@ impl Table {
         let mut holders = visit.holders_below;
         holders.extend((visit.has_match || !visit.pages.is_empty()).then_some(self.rank));
         if !visit.pages.is_empty() {
-            self.cursors.keep(visit.sweep.id, visit.pages);
+            let pages = if visit.needs_sorting { visit.pages.sorted(&self.plan) } else { visit.pages };
+            self.cursors.keep(visit.sweep.id, pages);
         }
         // The highest bit in which two ranks differ is the level of the sub-cube that they share.
         holders.sort_unstable_by_key(|holder| holder ^ visit.sweep.id.0);
@@ -200,8 +223,18 @@ impl Table {
                 self.probed_for_the_end(filter, findings.holders.first().copied(), post)
             }
             Purpose::Select(handle) => {
-                self.cursors.open(serial, findings.holders);
-                post.complete(handle, Outcome::Cursor(serial));
+                let cursor =
+                    self.open_snapshot(Snapshot { id: (self.rank, serial), holders: findings.holders }, post);
+                post.complete(handle, Outcome::Cursor(cursor));
+            }
+            Purpose::Snapshot(handle) => {
+                let mut holders = findings.holders;
+                holders.sort_unstable();
+                if self.plan.is_ordered() {
+                    let in_sequence = self.plan.sequence.iter().map(|&part| self.plan.parts[part]);
+                    holders = in_sequence.filter(|part| holders.binary_search(part).is_ok()).collect();
+                }
+                post.complete(handle, Outcome::Snapshot(Snapshot { id: (self.rank, serial), holders }));
             }
             Purpose::Delete(handle) => {
                 self.counters.deleted_rows += findings.deleted;

@@ -37,10 +37,17 @@ pub(super) fn check(model: &TableModel, thread: usize, call: &Call) -> Checked {
                 model.matching(condition).find(|life| life.accepted.is_some() && life.stays_until(end));
             ensure!(left.is_none(), "it ended before {left:?}");
         }
-        (&Op::Select { condition, most, .. }, Reply::Rows(rows)) => {
+        (Op::Select { .. } | Op::Snapshot(_), Reply::Rows(rows)) => {
+            let (condition, most) = match call.op {
+                Op::Select { condition, most, .. } => (condition, most),
+                _ => (Condition::All, usize::MAX),
+            };
             let ids = check_rows(model, condition, rows, call)?;
-            let missed = stayed(condition).find(|life| !ids.contains(&life.row.id));
-            ensure!(rows.len() >= most || missed.is_none(), "it missed {missed:?}");
+            let key = |row: &ModelRow| row.key(&model.plan.key);
+            ensure!(rows.is_sorted_by_key(key), "the rows are not in the order of their keys");
+            let was_passed = |row: &ModelRow| rows.len() < most || Some(key(row)) < rows.last().map(key);
+            let missed = stayed(condition).find(|life| !ids.contains(&life.row.id) && was_passed(&life.row));
+            ensure!(missed.is_none(), "it missed {missed:?}");
         }
         (&Op::Delete(_, condition), &Reply::Number(count)) => {
             let candidates = model

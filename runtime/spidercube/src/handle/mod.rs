@@ -3,6 +3,7 @@
 mod collectives;
 mod insert;
 mod select;
+mod snapshot;
 mod take;
 
 use std::cell::RefCell;
@@ -16,6 +17,7 @@ use spidercube_topology::Rank;
 
 pub use collectives::Addend;
 pub use select::Selection;
+pub use snapshot::SnapshotShare;
 pub use take::Found;
 
 use crate::driver::Driver;

@@ -18,12 +18,13 @@ pub struct Selection<'a, R> {
 impl Handle<'_> {
     /// Reads each matching row that is in the table throughout this call exactly once, and one that
     /// comes or goes meanwhile at most once. Reading slowly holds nobody up.
+    ///
+    /// An ordered table gives its rows in the order of their keys. It reads them a page at a time from
+    /// the parts that the predicate's range of keys overlaps, so the call lasts until the last is read.
     pub fn select<R: Row>(&self, table: Table<R>, predicate: &Predicate) -> Result<Selection<'_, R>, Error> {
         let filter = bind(self.table(table, Access::Read)?, predicate)?;
         match self.call(table.id, |engine, handle| engine.select(handle, table.id, filter))? {
-            Outcome::Cursor(cursor) => {
-                Ok(Selection { handle: self, table, cursor, page: Vec::new().into_iter() })
-            }
+            Outcome::Cursor(cursor) => Ok(Selection::new(self, table, cursor)),
             other => unreachable!("a select ended with {other:?}"),
         }
     }
@@ -36,6 +37,12 @@ impl Handle<'_> {
             Outcome::Deleted(count) => Ok(count),
             other => unreachable!("a delete ended with {other:?}"),
         }
+    }
+}
+
+impl<'a, R> Selection<'a, R> {
+    pub(super) fn new(handle: &'a Handle<'a>, table: Table<R>, cursor: CursorId) -> Self {
+        Self { handle, table, cursor, page: Vec::new().into_iter() }
     }
 }
 

@@ -1,24 +1,28 @@
 //! Which rank gets what.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use bytesize::ByteSize;
-use spidercube_engine::Plan;
+use spidercube_engine::{Plan, TableId};
 use spidercube_topology::Rank;
 
+use super::sequences::Path;
 use super::{Layout, LayoutError, Ranks, Threads};
 
-/// A layout applied to a number of ranks. It prints as one line for each kind of rank.
+/// A layout applied to a number of ranks. It prints each kind of rank, and the ordered tables' sequences.
 #[derive(Clone, Debug)]
 pub struct Assignment {
     layout: Layout,
     plan: Plan,
+    paths: Vec<(TableId, Path)>,
 }
 
 impl Layout {
     /// Applies it to ranks on these hosts, one entry a rank, with equal numbers for one host.
     pub fn assign(&self, hosts: &[u32]) -> Result<Assignment, LayoutError> {
-        Ok(Assignment { plan: self.plan(hosts.to_vec())?, layout: self.clone() })
+        let plan = self.plan(hosts.to_vec())?;
+        Ok(Assignment { paths: self.paths(&plan.tables)?, plan, layout: self.clone() })
     }
 }
 
@@ -31,6 +35,40 @@ impl Assignment {
     /// The ranks that hold a part of `table`.
     pub fn parts_of(&self, table: &str) -> Result<&[Rank], LayoutError> {
         Ok(&self.plan.tables[self.layout.table_id(table)?].parts)
+    }
+
+    /// For each pair of ranks that follow each other in an ordered table, in how many tables they do.
+    pub fn edge_loads(&self) -> BTreeMap<(Rank, Rank), usize> {
+        let mut loads = BTreeMap::new();
+        for (table, path) in &self.paths {
+            for pair in path.parts.windows(2) {
+                let [one, other] = [pair[0], pair[1]].map(|part| self.plan.tables[*table].parts[part]);
+                *loads.entry((one.min(other), one.max(other))).or_default() += 1;
+            }
+        }
+        loads
+    }
+
+    fn write_sequences(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const RANKS_SHOWN: usize = 32;
+        for (table, path) in &self.paths {
+            let table = &self.plan.tables[*table];
+            let ranks: Vec<String> =
+                path.parts.iter().take(RANKS_SHOWN).map(|&part| table.parts[part].to_string()).collect();
+            let more = if path.parts.len() > RANKS_SHOWN { " …" } else { "" };
+            let along =
+                if path.parts.len() > 1 { format!(" along {}", path.sequence) } else { String::new() };
+            writeln!(f, "table {} is ordered{along}\n  ranks  {}{more}", table.name, ranks.join(" "))?;
+        }
+        let mut edges_by_load: BTreeMap<usize, usize> = BTreeMap::new();
+        self.edge_loads().into_values().for_each(|load| *edges_by_load.entry(load).or_default() += 1);
+        if let Some((busiest, _)) = edges_by_load.last_key_value() {
+            writeln!(f, "the busiest edge carries {busiest} of these sequences")?;
+        }
+        edges_by_load
+            .iter()
+            .rev()
+            .try_for_each(|(load, edges)| writeln!(f, "  edges that carry {load}: {edges}"))
     }
 
     /// The roles of `rank`, its parts, and their capacity together.
@@ -65,6 +103,6 @@ impl fmt::Display for Assignment {
                 writeln!(f, "  holds  {parts} (at most {capacity})")?;
             }
         }
-        Ok(())
+        self.write_sequences(f)
     }
 }

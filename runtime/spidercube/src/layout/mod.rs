@@ -4,6 +4,7 @@ mod assignment;
 mod file;
 mod ranks;
 mod resolve;
+mod sequences;
 mod values;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use spidercube_engine::Schema;
+use spidercube_topology::Node;
 
 pub use assignment::Assignment;
 pub use ranks::Ranks;
@@ -135,6 +137,8 @@ pub enum Placement {
     Hash,
     /// Copied to every part.
     Replicated,
+    /// Sorted by their [key](TableLayout::ordered_by) along a sequence of the parts, which stay even.
+    Ordered,
 }
 
 /// Who uses a table, and where it lives.
@@ -149,7 +153,10 @@ pub struct TableLayout {
     held_by: Vec<String>,
     #[serde(default)]
     placement: Placement,
-    key: Option<String>,
+    #[serde(default, deserialize_with = "values::names", skip_serializing_if = "Vec::is_empty")]
+    key: Vec<String>,
+    order: Option<Vec<u32>>,
+    start: Option<Node>,
     #[serde(default = "default_capacity", deserialize_with = "values::bytes")]
     capacity: u64,
     #[serde(default, deserialize_with = "values::names", skip_serializing_if = "Vec::is_empty")]
@@ -213,7 +220,20 @@ impl TableLayout {
     /// Hashes this column, and indexes it.
     #[must_use]
     pub fn key(self, column: &str) -> Self {
-        Self { key: Some(column.to_owned()), placement: Placement::Hash, ..self }
+        Self { key: names([column]), placement: Placement::Hash, ..self }
+    }
+
+    /// Sorts rows by these columns, the first counting most.
+    #[must_use]
+    pub fn ordered_by<'a>(self, columns: impl IntoIterator<Item = &'a str>) -> Self {
+        Self { key: names(columns), placement: Placement::Ordered, ..self }
+    }
+
+    /// Lays an ordered table along this order of bit positions from node `start`. Otherwise it gets
+    /// a sequence that shares few edges with those of the other tables.
+    #[must_use]
+    pub fn along(self, order: impl Into<Vec<u32>>, start: Node) -> Self {
+        Self { order: Some(order.into()), start: Some(start), ..self }
     }
 
     /// Lets each part hold this many bytes.

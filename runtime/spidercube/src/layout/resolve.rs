@@ -45,13 +45,22 @@ impl Layout {
             }
         }
         let is_held_elsewhere = |role: &&String| !table.held_by.is_empty() && !table.held_by.contains(role);
-        match (table.placement, &table.key, table.producers.iter().find(is_held_elsewhere)) {
-            (Placement::Hash, None, _) => {
+        match (table.placement, &table.key[..], table.producers.iter().find(is_held_elsewhere)) {
+            (Placement::Hash, [], _) => {
                 return fail("placement", "hashing needs a column; add key = \"COLUMN\"");
             }
-            (Placement::Hash, ..) => {}
-            (_, Some(_), _) => {
-                return fail("key", "`key` needs placement = \"hash\"; for a lookup alone, use `indexes`");
+            (Placement::Hash, [_, _, ..], _) => {
+                return fail("key", "hashing takes one column; name one, or use placement = \"ordered\"");
+            }
+            (Placement::Ordered, [], _) => {
+                return fail("placement", "ordering needs columns; add key = [\"COLUMN\", …]");
+            }
+            (Placement::Hash | Placement::Ordered, ..) => {}
+            (_, [_, ..], _) => {
+                return fail(
+                    "key",
+                    "`key` needs placement = \"hash\" or \"ordered\"; for a lookup alone, use `indexes`",
+                );
             }
             (Placement::Local, _, Some(role)) => {
                 return fail(
@@ -61,6 +70,12 @@ impl Layout {
             }
             _ => {}
         }
+        for (key, is_named) in [("order", table.order.is_some()), ("start", table.start.is_some())] {
+            if is_named && table.placement != Placement::Ordered {
+                return fail(key, &format!("`{key}` needs placement = \"ordered\"; add that, or remove it"));
+            }
+        }
+        self.named_sequence(name, table)?;
         if !(1..=MAX_CAPACITY).contains(&table.capacity) {
             return fail("capacity", "`capacity` is from 1 byte to 1 PiB");
         }
@@ -135,9 +150,12 @@ impl Layout {
             RolePlan { name: name.clone(), ranks }
         });
         let mut plan = Plan { roles: roles.collect(), tables: Vec::new(), hosts };
-        for (name, table) in &self.tables {
-            plan.tables.push(Arc::new(self.table_plan(name, table, &plan)?));
+        let tables = self.tables.iter().map(|(name, table)| self.table_plan(name, table, &plan));
+        let mut tables: Vec<TablePlan> = tables.collect::<Result<_, _>>()?;
+        for (table, path) in self.paths(&tables)? {
+            tables[table].sequence = path.parts;
         }
+        plan.tables = tables.into_iter().map(Arc::new).collect();
         Ok(plan)
     }
 
@@ -150,13 +168,18 @@ impl Layout {
             _ => table.consumers.clone(),
         };
         let schema = table.columns.clone().unwrap_or_default();
-        let looked_up: Vec<usize> =
-            table.key.iter().chain(&table.indexes).filter_map(|name| schema.find(name).ok()).collect();
+        let columns =
+            |names: &[String]| names.iter().filter_map(|name| schema.find(name).ok()).collect::<Vec<_>>();
+        let (key, looked_up) = match table.placement {
+            Placement::Ordered => (columns(&table.key), columns(&table.indexes)),
+            _ => (Vec::new(), [columns(&table.key), columns(&table.indexes)].concat()),
+        };
         let placement = match table.placement {
             Placement::RoundRobin => engine::Placement::RoundRobin,
             Placement::Local => engine::Placement::Local,
             Placement::Hash => engine::Placement::Hash(looked_up.first().copied().unwrap_or(0)),
             Placement::Replicated => engine::Placement::Replicated,
+            Placement::Ordered => engine::Placement::Ordered,
         };
         let first_mentions =
             looked_up.iter().enumerate().filter(|(at, column)| !looked_up[..*at].contains(column));
@@ -170,6 +193,8 @@ impl Layout {
             consumers: set(&table.consumers)?,
             parts: plan.ranks_of(set(&holders)?),
             producer_ranks: plan.ranks_of(set(&table.producers)?),
+            key,
+            sequence: Vec::new(),
             schema,
         })
     }

@@ -99,6 +99,7 @@ fn layout_of(scenario: &Scenario) -> Layout {
             engine::Placement::Local => built.placement(Placement::Local),
             engine::Placement::Hash(key) => built.key(column(key)),
             engine::Placement::Replicated => built.placement(Placement::Replicated),
+            engine::Placement::Ordered => built.ordered_by(table.key.iter().map(|&at| column(at))),
         };
         layout = layout.table(&table.name, placed);
     }
@@ -180,6 +181,8 @@ impl Caller<'_> {
                 sleep(dawdle);
                 model_rows(selection.take(most))
             }
+            // The library takes snapshots only as a group, which the tests of saved tables cover.
+            Op::Snapshot(table) => model_rows(handle.select(tables[table], spidercube::ALL)?),
             Op::Delete(table, condition) => {
                 Reply::Number(handle.delete(tables[table], &condition.predicate())?)
             }

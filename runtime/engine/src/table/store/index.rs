@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 
-use super::store::Position;
+use super::Position;
 
 pub(super) struct Index {
     pub column: usize,
@@ -40,13 +40,14 @@ impl Index {
         }
     }
 
-    /// The first row with `key`, from `from` on, that `matches`.
-    pub fn find(&self, key: u64, from: Position, matches: impl Fn(&Position) -> bool) -> Option<Position> {
-        match self.buckets.get(&key)? {
-            Bucket::One(position) => {
-                Some(*position).filter(|position| *position >= from && matches(position))
-            }
-            Bucket::Many(positions) => positions.range(from..).copied().find(matches),
-        }
+    /// The rows with `key`, from `from` on.
+    #[inline]
+    pub fn positions(&self, key: u64, from: Position) -> impl Iterator<Item = Position> {
+        let (one, many) = match self.buckets.get(&key) {
+            None => (None, Default::default()),
+            Some(&Bucket::One(position)) => ((position >= from).then_some(position), Default::default()),
+            Some(Bucket::Many(positions)) => (None, positions.range(from..)),
+        };
+        one.into_iter().chain(many.copied())
     }
 }

@@ -1,14 +1,19 @@
 //! The rows of one part, oldest first, in the buffers that they came in.
 
+mod by_key;
+mod index;
+
 use std::collections::VecDeque;
 
 use bytes::Bytes;
 
-use super::index::Index;
+pub(super) use by_key::Portion;
+
 use crate::call::Limit;
 use crate::plan::{ROW_OVERHEAD, TablePlan};
 use crate::predicate::Filter;
 use crate::rows::{PREFIX, Packed, Rows, SharedRow, rows_in};
+use index::Index;
 
 /// Filters whose fruitless searches are remembered.
 const SEARCHES_KEPT: usize = 16;
@@ -49,6 +54,8 @@ pub(super) struct Store {
     front: Position,
     front_block: u32,
     indexes: Vec<Index>,
+    /// Empty unless the table is ordered.
+    by_key: by_key::ByKey,
     /// No row before the position matches, so taking by predicate does not rescan what it left.
     searched: VecDeque<(Filter, Position)>,
     /// An upper bound on the memory of the gaps.
@@ -79,6 +86,10 @@ impl Store {
                 index.add(plan.schema.value(row.bytes(), index.column).key(), position);
             }
         }
+        if plan.is_ordered() {
+            self.by_key
+                .extend(rows_in(&buffer, 0..buffer.len()).map(|row| plan.key_of(row.bytes())).zip(first..));
+        }
         let count = self.end() - first;
         self.rows += count;
         self.charged += charged;
@@ -92,10 +103,13 @@ impl Store {
 
     /// Whether a row from `from` on matches.
     pub fn has_match(&mut self, plan: &TablePlan, filter: &Filter, from: Position) -> bool {
-        self.next_match(plan, filter, from).is_some()
+        match self.span_to_search(plan, filter).filter(|_| from <= self.front) {
+            Some(span) => self.matches_by_key(plan, filter, &(span.start.clone(), 0), &span).next().is_some(),
+            None => self.next_match(plan, filter, from).is_some(),
+        }
     }
 
-    /// Shows `each` the oldest matches.
+    /// Shows `each` the first matches: the oldest, or those with the lowest keys.
     #[inline]
     pub fn read(
         &mut self,
@@ -107,10 +121,10 @@ impl Store {
         self.visit(plan, filter, limit, |store, position| each(store.row(store.slot(position))));
     }
 
-    /// Moves the oldest matches to the empty `taken`, and counts those that had been stolen.
+    /// Moves the first matches to the empty `taken`, and counts those that had been stolen.
     #[inline]
     pub fn take(&mut self, plan: &TablePlan, filter: &Filter, limit: Limit, taken: &mut Rows) -> usize {
-        if filter.is_all() && self.indexes.is_empty() {
+        if filter.is_all() && self.indexes.is_empty() && !plan.is_ordered() {
             return self.take_from_the_front(plan, limit, taken);
         }
         let mut stolen = 0;
@@ -177,9 +191,14 @@ impl Store {
         limit: Limit,
         mut each: impl FnMut(&mut Self, Position),
     ) {
+        let mut span = self.span_to_search(plan, filter);
         let (mut from, mut bytes) = (0, 0);
         for count in 0..limit.rows.max(1) {
-            let Some(position) = self.next_match(plan, filter, from) else { return };
+            let next = match &mut span {
+                Some(span) => self.next_match_by_key(plan, filter, span, from),
+                None => self.next_match(plan, filter, from),
+            };
+            let Some(position) = next else { return };
             bytes += self.slot(position).row_len();
             if count > 0 && bytes > limit.bytes {
                 return;
@@ -194,10 +213,8 @@ impl Store {
             let slot = self.slot(*position);
             slot.end != 0 && filter.matches(&plan.schema, self.row(slot).bytes())
         };
-        if let Some((index, key)) =
-            self.indexes.iter().find_map(|index| Some((index, filter.key(index.column)?)))
-        {
-            return index.find(key, from, matches);
+        if let Some((index, key)) = self.index_for(filter) {
+            return index.positions(key, from).find(matches);
         }
         let known = self.searched.iter().position(|(earlier, _)| earlier == filter);
         let clear_until = known.map_or(0, |at| self.searched[at].1).max(self.front);
@@ -213,6 +230,12 @@ impl Store {
         found
     }
 
+    /// An index on a column in which `filter` allows one value, and that value's key in it.
+    #[inline]
+    fn index_for(&self, filter: &Filter) -> Option<(&Index, u64)> {
+        self.indexes.iter().find_map(|index| Some((index, filter.key(index.column)?)))
+    }
+
     #[inline]
     fn slot(&self, position: Position) -> Slot {
         self.slots[(position - self.front) as usize]
@@ -226,6 +249,14 @@ impl Store {
 
     /// Moves a row to `taken`, and says whether it had been stolen.
     fn remove(&mut self, plan: &TablePlan, position: Position, taken: &mut Rows) -> bool {
+        if plan.is_ordered() {
+            self.by_key.remove(&(plan.key_of(self.row(self.slot(position)).bytes()), position));
+        }
+        self.vacate(plan, position, taken)
+    }
+
+    /// The same, for a row that has already left the order of the keys.
+    fn vacate(&mut self, plan: &TablePlan, position: Position, taken: &mut Rows) -> bool {
         let slot = self.slot(position);
         let block = &mut self.blocks[slot.block.wrapping_sub(self.front_block) as usize];
         let row = SharedRow { buffer: &block.buffer, start: slot.start as usize, end: slot.end as usize };

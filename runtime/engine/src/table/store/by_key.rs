@@ -1,0 +1,142 @@
+//! The rows of an ordered table's part, in the order of their keys.
+
+use std::collections::BTreeSet;
+
+use super::{Position, Store};
+use crate::key::{Key, Span};
+use crate::message::Side;
+use crate::plan::TablePlan;
+use crate::predicate::Filter;
+use crate::rows::Rows;
+
+/// Rows with equal keys are oldest first.
+pub(super) type ByKey = BTreeSet<(Key, Position)>;
+
+/// How much to cut off one end of a part, as charges. Rows with equal keys are never parted.
+#[derive(Clone, Copy)]
+pub(in crate::table) struct Portion {
+    /// It comes as close to this as it can.
+    pub wanted: u64,
+    /// It stops once it has this much.
+    pub enough: u64,
+    /// It never exceeds this.
+    pub most: u64,
+}
+
+impl Store {
+    /// The keys to search for `filter`, if going by key is the best way.
+    #[inline]
+    pub(super) fn span_to_search(&self, plan: &TablePlan, filter: &Filter) -> Option<Span> {
+        if !plan.is_ordered() || self.index_for(filter).is_some() {
+            return None;
+        }
+        Some(plan.span(filter)).filter(|span| filter.is_all() || !span.is_everything())
+    }
+
+    /// The rows from `from` on, for as long as `span` lasts, that match.
+    #[inline]
+    pub(super) fn matches_by_key<'a>(
+        &'a self,
+        plan: &'a TablePlan,
+        filter: &'a Filter,
+        from: &(Key, Position),
+        span: &'a Span,
+    ) -> impl Iterator<Item = &'a (Key, Position)> + use<'a> {
+        let inside = self.by_key.range(from..).take_while(|(key, _)| span.ends_after(key));
+        inside.filter(|(_, position)| filter.matches(&plan.schema, self.row(self.slot(*position)).bytes()))
+    }
+
+    /// The first match from position `from` of the first key of `span`, which then begins at that match.
+    #[inline]
+    pub(super) fn next_match_by_key(
+        &self,
+        plan: &TablePlan,
+        filter: &Filter,
+        span: &mut Span,
+        from: Position,
+    ) -> Option<Position> {
+        let from = (std::mem::take(&mut span.start), from);
+        let (key, position) = self.matches_by_key(plan, filter, &from, span).next()?.clone();
+        span.start = key;
+        Some(position)
+    }
+
+    /// The first matches within `span`, up to about `bytes`, and the key of the next if there is one.
+    pub fn page(&self, plan: &TablePlan, filter: &Filter, span: &Span, bytes: usize) -> (Rows, Option<Key>) {
+        let Some((index, hash)) = self.index_for(filter) else {
+            return self.fill_page(self.matches_by_key(plan, filter, &(span.start.clone(), 0), span), bytes);
+        };
+        let row = |position: Position| self.row(self.slot(position)).bytes();
+        let mut matches: Vec<(Key, Position)> = (index.positions(hash, 0))
+            .filter(|&position| filter.matches(&plan.schema, row(position)))
+            .map(|position| (plan.key_of(row(position)), position))
+            .filter(|(key, _)| span.start <= *key && span.ends_after(key))
+            .collect();
+        matches.sort_unstable();
+        self.fill_page(matches.iter(), bytes)
+    }
+
+    fn fill_page<'a>(
+        &self,
+        matches: impl Iterator<Item = &'a (Key, Position)>,
+        mut room: usize,
+    ) -> (Rows, Option<Key>) {
+        let (mut page, mut last) = (Rows::default(), None);
+        for (key, position) in matches {
+            if room == 0 && last != Some(key) {
+                return (page, Some(key.clone()));
+            }
+            let row = self.row(self.slot(*position));
+            page.push(row);
+            (room, last) = (room.saturating_sub(row.with_length().len()), Some(key));
+        }
+        (page, None)
+    }
+
+    /// The charge of the rows that `portion` takes from one end of a part that owns `own`, and the
+    /// boundary that cuts them off. The last part keeps its last key, for lack of a boundary above it.
+    pub fn measure(&self, plan: &TablePlan, own: &Span, side: Side, portion: Portion) -> Option<(u64, Key)> {
+        let mut entries = self.by_key.iter();
+        let mut inwards = || if side == Side::Lower { entries.next() } else { entries.next_back() };
+        let (mut charge, mut last_taken, mut first_left) = (0, None, None);
+        let mut entry = inwards();
+        while let Some((key, _)) = entry {
+            let mut equals = 0;
+            while let Some((_, position)) = entry.filter(|(other, _)| other == key) {
+                equals += plan.charge(self.slot(*position).row_len());
+                entry = inwards();
+            }
+            let must_stay = entry.is_none() && side == Side::Lower && own.end.is_none();
+            if must_stay
+                || charge >= portion.enough
+                || charge + equals > portion.most
+                || charge + equals / 2 > portion.wanted
+            {
+                first_left = Some(key);
+                break;
+            }
+            (charge, last_taken) = (charge + equals, Some(key));
+        }
+        let boundary = match (side, last_taken?, first_left) {
+            (Side::Lower, taken, Some(left)) => left.shortened_above(taken),
+            (Side::Upper, taken, Some(left)) => taken.shortened_above(left),
+            (Side::Lower, _, None) => own.end.clone()?,
+            (Side::Upper, _, None) => own.start.clone(),
+        };
+        Some((charge, boundary))
+    }
+
+    /// Removes the rows on one side of `boundary`.
+    pub fn cut(&mut self, plan: &TablePlan, side: Side, boundary: &Key) -> Rows {
+        let mut cut = self.by_key.split_off(&(boundary.clone(), 0));
+        if side == Side::Lower {
+            std::mem::swap(&mut cut, &mut self.by_key);
+        }
+        let mut rows = Rows::default();
+        for (_, position) in cut {
+            self.vacate(plan, position, &mut rows);
+        }
+        self.tidy(plan);
+        rows
+    }
+}

@@ -1,0 +1,69 @@
+//! A whole table at one moment, shared out among the members of a group.
+
+use spidercube_engine::{Outcome, Snapshot};
+use spidercube_topology::Rank;
+
+use super::{Access, Handle, Selection};
+use crate::error::Error;
+use crate::job::{Group, Table};
+use crate::row::Row;
+
+/// One member's share of a [`snapshot`](Handle::snapshot).
+pub struct SnapshotShare<'a, R> {
+    /// How many pieces the snapshot has: one for each part with rows, or one of a replicated table.
+    pub pieces: usize,
+    /// This member's pieces, each with its number. In an ordered table, numbers and rows ascend by key.
+    pub own: Vec<(usize, Selection<'a, R>)>,
+}
+
+impl Handle<'_> {
+    /// This thread's position among the members of `group`, and how many those are. *Collective.*
+    pub fn place_in_group(&self, group: Group) -> Result<(usize, usize), Error> {
+        Ok((self.prefix_sum(group, &[1_u64])?[0] as usize, self.sum(group, &[1_u64])?[0] as usize))
+    }
+
+    /// Gives every member the values of all, in the order of the members. *Collective.*
+    pub fn gather(&self, group: Group, value: u64) -> Result<Vec<u64>, Error> {
+        let (place, members) = self.place_in_group(group)?;
+        let mut values = vec![0; members];
+        values[place] = value;
+        self.sum(group, &values)
+    }
+
+    /// The rows of `table` after every member's earlier calls and before any later one. Other threads
+    /// may use it meanwhile, with the promise of [`select`](Self::select). *Collective.*
+    ///
+    /// A part's rows go to a member on its own rank if there is one, which reads them without a copy.
+    pub fn snapshot<R: Row>(&self, group: Group, table: Table<R>) -> Result<SnapshotShare<'_, R>, Error> {
+        self.table(table, Access::Read)?;
+        self.barrier(group)?;
+        let member_ranks = self.gather(group, self.rank.into())?;
+        let (place, _) = self.place_in_group(group)?;
+        let mut taken = None;
+        if place == 0 {
+            let Outcome::Snapshot(snapshot) =
+                self.call(table.id, |engine, handle| engine.snapshot(handle, table.id))?
+            else {
+                unreachable!("a snapshot is always taken")
+            };
+            taken = Some(Taken { rank: snapshot.id.0, serial: snapshot.id.1, holders: snapshot.holders });
+        }
+        let Taken { rank, serial, holders } = self.broadcast(group, taken.as_ref())?;
+        let reader = |piece: usize| {
+            member_ranks.binary_search(&holders[piece].into()).unwrap_or(piece % member_ranks.len())
+        };
+        let own = (0..holders.len()).filter(|&piece| reader(piece) == place).map(|piece| {
+            let snapshot = Snapshot { id: (rank, serial), holders: vec![holders[piece]] };
+            let cursor = self.driver.lock().engine.open_snapshot(table.id, snapshot);
+            (piece, Selection::new(self, table, cursor))
+        });
+        Ok(SnapshotShare { pieces: holders.len(), own: own.collect() })
+    }
+}
+
+#[derive(crate::Row)]
+struct Taken {
+    rank: Rank,
+    serial: u64,
+    holders: Vec<Rank>,
+}
