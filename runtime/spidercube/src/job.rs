@@ -81,7 +81,13 @@ impl<'a> Job<'a> {
 
     /// The name of one of its tables.
     pub fn name_of<R>(&self, table: Table<R>) -> Result<&str, Error> {
-        self.layout.tables.keys().nth(table.id).filter(|_| table.job == self.serial).map(String::as_str).ok_or(Error::OtherJob)
+        self.layout
+            .tables
+            .keys()
+            .nth(table.id)
+            .filter(|_| table.job == self.serial)
+            .map(String::as_str)
+            .ok_or(Error::OtherJob)
     }
 
     /// The table called `name`, whose columns must be, or become, those of `R`.
@@ -142,7 +148,8 @@ impl<'a> Job<'a> {
         let engine = Engine::new(plan.clone(), world.rank(), &roles);
         let may_spin = world.has_a_core_for_each(roles.len());
         let (mut monitor, stopping) = Monitor::agree(world, self.watch.take(), &self.layout, &plan)?;
-        let mut driver = Driver::new(engine, transport::connect(world), roles.len(), may_spin, world.aborter());
+        let mut driver =
+            Driver::new(engine, transport::connect(world), roles.len(), may_spin, world.aborter());
         driver.stopping = stopping;
 
         let (start, rank, serial) = (Instant::now(), world.rank(), self.serial);
@@ -151,8 +158,9 @@ impl<'a> Job<'a> {
             let watcher = monitor.as_mut().map(|monitor| {
                 let (driver, plan, roles) = (&driver, &plan, &roles);
                 scope.spawn(move || {
-                    catch_panic(|| monitor.run(driver, plan, roles, &job_end))
-                        .unwrap_or_else(|panic| driver.fail(&Failure::new(format!("the monitor on rank {rank} {panic}"))))
+                    catch_panic(|| monitor.run(driver, plan, roles, &job_end)).unwrap_or_else(|panic| {
+                        driver.fail(&Failure::new(format!("the monitor on rank {rank} {panic}")))
+                    })
                 })
             });
             for (id, (role, program)) in programs.into_iter().enumerate() {
@@ -161,7 +169,9 @@ impl<'a> Job<'a> {
                 let thread = std::thread::Builder::new().name(name.clone()).stack_size(STACK_BYTES);
                 let spawned = thread.spawn_scoped(scope, move || {
                     let run = || match program(&handle) {
-                        Err(failure) if failure.status != Failure::STOPPED || !handle.is_stopping() => Err(failure),
+                        Err(failure) if failure.status != Failure::STOPPED || !handle.is_stopping() => {
+                            Err(failure)
+                        }
                         _ => {
                             driver.end(id);
                             Ok(())
@@ -197,7 +207,11 @@ impl<'a> Job<'a> {
         let saved = monitor.zip(record.as_ref()).map_or(Ok(()), |(monitor, record)| monitor.save(record));
         let (counters, stopped): (Vec<_>, Vec<_>) = world.all(&(counters, stopped))?.into_iter().unzip();
         world.agree(saved)?;
-        Ok(Summary { stopped: stopped.into_iter().flatten().next(), record, ..Summary::new(&plan, &counters, elapsed) })
+        Ok(Summary {
+            stopped: stopped.into_iter().flatten().next(),
+            record,
+            ..Summary::new(&plan, &counters, elapsed)
+        })
     }
 
     /// Programs may each know the columns of only some tables. In all else the ranks must be alike.

@@ -32,6 +32,9 @@
 //! }
 //! ```
 
+// The derive names this crate.
+extern crate self as spidercube;
+
 mod driver;
 mod error;
 mod fatal;
@@ -55,10 +58,13 @@ pub use spidercube_topology as topology;
 
 pub use error::{Error, Failure};
 pub use fatal::{abort, before_abort};
-pub use handle::{Addend, Found, Handle, Selection};
+pub use handle::{Addend, Found, Handle, Selection, SnapshotShare};
 pub use job::{Group, Job, Table};
 pub use layout::{Assignment, Layout, LayoutError, Placement, Ranks, RoleLayout, TableLayout, Threads};
-pub use monitor::{Activity, Latencies, RankStatus, RunRecord, STATUS_VERSION, Sample, Status, StatusListener, StopSignals, TableStatus, TableTotals, ThreadStatus, Watch};
+pub use monitor::{
+    Activity, Latencies, RankStatus, RunRecord, STATUS_VERSION, Sample, Status, StatusListener, StopSignals,
+    TableStatus, TableTotals, ThreadStatus, Watch,
+};
 pub use record::Record;
 pub use row::{Field, Number, Numbers, Row, RowReader};
 pub use summary::{Summary, TableSummary};

@@ -4,6 +4,7 @@ mod collectives;
 mod insert;
 mod notes;
 mod select;
+mod snapshot;
 mod take;
 
 use std::cell::RefCell;
@@ -17,6 +18,7 @@ use spidercube_topology::Rank;
 
 pub use collectives::Addend;
 pub use select::Selection;
+pub use snapshot::SnapshotShare;
 pub use take::Found;
 
 use crate::driver::Driver;
@@ -94,8 +96,6 @@ impl<'a> Handle<'a> {
         };
         Err(Error::NotAllowed { role: self.role().to_owned(), action, table: plan.name.clone(), list })
     }
-
-    
 
     /// Makes a call that ends with an outcome.
     fn call(

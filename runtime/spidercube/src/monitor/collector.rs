@@ -20,6 +20,8 @@ pub(super) struct Collector {
     beats: Vec<(Beat, Instant)>,
     done: u64,
     done_before: u64,
+    /// The table whose rows count as backlog.
+    queue: Option<usize>,
     recent: VecDeque<(Sample, Latencies)>,
     /// The record keeps one sample in this many.
     stride: u64,
@@ -29,7 +31,10 @@ pub(super) struct Collector {
 
 impl Collector {
     pub fn new(plan: &Plan, layout: String, rank: Rank, watch: &Watch) -> Self {
-        let tables = plan.tables.iter().map(|table| TableStatus { name: table.name.clone(), ..TableStatus::default() });
+        let tables = plan
+            .tables
+            .iter()
+            .map(|table| TableStatus { name: table.name.clone(), ..TableStatus::default() });
         let last = Status {
             format_version: STATUS_VERSION,
             written_by: rank,
@@ -44,10 +49,17 @@ impl Collector {
             beats: plan.hosts.iter().map(|_| (Beat::default(), start)).collect(),
             done: 0,
             done_before: watch.done_before,
+            queue: plan.tables.iter().position(|table| Some(&table.name) == watch.stops_at.as_ref()),
             recent: [(origin.clone(), Latencies::default())].into(),
             stride: 1,
             taken: 0,
-            record: RunRecord { format_version: STATUS_VERSION, layout, last, samples: vec![origin], ..RunRecord::default() },
+            record: RunRecord {
+                format_version: STATUS_VERSION,
+                layout,
+                last,
+                samples: vec![origin],
+                ..RunRecord::default()
+            },
         }
     }
 
@@ -69,20 +81,25 @@ impl Collector {
         self.recent.iter().for_each(|(_, since)| latencies.add(since));
         let rate = |now: u64, then: u64| (now - then) as f64 / (sample.elapsed - oldest.elapsed).max(1e-6);
         let beats = || self.beats.iter().map(|(beat, _)| beat);
-        self.record.largest_backlog = self.record.largest_backlog.max(beats().map(|beat| beat.largest_backlog).sum());
+        let queued = self.queue.map_or(0, |table| sample.tables[table].held);
+        let largest = queued + beats().map(|beat| beat.largest_backlog).sum::<u64>();
+        self.record.largest_backlog = self.record.largest_backlog.max(largest);
 
         let status = &mut self.record.last;
         status.written_at = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
         (status.elapsed, status.has_ended, status.stopping) = (sample.elapsed, has_ended, stopping);
         (status.done, status.rate) = (self.done_before + sample.done, rate(sample.done, oldest.done));
-        status.backlog = beats().map(|beat| beat.backlog).sum();
+        status.backlog = queued + beats().map(|beat| beat.backlog).sum::<u64>();
         status.latency = latencies.quantile(0.5).zip(latencies.quantile(0.99)).map(Into::into);
         for ((table, now), then) in status.tables.iter_mut().zip(&sample.tables).zip(&oldest.tables) {
-            (table.insert_rate, table.take_rate) = (rate(now.inserted, then.inserted), rate(now.taken, then.taken));
+            (table.insert_rate, table.take_rate) =
+                (rate(now.inserted, then.inserted), rate(now.taken, then.taken));
             table.rows = now.held;
         }
         status.ranks = beats().map(|beat| beat.status.clone()).collect();
-        for (rank, (_, heard)) in status.ranks.iter_mut().zip(&self.beats).filter(|(_, (beat, _))| beat.farewell.is_none()) {
+        for (rank, (_, heard)) in
+            status.ranks.iter_mut().zip(&self.beats).filter(|(_, (beat, _))| beat.farewell.is_none())
+        {
             rank.silent_for = heard.elapsed().as_secs_f64();
         }
         self.remember(sample, has_ended);

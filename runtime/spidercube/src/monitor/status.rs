@@ -30,7 +30,7 @@ pub struct Status {
     pub total: Option<u64>,
     /// Rows done a second, lately.
     pub rate: f64,
-    /// Rows that are due and not yet in a table.
+    /// Tasks that are due and that no worker has taken.
     pub backlog: u64,
     /// The median and the 99th percentile of recent latencies.
     pub latency: Option<[f64; 2]>,
@@ -100,7 +100,7 @@ pub struct RunRecord {
     pub traffic: Vec<(Rank, Rank, u64)>,
     /// Of all rows that had one.
     pub latencies: Latencies,
-    /// The most rows that were due and not yet in a table.
+    /// The largest [`Status::backlog`].
     pub largest_backlog: u64,
 }
 
@@ -134,7 +134,10 @@ impl Latencies {
     const BINS_AN_OCTAVE: f64 = 32.0;
 
     pub(crate) fn count(&mut self, latency: Duration) {
-        *self.0.entry(((latency.as_nanos() as f64).log2() * Self::BINS_AN_OCTAVE).round() as u16).or_default() += 1;
+        *self
+            .0
+            .entry(((latency.as_nanos() as f64).log2() * Self::BINS_AN_OCTAVE).round() as u16)
+            .or_default() += 1;
     }
 
     pub(crate) fn add(&mut self, other: &Self) {

@@ -1,5 +1,6 @@
 //! Messages apart from the tables' traffic, which never wait for their receiver.
 
+use mpi::traits::Communicator;
 use spidercube_topology::Rank;
 
 use super::Reassembly;
@@ -14,7 +15,10 @@ pub(crate) struct SideChannel {
 impl SideChannel {
     /// Every rank calls this at the same point of the program.
     pub fn new(world: &World) -> Self {
-        Self { link: NetworkLink::new(world.own_communicator().duplicate()), reassembly: Reassembly::default() }
+        Self {
+            link: NetworkLink::new(world.own_communicator().duplicate()),
+            reassembly: Reassembly::default(),
+        }
     }
 
     pub fn send(&mut self, to: Rank, frame: Vec<u8>) {

@@ -59,7 +59,9 @@ impl World {
         // A rank with nothing to say sends no bytes, and so would an empty value.
         let minutes = self.meet(Business::Gather(&encode(&Some(value))), None);
         let values = minutes.gathered.iter().filter(|bytes| !bytes.is_empty());
-        minutes.failure.map_or_else(|| Ok(values.filter_map(|bytes| decode::<Option<T>>(bytes)).collect()), Err)
+        minutes
+            .failure
+            .map_or_else(|| Ok(values.filter_map(|bytes| decode::<Option<T>>(bytes)).collect()), Err)
     }
 
     /// Runs `work` on the rank for which `is_mine` holds, and gives every rank its result. *Collective.*
@@ -102,8 +104,10 @@ impl World {
             Business::Gather(bytes) => (None, Some(bytes)),
             _ => (None, None),
         };
-        let (leaves, is_ready) = (matches!(business, Business::Leave), matches!(business, Business::StartJob));
-        let answers = [failure.is_some(), leaves, is_ready, !leaves && !is_ready, tells.is_some(), gathers.is_some()];
+        let (leaves, is_ready) =
+            (matches!(business, Business::Leave), matches!(business, Business::StartJob));
+        let answers =
+            [failure.is_some(), leaves, is_ready, !leaves && !is_ready, tells.is_some(), gathers.is_some()];
         let [failed, gone, ready, busy, teller, gatherer] = self.lowest_ranks(answers);
         let mut minutes = Minutes { gone, ready, busy, ..Minutes::default() };
         if let Some(root) = failed {
@@ -122,8 +126,12 @@ impl World {
         let own = answers.map(|yes| if yes { self.rank as i32 } else { i32::MAX });
         let (mut lowest, start) = ([0; N], Instant::now());
         mpi::request::scope(|scope| {
-            let mut pending =
-                self.sequence.immediate_all_reduce_into(scope, &own[..], &mut lowest[..], SystemOperation::min());
+            let mut pending = self.sequence.immediate_all_reduce_into(
+                scope,
+                &own[..],
+                &mut lowest[..],
+                SystemOperation::min(),
+            );
             // Each test moves the reduction on by one step only.
             for test in 1_u64.. {
                 let Err(unfinished) = pending.test() else { break };
@@ -148,10 +156,16 @@ impl World {
     fn gather(&self, own: &[u8]) -> Vec<Vec<u8>> {
         let mut sizes = vec![0; self.hosts.len()];
         self.sequence.all_gather_into(&(own.len() as i32), &mut sizes[..]);
-        let starts: Vec<i32> = sizes.iter().scan(0, |end, size| Some(std::mem::replace(end, *end + size))).collect();
+        let starts: Vec<i32> =
+            sizes.iter().scan(0, |end, size| Some(std::mem::replace(end, *end + size))).collect();
         let mut bytes = vec![0; sizes.iter().sum::<i32>() as usize];
-        self.sequence.all_gather_varcount_into(own, &mut PartitionMut::new(&mut bytes[..], &sizes[..], &starts[..]));
-        starts.iter().zip(sizes).map(|(&start, size)| bytes[start as usize..][..size as usize].to_vec()).collect()
+        self.sequence
+            .all_gather_varcount_into(own, &mut PartitionMut::new(&mut bytes[..], &sizes[..], &starts[..]));
+        starts
+            .iter()
+            .zip(sizes)
+            .map(|(&start, size)| bytes[start as usize..][..size as usize].to_vec())
+            .collect()
     }
 }
 

@@ -1,0 +1,152 @@
+//! After the roles have ended: checks that every task has its result, and makes the result files.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use spidercube::{Failure, StopSignals, Summary, World};
+
+use super::Shared;
+use crate::Outcome;
+use crate::folder::{HELD, JOB, JobFile, RUN_RECORD, Stage};
+use crate::store::{Ledger, Plan, ResultFile, Stock};
+
+impl Shared {
+    /// *Collective.*
+    pub(super) fn close(&self, world: &World, summary: Option<Summary>) -> Result<Outcome, Failure> {
+        let Plan { folder, job, run, set_aside, .. } = &self.plan;
+        let (stock, taken, stored) = self.take_stock(world)?;
+        let mut outcome = Outcome {
+            totals: stock.totals(),
+            resumed: self.inherited.totals().keys,
+            set_aside: set_aside.clone(),
+            stopped: summary
+                .as_ref()
+                .and_then(|summary| summary.stopped.clone())
+                .filter(|_| job.stage == Stage::Working),
+            summary,
+        };
+        if *run == 0 {
+            return Ok(outcome);
+        }
+        let (leads, keys) = (self.peers[0] == world.rank(), outcome.totals.keys);
+        if Some(keys) == self.plan.outputs.total_keys() {
+            outcome.stopped = None;
+        }
+        if outcome.stopped.is_none() && job.stage == Stage::Working {
+            self.check_results(&stock, taken, stored, outcome.summary.as_ref())?;
+        }
+        let enter = |stage: Stage| folder.write(JOB, &JobFile { stage, ..job.clone() });
+        let run_record = world.once(leads, || {
+            folder.remove_all(HELD)?;
+            if let Some(record) = outcome.summary.as_ref().and_then(|summary| summary.record.as_ref()) {
+                folder.write_bytes(RUN_RECORD, &serde_json::to_vec(record)?)?;
+            }
+            if outcome.stopped.is_none() && job.stage == Stage::Working {
+                enter(Stage::Merging { keys })?;
+            }
+            folder.read_bytes(RUN_RECORD)
+        })?;
+        if outcome.stopped.is_some() && !self.is_live {
+            return Ok(outcome);
+        }
+        let run_record = run_record.as_deref().map(String::from_utf8_lossy);
+        let interrupted =
+            world.agree(self.merge(&stock, outcome.stopped.is_none(), run_record.as_deref()))?;
+        outcome.stopped = world.first(outcome.stopped.or(interrupted))?;
+        if outcome.stopped.is_none() {
+            world.once(leads, || {
+                if set_aside.is_empty() { folder.clear() } else { enter(Stage::Finished { keys }) }
+            })?;
+        }
+        Ok(outcome)
+    }
+
+    /// What all writers have on disk, and the keys that this run has taken and stored.
+    fn take_stock(&self, world: &World) -> Result<(Stock, Ledger, Ledger), Failure> {
+        let own = self.stored.lock().expect("storing does not panic").take();
+        let own = (
+            own.unwrap_or_else(|| (self.own_inheritance(), Ledger::default())),
+            *self.taken.lock().expect("counting does not panic"),
+        );
+        let mut stock = Stock { finished: self.inherited.finished.clone(), ..Stock::default() };
+        let (mut taken, mut stored) = (Ledger::default(), Ledger::default());
+        for ((its_stock, its_stored), its_taken) in world.all(&own)? {
+            stock.append(its_stock);
+            taken.add(its_taken);
+            stored.add(its_stored);
+        }
+        Ok((stock, taken, stored))
+    }
+
+    fn check_results(
+        &self,
+        stock: &Stock,
+        taken: Ledger,
+        stored: Ledger,
+        summary: Option<&Summary>,
+    ) -> Result<(), Failure> {
+        let left =
+            summary.and_then(|summary| summary.table(&self.task_table)).map_or(0, |table| table.rows_left);
+        let unanswered = if self.stand_in.is_some() { 0 } else { self.plan.set_aside.len() as u64 };
+        let (answered, expected) = (stock.totals().keys + unanswered, self.plan.outputs.total_keys());
+        let problem = match expected {
+            _ if left > 0 => {
+                format!("the workers ended with {left} tasks still in table `{}`", self.task_table)
+            }
+            _ if taken.count == stored.count + 1 => {
+                format!("the task with key {} got no result", taken.sum.wrapping_sub(stored.sum))
+            }
+            _ if taken.count != stored.count => {
+                format!("{} tasks were taken from the work, and got {} results", taken.count, stored.count)
+            }
+            _ if taken != stored => "the results do not have the keys of their tasks".to_owned(),
+            Some(expected) if answered != expected => {
+                format!("only {answered} of {expected} tasks were made")
+            }
+            _ => return Ok(()),
+        };
+        Err(Failure::new(format!(
+            "{problem}, so the job is not finished; its results are kept in {}",
+            self.plan.folder.0.display()
+        )))
+    }
+
+    /// Writes this rank's share of the result files. Gives the reason if it stops before the end.
+    fn merge(
+        &self,
+        stock: &Stock,
+        is_complete: bool,
+        run_record: Option<&str>,
+    ) -> Result<Option<String>, Failure> {
+        let plan = &self.plan;
+        let parts: BTreeSet<u64> = plan.outputs.fixed().chain(stock.segments.keys().copied()).collect();
+        // Past the time limit a run still makes one step, or a job might never end.
+        let reason = |has_progressed: bool| {
+            let is_late = has_progressed && self.deadline.is_some_and(|deadline| Instant::now() >= deadline);
+            StopSignals::caught().or(is_late.then_some("the time limit")).filter(|_| is_complete)
+        };
+        let mut has_progressed = false;
+        for part in
+            parts.into_iter().filter(|part| self.is_keeper_of(*part) && !stock.finished.contains_key(part))
+        {
+            if matches!(plan.job.stage, Stage::Finished { .. }) && plan.outputs.path(part).exists() {
+                continue;
+            }
+            let segments = stock.segments.get(&part).map_or(&[][..], Vec::as_slice);
+            let file = ResultFile {
+                plan,
+                part,
+                segments,
+                is_final: is_complete && !plan.has_set_aside(part),
+                run_record,
+            };
+            if has_progressed && reason(true).is_some()
+                || !file.write(|has_stepped| reason(has_stepped).is_some())?
+            {
+                return Ok(reason(true).map(str::to_owned));
+            }
+            has_progressed = true;
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,190 @@
+//! Checks durable work against its job, and recovers what earlier runs have done.
+
+use std::marker::PhantomData;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use spidercube::{ColumnType, Failure, Job, Row, Scalar, Schema, StopSignals, Table, World};
+use spidercube_engine::Filter;
+use spidercube_files::{Attribute, Dataset};
+
+use super::{Shared, Work};
+use crate::blame::SlotFile;
+use crate::folder::{Folder, JOB, Stage};
+use crate::parts::Outputs;
+use crate::recovery::Recovery;
+use crate::store::Plan;
+use crate::{Durable, FORMAT_VERSION, Parts};
+
+/// The tables of the work, as the layout has them.
+struct Shape {
+    task_schema: Schema,
+    task_key: usize,
+    schema: Schema,
+    key: usize,
+    count_by: Option<usize>,
+    due: Option<usize>,
+    keep: Filter,
+    writer: String,
+    writers: Vec<u32>,
+}
+
+impl Durable {
+    /// Claims the output and finds what earlier runs have done. *Collective.*
+    ///
+    /// Both tables have the integer column `key`. The consumer of `results`, or of several the one
+    /// called `writer`, gets its code from [`Work::run`].
+    pub fn open<T: Row, R: Row>(
+        mut self,
+        world: &World,
+        job: &Job<'_>,
+        tasks: Table<T>,
+        results: Table<R>,
+        key: &str,
+    ) -> Result<Work<T, R>, Failure> {
+        let (signals, opened) = (StopSignals::catch(), Instant::now());
+        let shape = world.agree(self.shape(world, job, [job.name_of(tasks)?, job.name_of(results)?], key))?;
+        self.complete(&shape.schema);
+        let peers = world.all(&world.rank())?;
+        let leads = peers[0] == world.rank();
+        let outputs = Outputs::new(self.output.clone(), self.parts.clone());
+        let folder = Folder::of(&self.output, matches!(self.parts, Parts::PerInput(_)));
+        let mut claim = None;
+        let (mut found, time_left) = world.once(leads, || {
+            let (time_left, found);
+            time_left = self.time_limit.left();
+            (found, claim) = Recovery { options: &self, outputs: &outputs, folder: &folder }.lead()?;
+            Ok((found, time_left))
+        })?;
+        let mut verified = found.verify(world, &peers, &folder)?;
+        verified.stock.finished = std::mem::take(&mut found.finished);
+        if found.job.stage.keys().is_some_and(|keys| keys != verified.stock.totals().keys) {
+            found.job.stage = Stage::Working;
+            world.once(leads, || folder.write(JOB, &found.job))?;
+        }
+        let mut done = verified.keys;
+        done.extend(verified.stock.finished.keys().filter_map(|&part| outputs.keys(part)));
+        let has_work = found.job.stage == Stage::Working;
+        done.extend((!has_work).then_some(0..=u64::MAX));
+        let host = world.hosts()[world.rank() as usize];
+        let slots = world
+            .agree(has_work.then(|| SlotFile::open(&folder, found.run, host, world.rank())).transpose())?;
+        let limits =
+            job.layout().roles().iter().filter_map(|(name, role)| Some((name.clone(), role.row_time_limit?)));
+        let shared = Shared {
+            plan: Plan {
+                folder,
+                outputs,
+                job: found.job,
+                run: found.run,
+                rank: world.rank(),
+                datasets: self.datasets.unwrap_or_else(|| Dataset::for_each_column(&shape.schema)),
+                schema: shape.schema,
+                key: shape.key,
+                keep: shape.keep,
+                count_by: shape.count_by,
+                header: self.header,
+                set_aside: found.strikes.set_aside(),
+                segments_made: 0.into(),
+            },
+            tasks: tasks.records(),
+            results: results.records(),
+            task_table: job.name_of(tasks)?.to_owned(),
+            task_schema: shape.task_schema,
+            task_key: shape.task_key,
+            is_live: self.is_live,
+            stand_in: self.stand_in,
+            row_time_limits: limits.collect(),
+            done,
+            suspects: found.strikes.suspects.into_keys().collect(),
+            slots: slots.map(Arc::new),
+            taken: Mutex::default(),
+            due_column: shape.due,
+            deadline: time_left.and_then(|left| opened.checked_add(left)),
+            peers,
+            writer: shape.writer,
+            writers: shape.writers,
+            inherited: verified.stock,
+            stored: Mutex::default(),
+            possession: Mutex::new(Some((claim, signals))),
+        };
+        Ok(Work { shared: Arc::new(shared), rows: PhantomData })
+    }
+
+    fn shape(
+        &self,
+        world: &World,
+        job: &Job<'_>,
+        [tasks, results]: [&str; 2],
+        key: &str,
+    ) -> Result<Shape, Failure> {
+        let tables = job.layout().tables();
+        let columns = |table: &str| {
+            let unknown = || {
+                Failure::bad_input(format!(
+                    "durable work needs the columns of table `{table}`; give them in the layout"
+                ))
+            };
+            tables[table].columns().cloned().ok_or_else(unknown)
+        };
+        let (task_schema, schema) = (columns(tasks)?, columns(results)?);
+        let writer = match tables[results].consumers() {
+            [only] => only.clone(),
+            several if several.iter().any(|role| role == "writer") => "writer".to_owned(),
+            _ => {
+                return Err(Failure::bad_input(format!(
+                    "table `{results}` has several consumers; call the one that stores it `writer`"
+                )));
+            }
+        };
+        Ok(Shape {
+            task_key: integer_column(tasks, &task_schema, key)?,
+            key: integer_column(results, &schema, key)?,
+            count_by: self
+                .count_by
+                .as_ref()
+                .map(|name| integer_column(results, &schema, name))
+                .transpose()?,
+            due: self.due.as_ref().map(|name| integer_column(results, &schema, name)).transpose()?,
+            keep: Filter::bind(&self.keep, &schema)?,
+            writers: job.layout().assign(world.hosts())?.ranks_of(&writer)?.to_vec(),
+            writer,
+            task_schema,
+            schema,
+        })
+    }
+
+    /// Adds the settings and attributes that every job has.
+    fn complete(&mut self, schema: &Schema) {
+        let files = match self.parts {
+            Parts::One | Parts::OneOf(_) => "one".to_owned(),
+            Parts::PerInput(_) => "one an input".to_owned(),
+            Parts::Every(keys) => format!("one every {keys} rows"),
+        };
+        let own = [("columns", schema.to_string()), ("keep", self.keep.to_string()), ("result files", files)];
+        self.settings.extend(own.map(|(name, value)| (name.to_owned(), value)));
+        let command: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+        let defaults = [
+            ("format", Attribute::Text("spidercube results".to_owned())),
+            ("format_version", Attribute::Integer(FORMAT_VERSION.into())),
+            ("creator", Attribute::Text(concat!("spidercube ", env!("CARGO_PKG_VERSION")).to_owned())),
+            ("command", Attribute::Text(command.join(" "))),
+        ];
+        for (name, value) in defaults {
+            if self.header.attributes.iter().all(|(given, _)| given != name) {
+                self.header.attributes.push((name.to_owned(), value));
+            }
+        }
+    }
+}
+
+fn integer_column(table: &str, schema: &Schema, name: &str) -> Result<usize, Failure> {
+    let column =
+        schema.find(name).map_err(|problem| Failure::bad_input(format!("in table `{table}`, {problem}")))?;
+    match schema.0[column].kind {
+        ColumnType::Scalar(scalar) if !matches!(scalar, Scalar::F32 | Scalar::F64) => Ok(column),
+        other => Err(Failure::bad_input(format!(
+            "column `{name}` of table `{table}` is {other}; make it an integer"
+        ))),
+    }
+}
