@@ -20,7 +20,7 @@ pub struct Arguments {
 
 #[derive(clap::Args)]
 pub struct DetectorChoice {
-    /// acts-generic, cplear or a detector file
+    /// acts-generic, cplear, trackml or a detector file
     #[arg(long, value_name = "NAME|FILE.toml")]
     detector: PathBuf,
     /// A constant field along z, instead of the detector's
@@ -29,6 +29,11 @@ pub struct DetectorChoice {
 }
 
 impl DetectorChoice {
+    /// A built-in detector or a file, with its own field.
+    pub fn named(detector: PathBuf) -> Self {
+        Self { detector, field: None }
+    }
+
     pub fn load(&self) -> Result<Detector, Failure> {
         let detector = load_detector(&self.detector)?;
         Ok(self.field.map_or(Ok(detector.clone()), |tesla| detector.with_field(tesla))?)

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use spidercube_events::import::{CsvOptions, Destination, Imported, import_acts, import_csv, length_unit};
+use spidercube_events::import::{
+    CsvOptions, Destination, Imported, import_acts, import_csv, import_trackml, length_unit,
+};
 use spidercube_events::{Provenance, RawTotals};
 use spidercube_tracking::Detector;
 
@@ -17,6 +19,19 @@ pub enum Arguments {
         directory: PathBuf,
         #[command(flatten)]
         detector: DetectorChoice,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// The TrackML challenge's files: each event's hits, with the truth and particles if they are there
+    Trackml {
+        /// The directory with the events' files, plain or gzipped
+        directory: PathBuf,
+        /// The challenge's table of modules
+        #[arg(long, value_name = "detectors.csv")]
+        modules: PathBuf,
+        /// The errors, material and field, which the files lack
+        #[arg(long, value_name = "NAME|FILE.toml", default_value = "trackml")]
+        detector: PathBuf,
         #[command(flatten)]
         output: Output,
     },
@@ -76,24 +91,29 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
                 detector.load()?;
                 return Err(Failure::bad_input("ACTS's files do not record the field: give --field TESLA"));
             }
-            import(&directory, &detector, &output, |detector, to| import_acts(&directory, detector, to))
+            import(&[&directory], &detector, &output, |detector, to| import_acts(&directory, detector, to))
+        }
+        Arguments::Trackml { directory, modules, detector, output } => {
+            import(&[&directory, &modules], &DetectorChoice::named(detector), &output, |detector, to| {
+                import_trackml(&directory, &modules, detector, to)
+            })
         }
         Arguments::Csv { file, detector, output, reading } => {
             let Reading { columns, unit, tolerance, skip_unplaced, zero_is } = reading;
             let zero_is_noise = zero_is.map(|meaning| meaning == "noise");
             let options = CsvOptions { columns, unit, tolerance, skip_unplaced, zero_is_noise };
-            import(&file, &detector, &output, |detector, to| import_csv(&file, detector, &options, to))
+            import(&[&file], &detector, &output, |detector, to| import_csv(&file, detector, &options, to))
         }
     }
 }
 
 fn import(
-    input: &std::path::Path,
+    inputs: &[&PathBuf],
     choice: &DetectorChoice,
     output: &Output,
     importer: impl FnOnce(&Detector, Destination) -> spidercube_events::Result<Imported>,
 ) -> Result<(), Failure> {
-    let inputs: Vec<PathBuf> = [input.to_owned()].into_iter().chain(choice.file()).collect();
+    let inputs: Vec<PathBuf> = inputs.iter().copied().cloned().chain(choice.file()).collect();
     let to = Destination {
         path: &output.path,
         force: output.force,
@@ -101,7 +121,7 @@ fn import(
     };
     let Imported { totals, notes } = importer(&choice.load()?, to)?;
     for note in notes {
-        eprintln!("note: {}: {note}", input.display());
+        eprintln!("note: {}: {note}", inputs[0].display());
     }
     describe(output, totals)
 }

@@ -9,6 +9,7 @@ mod import;
 mod progress;
 mod reconstruct;
 mod simulate;
+mod submission;
 mod topology;
 
 use std::process::ExitCode;
@@ -26,6 +27,8 @@ enum Command {
     Import(import::Arguments),
     /// Find and fit tracks, alone or under mpirun
     Reconstruct(reconstruct::Arguments),
+    /// Write found tracks as a submission to the TrackML challenge
+    Submission(submission::Arguments),
     /// Print a built-in detector's file to start from, or check your own
     Detector(detector::Arguments),
     /// Show each rank's node of the hypercube, and its neighbours
@@ -44,6 +47,7 @@ fn main() -> ExitCode {
         Command::Simulate(arguments) => failure::conclude(simulate::run(arguments)),
         Command::Import(arguments) => failure::conclude(import::run(arguments)),
         Command::Reconstruct(arguments) => reconstruct::run(&arguments),
+        Command::Submission(arguments) => failure::conclude(submission::run(arguments)),
         Command::Detector(arguments) => failure::conclude(detector::run(arguments)),
         Command::Topology(arguments) => failure::conclude(topology::run(arguments)),
         Command::Check(arguments) => failure::conclude(check::run(&arguments)),

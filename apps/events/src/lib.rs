@@ -13,6 +13,7 @@ mod raw_writer;
 mod reco_writer;
 mod sequential;
 mod source_column;
+mod submission;
 mod text;
 
 pub use error::{Error, Result};
@@ -22,4 +23,5 @@ pub use raw_reader::RawReader;
 pub use raw_writer::{RawContent, RawTotals, RawWriter};
 pub use reco_writer::{RecoTotals, RecoWriter};
 pub use sequential::{BLOCK_BYTES, reconstruct_sequentially};
+pub use submission::{SubmissionTotals, write_submission};
 pub use text::load_detector;

@@ -95,7 +95,7 @@ impl RawReader {
     }
 }
 
-fn open_hdf5(path: &Path) -> Result<File> {
+pub(crate) fn open_hdf5(path: &Path) -> Result<File> {
     let metadata = path.metadata().map_err(|error| Error::input(path, error))?;
     if !metadata.is_file() {
         let hint = if metadata.is_dir() {

@@ -1,15 +1,19 @@
 //! Turns other programs' files into raw files.
 
 mod acts;
+mod event_files;
 mod hit_list;
+mod modules;
 mod placement;
 mod table;
+mod trackml;
 
 use std::path::Path;
 
 pub use acts::import_acts;
 pub use hit_list::{CsvOptions, import_csv};
 pub use table::length_unit;
+pub use trackml::import_trackml;
 
 use crate::{Provenance, RawTotals};
 

@@ -143,6 +143,16 @@ impl Table {
         Err(Error::input(path, cause))
     }
 
+    /// Opens a table that has these columns, and tells where each is.
+    pub fn with_columns<const N: usize>(path: &Path, names: [&str; N]) -> Result<(Self, [usize; N])> {
+        let table = Self::open(path, &names.each_ref().map(std::slice::from_ref))?;
+        table.columns(names).map(|columns| (table, columns))
+    }
+
+    pub fn columns<const N: usize>(&self, names: [&str; N]) -> Result<[usize; N]> {
+        try_each(names, |name| self.column(&[name]))
+    }
+
     /// The column that has the first of these names that any has.
     pub fn optional(&self, names: Names) -> Result<Option<usize>> {
         for name in names {
@@ -257,6 +267,14 @@ impl Table {
             .ok_or_else(|| self.bad_value(column, "which is not a finite number"))
     }
 
+    pub fn vector(&self, columns: [usize; 3]) -> Result<[f64; 3]> {
+        try_each(columns, |column| self.number(column))
+    }
+
+    pub fn ids<const N: usize>(&self, columns: [usize; N]) -> Result<[u64; N]> {
+        try_each(columns, |column| self.id(column))
+    }
+
     /// A whole number that is not negative, if this is one. Spreadsheets and NumPy write 7 as 7.0 or 7.000e+00.
     pub fn as_id(&self, column: usize) -> Option<u64> {
         let text = self.text(column);
@@ -275,6 +293,17 @@ impl Table {
             self.bad_value(column, "but must be a whole number, not negative and with all its digits")
         })
     }
+}
+
+fn try_each<T, U: Copy + Default, const N: usize>(
+    items: [T; N],
+    read: impl Fn(T) -> Result<U>,
+) -> Result<[U; N]> {
+    let mut values = [U::default(); N];
+    for (value, item) in values.iter_mut().zip(items) {
+        *value = read(item)?;
+    }
+    Ok(values)
 }
 
 /// Whether the first line that is not blank, if there is one, has this many values between spaces.

@@ -53,6 +53,7 @@ pub struct FieldEntry {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct MapEntry {
+    pub centre: Option<[f64; 3]>,
     pub r: Vec<f64>,
     pub z: Vec<f64>,
     pub bz: Vec<Vec<f64>>,

@@ -1,6 +1,7 @@
 //! The magnetic field: constant along z, or a map in r and z.
 
 use super::description::{FieldEntry, MapEntry};
+use crate::vector::minus;
 
 /// A track of unit charge and pT = 1 GeV turns by this many rad in 1 mm of a 1 T field.
 pub const BENDING: f64 = 0.299_792_458e-3;
@@ -15,11 +16,13 @@ pub enum Field {
 
 #[derive(Clone, Debug)]
 pub struct FieldMap {
-    r: Vec<f64>,
-    z: Vec<f64>,
+    /// Where r and z are 0.
+    centre: [f64; 3],
+    r: Axis,
+    z: Axis,
     /// Br and Bz, with z running fastest.
     values: Vec<[f64; 2]>,
-    uniform_length: f64,
+    longest_step: f64,
 }
 
 impl Field {
@@ -39,10 +42,12 @@ impl Field {
     }
 
     /// The field's x, y and z components at a point, in tesla.
-    pub fn at(&self, [x, y, z]: [f64; 3]) -> [f64; 3] {
+    #[inline]
+    pub fn at(&self, point: [f64; 3]) -> [f64; 3] {
         match self {
             Self::Constant(bz) => [0.0, 0.0, *bz],
             Self::Map(map) => {
+                let [x, y, z] = minus(point, map.centre);
                 let r = (x * x + y * y).sqrt();
                 let [br, bz] = map.at(r, z);
                 let per_mm = br / r.max(1e-9);
@@ -57,9 +62,9 @@ impl Field {
         -BENDING * if let Self::Constant(bz) = self { *bz } else { self.at(point)[2] }
     }
 
-    /// The longest stretch of track, in mm, over which the field in its middle may stand for the whole.
-    pub fn uniform_length(&self) -> f64 {
-        if let Self::Map(map) = self { map.uniform_length } else { f64::INFINITY }
+    /// The longest stretch of track, in mm, over which the field may be taken to change steadily.
+    pub fn longest_step(&self) -> f64 {
+        if let Self::Map(map) = self { map.longest_step } else { f64::INFINITY }
     }
 
     /// The largest magnitude of Bz.
@@ -101,17 +106,22 @@ impl FieldMap {
             }
         }
         let spacings = entry.r.windows(2).chain(entry.z.windows(2)).map(|nodes| nodes[1] - nodes[0]);
-        let uniform_length = spacings.fold(f64::INFINITY, f64::min).clamp(30.0, 80.0);
-        Ok(Self { r: entry.r.clone(), z: entry.z.clone(), values, uniform_length })
+        let longest_step = (2.0 * spacings.fold(f64::INFINITY, f64::min)).clamp(30.0, 400.0);
+        let centre = entry.centre.unwrap_or_default();
+        if !centre.iter().all(|x| x.is_finite()) {
+            return Err("the map's `centre` must be three numbers".into());
+        }
+        Ok(Self { centre, r: Axis::new(&entry.r), z: Axis::new(&entry.z), values, longest_step })
     }
 
     /// Br and Bz, interpolated bilinearly. A map that starts at z = 0 is mirrored, as a solenoid's field is.
+    #[inline]
     fn at(&self, r: f64, z: f64) -> [f64; 2] {
-        let side = if self.z[0] == 0.0 && z < 0.0 { -1.0 } else { 1.0 };
-        let ((row, up), (column, along)) = (cell(&self.r, r), cell(&self.z, side * z));
+        let side = if self.z.nodes[0] == 0.0 && z < 0.0 { -1.0 } else { 1.0 };
+        let ((row, up), (column, along)) = (self.r.cell(r), self.z.cell(side * z));
         let blend = |a: [f64; 2], b: [f64; 2], share: f64| [0, 1].map(|i| a[i] + share * (b[i] - a[i]));
         let in_row = |row: usize| {
-            let first = row * self.z.len() + column;
+            let first = row * self.z.nodes.len() + column;
             blend(self.values[first], self.values[first + 1], along)
         };
         let [br, bz] = blend(in_row(row), in_row(row + 1), up);
@@ -119,8 +129,32 @@ impl FieldMap {
     }
 }
 
-/// The interval of `axis` that holds `x`, and how far into it `x` lies. Outside, the edge's value holds.
-fn cell(axis: &[f64], x: f64) -> (usize, f64) {
-    let index = axis.partition_point(|&node| node <= x).clamp(1, axis.len() - 1) - 1;
-    (index, ((x - axis[index]) / (axis[index + 1] - axis[index])).clamp(0.0, 1.0))
+#[derive(Clone, Debug)]
+struct Axis {
+    nodes: Vec<f64>,
+    /// The inverse of their spacing, if it is even.
+    per_step: Option<f64>,
+}
+
+impl Axis {
+    fn new(nodes: &[f64]) -> Self {
+        let step = (nodes[nodes.len() - 1] - nodes[0]) / (nodes.len() - 1) as f64;
+        let even = nodes.windows(2).all(|pair| (pair[1] - pair[0] - step).abs() < 1e-9 * step);
+        Self { nodes: nodes.to_vec(), per_step: even.then_some(1.0 / step) }
+    }
+
+    /// The interval that holds `x`, and how far into it `x` lies. Outside, the edge's value holds.
+    #[inline]
+    fn cell(&self, x: f64) -> (usize, f64) {
+        let (nodes, last) = (&self.nodes, self.nodes.len() as i32 - 2);
+        let (index, share) = if let Some(per_step) = self.per_step {
+            let steps = (x - nodes[0]) * per_step;
+            let index = (steps as i32).max(0).min(last);
+            (index as usize, steps - f64::from(index))
+        } else {
+            let index = nodes.partition_point(|&node| node <= x).clamp(1, nodes.len() - 1) - 1;
+            (index, (x - nodes[index]) / (nodes[index + 1] - nodes[index]))
+        };
+        (index, share.clamp(0.0, 1.0))
+    }
 }

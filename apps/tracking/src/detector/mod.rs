@@ -27,9 +27,10 @@ const MAX_MODULES: usize = 2_000_000;
 const MAX_EVENT_HITS: u32 = 200_000;
 
 /// The name and file of each built-in detector.
-pub const BUILT_IN: [(&str, &str); 2] = [
+pub const BUILT_IN: [(&str, &str); 3] = [
     ("acts-generic", include_str!("../../detectors/acts-generic.toml")),
     ("cplear", include_str!("../../detectors/cplear.toml")),
+    ("trackml", include_str!("../../detectors/trackml.toml")),
 ];
 
 /// Why a text is no detector, or a calibration does not suit one.

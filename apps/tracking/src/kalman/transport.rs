@@ -8,6 +8,8 @@ use crate::vector::{Vector, dot};
 
 /// A track is on a surface when it is this near, in mm.
 const ON_SURFACE: f64 = 1e-5;
+/// The largest turn of one step through a field map, in rad.
+const MAX_TURN: f64 = 0.6;
 const MAX_NEWTON_STEPS: usize = 5;
 
 /// A plane or a cylinder: the points p with `normal · p + quadratic × (x² + y²) = offset`.
@@ -163,11 +165,20 @@ pub fn transport<R: Real>(start: &State<R>, surface: &Surface<R>, field: &Field)
         zero.constant(-BENDING * bz)
     } else {
         // The field half way stands for the whole step, and changes the slope half before and half after it.
-        longest = start.secant_squared().sqrt().inverse() * field.uniform_length();
-        let (bending, _) = deflection(field, &start);
-        let guess = surface.first_guess(&start, bending * start.kappa);
+        let secant2 = start.secant_squared();
+        let (first_bending, first_dip_rate) = deflection(field, &start);
+        let curvature = first_bending * start.kappa;
+        longest =
+            (secant2.sqrt().inverse() * field.longest_step()).at_most(curvature.abs().inverse() * MAX_TURN);
+        let guess = surface.first_guess(&start, curvature);
         let path = guess.at_least(-longest).at_most(longest).only_if(guess.abs().below(f64::INFINITY));
-        let (bending, dip_rate) = deflection(field, &Arc::new(&start, bending, path * 0.5).end(&start));
+        let (bending, dip_rate) = deflection(field, &Arc::new(&start, first_bending, path * 0.5).end(&start));
+        // Of a field that changes steadily, the early part has longer to move the track.
+        let lever = path.squared() * (1.0 / 6.0);
+        let (aside, up) =
+            ((curvature - bending * start.kappa) * lever, (first_dip_rate - dip_rate) * secant2 * lever);
+        let ([x, y, z], [cos, sin]) = (start.position, start.direction);
+        start.position = [x - sin * aside, y + cos * aside, z + up];
         dip = dip_rate * path * 0.5;
         tilt(&mut start, dip);
         bending
