@@ -9,6 +9,7 @@ mod overhead;
 mod scale;
 mod select;
 mod stream;
+mod tracks;
 
 pub use farm::{Tasks, farm};
 pub use idle::idle;
@@ -17,3 +18,4 @@ pub use overhead::overhead;
 pub use scale::scale;
 pub use select::select;
 pub use stream::stream;
+pub use tracks::{real_tracks, sleeping_tracks};

@@ -53,23 +53,6 @@ impl RawReader {
         Ok(Self { path: path.to_owned(), detector, columns, next: 0 })
     }
 
-    /// Checks several inputs of one job, and returns their common detector and the number of events in each.
-    pub fn survey(paths: &[PathBuf], true_hits: bool) -> Result<(Detector, Vec<u64>)> {
-        let (mut detector, mut counts) = (None, Vec::new());
-        for path in paths {
-            let reader = Self::open(path, true_hits)?;
-            counts.push(reader.event_count());
-            if *detector.get_or_insert_with(|| reader.detector.clone()) != reader.detector {
-                let first = paths[0].display();
-                return Err(Error::input(
-                    path,
-                    format!("its detector or field differs from that of {first}"),
-                ));
-            }
-        }
-        Ok((detector.ok_or_else(|| Error::BadInput("no input file is given".into()))?, counts))
-    }
-
     /// The number of events in the file.
     pub fn event_count(&self) -> u64 {
         self.columns.event_ids.rows as u64
@@ -95,7 +78,7 @@ impl RawReader {
     }
 }
 
-fn open_hdf5(path: &Path) -> Result<File> {
+pub(crate) fn open_hdf5(path: &Path) -> Result<File> {
     let metadata = path.metadata().map_err(|error| Error::input(path, error))?;
     if !metadata.is_file() {
         let hint = if metadata.is_dir() {

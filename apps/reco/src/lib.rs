@@ -1,22 +1,34 @@
-//! The reconstruction job: a generator reads raw events into one table, workers reconstruct them
-//! into another, and a writer makes one file.
+//! The reconstruction job: generators read raw events into one table, workers reconstruct them
+//! into another, and durable work makes the result file of that.
 #![forbid(unsafe_code)]
 
-mod farm;
+mod calibration;
 mod generator;
 mod input;
-mod rows;
+mod job;
+mod pace;
+mod raw_row;
+mod request;
+mod result_row;
+pub mod spread;
 mod worker;
-mod writer;
 
-pub use farm::{FARM_LAYOUT, Outcome, Progress, Request, reconstruct};
+pub use calibration::CalibrationSet;
+pub use job::{reconstruct, reconstruct_sequentially};
+pub use pace::{Pace, Rate};
+pub use raw_row::RawRow;
+pub use request::{Outcome, Request, Source};
+pub use result_row::result_columns;
+pub use spidercube_durable::{Start, TimeLimit, file_failure};
 
-use spidercube::Failure;
+/// The built-in layouts by name, as TOML.
+pub const LAYOUTS: [(&str, &str); 3] = [
+    ("farm", FARM_LAYOUT),
+    ("tracks", include_str!("../layouts/tracks.toml")),
+    ("live", include_str!("../layouts/live.toml")),
+];
 
-/// Keeps the difference between bad input and other failures.
-pub fn file_failure(error: spidercube_events::Error) -> Failure {
-    match error {
-        spidercube_events::Error::BadInput(message) => Failure::bad_input(message),
-        spidercube_events::Error::Other(message) => Failure::new(message),
-    }
-}
+/// The default one.
+pub const FARM_LAYOUT: &str = include_str!("../layouts/farm.toml");
+
+type Work = spidercube_durable::Work<RawRow, spidercube::Record>;

@@ -21,7 +21,8 @@ impl Calibration {
     /// The largest size of the field scale. A negative scale reverses the field.
     pub const MAX_FIELD_SCALE: f64 = 10.0;
 
-    pub(crate) fn check(&self, layers: usize) -> Result<(), String> {
+    /// Says what is wrong with it for a detector of this many layers.
+    pub fn check(&self, layers: usize) -> Result<(), String> {
         let shifts = self.layer_shifts.len();
         if shifts != 0 && shifts != layers {
             return Err(format!("the calibration shifts {shifts} layers, but the detector has {layers}"));

@@ -94,6 +94,8 @@ pub mod status {
     pub const SET_ASIDE: u32 = 7;
     /// No calibration covers the event.
     pub const NO_CALIBRATION: u32 = 8;
+    /// Its file is damaged at or before the event.
+    pub const UNREADABLE: u32 = 9;
 
     /// Says what a status means, in words that fit after "events".
     pub fn describe(status: u32) -> &'static str {
@@ -107,6 +109,7 @@ pub mod status {
             TOO_DENSE => "with hits too dense to find tracks in",
             SET_ASIDE => "set aside after a crash or an overrun",
             NO_CALIBRATION => "that no calibration covers",
+            UNREADABLE => "that could not be read",
             _ => "with an unknown status",
         }
     }

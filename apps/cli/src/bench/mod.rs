@@ -54,6 +54,12 @@ enum Benchmark {
         #[arg(value_name = "RAW.h5")]
         input: PathBuf,
     },
+    /// The latency of an event whose sleeping fits are spread over 6 fitters, beside 1, on 7 ranks
+    Tracks {
+        /// Really fit events of many sizes, on 2 ranks beside 1
+        #[arg(long)]
+        real: bool,
+    },
     /// The cores that waiting ranks use, beside waiting in MPI
     Idle,
     /// Protocol messages a row in a simulated farm, beside those at 64 ranks
@@ -79,6 +85,9 @@ pub fn run(Arguments { benchmark, json }: Arguments) -> ExitCode {
         Benchmark::Fit(arguments) => conclude(fit::run(arguments).and_then(show)),
         Benchmark::Scale { ranks } => conclude(bench::scale(ranks).map_err(Failure::from).and_then(show)),
         Benchmark::Select => on_ranks(&bench::select),
+        Benchmark::Tracks { real } => {
+            on_ranks(if real { &bench::real_tracks } else { &bench::sleeping_tracks })
+        }
         Benchmark::Idle => on_ranks(&bench::idle),
         Benchmark::Stream { row_bytes } => on_ranks(&|world| bench::stream(world, row_bytes)),
         Benchmark::Overhead { input } => on_ranks(&|world| bench::overhead(world, &input)),
