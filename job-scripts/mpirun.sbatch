@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Several nodes, started by the mpirun of the MPI that spidercube was built with.
+#     sbatch mpirun.sbatch RAW.h5 RECO.h5 [OPTION...]
+
+# Site settings: add --partition, --account and `module load` here.
+#SBATCH --job-name=spidercube
+#SBATCH --nodes=4
+#SBATCH --ntasks-per-node=8
+#SBATCH --time=12:00:00
+#SBATCH --open-mode=append
+set -euo pipefail
+
+# With exec, Slurm's signals reach mpirun, which passes them on.
+exec mpirun spidercube reconstruct "${1:?give RAW.h5}" -o "${2:?give RECO.h5}" --resume "${@:3}"
