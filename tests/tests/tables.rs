@@ -1,8 +1,9 @@
 //! The table layer under a real launcher, through shared memory and over TCP.
 
+use std::fs;
 use std::process::Command;
 
-use spidercube_tests::{Run, on_ranks};
+use spidercube_tests::{Run, command, on_ranks};
 
 fn case(ranks: u32, arguments: &str) -> Command {
     let mut command = on_ranks(ranks, env!("CARGO_BIN_EXE_cases"));
@@ -42,6 +43,57 @@ fn a_local_select_borrows_the_row() {
 #[test]
 fn rows_are_spread_evenly() {
     case(5, "dealing").run().ok();
+}
+
+#[test]
+fn an_ordered_table_gives_ranges_in_key_order_while_it_rebalances() {
+    passes_both_ways(8, "ranges");
+}
+
+#[test]
+fn a_saved_table_of_any_placement_loads_on_any_rank_count_unless_damaged() {
+    let folder = tempfile::tempdir().unwrap();
+    case(4, "save").arg(folder.path()).run().ok();
+    for ranks in [0, 7] {
+        case(ranks, "load").arg(folder.path()).run().ok();
+    }
+    let saved = folder.path().join("round-robin");
+    let (part, manifest) = (saved.join("part-1-00002.h5"), saved.join("saved-table.toml"));
+    assert_eq!(fs::read_dir(&saved).unwrap().count(), 5);
+    let first_ordered = folder.path().join("ordered/part-1-00000.h5");
+    let dumped = command("h5dump").args(["-d", "time", "-c", "3"]).arg(first_ordered).run().ok().stdout;
+    assert!(dumped.contains("(0): -6666, -6665, -6664"), "{dumped}");
+
+    let refuses = |ranks, phrase| case(ranks, "load").arg(folder.path()).run().fails(2, &[phrase]);
+    let (mut bytes, listed) = (fs::read(&part).unwrap(), fs::read_to_string(&manifest).unwrap());
+    for (damaged, phrase) in [
+        (&listed[..listed.rfind("[[parts]]").unwrap()], "its parts do not add up to its 20000 rows"),
+        (&listed.replace("time: i64", "time: u64"), "the saved table has the columns (device: text, time: u64"),
+        (&listed.replace("format_version = 1", "format_version = 2"), "reads format_version 1, not 2"),
+    ] {
+        fs::write(&manifest, damaged).unwrap();
+        refuses(0, phrase);
+    }
+    fs::write(&manifest, listed).unwrap();
+    *bytes.last_mut().unwrap() ^= 1;
+    fs::write(&part, bytes).unwrap();
+    refuses(3, "part-1-00002.h5: this part of the saved table is damaged");
+    fs::remove_file(&part).unwrap();
+    refuses(0, "part-1-00002.h5: cannot read this part of the saved table: No such file");
+    fs::remove_file(&manifest).unwrap();
+    refuses(0, "no saved table is here");
+}
+
+#[test]
+fn a_save_that_is_killed_leaves_the_last_one_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let (saved, mut versions) = (folder.path().join("stamps"), Vec::new());
+    for (ranks, microseconds) in [(3, 1), (0, 1), (0, 1500), (0, 4000), (3, 8000), (0, 0)] {
+        let ended = case(ranks, &format!("save-until-killed {microseconds}")).arg(&saved).run();
+        assert_eq!(ended.status, if microseconds == 0 { 0 } else { 128 + 9 }, "{}", ended.stderr);
+        versions.extend(ended.stdout.lines().next().and_then(|line| line.parse::<u64>().ok()));
+    }
+    assert!(versions.len() == 5 && versions.is_sorted_by(|earlier, later| earlier < later), "{versions:?}");
 }
 
 #[test]

@@ -5,6 +5,7 @@
 mod farm;
 mod idle;
 mod measurement;
+mod ordered;
 mod overhead;
 mod scale;
 mod select;
@@ -13,7 +14,9 @@ mod stream;
 pub use farm::{Tasks, farm};
 pub use idle::idle;
 pub use measurement::{Measurement, median};
+pub use ordered::{balance, lookup_scale};
 pub use overhead::overhead;
 pub use scale::scale;
-pub use select::select;
+pub use select::{lookup, select};
+pub use spidercube_sim::Keys;
 pub use stream::stream;

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use spidercube::World;
-use spidercube_bench::{self as bench, Measurement, Tasks};
+use spidercube_bench::{self as bench, Keys, Measurement, Tasks};
 
 use crate::detector::print;
 use crate::failure::{Failure, conclude};
@@ -30,6 +30,21 @@ enum Benchmark {
     Fit(fit::Arguments),
     /// A remote select of 1 KiB beside an MPI request and reply, on 2 ranks
     Select,
+    /// A remote lookup in an ordered table beside an MPI request and reply, on 2 ranks
+    Lookup {
+        /// Instead simulate queries on this many ranks, beside 32
+        #[arg(long, value_name = "RANKS")]
+        simulate: Option<u32>,
+    },
+    /// The largest part of an ordered table after a load, beside the mean
+    Balance {
+        /// How the keys are drawn
+        #[arg(long, value_enum, default_value_t = Keys::Ascending)]
+        keys: Keys,
+        /// How many rows to insert
+        #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u32).range(1..))]
+        rows: u32,
+    },
     /// Rows through a table beside one MPI message a row, on 2 ranks
     Stream {
         /// The size of a row
@@ -79,6 +94,9 @@ pub fn run(Arguments { benchmark, json }: Arguments) -> ExitCode {
         Benchmark::Fit(arguments) => conclude(fit::run(arguments).and_then(show)),
         Benchmark::Scale { ranks } => conclude(bench::scale(ranks).map_err(Failure::from).and_then(show)),
         Benchmark::Select => on_ranks(&bench::select),
+        Benchmark::Lookup { simulate: None } => on_ranks(&bench::lookup),
+        Benchmark::Lookup { simulate: Some(ranks) } => conclude(bench::lookup_scale(ranks).map_err(Failure::from).and_then(show)),
+        Benchmark::Balance { keys, rows } => on_ranks(&|world| bench::balance(world, keys, rows.into())),
         Benchmark::Idle => on_ranks(&bench::idle),
         Benchmark::Stream { row_bytes } => on_ranks(&|world| bench::stream(world, row_bytes)),
         Benchmark::Overhead { input } => on_ranks(&|world| bench::overhead(world, &input)),

@@ -100,7 +100,7 @@ impl Monitor {
         let table = stops_at.map(|name| layout.table_id(&name)).transpose()?;
         let (watch, rank) = (watch.unwrap_or_default(), world.rank());
         let collector = (rank == collector_rank).then(|| Collector::new(plan, layout.to_string(), rank, &watch));
-        let mut files = [&watch.status_file, &watch.record_file].into_iter().flatten().filter(|_| collector.is_some());
+        let mut files = watch.status_file.iter().chain(&watch.record_file).filter(|_| collector.is_some());
         world.agree(files.try_for_each(|path| beside(path).map(drop).map_err(|error| cannot_write(path, &error))))?;
         let monitor = Self {
             watch,

@@ -1,5 +1,6 @@
 //! Messages apart from the tables' traffic, which never wait for their receiver.
 
+use mpi::traits::Communicator;
 use spidercube_topology::Rank;
 
 use super::Reassembly;

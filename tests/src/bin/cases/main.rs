@@ -2,11 +2,14 @@
 
 mod failures;
 mod operations;
+mod ordered;
 mod ranks;
 mod scenarios;
 mod volume;
 
+use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use spidercube::{Failure, Job, Layout, Ranks, Row, Table, TableLayout, World};
 
@@ -45,6 +48,10 @@ fn main() -> ExitCode {
         "capacity" => Box::new(operations::capacity),
         "computing" => Box::new(operations::computing),
         "collectives" => Box::new(operations::collectives),
+        "ranges" => Box::new(ordered::ranges),
+        "save" => Box::new(|world| ordered::save_each(world, Path::new(&arguments[2]))),
+        "load" => Box::new(|world| ordered::load_each(world, Path::new(&arguments[2]))),
+        "save-until-killed" => Box::new(|world| ordered::save_until_killed(world, Path::new(&arguments[3]), Duration::from_micros(number(2)))),
         "misuse" => Box::new(failures::misuse),
         "panic" => Box::new(failures::panic_on_rank_5),
         "all-fail" => Box::new(failures::all_fail),

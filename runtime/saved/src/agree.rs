@@ -1,0 +1,40 @@
+//! Makes one member's trouble with a file the failure of all, so that none waits for it.
+
+use spidercube::{Failure, Group, Handle, Row};
+use spidercube_files::Error;
+
+#[derive(Row)]
+struct Trouble {
+    status: u8,
+    message: String,
+}
+
+/// Gives every member the failure of the first that has one. *Collective.*
+pub(crate) fn agree<T>(handle: &Handle<'_>, group: Group, result: Result<T, Failure>) -> Result<T, Failure> {
+    let has_failed = [u64::from(result.is_err())];
+    if handle.sum(group, &has_failed)? == [0] {
+        return result;
+    }
+    let is_first = handle.prefix_sum(group, &has_failed)? == [0];
+    let own = result.err().filter(|_| is_first).map(|Failure { status, message }| Trouble { status, message });
+    let Trouble { status, message } = handle.broadcast(group, own.as_ref())?;
+    Err(Failure { status, message })
+}
+
+/// Runs `work` on the first member, and gives its result to all. *Collective.*
+pub(crate) fn on_first<R: Row>(
+    handle: &Handle<'_>,
+    group: Group,
+    work: impl FnOnce() -> Result<R, Error>,
+) -> Result<R, Failure> {
+    let is_first = handle.prefix_sum(group, &[1_u64])? == [0];
+    let result = agree(handle, group, is_first.then(work).transpose().map_err(failure))?;
+    Ok(handle.broadcast(group, result.as_ref())?)
+}
+
+pub(crate) fn failure(error: Error) -> Failure {
+    match error {
+        Error::BadInput(message) => Failure::bad_input(message),
+        Error::Other(message) => Failure::new(message),
+    }
+}
