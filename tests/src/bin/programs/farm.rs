@@ -1,0 +1,88 @@
+//! A durable farm of squares, whose tasks misbehave on request.
+
+use std::io::Write;
+use std::time::Duration;
+
+use rustix::process::{Signal, getpid, kill_process};
+use spidercube::{Failure, Job, Layout, Ranks, RoleLayout, Row, TableLayout, World};
+use spidercube_durable::{Durable, Start, TimeLimit};
+
+use crate::Options;
+
+#[derive(Row)]
+struct Task {
+    key: i32,
+}
+
+#[derive(Row)]
+struct Square {
+    key: i32,
+    square: u64,
+    padding: Vec<u8>,
+}
+
+pub fn run(world: &World, options: &Options) -> Result<(), Failure> {
+    let row_time_limit = options.get("row_ms").map(Duration::from_millis);
+    let layout = Layout::new()
+        .role("generator", Ranks::First)
+        .role("worker", RoleLayout { row_time_limit, ..Ranks::All.into() })
+        .role("writer", options.get("writers").unwrap_or(Ranks::Last))
+        .table("tasks", TableLayout::new(["generator"], ["worker"]).capacity(1 << 14))
+        .table("results", TableLayout::new(["worker"], ["writer"]));
+    let mut job = Job::new(layout);
+    let (tasks, results) = (job.table("tasks")?, job.table("results")?);
+    let work = Durable::new(options.get::<String>("out").expect("there is an output"))
+        .start(if options.get("retry") == Some(true) { Start::Retry } else { Start::Resume })
+        .time_limit(
+            options.get("limit_ms").map(Duration::from_millis).map_or(TimeLimit::FromSlurm, TimeLimit::After),
+        )
+        .open(world, &job, tasks, results, "key")?;
+    job.role("generator", move |handle| {
+        let keys = (0..options.get("tasks").unwrap_or(100)).chain(options.get("again"));
+        Ok(handle.insert_batch(tasks, keys.map(|key| Task { key }))?)
+    });
+    let worker = work.clone();
+    job.role("worker", move |handle| {
+        let mut tasks = worker.tasks(handle)?;
+        loop {
+            let batch = tasks.take_batch(options.get("batch").unwrap_or(1))?;
+            if batch.is_empty() {
+                return Ok(());
+            }
+            for Task { key } in batch.into_iter().filter(|task| Some(task.key) != options.get("forget")) {
+                compute(key, options)?;
+                let padding = vec![key as u8; options.get("padding").unwrap_or(0)];
+                handle.insert(results, &Square { key, square: (key as u64).pow(2), padding })?;
+            }
+        }
+    });
+    work.run(world, job)?.check()
+}
+
+fn compute(key: i32, options: &Options) -> Result<(), Failure> {
+    if let Some(log) = options.get::<String>("log") {
+        std::fs::File::options()
+            .append(true)
+            .create(true)
+            .open(log)?
+            .write_all(format!("{key}\n").as_bytes())?;
+    }
+    std::thread::sleep(Duration::from_micros(options.get("us").unwrap_or(0)));
+    let faults = ["overflow", "abort", "exit", "panic", "loop", "kill", "error"];
+    match faults.into_iter().find(|fault| options.get(fault) == Some(key)) {
+        Some("overflow") => println!("{}", overflow(0)),
+        Some("abort") => std::process::abort(),
+        Some("exit") => std::process::exit(0),
+        Some("panic") => panic!("a bad task"),
+        Some("loop") => std::thread::sleep(Duration::MAX),
+        Some("kill") => kill_process(getpid(), Signal::KILL)?,
+        Some(_) => return Err(Failure::new("the licence server is down")),
+        None => {}
+    }
+    Ok(())
+}
+
+fn overflow(depth: u64) -> u64 {
+    let frame = std::hint::black_box([depth; 1000]);
+    if frame[0] == u64::MAX { 0 } else { overflow(depth + 1) + frame[999] }
+}

@@ -1,0 +1,12 @@
+//! Whole jobs under mpirun and Slurm: reconstruction, and durable work of other kinds.
+
+mod bad_rows;
+mod calibration;
+mod disks;
+mod inputs;
+mod kills;
+mod online;
+mod reconstruct;
+mod resume;
+mod slurm;
+mod support;

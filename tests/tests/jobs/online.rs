@@ -1,0 +1,104 @@
+use rustix::process::Signal;
+use spidercube_tests::Run;
+
+use crate::reconstruct::built_in_layout;
+use crate::support::{Place, signal};
+
+#[test]
+fn a_rate_is_met_or_said_to_be_missed_and_no_event_is_dropped() {
+    let place = Place::with_events(300);
+    place.run(2, "reconstruct raw.h5 -o slow.h5 --rate 100 --poisson --summary s.json").ok();
+    let summary = place.json("s.json");
+    assert!(summary["kept_up"] == true && summary["seconds"].as_f64() > Some(2.5), "{summary}");
+    assert!(
+        summary["latency_p50_s"].as_f64() > Some(0.0)
+            && summary["latency_p50_s"].as_f64() <= summary["latency_p99_s"].as_f64()
+    );
+    place.assert_holds("slow.h5", &place.reference(""));
+
+    let inputs = "raw.h5 ".repeat(200);
+    assert!(
+        place
+            .run(2, &format!("reconstruct {inputs} -o fast.h5 --rate 1e9 --summary s.json"))
+            .ok()
+            .stdout
+            .contains("did not keep up")
+    );
+    let summary = place.json("s.json");
+    assert!(summary["kept_up"] == false && summary["largest_backlog"].as_u64() > Some(30_000), "{summary}");
+    assert_eq!(place.datasets("fast.h5")["/events/id"].len(), 60_000);
+}
+
+#[test]
+fn status_names_a_looping_rank_a_stopped_rank_and_a_stale_file() {
+    let place = Place::new();
+    let mut job = place.start(place.command(4, "farm out=out.h5 tasks=1 loop=0"));
+    let pids = job.pids("out.h5");
+    let mut shown = |path: &str, phrase: &str| {
+        job.until(|| {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            place
+                .run(0, &format!("status {path}"))
+                .ok()
+                .stdout
+                .lines()
+                .find(|line| line.starts_with(phrase))
+                .map(str::to_owned)
+        })
+    };
+    signal(pids[2], Signal::STOP);
+    assert!(shown("out.h5", "SILENT: rank 2").contains(&pids[2].to_string()));
+    signal(pids[2], Signal::CONT);
+    assert!(shown("out.h5.work/status.json", "SLOW").ends_with("on row 0"));
+    signal(pids[0], Signal::STOP);
+    shown("out.h5", "STALE: rank 0");
+    pids.iter().for_each(|&pid| signal(pid, Signal::KILL));
+    job.end();
+    assert!(place.run(0, "status out.h5 --watch").ok().stdout.contains("not running"));
+    place.run(0, "status other.h5").fails(2, &["other.h5"]);
+}
+
+#[test]
+fn a_live_run_rolls_over_into_finished_files() {
+    let place = Place::with_events(250);
+    let expected = place.reference("");
+    place.write("live.toml", built_in_layout("live"));
+    let line = "reconstruct --live cplear --events-per-file 100 -o live.h5 --summary s.json";
+    place.mixed("guest layout=live.toml events=250", 2, line).run().ok();
+    assert_eq!(
+        place.list("", ".h5"),
+        ["live-000000.h5", "live-000001.h5", "live-000002.h5", "raw.h5", "reference.h5"]
+    );
+    let joined = |dataset: &str| {
+        Vec::from_iter(
+            (0..3).flat_map(|part| place.datasets(&format!("live-00000{part}.h5"))[dataset].clone()),
+        )
+    };
+    assert!(
+        ["/events/id", "/tracks/qop", "/track_hits/hit_id"]
+            .iter()
+            .all(|dataset| joined(dataset) == expected[*dataset])
+    );
+    assert!(place.json("s.json")["latency_p50_s"].as_f64() > Some(0.0));
+    place.mixed("guest layout=live.toml events=250", 2, line).run().fails(2, &["exists"]);
+}
+
+#[test]
+fn a_live_run_that_is_stopped_writes_every_event_that_it_accepted() {
+    let place = Place::new();
+    place.write("live.toml", built_in_layout("live"));
+    let line = "reconstruct --live cplear --events-per-file 100 -o live.h5 --resume --summary s.json";
+    let mut job = place.start(place.mixed("guest layout=live.toml events=1000000 us=5000", 2, line));
+    job.until_there_is("", "live-000000.h5");
+    signal(job.pids("live.h5")[0], Signal::INT);
+    assert_eq!(job.end().status, 75);
+    let ids = || {
+        Vec::from_iter(
+            place.list("", ".h5").iter().flat_map(|name| place.datasets(name)["/events/id"].clone()),
+        )
+    };
+    let inserted = place.json("s.json")["tables"]["raw"][0]["inserted_rows"].as_u64().unwrap();
+    assert_eq!(ids(), Vec::from_iter(0..inserted));
+    place.mixed(&format!("guest layout=live.toml events={}", inserted + 150), 1, line).run().ok();
+    assert_eq!(ids(), Vec::from_iter(0..inserted + 150));
+}

@@ -1,0 +1,129 @@
+use rustix::process::Signal;
+use spidercube_tests::{Run, built, command};
+
+use crate::support::{Place, edit, signal};
+
+/// Slow enough never to end by itself.
+const SLOWLY: &str = "reconstruct raw.h5 -o reco.h5 --resume --rate 20";
+const RESUME: &str = "reconstruct raw.h5 -o reco.h5 --resume --summary s.json";
+
+pub fn stop_early(place: &Place) {
+    let mut job = place.start(place.command(0, SLOWLY));
+    let (pid, before) = (job.pids("reco.h5")[0], place.list("reco.h5.work", ".segment").len());
+    job.until(|| place.list("reco.h5.work", ".segment").get(before).cloned());
+    signal(pid, Signal::USR1);
+    assert_eq!(job.end().status, 75);
+}
+
+#[test]
+fn each_signal_to_any_rank_stops_with_75_and_loses_nothing() {
+    let place = Place::with_events(3000);
+    let mut saved = 0;
+    for (rank, (name, stop)) in
+        [("SIGUSR1", Signal::USR1), ("SIGTERM", Signal::TERM), ("SIGINT", Signal::INT)]
+            .into_iter()
+            .enumerate()
+    {
+        let mut job = place.start(place.command(3, &format!("{SLOWLY} --summary s.json")));
+        let pids = job.pids("reco.h5");
+        job.until(|| place.json("reco.h5.work/status.json")["done"].as_u64().filter(|&done| done > saved));
+        signal(pids[rank], stop);
+        let ended = job.end();
+        assert!(ended.status == 75 && ended.stderr.contains(name), "{ended:?}");
+        assert_eq!(place.json("s.json")["resumed_events"], saved);
+        saved = place.json("s.json")["events"].as_u64().unwrap();
+        assert_eq!(place.json("reco.h5.work/status.json")["done"], saved);
+        assert!(!place.path("reco.h5").exists());
+    }
+    assert_eq!(place.run(2, &format!("{SLOWLY} --time-limit 1s")).status, 75);
+    assert!(!place.run(4, &format!("{RESUME} --layout tracks")).ok().stderr.contains("last run"));
+    place.assert_holds("reco.h5", &place.reference(""));
+}
+
+#[test]
+fn partial_work_is_never_discarded_or_mixed_with_other_work() {
+    let place = Place::with_events(3000);
+    stop_early(&place);
+    let segments = place.list("reco.h5.work", ".segment");
+    place.run(2, "reconstruct raw.h5 -o reco.h5").fails(2, &["--resume", "--force"]);
+    place.run(2, &format!("{RESUME} --mass kaon")).fails(2, &["`mass` was `pion`, and now is `kaon`"]);
+    place.run(0, &format!("{RESUME} --keep pt>1")).fails(2, &["`keep`"]);
+    place.run(0, &format!("{RESUME} raw.h5")).fails(2, &["1 inputs", "2"]);
+
+    command("sh")
+        .arg("-c")
+        .arg("cp \"$0\" rebuilt && echo >>rebuilt")
+        .arg(built("spidercube"))
+        .current_dir(place.path(""))
+        .run()
+        .ok();
+    command("./rebuilt").args(RESUME.split(' ')).current_dir(place.path("")).run().fails(2, &["build"]);
+
+    command("cp").args(["-p", "raw.h5", "moved.h5"]).current_dir(place.path("")).run().ok();
+    edit(&place.path("raw.h5")).dataset("hits/x").unwrap().write_slice(&[1.0], 40_000..40_001).unwrap();
+    place.run(0, RESUME).fails(2, &["raw.h5 has changed"]);
+    assert_eq!(place.list("reco.h5.work", ".segment"), segments);
+
+    place.run(0, &RESUME.replace("raw.h5", "moved.h5")).ok();
+    assert!(place.json("s.json")["resumed_events"].as_u64() > Some(0));
+}
+
+#[test]
+fn a_complete_result_is_left_alone_and_force_starts_again() {
+    let place = Place::with_events(3000);
+    stop_early(&place);
+    place.run(0, "reconstruct raw.h5 -o reco.h5 --force --summary s.json").ok();
+    assert_eq!(place.json("s.json")["resumed_events"], 0);
+    let modified = || place.path("reco.h5").metadata().unwrap().modified().unwrap();
+    let (before, tracks) = (modified(), place.json("s.json")["tracks"].clone());
+    place.run(3, RESUME).ok();
+    assert_eq!((modified(), &place.json("s.json")["tracks"]), (before, &tracks));
+    assert_eq!(place.json("s.json")["resumed_events"], 3000);
+    place.run(0, &format!("{RESUME} --true-hits")).fails(2, &["another job", "true-hits"]);
+    assert!(place.run(0, "status reco.h5").ok().stdout.contains("finished, with 3000"));
+}
+
+#[test]
+fn a_second_live_job_is_refused_even_with_force() {
+    let place = Place::with_events(3000);
+    let mut job = place.start(place.command(0, SLOWLY));
+    let pid = job.pids("reco.h5")[0];
+    for option in ["--resume", "--force"] {
+        place
+            .run(2, &format!("reconstruct raw.h5 -o reco.h5 {option}"))
+            .fails(2, &["another job", &pid.to_string()]);
+    }
+    signal(pid, Signal::KILL);
+    job.end();
+    place.run(2, RESUME).ok();
+}
+
+#[test]
+fn a_merge_goes_on_from_where_it_was_stopped() {
+    let place = Place::new();
+    let line = "farm out=out.h5 tasks=3000 padding=50000 log=log";
+    let mut job = place.start(place.command(0, line));
+    job.until_there_is("out.h5.work", ".merging");
+    signal(job.pids("out.h5")[0], Signal::USR1);
+    assert_eq!(job.end().status, 75);
+    assert_eq!(place.list("out.h5.work", ".bookmark").len(), 1);
+    let started =
+        std::os::unix::fs::MetadataExt::ino(&place.path("out.h5.work/0.merging").metadata().unwrap());
+    place.run(2, line).ok();
+    assert_eq!(std::os::unix::fs::MetadataExt::ino(&place.path("out.h5").metadata().unwrap()), started);
+    assert_eq!(place.text("log").lines().count(), 3000);
+    let file = crate::support::open(&place.path("out.h5"));
+    let padding: Vec<u8> = file.dataset("padding/values").unwrap().read_raw().unwrap();
+    assert!(
+        padding.len() == 150_000_000
+            && padding.chunks(50_000).enumerate().all(|(key, row)| row == [key as u8; 50_000])
+    );
+    assert!(
+        file.dataset("padding/offsets")
+            .unwrap()
+            .read_raw::<i64>()
+            .unwrap()
+            .into_iter()
+            .eq((0..=3000).map(|row| row * 50_000))
+    );
+}

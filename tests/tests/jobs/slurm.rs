@@ -1,0 +1,68 @@
+use std::process::Command;
+
+use spidercube_tests::{Run, built, checkout};
+
+use crate::support::Place;
+
+/// Runs a function of `slurm.sh` beside a cluster of its own, unless this machine cannot have one.
+fn on_cluster(place: &Place, function: &str) -> Option<String> {
+    if !rustix::process::geteuid().is_root() {
+        eprintln!("skipped: a Slurm cluster needs root");
+        return None;
+    }
+    let path =
+        format!("{}:{}", built("spidercube").with_file_name("").display(), std::env::var("PATH").unwrap());
+    let mut command = Command::new("timeout");
+    command.args(["--kill-after=5", "400"]).arg(checkout().join("tools/with-slurm"));
+    command.arg(checkout().join("tests/tests/jobs/slurm.sh")).arg(function);
+    let ended = command
+        .env("PATH", path)
+        .env("RUST_BACKTRACE", "0")
+        .env("SCRIPTS", checkout().join("job-scripts"))
+        .current_dir(place.path(""))
+        .run();
+    let logs: String = place.list("", ".out").iter().map(|name| place.text(name)).collect();
+    assert_eq!(ended.status, 0, "{}{}{logs}", ended.stdout, ended.stderr);
+    Some(logs)
+}
+
+#[test]
+fn every_script_gives_the_same_datasets() {
+    let place = Place::with_events(1000);
+    std::fs::copy(place.path("raw.h5"), place.path("second run.h5")).unwrap();
+    let Some(_) = on_cluster(&place, "every_script") else { return };
+    let expected = place.reference("");
+    for (script, ranks, hosts) in
+        [("reconstruct", 32, 1), ("srun", 32, 4), ("mpirun", 32, 4), ("threads", 8, 4)]
+    {
+        place.assert_holds(&format!("{script}.h5"), &expected);
+        let summary = place.json(&format!("{script}.json"));
+        assert_eq!([&summary["ranks"], &summary["hosts"]], [ranks, hosts]);
+    }
+    ["array/raw.h5", "array/second run.h5"].into_iter().for_each(|name| place.assert_holds(name, &expected));
+    let report = place.text("doctor.txt");
+    let hosts = report.lines().filter_map(|line| {
+        line.split_whitespace().nth(2).filter(|word| word.len() == 2 && word.starts_with('n'))
+    });
+    assert_eq!(hosts.collect::<String>(), "n1n1n1n2n2n2n3n3n3n4n4n4", "{report}");
+}
+
+#[test]
+fn the_requeue_script_outlasts_bad_rows_and_time_limits_but_not_a_standstill() {
+    let place = Place::new();
+    let Some(logs) = on_cluster(&place, "requeues") else { return };
+    place.assert_squares("bad.h5", (0..100).filter(|key| ![10, 50, 90].contains(key)));
+    place.assert_squares("long.h5", 0..400);
+    for phrase in ["3 rows are set aside", "the time limit ended this run", "made no progress"] {
+        assert!(logs.contains(phrase), "no `{phrase}` in {logs}");
+    }
+}
+
+#[test]
+fn a_job_stops_by_itself_before_slurms_limit() {
+    let place = Place::with_events(3000);
+    let Some(logs) = on_cluster(&place, "time_limit") else { return };
+    assert!(logs.contains("the time limit ended this run"), "{logs}");
+    assert!(place.json("s.json")["resumed_events"].as_u64() > Some(0));
+    place.assert_holds("reco.h5", &place.reference(""));
+}
