@@ -10,6 +10,7 @@ mod overhead;
 mod scale;
 mod select;
 mod stream;
+mod tracks;
 
 pub use farm::{Tasks, farm};
 pub use idle::idle;
@@ -20,3 +21,4 @@ pub use scale::scale;
 pub use select::{lookup, select};
 pub use spidercube_sim::Keys;
 pub use stream::stream;
+pub use tracks::{real_tracks, sleeping_tracks};

@@ -10,7 +10,7 @@ use crate::topology::rank_count;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A layout file, or `farm` for the one that `reconstruct` uses
+    /// A layout file, or one of those of `reconstruct`: `farm`, `tracks` or `live`
     #[arg(value_name = "LAYOUT.toml")]
     layout: PathBuf,
     /// How many ranks the job has
@@ -23,7 +23,11 @@ pub struct Arguments {
 
 /// A built-in layout by its name, or else a file.
 pub fn load_layout(name: &Path) -> Result<Layout, LayoutError> {
-    if name == Path::new("farm") { spidercube_reco::FARM_LAYOUT.parse() } else { Layout::from_file(name) }
+    built_in(name).map_or_else(|| Layout::from_file(name), str::parse)
+}
+
+fn built_in(name: &Path) -> Option<&'static str> {
+    spidercube_reco::LAYOUTS.iter().find(|(known, _)| name == Path::new(known)).map(|(_, text)| *text)
 }
 
 pub fn run(arguments: &Arguments) -> Result<(), Failure> {

@@ -1,112 +1,185 @@
 //! `spidercube reconstruct`
 
-use std::collections::BTreeSet;
+use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use spidercube::{Failure, World};
-use spidercube_events::check_output;
-use spidercube_reco::{Outcome, Request, file_failure, reconstruct};
-use spidercube_tracking::{Settings, Species, status};
+use spidercube::{Failure, Predicate, StopSignals};
+use spidercube_events::{check_output, load_detector, read_input_list};
+use spidercube_files::write_atomically;
+use spidercube_reco::{Rate, Request, Source, Start, TimeLimit, file_failure, reconstruct};
+use spidercube_tracking::{Settings, Species};
 
 use crate::check::load_layout;
 use crate::detector::print;
 use crate::progress::Display;
+use crate::summary::Summary;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Raw files, all of one detector
-    #[arg(value_name = "RAW.h5", required = true)]
+    #[arg(value_name = "RAW.h5", required_unless_present_any = ["input_list", "live"])]
     inputs: Vec<PathBuf>,
     /// The result file
     #[arg(short, long, value_name = "RECO.h5")]
     output: PathBuf,
-    /// Where roles and tables live: `farm`, or a file
-    #[arg(long, default_value = "farm", value_name = "farm|FILE.toml")]
-    layout: PathBuf,
+    /// Where roles and tables live [default: farm]
+    #[arg(long, value_name = "farm|tracks|FILE.toml")]
+    layout: Option<PathBuf>,
     /// Threads for each worker [default: the cores that its rank has to itself]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..=4096))]
     threads: Option<u16>,
-    /// The particle whose mass the fit assumes: electron, muon, pion, kaon or proton
-    #[arg(long, default_value = "pion")]
-    mass: Species,
-    /// Fit the true hit lists instead of finding tracks
-    #[arg(long)]
-    true_hits: bool,
-    /// Also write each hit's unbiased residuals, for alignment
-    #[arg(long)]
-    residuals: bool,
-    /// Replace the output if it exists
-    #[arg(long)]
-    force: bool,
     /// Also write the summary as JSON
     #[arg(long, value_name = "FILE.json")]
     summary: Option<PathBuf>,
+
+    /// The particle whose mass the fit assumes: electron, muon, pion, kaon or proton
+    #[arg(long, default_value = "pion", help_heading = "Physics")]
+    mass: Species,
+    /// Fit the true hit lists instead of finding tracks
+    #[arg(long, help_heading = "Physics")]
+    true_hits: bool,
+    /// Also write each hit's unbiased residuals, for alignment
+    #[arg(long, help_heading = "Physics")]
+    residuals: bool,
+    /// Layer shifts and field scales, by run and event
+    #[arg(long, value_name = "FILE.toml", help_heading = "Physics")]
+    calibration: Option<PathBuf>,
+    /// Write only the events that match, such as 'pt > 0.5 and ntracks == 4', and count the rest.
+    /// Columns: ntracks, nvertices, nv0s, nhits, pt (the highest), sum_pt, charge (the sum),
+    /// mass (of the most displaced pair, or 0), status, run, id, file and position
+    #[arg(long, value_name = "PREDICATE", help_heading = "Physics")]
+    keep: Option<Predicate>,
+
+    /// Go on from the work of an earlier run, if there is any
+    #[arg(long, help_heading = "Batch jobs")]
+    resume: bool,
+    /// Resume, and try the events that were set aside again
+    #[arg(long, help_heading = "Batch jobs")]
+    retry: bool,
+    /// Replace the output, and discard the work of earlier runs
+    #[arg(long, conflicts_with_all = ["resume", "retry"], help_heading = "Batch jobs")]
+    force: bool,
+    /// Save the work and stop after this long, such as 90s, 2h or none [default: shortly before the Slurm job's end]
+    #[arg(long, value_name = "DURATION", value_parser = parse_time_limit, help_heading = "Batch jobs")]
+    time_limit: Option<TimeLimit>,
+    /// Also read the raw files that this file names, one a line
+    #[arg(long, value_name = "FILE", help_heading = "Batch jobs")]
+    input_list: Option<PathBuf>,
+    /// Make the output a folder, with a result of the same name for each input
+    #[arg(long, help_heading = "Batch jobs")]
+    per_input: bool,
+    /// List the inputs that cannot be read, and go on without them
+    #[arg(long, help_heading = "Batch jobs")]
+    skip_unreadable: bool,
+
+    /// Let events arrive at this rate, and measure their latency
+    #[arg(long, value_name = "HZ", value_parser = parse_rate, help_heading = "On line")]
+    rate: Option<f64>,
+    /// Let them arrive at random times
+    #[arg(long, requires = "rate", help_heading = "On line")]
+    poisson: bool,
+    /// Take the events of this detector from another program of the job
+    #[arg(long, value_name = "DETECTOR", help_heading = "On line")]
+    #[arg(conflicts_with_all = ["inputs", "input_list", "per_input", "skip_unreadable", "rate"])]
+    live: Option<PathBuf>,
+    /// Finish a numbered result file after this many live events
+    #[arg(long, value_name = "N", default_value = "1000000", requires = "live", help_heading = "On line")]
+    events_per_file: NonZeroU64,
+}
+
+fn parse_time_limit(text: &str) -> Result<TimeLimit, String> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    match seconds.map_or_else(|| humantime::parse_duration(text), Ok) {
+        _ if text == "none" => Ok(TimeLimit::Never),
+        Ok(limit) if !limit.is_zero() => Ok(TimeLimit::After(limit)),
+        _ => Err("expected a time above zero, such as 90s, 15min or '1h 30min', or none".to_owned()),
+    }
+}
+
+fn parse_rate(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|rate| (1e-3..=1e12).contains(rate))
+        .ok_or("expected events a second, from 0.001 up")
 }
 
 pub fn run(arguments: &Arguments) -> ExitCode {
+    // MPI takes seconds to start, and a signal in that time is a request to stop too.
+    let _signals = StopSignals::catch();
     spidercube::launch(|world| {
-        let request = world.agree(arguments.request(world))?;
-        let start = Instant::now();
-        let outcome = reconstruct(world, &request, &Display::default())?;
-        if world.rank() == 0 {
-            arguments.summarise(world, &outcome, start.elapsed().as_secs_f64())
-        } else {
-            Ok(())
-        }
+        let request = world.agree(arguments.request())?;
+        let leads = world.all(&world.rank())?[0] == world.rank();
+        world.once(leads, || arguments.check_outputs(&request))?;
+        let (start, display) = (Instant::now(), Display::default());
+        let outcome = reconstruct(world, &request, Some(Box::new(move |status| display.update(status))))?;
+        world.once(leads, || {
+            arguments.summarise(&Summary::new(world, &outcome, start.elapsed().as_secs_f64()))
+        })?;
+        outcome.work.check()
     })
 }
 
 impl Arguments {
-    fn request(&self, world: &World) -> Result<Request, Failure> {
-        if let Some(summary) = self.summary.as_ref().filter(|_| world.rank() == 0) {
-            let others = [&self.inputs[..], &[self.output.clone(), self.layout.clone()]].concat();
-            check_output(summary, true, &others).map_err(file_failure)?;
-            if std::path::absolute(summary)? == std::path::absolute(&self.output)? {
-                return Err(Failure::bad_input("--summary and --output name the same file"));
-            }
-        }
+    fn request(&self) -> Result<Request, Failure> {
+        let listed = self.input_list.as_deref().map(read_input_list).transpose().map_err(file_failure)?;
+        let source = match &self.live {
+            Some(detector) => Source::Live {
+                detector: load_detector(detector).map_err(file_failure)?,
+                events_per_file: self.events_per_file,
+            },
+            None => Source::Files {
+                paths: self.inputs.iter().cloned().chain(listed.into_iter().flatten()).collect(),
+                per_input: self.per_input,
+                skip_unreadable: self.skip_unreadable,
+                rate: self.rate.map(|hertz| Rate { hertz, poisson: self.poisson }),
+            },
+        };
+        let starts = [(self.force, Start::Force), (self.retry, Start::Retry), (self.resume, Start::Resume)];
+        let layout = self.layout.clone().unwrap_or(if self.live.is_some() { "live" } else { "farm" }.into());
         Ok(Request {
-            inputs: self.inputs.clone(),
+            source,
             output: self.output.clone(),
-            force: self.force,
-            layout: load_layout(&self.layout)?,
+            start: starts
+                .into_iter()
+                .find(|(is_given, _)| *is_given)
+                .map_or(Start::Fresh, |(_, start)| start),
+            time_limit: self.time_limit.unwrap_or_default(),
+            layout: load_layout(&layout)?,
             threads: self.threads.map(usize::from),
             settings: Settings { mass: self.mass, true_hits: self.true_hits, residuals: self.residuals },
+            keep: self.keep.clone().unwrap_or(Predicate::All),
+            calibration: self.calibration.clone(),
         })
     }
 
-    fn summarise(&self, world: &World, outcome: &Outcome, seconds: f64) -> Result<(), Failure> {
-        let Outcome { events, tracks, failed, tables } = outcome;
-        let (ranks, hosts) = (world.ranks(), BTreeSet::from_iter(world.hosts()).len());
-        let rate = *events as f64 / seconds;
-        let failures: String = failed
-            .iter()
-            .map(|(&why, count)| format!("{count} events {}\n", status::describe(why)))
-            .collect();
-        let count =
-            |number: usize, thing: &str| format!("{number} {thing}{}", if number == 1 { "" } else { "s" });
-        print(&format!(
-            "{}: {events} events, {tracks} tracks\n{failures}{seconds:.2} s, {rate:.0} events a second, on {} of {}\n{tables}",
-            self.output.display(),
-            count(ranks as usize, "rank"),
-            count(hosts, "host"),
-        ))?;
+    /// No output may replace a file that the job reads, or the other output.
+    fn check_outputs(&self, request: &Request) -> Result<(), Failure> {
+        let mut others = Vec::from_iter(
+            [&self.layout, &self.input_list, &self.calibration, &self.live].into_iter().flatten().cloned(),
+        );
+        if self.output.is_file() {
+            check_output(&self.output, true, &others).map_err(file_failure)?;
+        }
+        let Some(summary) = &self.summary else { return Ok(()) };
+        if let Source::Files { paths, .. } = &request.source {
+            others.extend_from_slice(paths);
+        }
+        others.push(self.output.clone());
+        check_output(summary, true, &others).map_err(file_failure)?;
+        let resolved = |path: &PathBuf| {
+            Some(PathBuf::from(".").join(path.parent()?).canonicalize().ok()?.join(path.file_name()?))
+        };
+        if resolved(summary) == resolved(&self.output) {
+            return Err(Failure::bad_input("--summary and --output name the same file"));
+        }
+        Ok(())
+    }
+
+    fn summarise(&self, summary: &Summary<'_>) -> Result<(), Failure> {
+        print(&summary.text(&self.output))?;
         let Some(path) = &self.summary else { return Ok(()) };
-        let json = serde_json::json!({
-            "format_version": 1,
-            "events": events,
-            "tracks": tracks,
-            "failed_events": failed.values().sum::<u64>(),
-            "resumed_events": 0,
-            "ranks": ranks,
-            "hosts": hosts,
-            "seconds": seconds,
-            "events_per_s": rate,
-            "tables": serde_json::Map::from_iter(tables.tables.iter().map(|table| (table.name.clone(), serde_json::json!(table.ranks)))),
-        });
-        std::fs::write(path, format!("{json}\n"))
-            .map_err(|error| Failure::new(format!("cannot write {}: {error}", path.display())))
+        write_atomically(path, format!("{}\n", summary.json()).as_bytes()).map_err(file_failure)
     }
 }

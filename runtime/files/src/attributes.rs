@@ -29,6 +29,12 @@ pub fn open_hdf5(path: &Path) -> hdf5::Result<File> {
     File::with_options().with_fapl(|access| access.file_locking(false)).open(path)
 }
 
+/// That of the HDF5 library in use.
+pub fn hdf5_version() -> String {
+    let (major, minor, release) = hdf5::library_version();
+    format!("{major}.{minor}.{release}")
+}
+
 /// Adds a text attribute.
 pub fn set_text(location: &Location, name: &str, text: &str) -> hdf5::Result<()> {
     let text: VarLenUnicode = text.parse().map_err(|error| format!("attribute {name}: {error}"))?;

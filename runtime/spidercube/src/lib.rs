@@ -57,15 +57,18 @@ pub use spidercube_engine::{
 pub use spidercube_topology as topology;
 
 pub use error::{Error, Failure};
-pub use handle::{Addend, Found, Handle, Selection, SnapshotShare};
 pub use fatal::{abort, before_abort};
+pub use handle::{Addend, Found, Handle, Selection, SnapshotShare};
 pub use job::{Group, Job, Table};
 pub use layout::{Assignment, Layout, LayoutError, Placement, Ranks, RoleLayout, TableLayout, Threads};
-pub use monitor::{Activity, Latencies, RankStatus, RunRecord, STATUS_VERSION, Sample, Status, StatusListener, StopSignals, TableStatus, TableTotals, ThreadStatus, Watch};
+pub use monitor::{
+    Activity, Latencies, RankStatus, RunRecord, STATUS_VERSION, Sample, Status, StatusListener, StopSignals,
+    TableStatus, TableTotals, ThreadStatus, Watch,
+};
 pub use record::Record;
 pub use row::{Field, Number, Numbers, Row, RowReader};
 pub use summary::{Summary, TableSummary};
-pub use world::{World, launch, launcher_rank};
+pub use world::{RoundTrip, Seat, World, launch, launcher_rank};
 
 /// The predicate that every row satisfies.
 pub const ALL: &Predicate = &Predicate::All;

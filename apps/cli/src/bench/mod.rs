@@ -69,6 +69,12 @@ enum Benchmark {
         #[arg(value_name = "RAW.h5")]
         input: PathBuf,
     },
+    /// The latency of an event whose sleeping fits are spread over 6 fitters, beside 1, on 7 ranks
+    Tracks {
+        /// Really fit events of many sizes, on 2 ranks beside 1
+        #[arg(long)]
+        real: bool,
+    },
     /// The cores that waiting ranks use, beside waiting in MPI
     Idle,
     /// Protocol messages a row in a simulated farm, beside those at 64 ranks
@@ -97,6 +103,9 @@ pub fn run(Arguments { benchmark, json }: Arguments) -> ExitCode {
         Benchmark::Lookup { simulate: None } => on_ranks(&bench::lookup),
         Benchmark::Lookup { simulate: Some(ranks) } => conclude(bench::lookup_scale(ranks).map_err(Failure::from).and_then(show)),
         Benchmark::Balance { keys, rows } => on_ranks(&|world| bench::balance(world, keys, rows.into())),
+        Benchmark::Tracks { real } => {
+            on_ranks(if real { &bench::real_tracks } else { &bench::sleeping_tracks })
+        }
         Benchmark::Idle => on_ranks(&bench::idle),
         Benchmark::Stream { row_bytes } => on_ranks(&|world| bench::stream(world, row_bytes)),
         Benchmark::Overhead { input } => on_ranks(&|world| bench::overhead(world, &input)),

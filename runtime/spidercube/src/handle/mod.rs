@@ -97,8 +97,6 @@ impl<'a> Handle<'a> {
         Err(Error::NotAllowed { role: self.role().to_owned(), action, table: plan.name.clone(), list })
     }
 
-    
-
     /// Makes a call that ends with an outcome.
     fn call(
         &self,

@@ -200,6 +200,11 @@ impl TableLayout {
         &self.consumers
     }
 
+    /// The bytes that each part may hold.
+    pub fn part_capacity(&self) -> u64 {
+        self.capacity
+    }
+
     /// Its columns, once the file or a program has given them.
     pub fn columns(&self) -> Option<&Schema> {
         self.columns.as_ref()

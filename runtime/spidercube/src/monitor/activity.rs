@@ -97,7 +97,8 @@ impl Activity {
 
     /// All its time outside its own code.
     pub(crate) fn waited(&self, now: Time) -> Time {
-        let current = if self.is_computing() { 0 } else { now.saturating_sub(self.waiting_since.load(Relaxed)) };
+        let current =
+            if self.is_computing() { 0 } else { now.saturating_sub(self.waiting_since.load(Relaxed)) };
         self.waited.load(Relaxed) + current
     }
 

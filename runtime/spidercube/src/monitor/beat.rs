@@ -50,7 +50,9 @@ impl<'a> Sampler<'a> {
         let status = RankStatus { host, pid: std::process::id(), ..RankStatus::default() };
         let (mut beat, now) = (Beat { status, tables: self.tables(), ..Beat::default() }, self.driver.now());
         let seconds = |time: Time| time as f64 * 1e-9;
-        for ((activity, &((doing, _), since)), &role) in self.driver.activities.iter().zip(&self.seen).zip(self.roles) {
+        for ((activity, &((doing, _), since)), &role) in
+            self.driver.activities.iter().zip(&self.seen).zip(self.roles)
+        {
             let state = match doing {
                 Doing::Computing => "computing".to_owned(),
                 Doing::Ended => "ended".to_owned(),
@@ -79,10 +81,12 @@ impl<'a> Sampler<'a> {
 
     fn tables(&self) -> Vec<TableTotals> {
         let core = self.driver.lock();
-        let totals = (0..self.plan.tables.len()).map(|table| core.engine.counters(table)).map(|counters| TableTotals {
-            inserted: counters.inserted_rows,
-            taken: counters.local_takes + counters.stolen_takes,
-            held: counters.held_rows,
+        let totals = (0..self.plan.tables.len()).map(|table| core.engine.counters(table)).map(|counters| {
+            TableTotals {
+                inserted: counters.inserted_rows,
+                taken: counters.local_takes + counters.stolen_takes,
+                held: counters.held_rows,
+            }
         });
         totals.collect()
     }

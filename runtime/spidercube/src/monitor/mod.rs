@@ -96,12 +96,17 @@ impl Monitor {
         plan: &Plan,
     ) -> Result<(Option<Self>, Stopping), Failure> {
         let own = watch.as_ref().map(|watch| (world.rank(), watch.stops_at.clone()));
-        let Some((collector_rank, stops_at)) = world.first(own)? else { return Ok((None, Stopping::default())) };
+        let Some((collector_rank, stops_at)) = world.first(own)? else {
+            return Ok((None, Stopping::default()));
+        };
         let table = stops_at.map(|name| layout.table_id(&name)).transpose()?;
         let (watch, rank) = (watch.unwrap_or_default(), world.rank());
-        let collector = (rank == collector_rank).then(|| Collector::new(plan, layout.to_string(), rank, &watch));
+        let collector =
+            (rank == collector_rank).then(|| Collector::new(plan, layout.to_string(), rank, &watch));
         let mut files = watch.status_file.iter().chain(&watch.record_file).filter(|_| collector.is_some());
-        world.agree(files.try_for_each(|path| beside(path).map(drop).map_err(|error| cannot_write(path, &error))))?;
+        world.agree(
+            files.try_for_each(|path| beside(path).map(drop).map_err(|error| cannot_write(path, &error))),
+        )?;
         let monitor = Self {
             watch,
             rank,
@@ -117,13 +122,21 @@ impl Monitor {
     }
 
     /// Runs until the sender of `job_end` is dropped. Gives the record on the collecting rank.
-    pub fn run(&mut self, driver: &Driver, plan: &Plan, roles: &[RoleId], job_end: &Receiver<()>) -> Option<RunRecord> {
+    pub fn run(
+        &mut self,
+        driver: &Driver,
+        plan: &Plan,
+        roles: &[RoleId],
+        job_end: &Receiver<()>,
+    ) -> Option<RunRecord> {
         let mut sampler = Sampler::new(driver, plan, roles);
         for tick in 0_u64.. {
             sampler.look();
             let is_news = self.notice_stop(&driver.stopping);
             // Beats do not pile up behind a collector that is suspended.
-            if (is_news || tick.is_multiple_of(TICKS_A_BEAT)) && (self.collector.is_some() | !self.channel.is_sending()) {
+            if (is_news || tick.is_multiple_of(TICKS_A_BEAT))
+                && (self.collector.is_some() | !self.channel.is_sending())
+            {
                 self.report(sampler.beat(), &driver.stopping);
             }
             self.listen(&driver.stopping);
@@ -155,7 +168,9 @@ impl Monitor {
     /// Says whether this rank has just found a reason to stop.
     fn notice_stop(&self, stopping: &Stopping) -> bool {
         let is_late = self.watch.deadline.is_some_and(|deadline| Instant::now() >= deadline);
-        let reason = StopSignals::caught().or(is_late.then_some("the time limit")).filter(|_| stopping.table.is_some());
+        let reason = StopSignals::caught()
+            .or(is_late.then_some("the time limit"))
+            .filter(|_| stopping.table.is_some());
         reason.is_some_and(|reason| stopping.reason.set(reason.to_owned()).is_ok())
     }
 
@@ -183,7 +198,9 @@ impl Monitor {
             };
             reason.map(|reason| stopping.reason.get_or_init(|| reason));
         }
-        if let Some(reason) = stopping.reason.get().filter(|_| self.collector.is_some() && !self.has_spread_stop) {
+        if let Some(reason) =
+            stopping.reason.get().filter(|_| self.collector.is_some() && !self.has_spread_stop)
+        {
             self.has_spread_stop = true;
             self.order_all(&Order::Stop(reason.clone()));
         }

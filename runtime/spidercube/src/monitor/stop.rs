@@ -5,7 +5,8 @@
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering::Relaxed};
 
-const SIGNALS: [(c_int, &str); 3] = [(libc::SIGUSR1, "SIGUSR1"), (libc::SIGTERM, "SIGTERM"), (libc::SIGINT, "SIGINT")];
+const SIGNALS: [(c_int, &str); 3] =
+    [(libc::SIGUSR1, "SIGUSR1"), (libc::SIGTERM, "SIGTERM"), (libc::SIGINT, "SIGINT")];
 
 static CAUGHT: AtomicI32 = AtomicI32::new(0);
 static WAS_INTERRUPTED: AtomicBool = AtomicBool::new(false);

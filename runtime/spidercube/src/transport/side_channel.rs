@@ -15,7 +15,10 @@ pub(crate) struct SideChannel {
 impl SideChannel {
     /// Every rank calls this at the same point of the program.
     pub fn new(world: &World) -> Self {
-        Self { link: NetworkLink::new(world.own_communicator().duplicate()), reassembly: Reassembly::default() }
+        Self {
+            link: NetworkLink::new(world.own_communicator().duplicate()),
+            reassembly: Reassembly::default(),
+        }
     }
 
     pub fn send(&mut self, to: Rank, frame: Vec<u8>) {

@@ -11,8 +11,7 @@ pub(super) fn check_match(world_size: i32) -> Result<(), Failure> {
         RANK_COUNTS.iter().find_map(|name| Some((name, std::env::var(name).ok()?.parse::<u32>().ok()?)));
     match told {
         Some((name, launched @ 2..)) if world_size == 1 => {
-            let library = mpi::environment::library_version().unwrap_or_default();
-            let library = library.split([',', '\n']).next().unwrap_or_default();
+            let library = super::examination::mpi_version();
             Err(Failure::bad_input(format!(
                 "the launcher started {launched} ranks ({name}), but this one is alone in its MPI world; \
                  use the mpirun of the MPI that it was built with ({library}), or srun --mpi=pmix"

@@ -1,0 +1,83 @@
+//! The role that checks calibration sets and saves them, before any event can depend on one.
+
+use std::collections::BTreeMap;
+
+use spidercube::{ALL, Failure, Handle, Table};
+use spidercube_tracking::{Calibration, Detector};
+
+use super::set::{CalibrationSet, Moment, from_toml, to_toml};
+use crate::Work;
+
+/// The dataset of a result that holds its sets.
+const ATTACHMENT: &str = "calibration";
+const MOST_SETS: usize = 100_000;
+
+/// Sets that suit a detector and do not overlap.
+#[derive(Clone)]
+pub(crate) struct Calibrator {
+    detector: Detector,
+    sets: BTreeMap<Moment, CalibrationSet>,
+}
+
+impl Calibrator {
+    pub fn new(detector: &Detector, file: &str) -> Result<Self, String> {
+        let mut calibrator = Self { detector: detector.clone(), sets: BTreeMap::new() };
+        from_toml(file)?.iter().try_for_each(|set| calibrator.admit(set).map(drop))?;
+        Ok(calibrator)
+    }
+
+    /// The same text for the same sets.
+    pub fn to_toml(&self) -> Result<String, Failure> {
+        Ok(to_toml(self.sets.values())?)
+    }
+
+    /// Says whether the set is new. A resumed job is offered its sets again.
+    fn admit(&mut self, set: &CalibrationSet) -> Result<bool, String> {
+        let constants = |set: &CalibrationSet| -> Result<Calibration, String> {
+            set.constants(self.detector.layer_count())
+                .map_err(|problem| format!("{set} is not valid: {problem}"))
+        };
+        let own = constants(set)?;
+        own.check(self.detector.layer_count()).map_err(|problem| format!("{set} is not valid: {problem}"))?;
+        match self.sets.range(..=set.last()).next_back().filter(|(_, other)| other.last() >= set.first()) {
+            Some((_, other))
+                if (other.first(), other.last()) == (set.first(), set.last()) && constants(other)? == own =>
+            {
+                Ok(false)
+            }
+            Some((_, other)) => Err(format!("{set} overlaps {other}; each event needs exactly one")),
+            None if self.sets.len() == MOST_SETS => {
+                Err(format!("a job has at most {MOST_SETS} calibration sets"))
+            }
+            None => Ok(self.sets.insert(set.first(), set.clone()).is_none()),
+        }
+    }
+
+    pub fn publish(
+        mut self,
+        handle: &Handle<'_>,
+        work: &Work,
+        sets: Table<CalibrationSet>,
+        offers: Option<Table<CalibrationSet>>,
+    ) -> Result<(), Failure> {
+        if handle.place_in_role().1 > 1 {
+            return Err(Failure::bad_input("role `calibrator` must see every set; give it a single rank"));
+        }
+        let saved = work.attached(ATTACHMENT)?.unwrap_or_default();
+        let saved = from_toml(&String::from_utf8_lossy(&saved)).map_err(Failure::new)?;
+        saved.iter().try_for_each(|set| self.admit(set).map(drop)).map_err(Failure::bad_input)?;
+        let mut new: Vec<CalibrationSet> = self.sets.values().cloned().collect();
+        loop {
+            work.attach(ATTACHMENT, self.to_toml()?.as_bytes())?;
+            handle.insert_batch(sets, new.drain(..))?;
+            let offered =
+                offers.map(|offers| handle.select_and_delete_batch(offers, ALL, MOST_SETS)).transpose()?;
+            let Some(offered) = offered.filter(|offered| !offered.is_empty()) else { return Ok(()) };
+            for set in offered {
+                if self.admit(&set).map_err(Failure::bad_input)? {
+                    new.push(set);
+                }
+            }
+        }
+    }
+}

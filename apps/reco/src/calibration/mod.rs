@@ -1,0 +1,64 @@
+//! Calibration in flight: each event is reconstructed with the set of a replicated table that covers it.
+
+mod calibrator;
+mod set;
+
+use spidercube::{Failure, Handle, Layout, Placement, Predicate, Ranks, Table, TableLayout, column};
+use spidercube_tracking::Reconstructor;
+
+pub(crate) use calibrator::Calibrator;
+pub use set::CalibrationSet;
+pub(crate) use set::Moment;
+
+pub(crate) const SETS: &str = "calibration";
+pub(crate) const OFFERS: &str = "calibration_offers";
+const CAPACITY: u64 = 1 << 30;
+
+/// Adds the calibrator and its table to a layout that has none.
+pub(crate) fn complete(layout: Layout) -> Layout {
+    if layout.tables().contains_key(SETS) {
+        return layout;
+    }
+    let readers = ["worker", "fitter"].into_iter().filter(|role| layout.roles().contains_key(*role));
+    let table = TableLayout::new(["calibrator"], readers).placement(Placement::Replicated).capacity(CAPACITY);
+    layout.role("calibrator", Ranks::First).table(SETS, table)
+}
+
+/// One thread's reconstructor, for the set that it last needed.
+pub(crate) struct Calibrated<'a> {
+    nominal: &'a Reconstructor,
+    layers: usize,
+    sets: Option<Table<CalibrationSet>>,
+    current: Option<(CalibrationSet, Reconstructor)>,
+}
+
+impl<'a> Calibrated<'a> {
+    pub fn new(nominal: &'a Reconstructor, layers: usize, sets: Option<Table<CalibrationSet>>) -> Self {
+        Self { nominal, layers, sets, current: None }
+    }
+
+    /// Waits for the set that covers `moment`, and says whether there is one.
+    pub fn turn_to(&mut self, handle: &Handle<'_>, moment: Moment) -> Result<bool, Failure> {
+        let Some(sets) = self.sets.filter(|_| !self.covers(moment)) else { return Ok(true) };
+        let Some(set) = handle.wait_for(sets, &covering(moment))? else { return Ok(false) };
+        let reconstructor =
+            self.nominal.calibrated(&set.constants(self.layers).map_err(Failure::bad_input)?)?;
+        self.current = Some((set, reconstructor));
+        Ok(true)
+    }
+
+    pub fn covers(&self, moment: Moment) -> bool {
+        self.sets.is_none() || self.current.as_ref().is_some_and(|(set, _)| set.covers(moment))
+    }
+
+    pub fn reconstructor(&self) -> &Reconstructor {
+        self.current.as_ref().map_or(self.nominal, |(_, reconstructor)| reconstructor)
+    }
+}
+
+fn covering((run, event): Moment) -> Predicate {
+    let has_begun =
+        column("first_run").lt(run).or(column("first_run").eq(run).and(column("first_event").le(event)));
+    has_begun
+        .and(column("last_run").gt(run).or(column("last_run").eq(run).and(column("last_event").ge(event))))
+}
