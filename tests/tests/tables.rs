@@ -68,7 +68,10 @@ fn a_saved_table_of_any_placement_loads_on_any_rank_count_unless_damaged() {
     let (mut bytes, listed) = (fs::read(&part).unwrap(), fs::read_to_string(&manifest).unwrap());
     for (damaged, phrase) in [
         (&listed[..listed.rfind("[[parts]]").unwrap()], "its parts do not add up to its 20000 rows"),
-        (&listed.replace("time: i64", "time: u64"), "the saved table has the columns (device: text, time: u64"),
+        (
+            &listed.replace("time: i64", "time: u64"),
+            "the saved table has the columns (device: text, time: u64",
+        ),
         (&listed.replace("format_version = 1", "format_version = 2"), "reads format_version 1, not 2"),
     ] {
         fs::write(&manifest, damaged).unwrap();

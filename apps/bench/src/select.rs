@@ -43,7 +43,11 @@ pub fn lookup(world: &World) -> Result<Measurement, Failure> {
 fn compare(world: &World, what: &str, setup: &Setup) -> Result<Measurement, Failure> {
     require_two_ranks(world)?;
     let [raw, waiting, computing] = medians(ROUNDS, || {
-        Ok([raw_round(world, setup.read), table_round(world, setup, false)?, table_round(world, setup, true)?])
+        Ok([
+            raw_round(world, setup.read),
+            table_round(world, setup, false)?,
+            table_round(world, setup, true)?,
+        ])
     })?;
     Ok(Measurement::new("µs", (what, waiting), ("MPI request and reply", raw))
         .with("value_with_owner_computing", computing)

@@ -14,8 +14,11 @@ pub const HAS_ID: [&str; 2] = ["is known as", "names"];
 pub const IS_MEASURED_FOR: &str = "is measured for";
 
 /// For each category of things in an event: its group in the file, and its quantities.
-pub const CATEGORIES: [(&str, &str, &[&str]); 3] =
-    [("track", "tracks", &["p", "pt", "eta", "charge"]), ("vertex", "vertices", &["z"]), ("pair", "v0s", &["mass"])];
+pub const CATEGORIES: [(&str, &str, &[&str]); 3] = [
+    ("track", "tracks", &["p", "pt", "eta", "charge"]),
+    ("vertex", "vertices", &["z"]),
+    ("pair", "v0s", &["mass"]),
+];
 
 const ROWS_A_READ: usize = 10_000;
 
@@ -58,7 +61,9 @@ pub fn insert_share(handle: &Handle<'_>, facts: Table<Fact>, path: &Path) -> Res
     let share_of = |name: &str| -> Result<_, Failure> {
         let (rows, (place, ranks)) = (file.dataset(name).map_err(unreadable)?.size(), handle.place_in_role());
         let end = rows * (place + 1) / ranks;
-        Ok((rows * place / ranks..end).step_by(ROWS_A_READ).map(move |start| start..end.min(start + ROWS_A_READ)))
+        Ok((rows * place / ranks..end)
+            .step_by(ROWS_A_READ)
+            .map(move |start| start..end.min(start + ROWS_A_READ)))
     };
     for rows in share_of("events/id")? {
         for (row, id) in read::<u64>(&file, "events/id", &rows).map_err(unreadable)? {
@@ -72,20 +77,30 @@ pub fn insert_share(handle: &Handle<'_>, facts: Table<Fact>, path: &Path) -> Res
         for rows in share_of(&events)? {
             let name = |row: usize| format!("{category} {row}");
             for (row, event) in read::<u64>(&file, &events, &rows).map_err(unreadable)? {
-                let both = [related(&name(row), IS_A, category), related(&format!("event {event}"), HAS, &name(row))];
+                let both = [
+                    related(&name(row), IS_A, category),
+                    related(&format!("event {event}"), HAS, &name(row)),
+                ];
                 handle.insert_batch(facts, both.as_flattened())?;
             }
             for &quantity in quantities {
                 let (column, convert): (&str, fn(f64) -> f64) =
                     if quantity == "p" { ("qop", |qop| 1.0 / qop.abs()) } else { (quantity, |value| value) };
                 let values = read(&file, &format!("{group}/{column}"), &rows).map_err(unreadable)?;
-                handle.insert_batch(facts, values.flat_map(|(row, value)| measured(&name(row), quantity, convert(value))))?;
+                handle.insert_batch(
+                    facts,
+                    values.flat_map(|(row, value)| measured(&name(row), quantity, convert(value))),
+                )?;
             }
         }
     }
     Ok(())
 }
 
-fn read<T: H5Type>(file: &hdf5::File, name: &str, rows: &Range<usize>) -> hdf5::Result<impl Iterator<Item = (usize, T)> + use<T>> {
+fn read<T: H5Type>(
+    file: &hdf5::File,
+    name: &str,
+    rows: &Range<usize>,
+) -> hdf5::Result<impl Iterator<Item = (usize, T)> + use<T>> {
     Ok(rows.clone().zip(file.dataset(name)?.read_slice_1d(rows.clone())?))
 }

@@ -43,7 +43,8 @@ fn main() -> std::process::ExitCode {
     let Arguments { source, questions, save: folder } = Arguments::parse();
     spidercube::launch(|world| {
         let mut job = Job::new(include_str!("layout.toml").parse()?);
-        let (facts, tickets, answers) = (job.table::<Fact>("facts")?, job.table("questions")?, job.table("answers")?);
+        let (facts, tickets, answers) =
+            (job.table::<Fact>("facts")?, job.table("questions")?, job.table("answers")?);
         let clerks = job.group(["clerk"])?;
         job.role("clerk", |handle| {
             if source.is_dir() {

@@ -20,14 +20,17 @@ impl FromStr for Question {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let quantities: Vec<&str> = CATEGORIES.iter().flat_map(|category| category.2).copied().collect();
-        let parsed = text.split_once('=').and_then(|(name, value)| match (name.trim(), value.split_once("..")) {
-            ("id", None) => value.trim().parse().ok().map(Self::About),
-            (name, Some((least, most))) if quantities.contains(&name) => {
-                Some(Self::Within(name.to_owned(), least.trim().parse().ok()?, most.trim().parse().ok()?))
-            }
-            _ => None,
-        });
-        parsed.ok_or_else(|| format!("write id=NUMBER, or QUANTITY=LEAST..MOST for one of {}", quantities.join(", ")))
+        let parsed =
+            text.split_once('=').and_then(|(name, value)| match (name.trim(), value.split_once("..")) {
+                ("id", None) => value.trim().parse().ok().map(Self::About),
+                (name, Some((least, most))) if quantities.contains(&name) => {
+                    Some(Self::Within(name.to_owned(), least.trim().parse().ok()?, most.trim().parse().ok()?))
+                }
+                _ => None,
+            });
+        parsed.ok_or_else(|| {
+            format!("write id=NUMBER, or QUANTITY=LEAST..MOST for one of {}", quantities.join(", "))
+        })
     }
 }
 
@@ -43,20 +46,26 @@ impl Question {
             Self::About(id) => {
                 for event in objects(starting(&format!("id {id}"), HAS_ID[1]))? {
                     for thing in std::iter::once(event.clone()).chain(objects(starting(&event, HAS[0]))?) {
-                        lines.extend(handle.select(facts, &column("subject").eq(thing))?.map(|fact| fact.to_string()));
+                        lines.extend(
+                            handle.select(facts, &column("subject").eq(thing))?.map(|fact| fact.to_string()),
+                        );
                     }
                 }
                 format!("id {id}: {} facts", lines.len())
             }
             Self::Within(quantity, least, most) => {
-                let range = starting(quantity, IS_MEASURED_FOR).and(column("value").ge(*least)).and(column("value").le(*most));
+                let range = starting(quantity, IS_MEASURED_FOR)
+                    .and(column("value").ge(*least))
+                    .and(column("value").le(*most));
                 let mut events = BTreeSet::new();
                 for thing in objects(range)? {
                     // Shorter names first puts event 9 before event 10.
                     events.extend(objects(starting(&thing, HAS[1]))?.map(|event| (event.len(), event)));
                 }
                 for (_, event) in events {
-                    lines.extend(handle.select_one(facts, &starting(&event, HAS_ID[0]))?.map(|fact| fact.to_string()));
+                    lines.extend(
+                        handle.select_one(facts, &starting(&event, HAS_ID[0]))?.map(|fact| fact.to_string()),
+                    );
                 }
                 format!("{quantity} from {least} to {most}: {} events", lines.len())
             }

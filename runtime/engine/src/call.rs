@@ -47,7 +47,23 @@ pub struct Limit {
     /// Rows.
     pub rows: usize,
     /// Their encoded size.
+    #[serde(with = "mostly_unlimited")]
     pub bytes: usize,
+}
+
+/// Sends `usize::MAX` as 0, which takes one byte and not ten.
+mod mostly_unlimited {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    #[inline]
+    pub fn serialize<S: Serializer>(limit: &usize, serializer: S) -> Result<S::Ok, S::Error> {
+        limit.wrapping_add(1).serialize(serializer)
+    }
+
+    #[inline]
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
+        usize::deserialize(deserializer).map(|sent| sent.wrapping_sub(1))
+    }
 }
 
 impl Limit {

@@ -3,8 +3,9 @@
 //! A key counts as followed by zeros for ever. So the first columns of a key are themselves a key,
 //! and the lowest of all that begin with them.
 
+use std::cmp::Ordering;
+
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
 use crate::schema::{ColumnType, Scalar, Schema, Value};
 
@@ -12,11 +13,26 @@ const HEAD_WORDS: usize = 3;
 const HEAD_BYTES: usize = 8 * HEAD_WORDS;
 
 /// The default is the lowest key. Most keys fit into the head, which compares a word at a time.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Key {
     head: [u64; HEAD_WORDS],
-    /// It does not end in a zero.
-    tail: Box<[u8]>,
+    /// It is not empty, and does not end in a zero.
+    tail: Option<Box<[u8]>>,
+}
+
+impl Ord for Key {
+    #[inline(always)]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let word = |at: usize| self.head[at].cmp(&other.head[at]);
+        word(0).then_with(|| word(1)).then_with(|| word(2)).then_with(|| self.tail.cmp(&other.tail))
+    }
+}
+
+impl PartialOrd for Key {
+    #[inline(always)]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 impl Key {
@@ -29,37 +45,28 @@ impl Key {
         prefix.first()
     }
 
-    #[inline]
-    fn from_bytes(bytes: &[u8]) -> Self {
-        let (first, rest) = bytes.split_at(bytes.len().min(HEAD_BYTES));
-        let mut head = [0; HEAD_BYTES];
-        head[..first.len()].copy_from_slice(first);
-        let words = head.as_chunks().0;
-        Self {
-            head: std::array::from_fn(|word| u64::from_be_bytes(words[word])),
-            tail: rest
-                .iter()
-                .rposition(|&byte| byte != 0)
-                .map(|last| rest[..=last].into())
-                .unwrap_or_default(),
-        }
-    }
-
     fn bytes(&self) -> impl Iterator<Item = u8> {
-        self.head.into_iter().flat_map(u64::to_be_bytes).chain(self.tail.iter().copied())
+        self.head.into_iter().flat_map(u64::to_be_bytes).chain(self.tail.iter().flatten().copied())
     }
 
     /// The shortest key above `lower` and not above this one, which keeps boundaries small.
     pub fn shortened_above(&self, lower: &Key) -> Key {
         let lower = lower.bytes().chain(std::iter::repeat(0));
         let shared = self.bytes().zip(lower).take_while(|(own, other)| own == other).count();
-        Self::from_bytes(&self.bytes().take(shared + 1).collect::<Vec<_>>())
+        let mut prefix = Prefix::default();
+        self.bytes().take(shared + 1).for_each(|byte| prefix.push_byte(byte));
+        prefix.first()
     }
 }
 
 /// The first columns of a key.
 #[derive(Clone, Default)]
-pub(crate) struct Prefix(SmallVec<[u8; 32]>);
+pub(crate) struct Prefix {
+    head: [u64; HEAD_WORDS],
+    /// The bytes of the head that are in use.
+    filled: usize,
+    tail: Vec<u8>,
+}
 
 impl Prefix {
     /// Appends a value that a column of type `kind` can hold.
@@ -67,42 +74,82 @@ impl Prefix {
     pub fn push(&mut self, kind: ColumnType, value: Value<'_>) {
         match (kind, value) {
             (ColumnType::Scalar(scalar), Value::Int(value)) => {
-                let above_least = (value - integers(scalar).0) as u64;
-                self.0.extend_from_slice(&above_least.to_be_bytes()[8 - scalar.width()..]);
+                self.push_number((value - integers(scalar).0) as u64, scalar.width());
             }
             (_, Value::Float(value)) => {
                 // Adding zero turns −0 into +0. Every NaN comes after infinity.
                 let bits = (value + 0.0).to_bits();
                 let ascending = if bits >> 63 == 1 { !bits } else { bits | 1 << 63 };
-                self.0.extend_from_slice(&if value.is_nan() { u64::MAX } else { ascending }.to_be_bytes());
+                self.push_number(if value.is_nan() { u64::MAX } else { ascending }, 8);
             }
-            (_, Value::Bytes(bytes)) => {
-                // The end of the text sorts before a zero within it.
-                for piece in bytes.split_inclusive(|&byte| byte == 0) {
-                    self.0.extend_from_slice(piece);
-                    self.0.extend(piece.ends_with(&[0]).then_some(u8::MAX));
-                }
-                self.0.extend_from_slice(&[0, 1]);
-            }
+            (_, Value::Bytes(bytes)) => self.push_text(bytes),
             (_, Value::Int(_)) => unreachable!("only scalars are integers"),
         }
+    }
+
+    /// The end of a text sorts before a zero within it.
+    fn push_text(&mut self, text: &[u8]) {
+        if self.filled + text.len() > HEAD_BYTES {
+            self.tail.reserve(text.len() + 2 * HEAD_BYTES);
+        }
+        for &byte in text {
+            self.push_byte(byte);
+            if byte == 0 {
+                self.push_byte(u8::MAX);
+            }
+        }
+        self.push_number(1, 2);
+    }
+
+    #[inline]
+    fn push_number(&mut self, number: u64, width: usize) {
+        let room_in_word = 8 - self.filled % 8;
+        match self.head.get_mut(self.filled / 8) {
+            Some(word) if width <= room_in_word => {
+                *word |= number << (8 * (room_in_word - width));
+                self.filled += width;
+            }
+            _ => number.to_be_bytes()[8 - width..].iter().for_each(|&byte| self.push_byte(byte)),
+        }
+    }
+
+    #[inline]
+    fn push_byte(&mut self, byte: u8) {
+        let Some(word) = self.head.get_mut(self.filled / 8) else { return self.tail.push(byte) };
+        *word |= u64::from(byte) << (56 - 8 * (self.filled % 8));
+        self.filled += 1;
     }
 
     /// The lowest key that begins with it.
     #[inline]
     pub fn first(&self) -> Key {
-        Key::from_bytes(&self.0)
+        let last = self.tail.iter().rposition(|&byte| byte != 0);
+        Key { head: self.head, tail: last.map(|last| self.tail[..=last].into()) }
+    }
+
+    /// The lowest key above all that begin with it.
+    #[inline]
+    fn after(&self) -> Option<Key> {
+        let mut head = self.head;
+        if let Some(last) = self.tail.iter().rposition(|&byte| byte != u8::MAX) {
+            let mut tail: Box<[u8]> = self.tail[..=last].into();
+            tail[last] += 1;
+            return Some(Key { head, tail: Some(tail) });
+        }
+        let last = self.filled.checked_sub(1)?;
+        let mut carry = 1 << (56 - 8 * (last % 8));
+        for word in head[..=last / 8].iter_mut().rev() {
+            let overflows;
+            (*word, overflows) = word.overflowing_add(carry);
+            carry = u64::from(overflows);
+        }
+        (carry == 0).then_some(Key { head, tail: None })
     }
 
     /// The keys that begin with it.
     #[inline]
-    pub fn span(mut self) -> Span {
-        let start = self.first();
-        let end = self.0.iter().rposition(|&byte| byte != u8::MAX).map(|at| {
-            self.0[at] += 1;
-            Key::from_bytes(&self.0[..=at])
-        });
-        Span { start, end }
+    pub fn span(&self) -> Span {
+        Span { start: self.first(), end: self.after() }
     }
 }
 
@@ -134,6 +181,11 @@ impl Span {
     #[inline]
     pub fn ends_after(&self, key: &Key) -> bool {
         self.end.as_ref().is_none_or(|end| key < end)
+    }
+
+    #[inline]
+    pub fn meets(&self, other: &Self) -> bool {
+        self.ends_after(&other.start) && other.ends_after(&self.start)
     }
 
     pub fn is_empty(&self) -> bool {

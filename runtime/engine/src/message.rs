@@ -238,6 +238,32 @@ pub enum Urgency {
 #[error("a damaged message arrived")]
 pub struct DamagedFrame;
 
+/// Appends a message to its frame. Most of its fields are one byte, which is not worth a `memcpy`.
+struct Trailer(Vec<u8>);
+
+impl postcard::ser_flavors::Flavor for Trailer {
+    type Output = Vec<u8>;
+
+    #[inline(always)]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        match *bytes {
+            [byte] => self.0.push(byte),
+            _ => self.0.extend_from_slice(bytes),
+        }
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<Vec<u8>> {
+        Ok(self.0)
+    }
+}
+
 impl Packet {
     /// How soon its receiver should handle it.
     #[inline]
@@ -269,7 +295,8 @@ impl Packet {
         let mut frame = self.rows.into_buffer();
         frame.reserve_exact(TRAILER_ROOM);
         let rows_end = frame.len();
-        let mut frame = postcard::to_extend(&self.message, frame).expect("a Vec takes any message");
+        let mut frame =
+            postcard::serialize_with_flavor(&self.message, Trailer(frame)).expect("a Vec takes any message");
         frame.extend_from_slice(&((frame.len() - rows_end) as u32).to_le_bytes());
         frame
     }

@@ -21,6 +21,8 @@ pub(crate) struct Post {
     pub completed: VecDeque<(HandleId, Outcome)>,
     /// Packets to other ranks, apart from those that detect the end of the job.
     pub sent: u64,
+    /// The buffer of a frame that has gone, for the next answer.
+    pub spare: Vec<u8>,
     serial: u64,
 }
 
@@ -34,6 +36,7 @@ impl Post {
             loopback: VecDeque::new(),
             completed: VecDeque::new(),
             sent: 0,
+            spare: Vec::new(),
             serial: 0,
         }
     }

@@ -16,7 +16,8 @@ pub(crate) fn agree<T>(handle: &Handle<'_>, group: Group, result: Result<T, Fail
         return result;
     }
     let is_first = handle.prefix_sum(group, &has_failed)? == [0];
-    let own = result.err().filter(|_| is_first).map(|Failure { status, message }| Trouble { status, message });
+    let own =
+        result.err().filter(|_| is_first).map(|Failure { status, message }| Trouble { status, message });
     let Trouble { status, message } = handle.broadcast(group, own.as_ref())?;
     Err(Failure { status, message })
 }

@@ -19,22 +19,34 @@ struct Text {
 ///
 /// The members of `group` are producers, and each inserts an equal share. On return the rows are
 /// visible to all. A missing or damaged part fails the call on every member before any row is inserted.
-pub fn load<R>(handle: &Handle<'_>, group: Group, table: Table<R>, folder: impl AsRef<Path>) -> Result<u64, Failure> {
+pub fn load<R>(
+    handle: &Handle<'_>,
+    group: Group,
+    table: Table<R>,
+    folder: impl AsRef<Path>,
+) -> Result<u64, Failure> {
     let (folder, table) = (folder.as_ref(), table.records());
     // Flushing refuses a member that is no producer.
-    let schema = agree(handle, group, handle.flush(table).and_then(|()| handle.columns(table)).map_err(Failure::from))?;
+    let schema = agree(
+        handle,
+        group,
+        handle.flush(table).and_then(|()| handle.columns(table)).map_err(Failure::from),
+    )?;
     let Text { text } = on_first(handle, group, || Ok(Text { text: Manifest::read_text(folder)? }))?;
     let manifest = Manifest::parse(folder, &text).map_err(failure)?;
     if manifest.columns != schema.to_string() {
-        let problem = format!("the saved table has the columns {}, and this one has {schema}", manifest.columns);
+        let problem =
+            format!("the saved table has the columns {}, and this one has {schema}", manifest.columns);
         return Err(failure(Error::input(folder, problem)));
     }
     let (place, members) = handle.place_in_group(group)?;
-    let verified = manifest.parts.iter().skip(place).step_by(members).try_for_each(|part| verify(folder, part, schema));
+    let verified =
+        manifest.parts.iter().skip(place).step_by(members).try_for_each(|part| verify(folder, part, schema));
     agree(handle, group, verified.map_err(failure))?;
 
     let start_of = |member: usize| (u128::from(manifest.rows) * member as u128 / members as u128) as u64;
-    let inserted = insert_share(handle, table, schema, folder, &manifest, start_of(place)..start_of(place + 1));
+    let inserted =
+        insert_share(handle, table, schema, folder, &manifest, start_of(place)..start_of(place + 1));
     agree(handle, group, inserted).map(|()| manifest.rows)
 }
 

@@ -49,7 +49,12 @@ pub(crate) fn is_unfinished_manifest(name: &str) -> bool {
 
 impl Manifest {
     pub fn new(columns: String, parts: Vec<Part>) -> Self {
-        Self { format_version: FORMAT_VERSION, columns, rows: parts.iter().map(|part| part.rows).sum(), parts }
+        Self {
+            format_version: FORMAT_VERSION,
+            columns,
+            rows: parts.iter().map(|part| part.rows).sum(),
+            parts,
+        }
     }
 
     pub fn path(folder: &Path) -> PathBuf {
@@ -58,19 +63,25 @@ impl Manifest {
 
     pub fn write(&self, folder: &Path) -> Result<()> {
         let path = Self::path(folder);
-        write_atomically(&path, toml::to_string(self).map_err(|error| Error::writing(&path, error))?.as_bytes())
+        write_atomically(
+            &path,
+            toml::to_string(self).map_err(|error| Error::writing(&path, error))?.as_bytes(),
+        )
     }
 
     pub fn read_text(folder: &Path) -> Result<String> {
-        std::fs::read_to_string(Self::path(folder))
-            .map_err(|error| Error::input(folder, format!("no saved table is here: cannot read {NAME}: {error}")))
+        std::fs::read_to_string(Self::path(folder)).map_err(|error| {
+            Error::input(folder, format!("no saved table is here: cannot read {NAME}: {error}"))
+        })
     }
 
     pub fn parse(folder: &Path, text: &str) -> Result<Self> {
-        let damaged = |cause: &str| Error::input(&Self::path(folder), format!("this manifest is damaged: {cause}"));
+        let damaged =
+            |cause: &str| Error::input(&Self::path(folder), format!("this manifest is damaged: {cause}"));
         let Version { format_version } = toml::from_str(text).map_err(|error| damaged(error.message()))?;
         if format_version != FORMAT_VERSION {
-            let problem = format!("this spidercube reads format_version {FORMAT_VERSION}, not {format_version}");
+            let problem =
+                format!("this spidercube reads format_version {FORMAT_VERSION}, not {format_version}");
             return Err(Error::input(&Self::path(folder), problem));
         }
         let manifest: Self = toml::from_str(text).map_err(|error| damaged(error.message()))?;
@@ -79,8 +90,15 @@ impl Manifest {
             return Err(damaged(&format!("its parts do not add up to its {} rows", manifest.rows)));
         }
         let generation = manifest.parts.first().and_then(|part| generation_of(&part.file)).unwrap_or(0);
-        match manifest.parts.iter().enumerate().find(|(number, part)| part.file != part_name(generation, *number)) {
-            Some((number, part)) => Err(damaged(&format!("`{}` is not the name of part {number}", part.file))),
+        match manifest
+            .parts
+            .iter()
+            .enumerate()
+            .find(|(number, part)| part.file != part_name(generation, *number))
+        {
+            Some((number, part)) => {
+                Err(damaged(&format!("`{}` is not the name of part {number}", part.file)))
+            }
             None => Ok(manifest),
         }
     }

@@ -7,7 +7,9 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use spidercube::{Bytes, ColumnType, Record, Schema};
-use spidercube_files::{Attribute, ColumnFile, Dataset, Error, Header, Result, Tally, open_hdf5, root_cause, text};
+use spidercube_files::{
+    Attribute, ColumnFile, Dataset, Error, Header, Result, Tally, open_hdf5, root_cause, text,
+};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::manifest::{FORMAT_VERSION, Part};
@@ -26,11 +28,17 @@ pub(crate) fn write(path: &Path, schema: &Schema, rows: &[Record]) -> Result<u64
         ("columns", Attribute::Text(schema.to_string())),
         ("rows", Attribute::Integer(rows.len() as i64)),
     ];
-    let header = Header { attributes: attributes.map(|(name, value)| (name.to_owned(), value)).to_vec(), ..Header::default() };
+    let header = Header {
+        attributes: attributes.map(|(name, value)| (name.to_owned(), value)).to_vec(),
+        ..Header::default()
+    };
     let mut file = ColumnFile::create(path, schema, &Dataset::for_each_column(schema), &tally, &header)?;
     rows.iter().try_for_each(|row| file.push(&row.0))?;
     file.finish()?;
-    File::open(path).and_then(|file| file.sync_all()).and_then(|()| hash(path)).map_err(|error| Error::writing(path, error))
+    File::open(path)
+        .and_then(|file| file.sync_all())
+        .and_then(|()| hash(path))
+        .map_err(|error| Error::writing(path, error))
 }
 
 fn hash(path: &Path) -> std::io::Result<u64> {
@@ -42,9 +50,13 @@ fn hash(path: &Path) -> std::io::Result<u64> {
 /// Checks that the file is the one that was saved, before HDF5 sees it, and that it has these columns.
 pub(crate) fn verify(folder: &Path, part: &Part, schema: &Schema) -> Result<()> {
     let path = folder.join(&part.file);
-    let found = hash(&path).map_err(|error| Error::input(&path, format!("cannot read this part of the saved table: {error}")))?;
+    let found = hash(&path)
+        .map_err(|error| Error::input(&path, format!("cannot read this part of the saved table: {error}")))?;
     if u64::from_str_radix(&part.xxh3, 16) != Ok(found) {
-        return Err(Error::input(&path, "this part of the saved table is damaged, or was changed after the save"));
+        return Err(Error::input(
+            &path,
+            "this part of the saved table is damaged, or was changed after the save",
+        ));
     }
     let file = open_hdf5(&path).map_err(|error| Error::input(&path, root_cause(error)))?;
     let rows = file.attr("rows").and_then(|rows| rows.read_scalar::<u64>()).ok();
@@ -82,25 +94,39 @@ impl Reader {
                 ColumnType::Array(element) => (element.width(), true),
                 ColumnType::Text => (1, true),
             };
-            Ok(Stored { values: next()?, width: width as u64, offsets: has_offsets.then(&mut next).transpose()? })
+            Ok(Stored {
+                values: next()?,
+                width: width as u64,
+                offsets: has_offsets.then(&mut next).transpose()?,
+            })
         });
         let columns = columns.collect::<Result<_>>()?;
-        Ok(Self { file: File::open(&path).map_err(|error| Error::input(&path, error))?, path: path.clone(), columns })
+        Ok(Self {
+            file: File::open(&path).map_err(|error| Error::input(&path, error))?,
+            path: path.clone(),
+            columns,
+        })
     }
 
     /// The first rows of `rows`, and at least one.
     pub fn read(&self, rows: Range<u64>) -> Result<Vec<Record>> {
         let most = rows.start..rows.end.min(rows.start + BLOCK_ROWS);
-        let bounds: Vec<Vec<u64>> = self.columns.iter().map(|column| self.bounds(column, most.clone())).collect::<Result<_>>()?;
+        let bounds: Vec<Vec<u64>> =
+            self.columns.iter().map(|column| self.bounds(column, most.clone())).collect::<Result<_>>()?;
         let fitting = |bounds: &Vec<u64>| bounds.partition_point(|&end| end - bounds[0] <= BLOCK_BYTES) - 1;
         let count = bounds.iter().map(fitting).min().unwrap_or(most.count()).max(1);
-        let contents = self.columns.iter().zip(&bounds).map(|(column, bounds)| self.bytes(column.values, bounds[0]..bounds[count]));
+        let contents = self
+            .columns
+            .iter()
+            .zip(&bounds)
+            .map(|(column, bounds)| self.bytes(column.values, bounds[0]..bounds[count]));
         let contents: Vec<Vec<u8>> = contents.collect::<Result<_>>()?;
 
         let (mut buffer, mut ends) = (Vec::new(), vec![0]);
         for row in 0..count {
             for ((column, bounds), content) in self.columns.iter().zip(&bounds).zip(&contents) {
-                let value = &content[(bounds[row] - bounds[0]) as usize..(bounds[row + 1] - bounds[0]) as usize];
+                let value =
+                    &content[(bounds[row] - bounds[0]) as usize..(bounds[row + 1] - bounds[0]) as usize];
                 if column.offsets.is_some() {
                     buffer.extend((value.len() as u32).to_le_bytes());
                 }
@@ -114,14 +140,18 @@ impl Reader {
 
     /// The byte among the column's values at which each of `rows` begins, and at which the last ends.
     fn bounds(&self, column: &Stored, rows: Range<u64>) -> Result<Vec<u64>> {
-        let Some(offsets) = column.offsets else { return Ok((rows.start..=rows.end).map(|row| row * column.width).collect()) };
+        let Some(offsets) = column.offsets else {
+            return Ok((rows.start..=rows.end).map(|row| row * column.width).collect());
+        };
         let bytes = self.bytes(offsets, rows.start * OFFSET_BYTES..(rows.end + 1) * OFFSET_BYTES)?;
         Ok(bytes.as_chunks().0.iter().map(|&offset| u64::from_le_bytes(offset) * column.width).collect())
     }
 
     fn bytes(&self, dataset: u64, within: Range<u64>) -> Result<Vec<u8>> {
         let mut bytes = vec![0; (within.end - within.start) as usize];
-        self.file.read_exact_at(&mut bytes, dataset + within.start).map_err(|error| Error::input(&self.path, error))?;
+        self.file
+            .read_exact_at(&mut bytes, dataset + within.start)
+            .map_err(|error| Error::input(&self.path, error))?;
         Ok(bytes)
     }
 }

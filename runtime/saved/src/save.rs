@@ -44,7 +44,8 @@ pub fn save<R>(
     let mut facts = vec![[0_u64; 2]; share.pieces];
     let written = share.own.into_iter().try_for_each(|(number, rows)| {
         let rows: Vec<Record> = rows.collect();
-        facts[number] = [rows.len() as u64, part::write(&folder.join(part_name(generation, number)), schema, &rows)?];
+        facts[number] =
+            [rows.len() as u64, part::write(&folder.join(part_name(generation, number)), schema, &rows)?];
         Ok(())
     });
     let written = agree(handle, group, written.map_err(failure));
@@ -54,8 +55,13 @@ pub fn save<R>(
             remove_files(folder, |name| generation_of(name) == Some(generation));
             return Ok(Number { value: 0 });
         }
-        let part = |(number, &[rows, hash]): (usize, &[u64; 2])| Part { file: part_name(generation, number), rows, xxh3: format!("{hash:016x}") };
-        let manifest = Manifest::new(schema.to_string(), facts.as_chunks().0.iter().enumerate().map(part).collect());
+        let part = |(number, &[rows, hash]): (usize, &[u64; 2])| Part {
+            file: part_name(generation, number),
+            rows,
+            xxh3: format!("{hash:016x}"),
+        };
+        let manifest =
+            Manifest::new(schema.to_string(), facts.as_chunks().0.iter().enumerate().map(part).collect());
         commit(folder, &manifest, generation).map(|()| Number { value: manifest.rows })
     });
     written.and(committed).map(|rows| rows.value)
@@ -64,18 +70,27 @@ pub fn save<R>(
 /// Makes the folder, and gives a generation that no file in it has.
 fn prepare(folder: &Path, existing: Existing) -> Result<Number, Error> {
     if existing == Existing::Refuse && Manifest::path(folder).exists() {
-        return Err(Error::input(folder, "a table is already saved here; choose another folder, or ask to replace it"));
+        return Err(Error::input(
+            folder,
+            "a table is already saved here; choose another folder, or ask to replace it",
+        ));
     }
     let names = fs::create_dir_all(folder).and_then(|()| names_in(folder));
-    let names = names.map_err(|error| Error::input(folder, format!("cannot use this folder for a saved table: {error}")))?;
-    Ok(Number { value: names.iter().filter_map(|name| generation_of(name)).max().unwrap_or(0).wrapping_add(1) })
+    let names = names.map_err(|error| {
+        Error::input(folder, format!("cannot use this folder for a saved table: {error}"))
+    })?;
+    Ok(Number {
+        value: names.iter().filter_map(|name| generation_of(name)).max().unwrap_or(0).wrapping_add(1),
+    })
 }
 
 fn commit(folder: &Path, manifest: &Manifest, generation: u64) -> Result<(), Error> {
     // The parts' names reach the disk before the manifest's, where a file system can sync a folder.
     let _ = File::open(folder).and_then(|folder| folder.sync_all());
     manifest.write(folder)?;
-    remove_files(folder, |name| generation_of(name).is_some_and(|other| other != generation) || is_unfinished_manifest(name));
+    remove_files(folder, |name| {
+        generation_of(name).is_some_and(|other| other != generation) || is_unfinished_manifest(name)
+    });
     Ok(())
 }
 

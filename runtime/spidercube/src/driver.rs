@@ -96,7 +96,6 @@ impl Driver {
     }
 
     /// The bytes sent so far to each rank that has been sent any, in the order of the ranks.
-    #[allow(dead_code, reason = "for the run report")]
     pub fn traffic(&self) -> Vec<(Rank, u64)> {
         (0..).zip(self.lock().transport.sent_bytes.iter().copied()).filter(|&(_, bytes)| bytes > 0).collect()
     }
@@ -143,6 +142,34 @@ impl Driver {
         let began = self.now();
         core.engine.advance(began);
         start(&mut core.engine, began);
+        self.await_outcome(core, handle, table, began)
+    }
+
+    /// The same for a call that sets no timer. Its request leaves before the clock is read.
+    #[inline]
+    pub fn call_at_once(
+        &self,
+        mut core: Guard<'_>,
+        handle: HandleId,
+        table: TableId,
+        start: impl FnOnce(&mut Engine),
+    ) -> Outcome {
+        start(&mut core.engine);
+        let earlier = core.last_traffic;
+        self.carry_out(&mut core, earlier, Some(handle));
+        let began = self.now();
+        core.engine.advance(began);
+        self.await_outcome(core, handle, Some(table), began)
+    }
+
+    #[inline]
+    fn await_outcome(
+        &self,
+        core: Guard<'_>,
+        handle: HandleId,
+        table: Option<TableId>,
+        began: Time,
+    ) -> Outcome {
         self.activities[handle].begin(table.map_or(Doing::InCollective, Doing::OnTable), began);
         self.wait_until(core, handle, began, |core, now| {
             let outcome = core.engine.take_outcome(handle)?;
@@ -329,7 +356,9 @@ impl Driver {
     fn carry_out(&self, core: &mut Core, now: Time, caller: Option<HandleId>) {
         while let Some((to, packet)) = core.engine.next_packet() {
             let urgency = packet.urgency();
-            core.transport.send(to, packet.into_frame(), urgency);
+            if let Some(frame) = core.transport.send(to, packet.into_frame(), urgency) {
+                core.engine.recycle(frame);
+            }
             core.last_traffic = now;
         }
         while let Some(handle) = core.engine.next_completed() {

@@ -101,7 +101,9 @@ pub fn run(Arguments { benchmark, json }: Arguments) -> ExitCode {
         Benchmark::Scale { ranks } => conclude(bench::scale(ranks).map_err(Failure::from).and_then(show)),
         Benchmark::Select => on_ranks(&bench::select),
         Benchmark::Lookup { simulate: None } => on_ranks(&bench::lookup),
-        Benchmark::Lookup { simulate: Some(ranks) } => conclude(bench::lookup_scale(ranks).map_err(Failure::from).and_then(show)),
+        Benchmark::Lookup { simulate: Some(ranks) } => {
+            conclude(bench::lookup_scale(ranks).map_err(Failure::from).and_then(show))
+        }
         Benchmark::Balance { keys, rows } => on_ranks(&|world| bench::balance(world, keys, rows.into())),
         Benchmark::Tracks { real } => {
             on_ranks(if real { &bench::real_tracks } else { &bench::sleeping_tracks })

@@ -151,6 +151,16 @@ impl Engine {
         self.post.outgoing.pop_front()
     }
 
+    /// Hands back a frame that has been sent, so that an answer to a lookup need not allocate.
+    #[inline]
+    pub fn recycle(&mut self, mut frame: Vec<u8>) {
+        const LARGEST_KEPT: usize = 16 << 10;
+        if (self.post.spare.capacity()..=LARGEST_KEPT).contains(&frame.capacity()) {
+            frame.clear();
+            self.post.spare = frame;
+        }
+    }
+
     /// Whether there are packets to send or callers to wake.
     #[inline]
     pub fn has_news(&self) -> bool {

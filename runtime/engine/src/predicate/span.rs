@@ -9,45 +9,47 @@ impl Filter {
     /// A span that holds the key, made of `columns`, of every matching row.
     #[inline]
     pub(crate) fn span(&self, schema: &Schema, columns: &[usize]) -> Span {
-        span(&self.0, schema, columns, &Prefix::default())
+        span(&self.0, schema, columns, Prefix::default())
     }
 }
 
 /// `prefix` holds the earlier columns of the key, and `columns` are the rest.
-fn span(node: &Node, schema: &Schema, columns: &[usize], prefix: &Prefix) -> Span {
-    let Some((&column, later)) = columns.split_first() else { return prefix.clone().span() };
-    let kind = schema.0[column].kind;
-    if let Some(value) = node.only_value(column) {
-        return extended(prefix, kind, value)
-            .map_or_else(Span::empty, |prefix| span(node, schema, later, &prefix));
-    }
-    let of_term = |term: &Node| span(term, schema, columns, prefix);
-    let everything = prefix.clone().span();
-    match node {
-        Node::And(terms) => terms.iter().map(of_term).fold(everything, Span::overlap),
-        Node::Or(terms) => terms.iter().map(of_term).fold(Span::empty(), Span::hull),
-        Node::Compare(compared, comparison, constant) if *compared == column => {
-            one_side(prefix, kind, *comparison, constant.value()).overlap(everything)
+#[inline]
+fn span(node: &Node, schema: &Schema, columns: &[usize], mut prefix: Prefix) -> Span {
+    for (at, &column) in columns.iter().enumerate() {
+        let kind = schema.0[column].kind;
+        match node.only_value(column) {
+            Some(value) if can_hold(kind, value) => prefix.push(kind, value),
+            Some(_) => return Span::empty(),
+            None => return range(node, schema, &columns[at..], &prefix),
         }
-        _ => everything,
+    }
+    prefix.span()
+}
+
+/// The same where the first of `columns` can have more than one value.
+fn range(node: &Node, schema: &Schema, columns: &[usize], prefix: &Prefix) -> Span {
+    let of_term = |term: &Node| span(term, schema, columns, prefix.clone());
+    match node {
+        Node::And(terms) => terms.iter().map(of_term).fold(prefix.span(), Span::overlap),
+        Node::Or(terms) => terms.iter().map(of_term).fold(Span::empty(), Span::hull),
+        Node::Compare(column, comparison, constant) if *column == columns[0] => {
+            one_side(prefix, schema.0[*column].kind, *comparison, constant.value()).overlap(prefix.span())
+        }
+        _ => prefix.span(),
     }
 }
 
-/// `prefix` and then `value`, if the column can hold a value equal to it.
+/// Whether a column of type `kind` can hold a value equal to this one.
 #[inline]
-fn extended(prefix: &Prefix, kind: ColumnType, value: Value<'_>) -> Option<Prefix> {
-    let is_possible = match (kind, value) {
+fn can_hold(kind: ColumnType, value: Value<'_>) -> bool {
+    match (kind, value) {
         (ColumnType::Scalar(scalar), Value::Int(value)) => {
             (integers(scalar).0..=integers(scalar).1).contains(&value)
         }
         (ColumnType::Scalar(scalar), Value::Float(value)) => scalar.is_float() && !value.is_nan(),
         _ => true,
-    };
-    is_possible.then(|| {
-        let mut prefix = prefix.clone();
-        prefix.push(kind, value);
-        prefix
-    })
+    }
 }
 
 fn one_side(prefix: &Prefix, kind: ColumnType, comparison: Comparison, value: Value<'_>) -> Span {
@@ -65,10 +67,13 @@ fn one_side(prefix: &Prefix, kind: ColumnType, comparison: Comparison, value: Va
         }
         _ => (value, is_strict),
     };
-    let Some(equal) = extended(prefix, kind, value).map(Prefix::span) else {
+    if !can_hold(kind, value) {
         let holds_for_all = matches!(value, Value::Int(value) if (value > 0) == wants_lower);
         return if holds_for_all { Span::default() } else { Span::empty() };
-    };
+    }
+    let mut prefix = prefix.clone();
+    prefix.push(kind, value);
+    let equal = prefix.span();
     let boundary = if wants_lower == is_strict { Some(equal.start) } else { equal.end };
     match (wants_lower, boundary) {
         (true, end) => Span { end, ..Span::default() },

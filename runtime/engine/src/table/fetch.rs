@@ -45,7 +45,7 @@ impl Table {
     /// Serves `fetch` from this rank's part, and says whether that found a row.
     #[inline]
     pub fn fetch_local(&mut self, fetch: &Fetch, found: &mut Rows, post: &mut Post) -> bool {
-        if self.store.rows == 0 {
+        if self.store.rows == 0 || self.plan.is_ordered() && !self.may_own_match(&fetch.filter) {
             return false;
         }
         if fetch.remove {
@@ -68,7 +68,14 @@ impl Table {
 
     pub fn fetch(&mut self, handle: HandleId, fetch: Fetch, wait: Wait, post: &mut Post) {
         post.wake_at(wait.deadline().filter(|&deadline| deadline > post.now));
-        self.pursue(Fetching { handle, fetch, wait, stage: Stage::Standing }, true, post);
+        let (call, is_last_look) =
+            (Fetching { handle, fetch, wait, stage: Stage::Standing }, wait.is_over(post.now));
+        match self.start_of_range(&call.fetch.filter) {
+            Some(start) if !is_last_look || self.is_synced() => {
+                self.seek(&start, call, is_last_look || self.sealed, post)
+            }
+            _ => self.pursue(call, true, post),
+        }
     }
 
     /// Moves a call on, when it is new or after a miss.
@@ -81,9 +88,6 @@ impl Table {
         };
         if call.wait.is_over(post.now) {
             return self.look_once(call, place, post);
-        }
-        if let Some(start) = self.start_of_range(&call.fetch.filter).filter(|_| is_new) {
-            return self.seek(&start, call, self.sealed, post);
         }
         if is_new && first_stop != self.rank {
             return self.take_from(first_stop, call, false, post);
@@ -182,19 +186,25 @@ impl Table {
     }
 
     pub(super) fn on_take(&mut self, from: Rank, handle: HandleId, fetch: &Fetch, post: &mut Post) {
-        let rows = self.find_for_another(&fetch.filter, fetch.limit, fetch.remove);
+        let rows = self.find_for_another(&fetch.filter, fetch.limit, fetch.remove, post);
         self.send_rows(from, TableMessage::Taken(handle), rows, post);
         self.after_removal(post);
     }
 
     #[inline]
-    pub(super) fn find_for_another(&mut self, filter: &Filter, limit: Limit, remove: bool) -> Packed {
+    pub(super) fn find_for_another(
+        &mut self,
+        filter: &Filter,
+        limit: Limit,
+        remove: bool,
+        post: &mut Post,
+    ) -> Packed {
         if remove {
             let mut taken = Rows::default();
             self.store.take(&self.plan, filter, limit, &mut taken);
             return taken.pack();
         }
-        let mut packed = Packed::default();
+        let mut packed = Packed::from_buffer(std::mem::take(&mut post.spare));
         self.store.read(&self.plan, filter, limit, |row| packed.extend(row.with_length()));
         packed
     }

@@ -36,6 +36,11 @@ impl Table {
         }
     }
 
+    #[inline]
+    pub(super) fn is_synced(&self) -> bool {
+        self.syncs.unsynced.is_empty() && !self.outbox.has_batches()
+    }
+
     pub fn flush(&mut self, handle: HandleId, post: &mut Post) {
         self.sync(Then::Complete(handle, Outcome::Done), post);
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use spidercube_engine::{Fetch, Limit, Outcome, Placement, Predicate, Rows};
+use spidercube_engine::{Fetch, Limit, Outcome, Placement, Predicate, Rows, Wait};
 
 use super::{Access, Handle, bind, unless_deadlocked, wait_for};
 use crate::error::Error;
@@ -136,9 +136,15 @@ impl Handle<'_> {
             rows.clear();
             return Ok(Found::Some(found));
         }
-        let outcome = self.driver.call(core, self.id, Some(table.id), |engine, now| {
-            engine.fetch(self.id, table.id, fetch, wait_for(timeout, || now))
-        });
+        let outcome = if timeout == Some(Duration::ZERO) {
+            self.driver.call_at_once(core, self.id, table.id, |engine| {
+                engine.fetch(self.id, table.id, fetch, Wait::NO)
+            })
+        } else {
+            self.driver.call(core, self.id, Some(table.id), |engine, now| {
+                engine.fetch(self.id, table.id, fetch, wait_for(timeout, || now))
+            })
+        };
         Ok(match unless_deadlocked(outcome)? {
             Outcome::Rows(rows) => Found::Some(decode(&rows)),
             Outcome::NotYet => Found::NotYet,

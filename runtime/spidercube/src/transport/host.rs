@@ -103,16 +103,18 @@ impl HostLink {
         self.window.ranks.contains(&rank)
     }
 
+    /// Gives the frame back if all of it has gone.
     #[inline]
-    pub fn send(&mut self, to: Rank, frame: Vec<u8>, urgency: Urgency) {
+    pub fn send(&mut self, to: Rank, frame: Vec<u8>, urgency: Urgency) -> Option<Vec<u8>> {
         let mut unsent = Unsent { frame, sent: 0, urgent: urgency == Urgency::Now };
         self.unsent_bytes += unsent.frame.len();
         if self.unsent.contains_key(&to) || !self.push(to, &mut unsent) {
             self.unsent.entry(to).or_default().push_back(unsent);
             self.send_backlog();
-        } else {
-            self.window.mailbox(to).doorbell.ring(urgency);
+            return None;
         }
+        self.window.mailbox(to).doorbell.ring(urgency);
+        Some(unsent.frame)
     }
 
     /// Sends what now fits, and says whether that was anything.

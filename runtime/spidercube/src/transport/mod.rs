@@ -39,6 +39,7 @@ impl Reassembly {
     #[inline]
     fn add(&mut self, label: Label, pieces: [&[u8]; 2]) -> Option<(Rank, Vec<u8>)> {
         let frame = match self.0.remove(&label.from) {
+            None if pieces[1].is_empty() => pieces[0].to_vec(),
             None => pieces.concat(),
             Some(mut frame) => {
                 pieces.iter().for_each(|piece| frame.extend_from_slice(piece));
@@ -92,12 +93,16 @@ pub(crate) fn connect(world: &World) -> (Transport, Listener) {
 }
 
 impl Transport {
+    /// Gives the frame back if it is no longer needed.
     #[inline]
-    pub fn send(&mut self, to: Rank, frame: Vec<u8>, urgency: Urgency) {
+    pub fn send(&mut self, to: Rank, frame: Vec<u8>, urgency: Urgency) -> Option<Vec<u8>> {
         self.sent_bytes[to as usize] += frame.len() as u64;
         match (&mut self.host, &mut self.network) {
             (Some(host), _) if host.reaches(to) => host.send(to, frame, urgency),
-            (_, Some(network)) => network.send(to, frame),
+            (_, Some(network)) => {
+                network.send(to, frame);
+                None
+            }
             _ => unreachable!("every rank is reached one way or the other"),
         }
     }
@@ -111,14 +116,17 @@ impl Transport {
 
     #[inline]
     pub fn receive(&mut self) -> Arrival {
-        self.network_first = !self.network_first;
-        let arrival =
-            [self.network_first, !self.network_first].into_iter().find_map(
-                |from_network| match from_network {
-                    true => self.network.as_mut()?.receive(&mut self.reassembly),
-                    false => self.host.as_mut()?.receive(&mut self.reassembly),
-                },
-            );
+        let Self { host, network, reassembly, network_first, .. } = self;
+        *network_first = !*network_first;
+        let arrival = match (host, network) {
+            (Some(host), None) => host.receive(reassembly),
+            (None, Some(network)) => network.receive(reassembly),
+            (Some(host), Some(network)) if *network_first => {
+                network.receive(reassembly).or_else(|| host.receive(reassembly))
+            }
+            (Some(host), Some(network)) => host.receive(reassembly).or_else(|| network.receive(reassembly)),
+            (None, None) => None,
+        };
         match arrival {
             Some(Some((from, frame))) => Arrival::Frame(from, frame),
             Some(None) => Arrival::Fragment,

@@ -51,7 +51,9 @@ fn main() -> ExitCode {
         "ranges" => Box::new(ordered::ranges),
         "save" => Box::new(|world| ordered::save_each(world, Path::new(&arguments[2]))),
         "load" => Box::new(|world| ordered::load_each(world, Path::new(&arguments[2]))),
-        "save-until-killed" => Box::new(|world| ordered::save_until_killed(world, Path::new(&arguments[3]), Duration::from_micros(number(2)))),
+        "save-until-killed" => Box::new(|world| {
+            ordered::save_until_killed(world, Path::new(&arguments[3]), Duration::from_micros(number(2)))
+        }),
         "misuse" => Box::new(failures::misuse),
         "panic" => Box::new(failures::panic_on_rank_5),
         "all-fail" => Box::new(failures::all_fail),

@@ -85,7 +85,8 @@ pub fn save_each(world: &World, folder: &Path) -> Outcome {
             assert_eq!(save(handle, workers, table, folder.join(placement), Existing::Refuse)?, 0);
             assert_eq!(load(handle, workers, table, folder.join(placement))?, 0);
             handle.insert_batch(table, (place as i64..ROWS).step_by(ranks).map(condition))?;
-            let refused = save(handle, workers, table, folder.join(placement), Existing::Refuse).expect_err("it exists");
+            let refused = save(handle, workers, table, folder.join(placement), Existing::Refuse)
+                .expect_err("it exists");
             assert!(refused.status == 2 && refused.message.contains("a table is already saved here"));
             assert_eq!(save(handle, workers, table, folder.join(placement), Existing::Replace)?, ROWS as u64);
             Ok(())
@@ -125,7 +126,8 @@ struct Stamp {
 /// one thread saves version after version of it from all parts, until the last rank dies.
 pub fn save_until_killed(world: &World, folder: &Path, kill_after: Duration) -> Outcome {
     let table = TableLayout::new(["saver"], ["saver"]).held_by(["holder"]).ordered_by(["number"]);
-    let mut job = Job::new(Layout::new().role("saver", Ranks::Last).role("holder", Ranks::All).table("stamps", table));
+    let mut job =
+        Job::new(Layout::new().role("saver", Ranks::Last).role("holder", Ranks::All).table("stamps", table));
     let (table, saver) = (job.table::<Stamp>("stamps")?, job.group(["saver"])?);
     job.role("holder", |_| Ok(()));
     job.role("saver", |handle| {
@@ -134,7 +136,9 @@ pub fn save_until_killed(world: &World, folder: &Path, kill_after: Duration) -> 
             load(handle, saver, table, folder)?;
             let rows: Vec<Stamp> = handle.select(table, ALL)?.collect();
             first = rows[0].version;
-            assert!(rows.iter().map(|row| (row.number, row.version)).eq((0..ROWS).map(|number| (number, first))));
+            assert!(
+                rows.iter().map(|row| (row.number, row.version)).eq((0..ROWS).map(|number| (number, first)))
+            );
             println!("{first}");
         }
         for version in (first + 1..).take_while(|_| !kill_after.is_zero()) {

@@ -18,6 +18,7 @@ use crate::key::{Key, Span};
 use crate::message::{Map, OrderedMessage, Side, TableMessage};
 use crate::plan::TablePlan;
 use crate::post::Post;
+use crate::predicate::Filter;
 use crate::rows::Packed;
 
 #[derive(Default)]
@@ -96,6 +97,11 @@ impl Table {
             self.send(producer, TableMessage::Credit(0), post);
         }
         is_stale
+    }
+
+    #[inline]
+    pub(super) fn may_own_match(&self, filter: &Filter) -> bool {
+        self.plan.span(filter).meets(&self.ordered.own)
     }
 
     fn beside(&self, side: Side) -> Rank {

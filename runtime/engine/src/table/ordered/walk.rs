@@ -84,7 +84,7 @@ impl Table {
         // A fetch or a delete is right wherever it finds a match.
         match &mut walk.errand {
             &mut Errand::Fetch { handle, limit, remove } => {
-                let rows = self.find_for_another(&walk.filter, limit, remove);
+                let rows = self.find_for_another(&walk.filter, limit, remove, post);
                 if !rows.is_empty() {
                     self.send_rows(walk.origin, TableMessage::Taken(handle), rows, post);
                     return self.after_removal(post);
