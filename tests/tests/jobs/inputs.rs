@@ -68,12 +68,29 @@ fn unreadable_inputs_are_listed_and_skipped_on_request() {
 #[test]
 fn damage_within_an_input_fails_the_job_or_marks_its_events() {
     let place = Place::with_events(3000);
-    edit(&place.path("raw.h5"))
-        .dataset("events/hit_offsets")
-        .unwrap()
-        .write_slice(&[1_i64], 2900..2901)
-        .unwrap();
-    place.run(2, "reconstruct raw.h5 -o reco.h5").fails(2, &["raw.h5", "hit_offsets"]);
+    let (xs, file) = (place.floats("raw.h5", "hits/x"), edit(&place.path("raw.h5")));
+    file.relink("hits/x", "old_x").unwrap();
+    file.new_dataset_builder().chunk(1000).fletcher32().with_data(&xs).create("hits/x").unwrap();
+    file.close().unwrap();
+    let mut bytes = std::fs::read(place.path("raw.h5")).unwrap();
+    let last_x = bytes.windows(8).rposition(|word| word == xs[xs.len() - 1].to_le_bytes()).unwrap();
+    bytes[last_x] ^= 1;
+    place.write("raw.h5", bytes);
+    place.run(2, "reconstruct raw.h5 -o reco.h5").fails(2, &["raw.h5", "hits/x"]);
+    assert!(!place.path("reco.h5").exists());
+    let ended = place.run(2, "reconstruct raw.h5 -o reco.h5 --resume --skip-unreadable").ok();
+    let statuses = &place.datasets("reco.h5")["/events/status"];
+    assert!(ended.stdout.contains("could not be read") && statuses.len() == 3000);
+    assert!(statuses.is_sorted() && statuses[1000] == 0 && statuses[2999] != 0);
+}
+
+#[test]
+fn an_input_that_changes_during_the_run_gives_no_result() {
+    let place = Place::with_events(200);
+    let mut job = place.start(place.command(0, "reconstruct raw.h5 -o reco.h5 --rate 50"));
+    job.pids("reco.h5");
+    edit(&place.path("raw.h5")).dataset("hits/x").unwrap().write_slice(&[1.0], 0..1).unwrap();
+    job.end().fails(2, &["raw.h5 has changed"]);
     assert!(!place.path("reco.h5").exists());
 }
 

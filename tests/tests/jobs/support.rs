@@ -70,6 +70,10 @@ impl Place {
     }
 
     pub fn start(&self, mut command: Command) -> Running<'_> {
+        // An earlier run's would name processes that have gone.
+        for folder in self.list("", ".work") {
+            let _ = std::fs::remove_file(self.path(&folder).join("status.json"));
+        }
         let [stdout, stderr] = ["stdout", "stderr"].map(|name| File::create(self.path(name)).unwrap());
         Running { place: self, child: command.stdout(stdout).stderr(stderr).spawn().unwrap() }
     }

@@ -8,6 +8,7 @@ use spidercube::{Failure, StopSignals, Summary, World};
 use super::Shared;
 use crate::Outcome;
 use crate::folder::{HELD, JOB, JobFile, RUN_RECORD, Stage};
+use crate::identity::{Identity, Input};
 use crate::store::{Ledger, Plan, ResultFile, Stock};
 
 impl Shared {
@@ -42,6 +43,7 @@ impl Shared {
                 folder.write_bytes(RUN_RECORD, &serde_json::to_vec(record)?)?;
             }
             if outcome.stopped.is_none() && job.stage == Stage::Working {
+                self.check_inputs()?;
                 enter(Stage::Merging { keys })?;
             }
             folder.read_bytes(RUN_RECORD)
@@ -109,6 +111,14 @@ impl Shared {
             "{problem}, so the job is not finished; its results are kept in {}",
             self.plan.folder.0.display()
         )))
+    }
+
+    fn check_inputs(&self) -> Result<(), Failure> {
+        let before = &self.plan.job.identity;
+        let now =
+            Identity { inputs: self.inputs.iter().map(|path| Input::of(path)).collect(), ..before.clone() };
+        now.difference(before)
+            .map_or(Ok(()), |change| Err(Failure::bad_input(format!("while the job ran, {change}"))))
     }
 
     /// Writes this rank's share of the result files. Gives the reason if it stops before the end.

@@ -43,6 +43,7 @@ pub(crate) struct Shared {
     pub slots: Option<Arc<SlotFile>>,
     pub taken: Mutex<Ledger>,
     task_table: String,
+    inputs: Vec<std::path::PathBuf>,
     due_column: Option<usize>,
     deadline: Option<Instant>,
     /// The ranks that have opened the work, the role that writes, and its ranks.

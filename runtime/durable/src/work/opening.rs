@@ -92,6 +92,7 @@ impl Durable {
             task_table: job.name_of(tasks)?.to_owned(),
             task_schema: shape.task_schema,
             task_key: shape.task_key,
+            inputs: self.inputs,
             is_live: self.is_live,
             stand_in: self.stand_in,
             row_time_limits: limits.collect(),
