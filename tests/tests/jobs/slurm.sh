@@ -23,7 +23,7 @@ every_script() {
         ends_with 0 "$SCRIPTS/$script.sbatch" raw.h5 "$script.h5" --summary "$script.json"
     done
     ends_with 0 --array=0-1 --ntasks=2 "$SCRIPTS/array.sbatch" array raw.h5 "second run.h5"
-    srun --mpi=pmix --nodes=4 --ntasks=12 --distribution=cyclic spidercube doctor >doctor.txt
+    srun --mpi=pmix --nodes=4 --ntasks-per-node=3 --distribution=cyclic spidercube doctor >doctor.txt
     srun --ntasks=2 spidercube reconstruct --help | grep -c ^Usage | grep -qx 1
 }
 
