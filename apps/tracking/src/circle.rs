@@ -51,14 +51,17 @@ impl Chord {
     }
 }
 
-/// asin(x)/x to 1e-4: the length of an arc over that of its chord, from the sine of half its turn.
+/// asin(x)/x to 2e-4: the length of an arc over that of its chord, from the sine of half its turn.
 #[inline]
 pub fn arc_per_chord(sin: f64) -> f64 {
     let square = sin * sin;
     if square < 0.1 {
         1.0 + square * (1.0 / 6.0 + square * 0.079)
     } else {
-        atan2(sin, (1.0 - square).max(0.0).sqrt()) / sin
+        // Abramowitz and Stegun, 4.4.45.
+        let x = sin.abs().min(1.0);
+        let series = 1.570_728_8 - x * (0.212_114_4 - x * (0.074_261 - x * 0.018_729_3));
+        (std::f64::consts::FRAC_PI_2 - (1.0 - x).sqrt() * series) / x
     }
 }
 

@@ -17,7 +17,9 @@ pub fn in_pieces<T: Sync, U: Send>(
     if items.len() < 2 * least || !has_threads() {
         return work(items);
     }
-    let size = items.len().div_ceil(4 * rayon::current_num_threads()).max(least);
-    let pieces: Vec<Vec<U>> = items.par_chunks(size).map(&work).collect();
-    pieces.into_iter().flatten().collect()
+    let size = items.len().div_ceil(16 * rayon::current_num_threads()).max(least);
+    let pieces: Vec<Vec<U>> = items.par_chunks(size).with_max_len(1).map(&work).collect();
+    let mut whole = Vec::with_capacity(pieces.iter().map(Vec::len).sum());
+    pieces.into_iter().for_each(|piece| whole.extend(piece));
+    whole
 }

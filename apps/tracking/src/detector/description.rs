@@ -77,7 +77,7 @@ impl Default for Beam {
 }
 
 /// Finder settings that replace the ones derived from the geometry.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct FinderOverrides {
     pub min_hits: Option<u32>,
@@ -87,6 +87,27 @@ pub struct FinderOverrides {
     pub max_z0: Option<f64>,
     pub hit_chi2: Option<f64>,
     pub max_event_hits: Option<u32>,
+    #[serde(default, rename = "pass", skip_serializing_if = "Vec::is_empty")]
+    pub passes: Vec<PassEntry>,
+}
+
+/// One of the searches that replace the usual four.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct PassEntry {
+    pub min_pt: Option<f64>,
+    pub max_d0: Option<f64>,
+    pub max_z0: Option<f64>,
+    pub seed_starts: Option<[u32; 2]>,
+    pub seed_skips: Option<bool>,
+    pub seed_errors: Option<f64>,
+    pub min_hits: Option<u32>,
+    pub max_holes: Option<u32>,
+    pub may_end_early: Option<bool>,
+    pub max_shared: Option<f64>,
+    pub min_evidence: Option<f64>,
+    pub min_seed_evidence: Option<f64>,
+    pub scattering_scale: Option<f64>,
 }
 
 /// What the simulation puts into the detector.
@@ -143,6 +164,7 @@ pub struct SurfaceEntry {
     pub material: Option<String>,
     pub thickness: Option<f64>,
     pub radiation_lengths: Option<f64>,
+    pub max_stretch: Option<f64>,
     pub resolution: Option<Numbers>,
     pub stereo: Option<f64>,
     pub efficiency: Option<f64>,

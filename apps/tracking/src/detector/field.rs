@@ -42,7 +42,7 @@ impl Field {
     }
 
     /// The field's x, y and z components at a point, in tesla.
-    #[inline]
+    #[inline(always)]
     pub fn at(&self, point: [f64; 3]) -> [f64; 3] {
         match self {
             Self::Constant(bz) => [0.0, 0.0, *bz],
@@ -60,6 +60,14 @@ impl Field {
     #[inline]
     pub fn bending(&self, point: [f64; 3]) -> f64 {
         -BENDING * if let Self::Constant(bz) = self { *bz } else { self.at(point)[2] }
+    }
+
+    /// The same for a track that flies along `way`, which the field across the axis bends too.
+    /// It is kept within a factor of two, since it serves to turn a curvature into a first q/pT.
+    pub fn bending_along(&self, point: [f64; 3], [x, y, z]: [f64; 3]) -> f64 {
+        let [bx, by, bz] = self.at(point);
+        let across = z * (bx * x + by * y) / (x * x + y * y + 1e-12);
+        -BENDING * if bz == 0.0 { bz } else { bz * (1.0 - across / bz).clamp(0.5, 2.0) }
     }
 
     /// The longest stretch of track, in mm, over which the field may be taken to change steadily.
@@ -115,16 +123,16 @@ impl FieldMap {
     }
 
     /// Br and Bz, interpolated bilinearly. A map that starts at z = 0 is mirrored, as a solenoid's field is.
-    #[inline]
+    #[inline(always)]
     fn at(&self, r: f64, z: f64) -> [f64; 2] {
         let side = if self.z.nodes[0] == 0.0 && z < 0.0 { -1.0 } else { 1.0 };
         let ((row, up), (column, along)) = (self.r.cell(r), self.z.cell(side * z));
-        let blend = |a: [f64; 2], b: [f64; 2], share: f64| [0, 1].map(|i| a[i] + share * (b[i] - a[i]));
-        let in_row = |row: usize| {
-            let first = row * self.z.nodes.len() + column;
-            blend(self.values[first], self.values[first + 1], along)
+        let blend = |a: [f64; 2], b: [f64; 2], share: f64| {
+            [a[0] + share * (b[0] - a[0]), a[1] + share * (b[1] - a[1])]
         };
-        let [br, bz] = blend(in_row(row), in_row(row + 1), up);
+        let (lower, upper) = (row * self.z.nodes.len() + column, (row + 1) * self.z.nodes.len() + column);
+        let (lower, upper) = (&self.values[lower..lower + 2], &self.values[upper..upper + 2]);
+        let [br, bz] = blend(blend(lower[0], lower[1], along), blend(upper[0], upper[1], along), up);
         [side * br, bz]
     }
 }
@@ -144,7 +152,7 @@ impl Axis {
     }
 
     /// The interval that holds `x`, and how far into it `x` lies. Outside, the edge's value holds.
-    #[inline]
+    #[inline(always)]
     fn cell(&self, x: f64) -> (usize, f64) {
         let (nodes, last) = (&self.nodes, self.nodes.len() as i32 - 2);
         let (index, share) = if let Some(per_step) = self.per_step {

@@ -10,7 +10,7 @@ mod surfaces;
 
 use std::sync::Arc;
 
-pub(crate) use description::{Beam, FinderOverrides};
+pub(crate) use description::{Beam, FinderOverrides, PassEntry};
 use description::{Description, FieldEntry};
 pub use description::{Simulation, Source};
 pub(crate) use field::{BENDING, Field};
@@ -23,6 +23,7 @@ use crate::Calibration;
 
 const FORMAT_VERSION: u32 = 1;
 const MAX_SURFACES: usize = 500;
+const MAX_PASSES: usize = 32;
 const MAX_MODULES: usize = 2_000_000;
 const MAX_EVENT_HITS: u32 = 200_000;
 
@@ -140,8 +141,8 @@ impl Detector {
         self.0.description.beam
     }
 
-    pub(crate) fn finder_overrides(&self) -> FinderOverrides {
-        self.0.description.finder
+    pub(crate) fn finder_overrides(&self) -> &FinderOverrides {
+        &self.0.description.finder
     }
 
     /// The detector of the same file as it really is. It replaces any earlier calibration.
@@ -206,6 +207,11 @@ fn check_settings(description: &Description) -> Result<(), String> {
         "[finder]: `min_pt`, `max_z0` and `hit_chi2` must be above 0",
     )?;
 
+    require(finder.passes.len() <= MAX_PASSES, "[finder]: there may be at most 32 passes")?;
+    for (pass, number) in finder.passes.iter().zip(1..) {
+        check_pass(pass).map_err(|why| format!("[[finder.pass]] number {number}: {why}"))?;
+    }
+
     let Simulation { noise, vertices, particles, particle, pt, eta, .. } = simulation;
     particle.parse::<crate::Species>().map_err(|error| format!("simulation: {error}"))?;
     require((0.0..=100.0).contains(noise), "simulation: `noise` must lie between 0 and 100; 10% is 0.1")?;
@@ -218,6 +224,27 @@ fn check_settings(description: &Description) -> Result<(), String> {
         "simulation: `pt` needs 0.001 ≤ min ≤ max ≤ 100000",
     )?;
     require(-6.0 <= eta[0] && eta[0] <= eta[1] && eta[1] <= 6.0, "simulation: `eta` needs -6 ≤ min ≤ max ≤ 6")
+}
+
+fn check_pass(pass: &PassEntry) -> Result<(), String> {
+    require(pass.min_hits.is_none_or(|hits| hits >= 3), "`min_hits` must be 3 or more")?;
+    require(pass.max_d0.is_none_or(|d0| d0 == 0.0 || is_positive(d0)), "`max_d0` must be 0 or more")?;
+    require(
+        [pass.min_pt, pass.max_z0, pass.seed_errors, pass.scattering_scale]
+            .into_iter()
+            .flatten()
+            .all(is_positive),
+        "`min_pt`, `max_z0`, `seed_errors` and `scattering_scale` must be above 0",
+    )?;
+    require(pass.seed_starts.iter().flatten().all(|&start| start < 12), "`seed_starts` must be below 12")?;
+    require(
+        pass.max_shared.is_none_or(|share| (0.0..=0.5).contains(&share)),
+        "`max_shared` must lie between 0 and 0.5",
+    )?;
+    require(
+        [pass.min_evidence, pass.min_seed_evidence].into_iter().flatten().all(f64::is_finite),
+        "an evidence must be a number",
+    )
 }
 
 fn check_layout(layers: &[Layer], passives: &[Shell]) -> Result<(), String> {

@@ -3,15 +3,19 @@
 //! A candidate goes outwards from its seed and takes the best hits of each layer. Where the choice is close
 //! it forks. If there are layers inside the seed, it then runs back in and searches those.
 
+use super::Finder;
+use super::candidate::{Candidate, Holes, Tally};
 use super::index::EventIndex;
+use super::odds::{self, Origin};
 use super::search::{Match, Probe, gate};
 use super::seeds::Seed;
 use super::strategy::Pass;
-use super::{Candidate, Finder};
 use crate::detector::Shape;
-use crate::kalman::state::{Covariance, KAPPA, Track, each_parameter};
+use crate::kalman::state::{Covariance, D, KAPPA, Track, Z, each_parameter};
+use crate::kalman::transport::Arc;
 use crate::kalman::{Bundle, MAX_STEPS, Obstacle, Pilot};
-use crate::simd::{LANES, Lanewise};
+use crate::simd::math::atan2;
+use crate::simd::{LANES, Lanewise, Row};
 use crate::vector::{length, minus};
 use crate::walls::{Course, Cursor};
 
@@ -19,8 +23,10 @@ use crate::walls::{Course, Cursor};
 const BRANCHES: [u32; 2] = [6, 48];
 /// A hit that costs at most this much more than the best is followed too.
 const FORK_COST: f64 = 6.0;
-/// If even the best hit costs this much, the candidate also goes on without it.
-const DOUBTFUL_COST: f64 = 12.0;
+/// If even the best hit gives less evidence than this, the candidate also goes on without it.
+const DOUBTFUL: f64 = 0.0;
+/// Hits at the end of a candidate are dropped if together they lower its evidence by this much.
+const WORTHLESS: f64 = 2.0;
 
 /// What the lane's last step went to.
 #[derive(Clone, Copy, Default)]
@@ -29,7 +35,8 @@ enum Step {
     Wall(Option<u16>),
     Hit {
         hit: u32,
-        required: bool,
+        /// Whether it is one of [`Branch::known`].
+        known: bool,
     },
     #[default]
     Nothing,
@@ -48,9 +55,17 @@ struct Branch {
     hits_before: usize,
     branches: u32,
     inwards: bool,
-    /// How many layers lie inside the seed, and if any do, the track at its last hit.
+    /// The curvature at q/pT = 1/GeV where it is.
+    bending: f64,
+    /// Those since the last hit.
+    open_holes: Holes,
+    /// The greatest evidence so far, and the tally at the last hit that was worth keeping.
+    peak: f64,
+    kept: Tally,
+    /// How many layers lie inside the seed.
     inner_layers: usize,
-    last_hit: Option<Box<(Track<f64>, Cursor)>>,
+    /// If it is to run back in: the track at that hit.
+    turning_point: Option<Box<(Track<f64>, Cursor)>>,
 }
 
 struct Follower<'a> {
@@ -110,31 +125,35 @@ impl Follower<'_> {
     }
 
     fn branch_of(&self, seed: &Seed) -> (Branch, Track<f64>, Option<u32>) {
-        let (track, first, walls) = (seed.track(self.finder, self.pass), &seed.points[0], &self.finder.walls);
+        let (index, walls) = (&self.events[seed.event], &self.finder.walls);
+        let points = seed.points.map(|place| &index.points.grid.items()[place as usize]);
+        let (track, first) = (seed.track(self.finder, self.pass, index.points.grid.items()), points[0]);
         let shell = self.finder.shell(first);
         let cursor = match shell.shape {
             Shape::Cylinder => walls.cursor(shell.position, track.state.position[2]),
             Shape::Disc => walls.cursor(first.r, shell.position - 1e-6 * track.state.slope.signum()),
         };
-        let (mut behind, course) = (cursor, self.course(&track));
-        let inner_layers = std::iter::from_fn(|| walls.next(&mut behind, &course, -1.0))
-            .filter(|wall| wall.layer.is_some())
-            .count();
-        let mut known: Vec<u32> = seed.points.iter().flat_map(|point| point.hits).collect();
+        let (mut behind, course) = (cursor, course(&track, seed.bending));
+        let inside = std::iter::from_fn(|| walls.next(&mut behind, &course, -1.0));
+        let inner_layers = inside.filter(|wall| wall.layer.is_some()).count();
+        let mut known: Vec<u32> = points.iter().flat_map(|point| point.hits).collect();
         known.dedup();
-        let candidate = Candidate { event: seed.event, hits: Vec::with_capacity(20), ..Candidate::default() };
-        let branches = BRANCHES[usize::from(seed.blind)];
-        (Branch { candidate, known, cursor, inner_layers, branches, ..Branch::default() }, track, None)
+        let origin = seed.origin.ln_density(self.finder.filter.detector.beam(), 0.0);
+        let branch = Branch {
+            candidate: Candidate::new(seed.event, self.first_evidence(index, &track) + origin),
+            known,
+            cursor,
+            branches: BRANCHES[usize::from(seed.blind)],
+            bending: seed.bending,
+            inner_layers,
+            ..Branch::default()
+        };
+        (branch, track, None)
     }
 
-    #[inline]
-    fn bending(&self, track: &Track<f64>) -> f64 {
-        self.finder.filter.detector.field().bending(track.state.position)
-    }
-
-    #[inline]
-    fn course(&self, track: &Track<f64>) -> Course {
-        Course::new(&track.state, self.bending(track)).with_errors(&track.covariance)
+    fn first_evidence(&self, index: &EventIndex, track: &Track<f64>) -> f64 {
+        let errors = each_parameter!(i => track.covariance[(i, i)].sqrt());
+        odds::start(errors, 1.0 / self.finder.strategy.cuts.min_pt, index.free_hits)
     }
 
     /// Acts on the lane's last step and aims the next. Returns false when the branch has ended.
@@ -150,39 +169,70 @@ impl Follower<'_> {
         if bundle.under_way(lane) {
             return branch.steps < MAX_STEPS;
         }
-        let (index, hit_chi2) = (&self.events[branch.candidate.event], self.finder.strategy.cuts.hit_chi2);
+        branch.bending = bundle.records.arc.bending.lane(lane);
+        let index = &self.events[branch.candidate.event];
         match branch.step {
             Step::Wall(Some(layer)) if bundle.arrived(lane) => {
                 return self.enter_layer(branch, layer, matches, lane, bundle);
             }
-            Step::Hit { hit, required } => {
+            Step::Hit { hit, known } => {
                 let taken = &index.hits[hit as usize];
                 match bundle.accepted_chi2(lane) {
-                    Some(_) => branch.candidate.add(index, hit, &bundle.records.innovation.lane(lane)),
-                    None if required => return false,
+                    Some(_) => {
+                        let innovation = bundle.records.innovation.lane(lane);
+                        branch.candidate.add(index, hit, &innovation, std::mem::take(&mut branch.open_holes));
+                    }
+                    None if known && !branch.inwards => return false,
                     None => {}
                 }
-                if branch.candidate.shared > 2 + branch.candidate.hits.len() / 3 {
-                    return false;
+                if branch.candidate.tally.shared > 2 + branch.candidate.hits.len() / 3 {
+                    return self.end(branch, lane, bundle);
                 }
-                // Modules overlap, so the layer may hold another hit of this track.
-                matches.retain(|other| index.hits[other.hit as usize].module != taken.module);
-                if !matches.is_empty() {
-                    let track = bundle.tracks.lane(lane);
-                    let probe = Probe::new(&track, self.bending(&track));
-                    matches.retain_mut(|other| {
-                        probe.try_hit(index, other.hit, hit_chi2).map(|now| *other = now).is_some()
-                    });
-                    if let Some(best) = matches.iter().min_by(|a, b| a.cost.total_cmp(&b.cost)) {
-                        self.aim_at_hit(branch, best.hit, false, lane, bundle);
-                        return true;
-                    }
+                if let Some(next) = self.next_in_layer(branch, hit, known, matches, &bundle.tracks, lane) {
+                    self.aim_at_hit(branch, next, known && branch.inwards, lane, bundle);
+                    return true;
                 }
-                self.leave_layer(branch, lane, bundle);
+                self.leave_layer(branch, taken.layer, lane, bundle);
             }
             _ => {}
         }
         self.next_wall(branch, lane, bundle)
+    }
+
+    /// Modules overlap, so the layer of the hit `last` may hold another hit of the track.
+    #[inline]
+    fn next_in_layer(
+        &self,
+        branch: &Branch,
+        last: u32,
+        known: bool,
+        matches: &mut Vec<Match>,
+        tracks: &Track<Row>,
+        lane: usize,
+    ) -> Option<u32> {
+        let (index, hit_chi2) = (&self.events[branch.candidate.event], self.finder.strategy.cuts.hit_chi2);
+        let taken = &index.hits[last as usize];
+        let layer = &self.finder.filter.detector.layers()[usize::from(taken.layer)];
+        if layer.modules.is_empty() {
+            return None;
+        }
+        if known && branch.inwards {
+            let next = branch.known.iter().skip_while(|&&hit| hit != last).nth(1).copied();
+            return next.filter(|&hit| index.hits[hit as usize].layer == taken.layer);
+        }
+        let is_elsewhere = |other: &Match| index.hits[other.hit as usize].module != taken.module;
+        let probe = || Probe::new(&tracks.lane(lane), branch.bending);
+        if known {
+            probe().search(index, taken.layer.into(), layer, hit_chi2, Some(last), matches);
+        }
+        matches.retain(is_elsewhere);
+        if !known && !matches.is_empty() {
+            let probe = probe();
+            matches.retain_mut(|other| {
+                probe.try_hit(index, other.hit, hit_chi2).map(|now| *other = now).is_some()
+            });
+        }
+        matches.iter().min_by(|a, b| a.cost.total_cmp(&b.cost)).map(|best| best.hit)
     }
 
     #[inline]
@@ -198,26 +248,24 @@ impl Follower<'_> {
             &self.events[branch.candidate.event],
             &self.finder.filter.detector.layers()[usize::from(number)],
         );
-        let known = branch.known.iter().copied().find(|&hit| index.hits[hit as usize].layer == number);
-        let track = bundle.tracks.lane(lane);
         branch.hits_before = branch.candidate.hits.len();
         matches.clear();
-        let mut crosses = true;
-        if known.is_none() || !layer.modules.is_empty() {
-            let probe = Probe::new(&track, self.bending(&track));
-            crosses = probe.search(index, number.into(), layer, self.finder.strategy.cuts.hit_chi2, matches);
-        }
-        if let Some(hit) = known {
-            self.aim_at_hit(branch, hit, !branch.inwards, lane, bundle);
+        if let Some(&hit) = branch.known.iter().find(|&&hit| index.hits[hit as usize].layer == number) {
+            self.aim_at_hit(branch, hit, true, lane, bundle);
             return true;
         }
+        let (track, hit_chi2) = (bundle.tracks.lane(lane), self.finder.strategy.cuts.hit_chi2);
+        let crosses =
+            Probe::new(&track, branch.bending).search(index, number.into(), layer, hit_chi2, None, matches);
 
         matches.sort_unstable_by(|a, b| a.cost.total_cmp(&b.cost).then(a.hit.cmp(&b.hit)));
         let Some(&best) = matches.first() else {
-            branch.candidate.open_holes += u32::from(crosses);
+            self.miss(branch, number, crosses);
             return self.next_wall(branch, lane, bundle);
         };
-        if branch.branches > 1 && (matches.len() > 1 || best.cost > DOUBTFUL_COST) {
+        let doubtful = index.evidence(best.hit, best.chi2, best.determinant) < DOUBTFUL
+            && !index.used[best.hit as usize];
+        if branch.branches > 1 && (matches.len() > 1 || doubtful) {
             let chosen = &index.hits[best.hit as usize];
             let overlap = 4.0 * layer.depth * track.state.secant_squared().sqrt();
             let is_rival = |other: &&Match| {
@@ -226,12 +274,11 @@ impl Follower<'_> {
                     && (hit.module == chosen.module || length(minus(hit.point(), chosen.point())) > overlap)
             };
             let rivals = matches[1..].iter().filter(is_rival).map(|other| Some(other.hit));
-            let options =
-                rivals.chain((best.cost > DOUBTFUL_COST).then_some(None)).take(branch.branches as usize - 1);
+            let options = rivals.chain(doubtful.then_some(None)).take(branch.branches as usize - 1);
             branch.branches /= 1 + options.clone().count() as u32;
             for hit in options {
                 let mut fork = branch.clone();
-                fork.candidate.open_holes += u32::from(hit.is_none() && crosses);
+                self.miss(&mut fork, number, hit.is_none() && crosses);
                 self.forks.push((fork, track, hit));
             }
         }
@@ -240,39 +287,71 @@ impl Follower<'_> {
     }
 
     #[inline]
-    fn aim_at_hit(&self, branch: &mut Branch, number: u32, required: bool, lane: usize, bundle: &mut Bundle) {
+    fn aim_at_hit(&self, branch: &mut Branch, number: u32, known: bool, lane: usize, bundle: &mut Bundle) {
         let hit = &self.events[branch.candidate.event].hits[number as usize];
         // The step to the layer's wall has brought its material.
         bundle.aim_at_hit(lane, hit, Obstacle::default(), gate(hit, self.finder.strategy.cuts.hit_chi2));
-        branch.step = Step::Hit { hit: number, required };
+        branch.step = Step::Hit { hit: number, known };
     }
 
     #[inline]
-    fn leave_layer(&self, branch: &mut Branch, lane: usize, bundle: &mut Bundle) {
-        if branch.candidate.hits.len() == branch.hits_before {
-            branch.candidate.open_holes += 1;
-            return;
+    fn miss(&self, branch: &mut Branch, layer: u16, surely_crossed: bool) {
+        if surely_crossed {
+            branch.open_holes.count += 1;
+            branch.open_holes.cost += self.finder.hole_costs[usize::from(layer)];
+        }
+    }
+
+    #[inline]
+    fn leave_layer(&self, branch: &mut Branch, layer: u16, lane: usize, bundle: &mut Bundle) {
+        let tally = branch.candidate.tally;
+        if tally.hits == branch.hits_before {
+            return self.miss(branch, layer, true);
         }
         let (kappa, variance) =
             (bundle.tracks.state.kappa.lane(lane), bundle.tracks.covariance[(KAPPA, KAPPA)].lane(lane));
         if variance < 0.01 * kappa * kappa {
             bundle.tracks.assumed_pt.set_lane(lane, &(1.0 / kappa.abs()));
         }
-        if branch.inner_layers > 0 && !branch.inwards {
-            **branch.last_hit.get_or_insert_default() = (bundle.tracks.lane(lane), branch.cursor);
+        let has_seed =
+            || branch.known.iter().all(|&known| branch.candidate.hits.iter().any(|&(hit, _)| hit == known));
+        if branch.inwards || (branch.kept.hits == 0 && !has_seed()) {
+            return;
         }
+        if branch.kept.hits == 0
+            || (tally.evidence > branch.peak - WORTHLESS && tally.holes <= self.pass.max_holes)
+        {
+            branch.peak =
+                if branch.kept.hits == 0 { tally.evidence } else { branch.peak.max(tally.evidence) };
+            branch.kept = tally;
+            if branch.inner_layers > 0 && self.may_suffice(branch) {
+                **branch.turning_point.get_or_insert_default() = (bundle.tracks.lane(lane), branch.cursor);
+            }
+        }
+    }
+
+    /// Whether the hits kept so far and those that may lie inside the seed can make a track.
+    #[inline]
+    fn may_suffice(&self, Branch { kept, inner_layers, .. }: &Branch) -> bool {
+        let unseen = inner_layers + usize::from(*inner_layers > 0);
+        kept.hits + unseen >= self.pass.min_hits
+            && kept.evidence + 10.0 * *inner_layers as f64 > self.pass.min_evidence
+            && kept.hits > 0
     }
 
     /// Aims at the next wall. Returns false when the branch has ended.
     #[inline]
     fn next_wall(&mut self, branch: &mut Branch, lane: usize, bundle: &mut Bundle) -> bool {
-        let candidate = &branch.candidate;
-        if candidate.holes > self.pass.max_holes[0] {
-            return false;
-        }
-        if candidate.open_holes <= self.pass.max_holes[0] {
+        let (tally, open) = (&branch.candidate.tally, branch.open_holes);
+        // Evidence means something only once the seed's hits are in.
+        let is_hopeless = !branch.inwards
+            && branch.kept.hits > 0
+            && tally.evidence - open.cost < self.pass.min_seed_evidence;
+        // Holes before the innermost hit are no fault: the track may start there.
+        let holes = if branch.inwards { tally.holes.max(open.count) } else { tally.holes + open.count };
+        if holes <= self.pass.max_holes && !is_hopeless {
             let (course, sense) =
-                (self.course(&bundle.tracks.lane(lane)), if branch.inwards { -1.0 } else { 1.0 });
+                (course(&bundle.tracks.lane(lane), branch.bending), if branch.inwards { -1.0 } else { 1.0 });
             if let Some(wall) = self.finder.walls.next(&mut branch.cursor, &course, sense) {
                 bundle.aim_at(lane, &wall.target);
                 branch.step = Step::Wall(wall.layer);
@@ -284,37 +363,75 @@ impl Follower<'_> {
 
     /// Turns a branch round at its outer end, or hands it in. Returns whether it goes on.
     fn end(&mut self, branch: &mut Branch, lane: usize, bundle: &mut Bundle) -> bool {
-        let (candidate, cuts) = (&mut branch.candidate, &self.finder.strategy.cuts);
-        if !branch.inwards {
-            candidate.outer_holes = candidate.open_holes;
-            let may_suffice = candidate.hits.len() + 2 * branch.inner_layers >= cuts.min_hits
-                && candidate.hits.len() + branch.inner_layers + 1 >= cuts.min_hits
-                && candidate.holes + candidate.outer_holes <= self.pass.max_holes[1];
-            if !may_suffice {
+        if branch.inwards {
+            let origin = origin(&bundle.tracks.lane(lane), branch.bending);
+            branch.candidate.tally.evidence +=
+                origin.ln_density(self.finder.filter.detector.beam(), branch.open_holes.cost);
+            branch.candidate.hits.reverse();
+        } else {
+            let (tally, kept) = (branch.candidate.tally, branch.kept);
+            let outer_holes =
+                branch.open_holes.count + tally.holes - kept.holes + u32::from(tally.hits > kept.hits);
+            if !self.may_suffice(branch)
+                || (!self.pass.may_end_early && kept.holes + outer_holes > self.pass.max_holes)
+            {
                 return false;
             }
-            if let Some((track, cursor)) = branch.last_hit.take().map(|boxed| *boxed) {
-                let errors = each_parameter!(i => 10.0 * track.covariance[(i, i)].sqrt());
-                let turned =
-                    Track::new(track.estimate(), Covariance::from_errors(errors), track.assumed_pt, -1.0);
-                bundle.tracks.set_lane(lane, &Track { scattering_scale: track.scattering_scale, ..turned });
-                let fresh = Candidate {
-                    event: candidate.event,
-                    outer_holes: candidate.outer_holes,
-                    ..Candidate::default()
-                };
-                branch.known =
-                    std::mem::replace(candidate, Candidate { hits: Vec::with_capacity(20), ..fresh }).hits;
-                (branch.cursor, branch.inwards) = (cursor, true);
+            let ending = if outer_holes > 0 { -odds::EARLY_END } else { 0.0 };
+            branch.candidate.cut_to(Tally { evidence: kept.evidence + ending, ..kept });
+            branch.candidate.outer_holes = outer_holes;
+            if let Some(turning_point) = branch.turning_point.take() {
+                self.turn_round(branch, *turning_point, ending, lane, bundle);
                 return self.next_wall(branch, lane, bundle);
             }
         }
-        if candidate.is_acceptable(self.pass, cuts) {
-            if branch.inwards {
-                candidate.hits.reverse();
-            }
-            self.found.push(std::mem::take(candidate));
+        if branch.candidate.is_acceptable(self.pass) {
+            self.found.push(std::mem::take(&mut branch.candidate));
         }
         false
+    }
+
+    /// Starts the filter again from the outermost hit, so that the inner hits are chosen with all that is known.
+    fn turn_round(
+        &self,
+        branch: &mut Branch,
+        (track, cursor): (Track<f64>, Cursor),
+        ending: f64,
+        lane: usize,
+        bundle: &mut Bundle,
+    ) {
+        let errors = each_parameter!(i => 10.0 * track.covariance[(i, i)].sqrt());
+        let turned = Track::new(track.estimate(), Covariance::from_errors(errors), track.assumed_pt, -1.0);
+        bundle.tracks.set_lane(lane, &Track { scattering_scale: track.scattering_scale, ..turned });
+
+        let (old, index) = (&branch.candidate, &self.events[branch.candidate.event]);
+        branch.known.clear();
+        branch.known.extend(old.hits.iter().rev().map(|&(hit, _)| hit));
+        let fresh = Candidate::new(old.event, self.first_evidence(index, &turned) + ending);
+        branch.candidate = Candidate { outer_holes: old.outer_holes, ..fresh };
+        (branch.cursor, branch.inwards, branch.open_holes) = (cursor, true, Holes::default());
+        branch.branches = branch.branches.max(3);
+    }
+}
+
+#[inline]
+fn course(track: &Track<f64>, bending: f64) -> Course {
+    Course::new(&track.state, bending).with_errors(&track.covariance)
+}
+
+/// Where a track that is on its way in passes the axis.
+fn origin(track: &Track<f64>, bending: f64) -> Origin {
+    let state = track.estimate();
+    let (curvature, position) = (bending * state.kappa, &state.position);
+    let turn = atan2(curvature * state.ahead(position), 1.0 + curvature * state.left(position));
+    let path = if curvature.abs() > 1e-9 { -turn / curvature } else { -state.ahead(position) };
+    let arc = Arc::new(&state, bending, path);
+    let (end, c) = (arc.end(&state), track.covariance.transformed(&arc));
+    Origin {
+        d0: end.left(&end.position),
+        d0_variance: c[(D, D)],
+        z0: end.position[2],
+        z0_variance: c[(Z, Z)],
+        slope: end.slope,
     }
 }

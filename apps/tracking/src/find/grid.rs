@@ -1,6 +1,7 @@
 //! Things on layers, binned by azimuth.
 
 use std::f64::consts::{PI, TAU};
+use std::ops::Range;
 
 /// Items grouped by row, and within a row by azimuth in about one bin an item.
 #[derive(Default)]
@@ -51,24 +52,49 @@ impl<T: Binned> Grid<T> {
 
     #[inline]
     pub fn row(&self, row: usize) -> &[T] {
-        // A row has as many bins as items.
-        &self.items[self.rows[row] as usize..self.rows[row + 1] as usize]
+        &self.items[self.places(row)]
+    }
+
+    /// Where a row lies in [`Self::items`].
+    #[inline]
+    pub fn places(&self, row: usize) -> Range<usize> {
+        self.bins[self.rows[row] as usize] as usize..self.bins[self.rows[row + 1] as usize] as usize
+    }
+
+    /// Drops the items for which `keep` is false. It may change the others, but for their row and azimuth.
+    pub fn retain(&mut self, mut keep: impl FnMut(&mut T) -> bool) {
+        // For each old place, how many items before it stay.
+        let mut kept = Vec::with_capacity(self.items.len() + 1);
+        let mut count = 0;
+        self.items.retain_mut(|item| {
+            let stays = keep(item);
+            kept.push(count);
+            count += u32::from(stays);
+            stays
+        });
+        kept.push(count);
+        self.bins.iter_mut().for_each(|first| *first = kept[*first as usize]);
     }
 
     /// The items of a row within `half_width` of `phi`, and a few more, in two runs since the circle wraps.
     #[inline]
     pub fn near(&self, row: usize, phi: f64, half_width: f64) -> [&[T]; 2] {
+        let [first, second] = self.places_near(row, phi, half_width);
+        [&self.items[first], &self.items[second]]
+    }
+
+    /// The same as places in [`Self::items`].
+    #[inline]
+    pub fn places_near(&self, row: usize, phi: f64, half_width: f64) -> [Range<usize>; 2] {
         let (first, count) = (self.rows[row] as usize, self.rows[row + 1] - self.rows[row]);
-        let bin = |phi: f64| turns(phi + TAU, count) as usize;
+        let bin = |phi: f64| turns(phi + TAU, count) as u32 as usize;
         let (low, count) = (bin(phi - half_width.min(PI)), count as usize);
         let length = bin(phi + half_width.min(PI)) + 1 - low;
         if length >= count {
-            return [self.row(row), &[]];
+            return [self.places(row), 0..0];
         }
         let low = if low >= count { low - count } else { low }.min(count - 1);
-        let run = |from: usize, to: usize| {
-            &self.items[self.bins[first + from] as usize..self.bins[first + to] as usize]
-        };
+        let run = |from: usize, to: usize| self.bins[first + from] as usize..self.bins[first + to] as usize;
         [run(low, (low + length).min(count)), run(0, (low + length).saturating_sub(count))]
     }
 }
@@ -112,9 +138,12 @@ mod tests {
     fn a_window_holds_each_item_within_it_once() {
         let mut random = Random::new(1, 0);
         for count in 0..200 {
-            let items: Vec<_> =
+            let mut items: Vec<_> =
                 (0..count).map(|_| (random.index(3), random.between([-PI, PI]) as f32)).collect();
-            let grid = Grid::new(3, &items);
+            let mut grid = Grid::new(3, &items);
+            let stays = |item: &(usize, f32)| count % 2 == 0 || item.1.to_bits() % 3 > 0;
+            grid.retain(|item| stays(item));
+            items.retain(stays);
             let (row, phi, width) = (random.index(3), random.between([-PI, PI]), 4.0 * random.unit().powi(3));
             let within = |item: &&(usize, f32)| item.0 == row && apart(item.1.into(), phi) < width;
             let found = grid.near(row, phi, width).concat();

@@ -3,23 +3,29 @@
 use std::f64::consts::TAU;
 
 use super::grid::{Binned, Grid};
+use super::odds;
 use super::strategy::Station;
 use crate::circle::crossing;
 use crate::detector::{Layer, Shape};
 use crate::fit::seed::stereo_between;
 use crate::hit::Hit;
-use crate::simd::math::{atan2, rough_ln};
+use crate::simd::LANES;
+use crate::simd::math::atan2;
 use crate::vector::{Vector, length, minus, radius};
 
 /// A strip that crosses more strips than this gives no points: nearly all would be ghosts.
 const MAX_CROSSINGS: usize = 64;
+/// A layer has a band for every so many hits.
+const HITS_A_BAND: usize = 100;
 
-/// A hit, with the two coordinates by which a search skips it.
+/// A hit, with the coordinates by which a search skips it.
 #[derive(Clone, Copy, Default)]
 pub struct Entry {
     pub phi: f32,
     /// z on a cylinder, r on a disc.
     pub along: f32,
+    /// How far it lies beyond its layer's shell.
+    pub across: f32,
     pub hit: u32,
     layer: u16,
 }
@@ -41,6 +47,8 @@ pub struct Point {
     pub phi: f32,
     /// The variances in rφ and along the layer.
     pub variances: [f32; 2],
+    /// The free hits a mm² around it.
+    pub density: f32,
     /// Its hit twice, or the two strips that cross in it.
     pub hits: [u32; 2],
     pub station: u16,
@@ -56,24 +64,53 @@ impl Binned for Point {
     }
 }
 
-/// How far a layer's hits can lie from their tracks, in rφ and along the layer, in mm, and how dense they are.
+/// How far a layer's hits can lie from their tracks, in rφ and along the layer, in mm.
 #[derive(Clone, Copy, Default)]
 pub struct Spread {
     /// The largest errors.
     pub errors: [f64; 2],
     /// What the length of a strip adds.
     pub strip: [f64; 2],
-    /// The logarithm of the layer's hits a mm².
-    pub ln_density: f64,
+}
+
+/// The points whose hits no track has taken.
+#[derive(Default)]
+pub struct Points {
+    pub grid: Grid<Point>,
+    /// The same points' r and z, with a vector's worth of room after the last.
+    pub r: Vec<f64>,
+    pub z: Vec<f64>,
+    /// By station.
+    pub largest_variances: Vec<[f64; 2]>,
+}
+
+impl Points {
+    fn copy_coordinates(&mut self) {
+        self.r.clear();
+        self.z.clear();
+        self.r.extend(self.grid.items().iter().map(|point| point.r).chain([0.0; LANES]));
+        self.z.extend(self.grid.items().iter().map(|point| point.position[2]).chain([0.0; LANES]));
+    }
+}
+
+/// A ring of a layer, over which its hits are taken to be spread evenly.
+#[derive(Clone, Copy)]
+struct Band {
+    free_hits: u32,
+    /// The inverse of 2π times its width.
+    per_size: f32,
 }
 
 pub struct EventIndex<'a> {
     pub hits: &'a [Hit],
     pub entries: Grid<Entry>,
     pub spreads: Vec<Spread>,
-    /// Those whose hits no track has taken.
-    pub points: Grid<Point>,
+    pub points: Points,
     pub used: Vec<bool>,
+    pub free_hits: usize,
+    bands: Vec<Band>,
+    /// Each hit's band.
+    hit_bands: Vec<u32>,
 }
 
 impl<'a> EventIndex<'a> {
@@ -82,14 +119,16 @@ impl<'a> EventIndex<'a> {
         let entry = |(hit, number): (&Hit, u32)| {
             let ([x, y, z], largest) = (hit.point(), &mut variances[usize::from(hit.layer)]);
             *largest = [0, 1].map(|i| largest[i].max(hit.measurement.variances[i]));
-            let along = if hit.on_disc { hit.radius } else { z };
-            Entry { phi: atan2(y, x) as f32, along: along as f32, hit: number, layer: hit.layer }
+            let (across, along) = if hit.on_disc { (z, hit.radius) } else { (hit.radius, z) };
+            let across = (across - layers[usize::from(hit.layer)].shell.position) as f32;
+            Entry { phi: atan2(y, x) as f32, along: along as f32, across, hit: number, layer: hit.layer }
         };
         let entries = Grid::new(layers.len(), &hits.iter().zip(0..).map(entry).collect::<Vec<_>>());
         let spreads =
-            (0..layers.len()).map(|i| spread(&layers[i], variances[i], entries.row(i).len())).collect();
-        let mut index =
-            Self { hits, entries, spreads, points: Grid::default(), used: vec![false; hits.len()] };
+            layers.iter().zip(variances).map(|(layer, variances)| spread(layer, variances)).collect();
+        let (bands, hit_bands) = bands(layers, &entries);
+        let (points, used, free_hits) = (Points::default(), vec![false; hits.len()], hits.len());
+        let mut index = Self { hits, entries, spreads, points, used, free_hits, bands, hit_bands };
 
         let mut points = Vec::with_capacity(hits.len());
         for (station, number) in stations.iter().zip(0..) {
@@ -103,16 +142,48 @@ impl<'a> EventIndex<'a> {
                 }
             }
         }
-        index.points = Grid::new(stations.len(), &points);
+        index.points.largest_variances = vec![[0.0; 2]; stations.len()];
+        for point in &mut points {
+            point.density = index.density(point.hits[0], point.r);
+            let largest = &mut index.points.largest_variances[usize::from(point.station)];
+            *largest = [0, 1].map(|i| largest[i].max(point.variances[i].into()));
+        }
+        index.points.grid = Grid::new(stations.len(), &points);
+        index.points.copy_coordinates();
         index
     }
 
+    /// What a hit adds to a candidate's evidence: see [`odds::hit`].
+    #[inline]
+    pub fn evidence(&self, hit: u32, chi2: f64, determinant: f64) -> f64 {
+        let evidence = odds::hit(chi2, determinant, self.density(hit, self.hits[hit as usize].radius).into());
+        if self.used[hit as usize] { evidence.min(odds::SHARED_HIT) } else { evidence }
+    }
+
+    /// The free hits a mm² around a hit at this radius.
+    #[inline]
+    fn density(&self, hit: u32, radius: f64) -> f32 {
+        let Band { free_hits, per_size } = self.bands[self.hit_bands[hit as usize] as usize];
+        (free_hits + 1) as f32 * per_size / radius as f32
+    }
+
+    /// Gives a hit to a track.
+    pub fn take(&mut self, hit: u32) {
+        if !std::mem::replace(&mut self.used[hit as usize], true) {
+            self.bands[self.hit_bands[hit as usize] as usize].free_hits -= 1;
+            self.free_hits -= 1;
+        }
+    }
+
     /// Takes out the points whose hits tracks have taken.
-    pub fn drop_used_points(&mut self, stations: usize) {
-        let is_free =
-            |point: &&Point| !(self.used[point.hits[0] as usize] | self.used[point.hits[1] as usize]);
-        self.points =
-            Grid::new(stations, &self.points.items().iter().filter(is_free).copied().collect::<Vec<_>>());
+    pub fn drop_used_points(&mut self) {
+        let mut grid = std::mem::take(&mut self.points.grid);
+        grid.retain(|point| {
+            point.density = self.density(point.hits[0], point.r);
+            !(self.used[point.hits[0] as usize] | self.used[point.hits[1] as usize])
+        });
+        self.points.grid = grid;
+        self.points.copy_coordinates();
     }
 
     fn add_crossings(
@@ -149,6 +220,7 @@ impl<'a> EventIndex<'a> {
                     r,
                     phi,
                     variances,
+                    density: 0.0,
                     hits: [entry.hit, second.hit],
                     station,
                     on_disc: hit.on_disc,
@@ -182,18 +254,35 @@ fn single_point(hit: &Hit, entry: &Entry, layer: &Layer, station: u16) -> Point 
         r: hit.radius,
         phi: entry.phi,
         variances,
+        density: 0.0,
         hits: [entry.hit; 2],
         station,
         on_disc: hit.on_disc,
     }
 }
 
-fn spread(layer: &Layer, [u, v]: [f64; 2], hits: usize) -> Spread {
-    let shell = &layer.shell;
-    let r = if shell.shape == Shape::Disc { shell.middle() } else { shell.position };
-    let ln_density = rough_ln(hits.max(1) as f64 / (TAU * r * 2.0 * shell.half_length()));
+/// The bands of all layers, and each hit's.
+fn bands(layers: &[Layer], entries: &Grid<Entry>) -> (Vec<Band>, Vec<u32>) {
+    let (mut bands, mut hit_bands) = (Vec::with_capacity(layers.len()), vec![0; entries.items().len()]);
+    for (number, Layer { shell, measures_v, .. }) in layers.iter().enumerate() {
+        let (row, first) = (entries.row(number), bands.len());
+        // A strip does not tell where along it a hit is.
+        let count = row.len().div_ceil(HITS_A_BAND).min(if *measures_v { 64 } else { 1 });
+        let per_width = count as f64 / (2.0 * shell.half_length());
+        bands.resize(first + count, Band { free_hits: 0, per_size: (per_width / TAU) as f32 });
+        for entry in row {
+            let band =
+                first + (((f64::from(entry.along) - shell.range[0]) * per_width) as usize).min(count - 1);
+            bands[band].free_hits += 1;
+            hit_bands[entry.hit as usize] = band as u32;
+        }
+    }
+    (bands, hit_bands)
+}
+
+fn spread(layer: &Layer, [u, v]: [f64; 2]) -> Spread {
     if layer.measures_v {
-        return Spread { errors: unturned(layer, [u, v]).map(f64::sqrt), strip: [0.0; 2], ln_density };
+        return Spread { errors: unturned(layer, [u, v]).map(f64::sqrt), strip: [0.0; 2] };
     }
     // A hit may name any point of its strip, but names the middle as a rule.
     let [cos, sin] = layer.stereo.map(f64::abs);
@@ -203,5 +292,5 @@ fn spread(layer: &Layer, [u, v]: [f64; 2], hits: usize) -> Spread {
     } else {
         sin
     };
-    Spread { errors: [u.sqrt(); 2], strip: [half_length * fan, 2.0 * half_length], ln_density }
+    Spread { errors: [u.sqrt(); 2], strip: [half_length * fan, 2.0 * half_length] }
 }

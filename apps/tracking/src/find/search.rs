@@ -12,13 +12,16 @@ use crate::vector::radius;
 /// A hit that another track has is taken only if it fits this much better than a free one.
 const USED_PENALTY: f64 = 6.0;
 /// A window with more hits than this is too wide to choose from.
-const MAX_WINDOW: usize = 250;
+const MAX_WINDOW: usize = 100;
 
 /// A hit, and how badly it fits.
 #[derive(Clone, Copy)]
 pub struct Match {
     pub hit: u32,
     pub cost: f64,
+    /// See [`super::odds::hit`].
+    pub chi2: f64,
+    pub determinant: f64,
 }
 
 /// The largest χ² at which a hit joins a track.
@@ -56,36 +59,53 @@ impl Probe {
         number: usize,
         layer: &Layer,
         hit_chi2: f64,
+        except: Option<u32>,
         matches: &mut Vec<Match>,
     ) -> bool {
         let (state, errors) = (&self.state, hit_chi2.sqrt());
         let (sideways, lengthways) = (errors * self.spread[0][0].sqrt(), errors * self.spread[0][2].sqrt());
         let (r, slope) = (radius(state.position), state.slope.abs());
         let per_r = 1.0 / r;
-        let (cos, sin) = (state.ahead(&state.position) * per_r, (state.left(&state.position) * per_r).abs());
-        // How far along the track a hit can lie, since modules are not on the shell and the track is uncertain.
-        let (along, blur, path, reach) = if layer.shell.shape == Shape::Disc {
-            let path = (layer.depth + lengthways) / slope;
-            (r, sideways + lengthways / slope, path, sideways + path)
+        let (cos, sin) = (state.ahead(&state.position) * per_r, -state.left(&state.position) * per_r);
+        // The path and the change of `along` a unit of distance from the shell, and how uncertain rφ and `along` are.
+        let (along, path, drift, [blur_u, blur]) = if layer.shell.shape == Shape::Disc {
+            let (path, slide) = (1.0 / state.slope, lengthways / slope);
+            (r, path, path * cos, [sideways + slide * sin.abs(), sideways * sin.abs() + slide])
         } else {
-            let path = (layer.depth + sideways * sin) / cos.max(0.05);
-            (state.position[2], lengthways, path, lengthways + path * slope)
+            let path = 1.0 / cos.max(0.05);
+            (
+                state.position[2],
+                path,
+                path * state.slope,
+                [sideways * path, lengthways + sideways * path * (sin * slope).abs()],
+            )
         };
-        let spread = index.spreads[number];
-        let half_width = (sideways + path * sin + errors * spread.errors[0] + spread.strip[0]) * per_r;
-        let reach = reach + errors * spread.errors[1] + spread.strip[1];
+        // Neither modules nor the track are on the shell. Going straight from one to the other leaves out a little.
+        let offset =
+            if layer.shell.shape == Shape::Disc { state.position[2] } else { r } - layer.shell.position;
+        let (spread, furthest) = (index.spreads[number], (layer.depth + offset.abs()) * path.abs());
+        let slack = furthest * (0.01 + furthest * (per_r + self.curvature.abs()) * (1.0 + path.abs()));
+        let half_width = (blur_u + slack + errors * spread.errors[0] + spread.strip[0]) * per_r;
+        let reach = blur + slack * (1.0 + drift.abs()) + errors * spread.errors[1] + spread.strip[1];
+        let turn = path * sin * per_r;
+        let (phi, along) =
+            (atan2(state.position[1], state.position[0]) - offset * turn, along - offset * drift);
 
         matches.clear();
-        let phi = atan2(state.position[1], state.position[0]);
-        let runs = index.entries.near(number, phi, half_width);
-        if runs[0].len() + runs[1].len() <= MAX_WINDOW {
-            for run in runs {
-                for entry in run {
-                    if ((f64::from(entry.along) - along).abs() < reach)
-                        & (apart(entry.phi.into(), phi) < half_width)
-                    {
-                        matches.extend(self.try_hit(index, entry.hit, hit_chi2));
+        let (runs, mut tried) = (index.entries.near(number, phi, half_width + layer.depth * turn.abs()), 0);
+        for run in runs {
+            for entry in run {
+                let across = f64::from(entry.across);
+                if (f64::from(entry.along) - along - across * drift).abs() < reach
+                    && apart(entry.phi.into(), phi + across * turn) < half_width
+                    && except != Some(entry.hit)
+                {
+                    tried += 1;
+                    if tried > MAX_WINDOW {
+                        matches.clear();
+                        return false;
                     }
+                    matches.extend(self.try_hit(index, entry.hit, hit_chi2));
                 }
             }
         }
@@ -108,9 +128,16 @@ impl Probe {
         let (residual, [u, v]) = hit.measurement.compare(&hit.surface, &position, true);
         let h = [projection(state, &u, &normal, per_rate), projection(state, &v, &normal, per_rate)];
         let [here, first, second] = self.spread;
-        let spread = [0, 1, 2].map(|i| here[i] + path * (first[i] + path * second[i]));
-        let chi2 = Innovation::new(spread, residual, h, hit.measurement.variances).chi2;
+        let moved = |i: usize| here[i] + path * (first[i] + path * second[i]);
+        let spread = [moved(0), moved(1), moved(2)];
+        let innovation @ Innovation { chi2, .. } =
+            Innovation::new(spread, residual, h, hit.measurement.variances);
         let cost = chi2 + USED_PENALTY * f64::from(index.used[number as usize]);
-        (chi2 < gate(hit, hit_chi2)).then_some(Match { hit: number, cost })
+        (chi2 < gate(hit, hit_chi2)).then_some(Match {
+            hit: number,
+            cost,
+            chi2,
+            determinant: innovation.determinant(),
+        })
     }
 }

@@ -1,9 +1,9 @@
 //! Derives from a detector's geometry where to look for seeds, and what to ask of a track.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use crate::Detector;
-use crate::detector::{BENDING, Layer, Shape};
+use crate::detector::{BENDING, Layer, PassEntry, Shape};
 use crate::fit::seed::is_stereo_pair;
 
 /// The finder's settings, as docs/detectors.md describes them.
@@ -20,14 +20,24 @@ pub struct Cuts {
 /// One search through the hits that are still free. Easy tracks go first, and take their hits with them.
 #[derive(Clone, Copy, Debug)]
 pub struct Pass {
-    /// Whether it is the one that finds most tracks.
-    pub first: bool,
     pub min_pt: f64,
     /// How far from the axis a track may start, beyond what the errors explain.
     pub max_d0: f64,
-    pub displaced: bool,
-    /// Holes between hits, and then those and the ones after the last hit together.
-    pub max_holes: [u32; 2],
+    pub max_z0: f64,
+    /// The first and the last of a track's stations, counted from 0, at which seeds start: a round each.
+    pub seed_starts: [usize; 2],
+    /// Whether a seed may miss a station.
+    pub seed_skips: bool,
+    /// How many errors a seed's points may be off.
+    pub seed_errors: f64,
+    pub min_hits: usize,
+    pub max_holes: u32,
+    /// Whether the layers after the last hit are no holes.
+    pub may_end_early: bool,
+    /// See [`super::odds`].
+    pub min_evidence: f64,
+    /// The least evidence with which a seed is followed, and goes on being followed.
+    pub min_seed_evidence: f64,
     /// The share of a track's hits that other tracks may have too.
     pub max_shared: f64,
     pub max_chi2_per_ndf: f64,
@@ -48,8 +58,9 @@ pub struct Station {
 #[derive(Clone, Debug)]
 pub struct Neighbours {
     pub middle: usize,
-    pub inner: Vec<usize>,
-    pub outer: Vec<usize>,
+    /// Each with the range of z on the middle cylinder, or of r on the middle disc, in which tracks lead to it.
+    pub inner: Vec<(usize, Range)>,
+    pub outer: Vec<(usize, Range)>,
     /// Whether z is ignored.
     pub blind: bool,
 }
@@ -71,52 +82,117 @@ const MAX_DEPTH: usize = 12;
 /// With fewer stations that give z, seeds are also made without it.
 const ENOUGH_STATIONS: usize = 5;
 
-/// The layers that a straight track crosses, inside out, each with the radius there.
-type Ray = Vec<(f64, usize)>;
+/// The layers that a straight track crosses, inside out, each with the radius there and the place along it.
+type Ray = Vec<(f64, usize, f64)>;
+type Range = [f64; 2];
+/// The lists of stations from which tracks can be seeded, whether each is blind, and where it crosses each.
+type Routes = BTreeMap<(bool, Vec<usize>), Vec<Range>>;
+
+fn widen(range: &mut Range, other: Range) {
+    *range = [range[0].min(other[0]), range[1].max(other[1])];
+}
 
 impl Strategy {
     pub fn new(detector: &Detector) -> Self {
         let rays = rays(detector);
         let cuts = cuts(detector, &rays);
         let stations = stations(detector.layers());
-        let sequences: BTreeSet<Vec<usize>> =
-            rays.iter().map(|ray| ray.iter().map(|&(_, layer)| layer).collect()).collect();
-        let routes: BTreeSet<_> =
-            sequences.iter().flat_map(|layers| routes(detector.layers(), &stations, layers)).collect();
-
-        let strict = Pass {
-            first: true,
-            min_pt: 4.0 * cuts.min_pt,
-            max_d0: 5.0 * detector.beam().sigma_xy,
-            displaced: false,
-            max_holes: [cuts.max_holes.min(1); 2],
-            max_shared: 0.1,
-            max_chi2_per_ndf: 2.5,
-            scattering_scale: 1.0,
-        };
-        let holes = cuts.max_holes;
-        let slow = Pass {
-            first: false,
-            min_pt: cuts.min_pt,
-            max_holes: [holes; 2],
-            max_shared: 0.2,
-            max_chi2_per_ndf: 3.0,
-            ..strict
-        };
-        let displaced = Pass { min_pt: 1.5 * cuts.min_pt, max_d0: cuts.max_d0, displaced: true, ..slow };
-        // What is left scattered hard, is heavier than assumed, or ended early.
-        let rest = Pass { max_holes: [holes, u32::MAX], max_shared: 0.34, scattering_scale: 5.0, ..slow };
-        let passes = [(strict, 3, false), (slow, 4, true), (displaced, MAX_DEPTH, true), (rest, 4, true)];
+        let mut sequences: BTreeMap<Vec<usize>, Vec<Range>> = BTreeMap::new();
+        for ray in &rays {
+            let places = || ray.iter().map(|&(.., along)| [along; 2]);
+            let ranges = sequences
+                .entry(ray.iter().map(|&(_, layer, _)| layer).collect())
+                .or_insert_with(|| places().collect());
+            ranges.iter_mut().zip(places()).for_each(|(range, place)| widen(range, place));
+        }
+        let mut all_routes = Routes::new();
+        for (layers, ranges) in &sequences {
+            for route in routes(detector.layers(), &stations, layers) {
+                let crossed =
+                    |&station: &usize| layers.iter().position(|&layer| layer == stations[station].layer);
+                let own: Vec<Range> = route.1.iter().filter_map(crossed).map(|place| ranges[place]).collect();
+                let known = all_routes.entry(route).or_insert_with(|| own.clone());
+                known.iter_mut().zip(own).for_each(|(range, own)| widen(range, own));
+            }
+        }
 
         let mut rounds = Vec::new();
-        for (pass, depths, skips) in
-            passes.into_iter().filter(|(pass, ..)| !pass.displaced || cuts.max_d0 > 0.0)
-        {
-            let at_depths =
-                (0..depths).map(|depth| Round { pass, neighbours: neighbours(&routes, depth, skips) });
+        for pass in passes(detector, &cuts) {
+            let [first, last] = pass.seed_starts;
+            let depths =
+                (0..=first.abs_diff(last)).map(|step| if first < last { first + step } else { first - step });
+            let at_depths = depths
+                .map(|depth| Round { pass, neighbours: neighbours(&all_routes, depth, pass.seed_skips) });
             rounds.extend(at_depths.filter(|round| !round.neighbours.is_empty()));
         }
         Self { cuts, stations, rounds }
+    }
+}
+
+/// Those of the detector's file, or else the usual four.
+fn passes(detector: &Detector, cuts: &Cuts) -> Vec<Pass> {
+    let slow = Pass {
+        min_pt: cuts.min_pt,
+        max_d0: 5.0 * detector.beam().sigma_xy,
+        max_z0: cuts.max_z0,
+        seed_starts: [0, 3],
+        seed_skips: true,
+        seed_errors: 4.5,
+        min_hits: cuts.min_hits,
+        max_holes: cuts.max_holes,
+        may_end_early: false,
+        min_evidence: 5.0,
+        min_seed_evidence: -10.0,
+        max_shared: 0.2,
+        max_chi2_per_ndf: 3.0,
+        scattering_scale: 1.0,
+    };
+    let given = &detector.finder_overrides().passes;
+    if !given.is_empty() {
+        return given.iter().map(|entry| slow.changed_by(entry)).collect();
+    }
+    let strict = Pass {
+        min_pt: 4.0 * cuts.min_pt,
+        seed_starts: [0, 2],
+        seed_skips: false,
+        max_holes: cuts.max_holes.min(1),
+        max_shared: 0.1,
+        max_chi2_per_ndf: 2.5,
+        ..slow
+    };
+    let displaced = Pass {
+        min_pt: 1.5 * cuts.min_pt,
+        max_d0: cuts.max_d0,
+        seed_starts: [0, MAX_DEPTH - 1],
+        seed_errors: 3.5,
+        ..slow
+    };
+    // What is left scattered hard, is heavier than assumed, or ended early.
+    let rest = Pass { may_end_early: true, max_shared: 0.34, scattering_scale: 5.0, ..slow };
+    [Some(strict), Some(slow), (cuts.max_d0 > 0.0).then_some(displaced), Some(rest)]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+impl Pass {
+    fn changed_by(&self, entry: &PassEntry) -> Self {
+        Self {
+            min_pt: entry.min_pt.unwrap_or(self.min_pt),
+            max_d0: entry.max_d0.unwrap_or(self.max_d0),
+            max_z0: entry.max_z0.unwrap_or(self.max_z0),
+            seed_starts: entry.seed_starts.map_or(self.seed_starts, |ends| ends.map(|end| end as usize)),
+            seed_skips: entry.seed_skips.unwrap_or(self.seed_skips),
+            min_hits: entry.min_hits.map_or(self.min_hits, |hits| hits as usize),
+            max_holes: entry.max_holes.unwrap_or(self.max_holes),
+            may_end_early: entry.may_end_early.unwrap_or(self.may_end_early),
+            min_evidence: entry.min_evidence.unwrap_or(self.min_evidence),
+            min_seed_evidence: entry.min_seed_evidence.unwrap_or(self.min_seed_evidence),
+            seed_errors: entry.seed_errors.unwrap_or(self.seed_errors),
+            max_shared: entry.max_shared.unwrap_or(self.max_shared),
+            scattering_scale: entry.scattering_scale.unwrap_or(self.scattering_scale),
+            ..*self
+        }
     }
 }
 
@@ -126,7 +202,7 @@ fn rays(detector: &Detector) -> Vec<Ray> {
         let crossing = |(number, Layer { shell, .. }): (usize, &Layer)| {
             let r = if shell.shape == Shape::Disc { (shell.position - z0) / slope } else { shell.position };
             let along = if shell.shape == Shape::Disc { r } else { z0 + slope * r };
-            shell.spans(along, 0.0).then_some((r, number))
+            shell.spans(along, 0.0).then_some((r, number, along))
         };
         let mut ray: Ray = detector.layers().iter().enumerate().filter_map(crossing).collect();
         ray.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -205,21 +281,21 @@ fn routes(layers: &[Layer], stations: &[Station], crossed: &[usize]) -> Vec<(boo
 }
 
 /// The triples that start at the `depth`-th station of any route; with `skips`, also those that miss one station.
-fn neighbours(routes: &BTreeSet<(bool, Vec<usize>)>, depth: usize, skips: bool) -> Vec<Neighbours> {
-    let mut around: BTreeMap<(bool, usize), [BTreeSet<usize>; 2]> = BTreeMap::new();
-    for (blind, route) in routes {
+fn neighbours(routes: &Routes, depth: usize, skips: bool) -> Vec<Neighbours> {
+    let mut around: BTreeMap<(bool, usize), [BTreeMap<usize, Range>; 2]> = BTreeMap::new();
+    for ((blind, route), ranges) in routes {
         // Many close stations would give seeds too short to tell a track from chance.
         let stride = route.len().div_ceil(MAX_DEPTH + 2).max(1);
-        let station = |step: usize| route.get((depth + step) * stride + depth % stride).copied();
         for steps in [[0, 1, 2], [0, 1, 3], [0, 2, 3]].into_iter().take(if skips { 3 } else { 1 }) {
-            if let [Some(a), Some(b), Some(c)] = steps.map(station) {
-                let [inner, outer] = around.entry((*blind, b)).or_default();
-                inner.insert(a);
-                outer.insert(c);
+            let [a, b, c] = steps.map(|step| (depth + step) * stride + depth % stride);
+            if c < route.len() {
+                for (side, other) in around.entry((*blind, route[b])).or_default().iter_mut().zip([a, c]) {
+                    widen(side.entry(route[other]).or_insert(ranges[b]), ranges[b]);
+                }
             }
         }
     }
-    let entry = |((blind, middle), sides): ((bool, usize), [BTreeSet<usize>; 2])| {
+    let entry = |((blind, middle), sides): ((bool, usize), [BTreeMap<usize, Range>; 2])| {
         let [inner, outer] = sides.map(Vec::from_iter);
         Neighbours { middle, inner, outer, blind }
     };

@@ -13,6 +13,7 @@ use plan::{Planner, Stop};
 use seed::{PT_WITHOUT_FIELD, Seed};
 
 use crate::Perigee;
+use crate::detector::Field;
 use crate::event::flags;
 use crate::hit::Hit;
 use crate::kalman::smoother::{Unbiased, smooth};
@@ -60,6 +61,7 @@ pub struct Fitter {
     pub filter: Filter,
     planner: Planner,
     has_field: bool,
+    has_map: bool,
     residuals: bool,
 }
 
@@ -67,7 +69,8 @@ impl Fitter {
     pub fn new(filter: Filter, residuals: bool) -> Self {
         let (planner, has_field) =
             (Planner::new(&filter.detector), filter.detector.field().strongest() > 0.0);
-        Self { filter, planner, has_field, residuals }
+        let has_map = matches!(filter.detector.field(), Field::Map(_));
+        Self { filter, planner, has_field, has_map, residuals }
     }
 
     /// One result a request; none for hits that do not determine a track.
@@ -250,7 +253,9 @@ impl<'a> Fit<'a> {
         let ndf = fitter.degrees_of_freedom(self.pass.dimensions);
         let pt_of = |kappa| assumed_pt(fitter, kappa, track.covariance[(KAPPA, KAPPA)].sqrt());
         // The more energy a track loses, the more it matters that the loss is that of the right momentum.
-        let tolerance = 0.15 / (1.0 + 30.0 * (track.assumed_pt / self.assumed_pt - 1.0)).min(5.0);
+        let tilt = (track.state.secant_squared() / self.seed.state.secant_squared()).sqrt();
+        let loss = track.assumed_pt / self.assumed_pt * if fitter.has_map { tilt } else { 1.0 } - 1.0;
+        let tolerance = 0.15 / (1.0 + 30.0 * loss.abs()).min(5.0);
 
         if !self.careful {
             let ratio = if fitter.has_field { pt_of(track.state.kappa) / track.assumed_pt } else { 1.0 };
@@ -276,10 +281,13 @@ impl<'a> Fit<'a> {
             || change[PHI].abs() > 0.05
             || change[SLOPE].abs() > 0.05 * state.secant_squared()
             || change[Z].abs() > 50.0 * state.secant_squared();
+        // The filter's derivatives leave out what a map does to the slope, so there the seed must be nearer.
+        let is_far = (change[KAPPA] / state.kappa).abs() > 0.03 || change[PHI].abs() > 0.01;
+        let is_far = is_far && fitter.has_map && self.repeats < 2;
         state.shift(&change);
         // Going half way keeps a slow track, whose loss depends strongly on its momentum, from swinging.
         self.assumed_pt = if self.repeats < 2 { pt } else { (pt * self.assumed_pt).sqrt() };
-        if self.unsettled && self.repeats < MAX_REPEATS {
+        if (self.unsettled || is_far) && self.repeats < MAX_REPEATS {
             self.repeats += 1;
             return true;
         }

@@ -4,7 +4,8 @@ use crate::circle::{Chord, crossing, curvature};
 use crate::detector::{Field, Layer, Shape};
 use crate::hit::Hit;
 use crate::kalman::state::{Covariance, State};
-use crate::vector::{Vector, minus, radius};
+use crate::kalman::transport::transport_fully;
+use crate::vector::{Vector, length, minus, radius};
 
 /// Without a field, material acts as on a track of this pT, in GeV.
 pub const PT_WITHOUT_FIELD: f64 = 1.0;
@@ -80,13 +81,39 @@ pub fn estimate(
             points.push(Point { position: hit.point(), has_z: false });
         }
     }
-    let mut rough = points.len() < 3;
+    let rough = points.len() < 3;
     if rough {
         points.clear();
         let hits = list.iter().map(|&index| &hits[index as usize]);
         points.extend(hits.map(|hit| Point { position: hit.point(), has_z: hit.measures_v || hit.on_disc }));
     }
 
+    let whole = helix(points, field, rough);
+    if whole.rough || matches!(field, Field::Constant(_)) {
+        return whole;
+    }
+    carried_out(points, &hits[list[list.len() - 1] as usize], field).unwrap_or(whole)
+}
+
+/// Where a map changes much along a track, its hits lie on no helix. Then the inner half gives the seed.
+fn carried_out(points: &[Point], outermost: &Hit, field: &Field) -> Option<Seed> {
+    let (first, last) = (points[0].position, points[points.len() - 1].position);
+    let [inner, outer] = [first, last].map(|point| field.bending(point));
+    let from_first = |point: &Point| length(minus(point.position, first));
+    let half =
+        &points[..points.partition_point(|point| from_first(point) < 0.6 * length(minus(last, first)))];
+    let reach = from_first(half.last()?);
+    let is_spread = half.iter().any(|point| (0.15 * reach..0.85 * reach).contains(&from_first(point)));
+    if (inner - outer).abs() < 0.1 * inner.abs() || !is_spread {
+        return None;
+    }
+    let seed = helix(half, field, false);
+    let (state, _) = transport_fully(&seed.state, &outermost.surface, field)?;
+    let position = if outermost.measures_v { outermost.point() } else { state.position };
+    Some(Seed { state: State { position, ..state }, ..seed })
+}
+
+fn helix(points: &[Point], field: &Field, mut rough: bool) -> Seed {
     let (first, last) = (points[0].position, points[points.len() - 1].position);
     let square = |v: Vector| v[0] * v[0] + v[1] * v[1];
     let (mut middle, mut best) = (first, 0.0);
@@ -111,9 +138,11 @@ pub fn estimate(
         }
     };
 
-    let (bending, length) = (field.bending(middle), radius(minus(last, first)).max(1.0));
+    let [x, y] = Chord::new(first, middle, omega).end_direction();
+    let way = [x, y, slope];
+    let (bending, span) = (field.bending_along(middle, way), radius(minus(last, first)).max(1.0));
     let (kappa, kappa_error) = if bending.abs() > 1e-7 {
-        (omega / bending, (omega.abs() + 0.4 / length) / bending.abs())
+        (omega / bending, (omega.abs() + 0.4 / span) / bending.abs())
     } else {
         (0.0, 10.0)
     };

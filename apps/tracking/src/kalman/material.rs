@@ -14,13 +14,16 @@ pub struct Matter<R> {
     loss_scale: R,
     ln_excitation: R,
     density_effect: R,
+    max_stretch: R,
 }
-lanewise!(Matter: radiation_lengths, loss_scale, ln_excitation, density_effect);
+lanewise!(Matter: radiation_lengths, loss_scale, ln_excitation, density_effect, max_stretch);
 
 impl From<Slab> for Matter<f64> {
     #[inline]
-    fn from(Slab { radiation_lengths, loss_scale, ln_excitation, density_effect }: Slab) -> Self {
-        Self { radiation_lengths, loss_scale, ln_excitation, density_effect }
+    fn from(
+        Slab { radiation_lengths, loss_scale, ln_excitation, density_effect, max_stretch }: Slab,
+    ) -> Self {
+        Self { radiation_lengths, loss_scale, ln_excitation, density_effect, max_stretch }
     }
 }
 
@@ -40,6 +43,7 @@ impl<R: Real> Matter<R> {
     /// The effect on a particle whose path through the slab is `stretch` times its thickness.
     #[inline(always)]
     pub fn interaction(&self, stretch: R, momentum: R, mass: f64) -> Interaction<R> {
+        let stretch = stretch.at_most(self.max_stretch);
         let (p2, zero) = (momentum.squared(), momentum.constant(0.0));
         let (energy2, inverse_p2) = (p2 + mass * mass, p2.inverse());
         let inverse_beta2 = energy2 * inverse_p2;
@@ -62,17 +66,14 @@ impl<R: Real> Matter<R> {
 
 impl Matter<f64> {
     /// [`Interaction::angle_variance`] with Highland's logarithm as it is at a few per cent of a radiation length.
-    #[inline]
-    pub fn rough_angle_variance(&self, stretch: f64, momentum: f64, mass: f64) -> f64 {
-        let p2 = momentum * momentum;
-        0.012 * 0.012 * self.radiation_lengths * stretch * (p2 + mass * mass) / (p2 * p2)
+    #[inline(always)]
+    pub fn rough_angle_variance<R: Real>(&self, stretch: R, inverse_p2: R, mass: f64) -> R {
+        let thickness = stretch.at_most(stretch.constant(self.max_stretch)) * self.radiation_lengths;
+        thickness * inverse_p2 * (inverse_p2 * (mass * mass) + 1.0) * (0.012 * 0.012)
     }
 }
 
 const LN_TWO_ELECTRON_MASSES: f64 = -6.885_996;
-
-/// A grazing track crosses at most this many thicknesses of a slab.
-pub const MAX_STRETCH: f64 = 20.0;
 
 /// A slab's effect on the parameters of a track that crosses it in its own sense.
 #[derive(Clone, Copy, Default)]
@@ -95,8 +96,7 @@ impl<R: Real> Crossing<R> {
     pub fn new(track: &Track<R>, matter: &Matter<R>, per_depth: R, lever: R, species: &Species) -> Self {
         let secant2 = track.state.secant_squared();
         let secant = secant2.sqrt();
-        let (momentum, stretch) =
-            (track.assumed_pt * secant, (secant * per_depth.abs()).at_most(secant.constant(MAX_STRETCH)));
+        let (momentum, stretch) = (track.assumed_pt * secant, secant * per_depth.abs());
         let Interaction { energy, angle_variance, loss, loss_width } =
             matter.interaction(stretch, momentum, species.mass);
         // A particle that left hits beyond the slab did not stop in it.

@@ -173,7 +173,7 @@ impl<R: Real> Track<R> {
         // Slow tracks scatter, so their direction is never known as well and the filter must follow anyway.
         let angle = self.state.kappa.abs() * 0.01 + 0.01;
         let turn_is_sure = self.is_sure(PHI, angle) & self.is_sure(KAPPA, angle / (bending.abs() * WAY));
-        let all = turn_is_sure & self.is_sure(SLOPE, angle * self.state.secant_squared() * 0.5);
+        let all = turn_is_sure & self.is_sure(SLOPE, angle * (self.state.slope.abs() + 1.0) * 0.5);
         let transverse = all | (turn_is_sure & barrel);
         let moves = [transverse, all, transverse, all, transverse];
         self.state.shift(&each_parameter!(i => self.deviation[i].only_if(moves[i])));

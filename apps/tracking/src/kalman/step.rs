@@ -39,8 +39,13 @@ impl Vectorised for Step<'_> {
 fn approach<R: Real>(bundle: &mut Bundle, first: usize, zero: R, field: &Field, species: &Species) {
     let Bundle { tracks, records, targets, crossings, .. } = bundle;
     let (one, surface) = (zero.constant(1.0), targets.surface.read(zero, first));
-    let Passage { state, arc, arrived, under_way } =
-        transport(&tracks.state.read(zero, first), &surface, field);
+    let start = tracks.state.read(zero, first);
+    let Passage { state, arc, arrived, under_way } = transport(&start, &surface, field);
+    if let Field::Map(_) = field {
+        // A map turns transverse momentum into longitudinal.
+        let change = (start.secant_squared() / state.secant_squared()).sqrt();
+        tracks.assumed_pt.write(&(tracks.assumed_pt.read(zero, first) * change), first);
+    }
     tracks.state.write::<R>(&state, first);
     records.arc.write::<R>(&arc, first);
     records.arrived.write(&one.only_if(arrived), first);

@@ -160,7 +160,7 @@ pub struct Passage<R: Real> {
 #[inline(always)]
 pub fn transport<R: Real>(start: &State<R>, surface: &Surface<R>, field: &Field) -> Passage<R> {
     let zero = start.slope.constant(0.0);
-    let (mut start, mut longest, mut dip) = (*start, zero.constant(f64::INFINITY), zero);
+    let (unmoved, mut start, mut longest, mut dip) = (start, *start, zero.constant(f64::INFINITY), zero);
     let bending = if let Field::Constant(bz) = field {
         zero.constant(-BENDING * bz)
     } else {
@@ -199,6 +199,11 @@ pub fn transport<R: Real>(start: &State<R>, surface: &Surface<R>, field: &Field)
         if !R::any(seeking) {
             if let Field::Map(_) = field {
                 tilt(&mut state, dip);
+                for (now, before) in state.position.iter_mut().zip(unmoved.position) {
+                    *now = R::select(missed, before, *now);
+                }
+                state.slope = R::select(missed, unmoved.slope, state.slope);
+                state.kappa = R::select(missed, unmoved.kappa, state.kappa);
             }
             return Passage { state, arc, arrived: !(missed | under_way), under_way };
         }

@@ -89,6 +89,14 @@ impl<R: Real> Innovation<R> {
     }
 }
 
+impl Innovation<f64> {
+    /// That of R⁻¹.
+    #[inline]
+    pub fn determinant(&self) -> f64 {
+        self.weight[0] * self.weight[2] - self.weight[1] * self.weight[1]
+    }
+}
+
 /// A symmetric 2×2 matrix times a vector.
 #[inline(always)]
 pub fn times<R: Real>([uu, uv, vv]: &[R; 3], [u, v]: [R; 2]) -> [R; 2] {

@@ -65,6 +65,14 @@ pub fn rough_ln<R: Real>(x: R) -> R {
     (exponent + 0.5) * LN_2 + ratio * polynomial(ratio * ratio, &const { odd_reciprocals::<2>(1.0) }) * 2.0
 }
 
+/// The same to 2e-3 and without a division: enough for odds.
+#[inline(always)]
+pub fn quick_ln(x: f64) -> f64 {
+    let (mantissa, exponent) = x.split();
+    let m = mantissa - 1.0;
+    exponent * LN_2 + m * (0.9865 + m * (m * 0.1153 - 0.4087))
+}
+
 /// The largest angle that [`arc_series`] takes.
 pub const MAX_ARC: f64 = 3.5;
 
@@ -92,6 +100,7 @@ mod tests {
             assert!((1.0 - angle * angle * versine - cos).abs() < 1e-10, "{angle}");
             assert!((angle - angle.powi(3) * excess - sin).abs() < 1e-10, "{angle}");
             assert!((rough_ln((10.0 * angle).exp()) - 10.0 * angle).abs() < 1e-4, "{angle}");
+            assert!((quick_ln((10.0 * angle).exp()) - 10.0 * angle).abs() < 2e-3, "{angle}");
         }
         assert_eq!(atan2(0.0, 0.0), 0.0);
         assert_eq!(atan2(-0.0, -1.0), PI);

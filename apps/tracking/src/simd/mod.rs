@@ -48,12 +48,16 @@ pub trait Real:
     fn constant(self, value: f64) -> Self;
     /// The lanes of `row` from `first` on. `self` is used as in [`Self::constant`].
     fn load(self, row: &Row, first: usize) -> Self;
+    /// The first values of a slice, which must have enough.
+    fn load_from(self, values: &[f64]) -> Self;
     fn store(self, row: &mut Row, first: usize);
     fn sqrt(self) -> Self;
     fn abs(self) -> Self;
     fn less(self, other: Self) -> Self::Mask;
     fn select(mask: Self::Mask, yes: Self, no: Self) -> Self;
     fn any(mask: Self::Mask) -> bool;
+    /// One bit a lane, the first lowest.
+    fn bits(mask: Self::Mask) -> u32;
     /// The mantissa in [1, 2) and the binary exponent of a positive number.
     fn split(self) -> (Self, Self);
 
@@ -131,6 +135,14 @@ impl Real for f64 {
         mask
     }
     #[inline(always)]
+    fn bits(mask: bool) -> u32 {
+        mask.into()
+    }
+    #[inline(always)]
+    fn load_from(self, values: &[f64]) -> Self {
+        values[0]
+    }
+    #[inline(always)]
     fn split(self) -> (Self, Self) {
         let bits = self.to_bits();
         let exponent = f64::from_bits((bits >> MANTISSA_BITS) | INTEGER_BASE.to_bits());
@@ -175,6 +187,14 @@ macro_rules! real_vector {
             #[inline(always)]
             fn any(mask: $mask<S>) -> bool {
                 mask.any_true()
+            }
+            #[inline(always)]
+            fn bits(mask: $mask<S>) -> u32 {
+                mask.to_bitmask() as u32
+            }
+            #[inline(always)]
+            fn load_from(self, values: &[f64]) -> Self {
+                Self::from_slice(self.simd, &values[..$width])
             }
             #[inline(always)]
             fn split(self) -> (Self, Self) {

@@ -3,7 +3,7 @@
 use super::random::Random;
 use super::{Launch, Simulator};
 use crate::detector::{Place, Slab};
-use crate::kalman::material::{MAX_STRETCH, Matter};
+use crate::kalman::material::Matter;
 use crate::kalman::state::State;
 use crate::kalman::transport::{Surface, transport_fully};
 use crate::vector::{Vector, cross, length, moved, radius, scaled};
@@ -124,7 +124,7 @@ fn interact(
     random: &mut Random,
 ) -> Option<State<f64>> {
     let (secant, mass) = (state.secant_squared().sqrt(), launch.species.mass);
-    let stretch = (secant / state.rate(&encounter.surface.normal_at(&state.position)).abs()).min(MAX_STRETCH);
+    let stretch = secant / state.rate(&encounter.surface.normal_at(&state.position)).abs();
     let effect = Matter::from(encounter.slab).interaction(stretch, secant / state.kappa.abs(), mass);
 
     let loss = effect.loss + effect.loss_width * random.normals()[0];

@@ -1,12 +1,13 @@
 //! Displaced pairs of opposite charge, such as the pions of a K0S.
 
 use super::{Line, VertexFit, inverse};
+use crate::circle::Chord;
 use crate::detector::Beam;
 use crate::fit::Fitted;
-use crate::kalman::state::{Covariance, D, State, Z, each_parameter};
+use crate::kalman::state::{Covariance, D, PHI, SLOPE, State, Z, each_parameter};
 use crate::kalman::transport::{Surface, transport};
 use crate::vector::{Vector, dot, length, minus, moved, radius, scaled};
-use crate::{Detector, RecoEvent, Species};
+use crate::{Detector, RecoEvent, Species, parallel};
 
 /// The largest χ² of a pair's common vertex, which has one degree of freedom.
 const MAX_VERTEX_CHI2: f64 = 12.0;
@@ -22,6 +23,7 @@ const MIN_FLIGHT: f64 = 1.0;
 const MIN_FLIGHT_ERRORS: f64 = 1.1;
 /// Of each charge, only this many tracks are paired: those that miss the beam most.
 const MAX_DAUGHTERS: usize = 500;
+const DAUGHTERS_A_THREAD: usize = 32;
 const ITERATIONS: usize = 3;
 
 /// A track with a sound momentum, and how badly it misses the beam.
@@ -55,22 +57,30 @@ pub fn find(detector: &Detector, tracks: &[&Fitted], result: &mut RecoEvent) {
         }
     }
 
-    for positive in &positives {
-        for negative in
-            negatives.iter().filter(|negative| positive.miss_chi2 + negative.miss_chi2 > 0.5 * needed)
-        {
-            let pair = [positive.track, negative.track];
-            let fits =
-                meetings(detector, pair).into_iter().flatten().filter_map(|start| fit(detector, pair, start));
-            let flown = fits.map(|v0| (v0.flight_errors(detector.beam(), &result.vertices), v0));
-            let decays = flown.filter(|(errors, _)| *errors > needed.sqrt());
-            if let Some((errors, v0)) = decays.min_by(|a, b| a.1.chi2.total_cmp(&b.1.chi2)) {
-                result.v0s.extend(
-                    [v0.mass].into_iter().chain(v0.position).chain(v0.momentum).chain([v0.chi2, errors]),
-                );
-                result.v0_tracks.extend([positive.number, negative.number]);
-            }
+    let vertices = &result.vertices;
+    let decay = |positive: &Daughter, negative: &Daughter| {
+        let pair = [positive.track, negative.track];
+        let fits =
+            meetings(detector, pair).into_iter().flatten().filter_map(|start| fit(detector, pair, start));
+        let flown = fits.map(|v0| (v0.flight_errors(detector.beam(), vertices), v0));
+        let best =
+            flown.filter(|(errors, _)| *errors > needed.sqrt()).min_by(|a, b| a.1.chi2.total_cmp(&b.1.chi2));
+        best.map(|(errors, v0)| ([positive.number, negative.number], errors, v0))
+    };
+    let decays = parallel::in_pieces(&positives, DAUGHTERS_A_THREAD, |positives| {
+        let mut decays = Vec::new();
+        for positive in positives {
+            let partners =
+                negatives.iter().filter(|negative| positive.miss_chi2 + negative.miss_chi2 > 0.5 * needed);
+            decays.extend(partners.filter_map(|negative| decay(positive, negative)));
         }
+        decays
+    });
+    for (tracks, errors, v0) in decays {
+        result
+            .v0s
+            .extend([v0.mass].into_iter().chain(v0.position).chain(v0.momentum).chain([v0.chi2, errors]));
+        result.v0_tracks.extend(tracks);
     }
 }
 
@@ -86,18 +96,29 @@ fn meetings(detector: &Detector, pair: [&Fitted; 2]) -> [Option<Vector>; 2] {
     let aside = (radius_a * radius_a - along * along).max(0.0).sqrt();
     [1.0, -1.0].map(|side| {
         let point = [a[0] + along * x - side * aside * y, a[1] + along * y + side * aside * x, 0.0];
-        let [(z_a, error_a), (z_b, error_b)] =
-            [(pair[0], radius_a), (pair[1], radius_b)].map(|(track, signed_radius)| {
-                let (state, c) = (&track.state, &track.covariance);
-                let way = minus(point, state.position);
-                let path = crate::circle::Chord::new(state.position, point, 1.0 / signed_radius).path()
-                    * state.ahead(&way).signum();
-                (
-                    state.position[2] + state.slope * path,
-                    c[(Z, Z)].sqrt() + (0.05 * path.abs() + 10.0) * (0.2 + state.slope.abs()),
-                )
-            });
-        let plausible = (z_a - z_b).abs() < 5.0 * (error_a + error_b) && (side > 0.0 || aside > 0.0);
+        let passing = |Fitted { state, covariance: c, .. }: &Fitted, signed_radius: f64| {
+            let path = Chord::new(state.position, point, 1.0 / signed_radius).path()
+                * state.ahead(&minus(point, state.position)).signum();
+            let variance_at = |i, j| c[(i, i)] + path * (2.0 * c[(i, j)] + path * c[(j, j)]);
+            (state.position[2] + state.slope * path, variance_at(D, PHI), variance_at(Z, SLOPE))
+        };
+        if radius(point) > 1.5 * pair[0].third_radius.min(pair[1].third_radius) {
+            return None;
+        }
+        let ((z_a, across_a, along_a), (z_b, across_b, along_b)) =
+            (passing(pair[0], radius_a), passing(pair[1], radius_b));
+        // The flatter the circles' crossing, the further an error across them moves it along them.
+        let (blur, sin) = (
+            5.0 * (across_a + across_b).sqrt() + 0.002 * radius(point),
+            aside * apart / (radius_a * radius_b).abs(),
+        );
+        let slide = (blur / sin).min(2.0 * (blur * radius_a.abs().min(radius_b.abs())).sqrt());
+        let slopes = pair[0].state.slope.abs() + pair[1].state.slope.abs();
+        let gap =
+            (apart - radius_a.abs() - radius_b.abs()).max((radius_a.abs() - radius_b.abs()).abs() - apart);
+        let plausible = (z_a - z_b).abs() < 5.0 * (along_a + along_b).sqrt() + slopes * slide
+            && gap < blur
+            && (side > 0.0 || aside > 0.0);
         plausible.then_some([point[0], point[1], 0.5 * (z_a + z_b)])
     })
 }

@@ -1,0 +1,83 @@
+//! How likely a candidate is to be a track, beside its hits having lined up by chance.
+//!
+//! Evidence is the logarithm of those odds. It adds up: how many tracks are expected with the candidate's
+//! parameters, how well each hit fits for how dense hits are there, and how many hits are missing.
+
+use std::f64::consts::TAU;
+
+use crate::detector::{Beam, Layer};
+use crate::simd::math::quick_ln;
+
+/// What it costs that a track ends inside the detector, by a decay or a collision.
+pub const EARLY_END: f64 = 4.0;
+/// The share of tracks that do not come from the beam line.
+const SECONDARIES: f64 = 0.1;
+/// How many factors of e their distances from the axis span.
+const D0_RANGE: f64 = 8.0;
+/// The range of pseudorapidity over which tracks are spread.
+const ETA_RANGE: f64 = 8.0;
+/// Of the free hits, one in this many stands for a track that is still to be found.
+const HITS_A_TRACK: f64 = 25.0;
+/// A hit that another track has counts for no more than this.
+pub const SHARED_HIT: f64 = -1.0;
+
+/// What it costs to cross a layer without a hit. Even a perfect one has gaps between its modules.
+pub fn hole(layer: &Layer) -> f64 {
+    -quick_ln(1.02 - layer.efficiency)
+}
+
+/// The evidence of a hit with this χ², where the inverse of its residual's covariance has this determinant
+/// and there are `density` hits a mm².
+#[inline]
+pub fn hit(chi2: f64, determinant: f64, density: f64) -> f64 {
+    0.5 * quick_ln(determinant) - quick_ln(TAU * density) + ln_bell(chi2)
+}
+
+/// Like −χ²/2, with the longer tails that scattering has.
+#[inline]
+fn ln_bell(chi2: f64) -> f64 {
+    -8.0 * quick_ln(1.0 + chi2 * (1.0 / 14.0))
+}
+
+/// What the parameters at the perigee say of a candidate.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Origin {
+    pub d0: f64,
+    pub d0_variance: f64,
+    pub z0: f64,
+    pub z0_variance: f64,
+    pub slope: f64,
+}
+
+impl Origin {
+    /// The logarithm of the density of tracks in d0, z0, φ and slope, for one track in all.
+    /// `holes` is the cost of the missing hits that a track from the beam would have left on its way out.
+    #[inline]
+    pub fn ln_density(&self, beam: Beam, holes: f64) -> f64 {
+        let (d0_variance, z0_variance) =
+            (self.d0_variance + beam.sigma_xy.powi(2), self.z0_variance + beam.sigma_z.powi(2));
+        let (d0_square, z0_square, secant2) =
+            (self.d0 * self.d0, self.z0 * self.z0, 1.0 + self.slope * self.slope);
+        let prompt = ln_bell(d0_square / d0_variance) + ln_bell(z0_square / z0_variance)
+            - 0.5 * quick_ln(TAU * TAU * d0_variance * z0_variance);
+        let d0_scale = d0_square + 4.0 * d0_variance;
+        let z0_scale = z0_variance + 9.0 * d0_scale * secant2;
+        let secondary = ln_bell(z0_square / z0_scale)
+            - 0.5 * quick_ln((2.0 * D0_RANGE / SECONDARIES).powi(2) * TAU * d0_scale * z0_scale);
+        (prompt - holes).max(secondary) - 0.5 * quick_ln((TAU * ETA_RANGE).powi(2) * secant2)
+    }
+}
+
+/// The evidence before any hit, but for [`Origin::ln_density`]. It takes out the Gaussian with these `errors`
+/// from which the filter starts, and puts in tracks that are spread evenly in q/pT up to `max_kappa`.
+pub fn start(errors: [f64; 5], max_kappa: f64, free_hits: usize) -> f64 {
+    let [d, z, phi, slope, kappa] = errors;
+    let share_of_kappa = (0.5 * TAU.sqrt() * kappa / max_kappa).min(1.0);
+    quick_ln(expected_tracks(free_hits) * TAU * TAU * d * z * phi * slope * share_of_kappa)
+}
+
+/// About how many tracks are still to be found.
+#[inline]
+pub fn expected_tracks(free_hits: usize) -> f64 {
+    (free_hits as f64 / HITS_A_TRACK).max(1.0)
+}
