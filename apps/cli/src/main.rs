@@ -4,12 +4,15 @@
 mod bench;
 mod check;
 mod detector;
+mod doctor;
 mod failure;
 mod import;
 mod progress;
 mod reconstruct;
 mod simulate;
+mod status;
 mod submission;
+mod summary;
 mod topology;
 
 use std::process::ExitCode;
@@ -29,6 +32,10 @@ enum Command {
     Reconstruct(reconstruct::Arguments),
     /// Write found tracks as a submission to the TrackML challenge
     Submission(submission::Arguments),
+    /// Show what a running job does, or how far its saved work has come
+    Status(status::Arguments),
+    /// Examine MPI, the hosts and the placing of ranks, under any launcher
+    Doctor,
     /// Print a built-in detector's file to start from, or check your own
     Detector(detector::Arguments),
     /// Show each rank's node of the hypercube, and its neighbours
@@ -48,6 +55,8 @@ fn main() -> ExitCode {
         Command::Import(arguments) => failure::conclude(import::run(arguments)),
         Command::Reconstruct(arguments) => reconstruct::run(&arguments),
         Command::Submission(arguments) => failure::conclude(submission::run(arguments)),
+        Command::Status(arguments) => failure::conclude(status::run(&arguments)),
+        Command::Doctor => spidercube::launch(doctor::run),
         Command::Detector(arguments) => failure::conclude(detector::run(arguments)),
         Command::Topology(arguments) => failure::conclude(topology::run(arguments)),
         Command::Check(arguments) => failure::conclude(check::run(&arguments)),

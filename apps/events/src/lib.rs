@@ -4,24 +4,19 @@
 #![forbid(unsafe_code)]
 
 mod columns;
-mod error;
 mod header;
 pub mod import;
-mod output;
+mod lists;
 mod raw_reader;
 mod raw_writer;
-mod reco_writer;
-mod sequential;
 mod source_column;
 mod submission;
 mod text;
 
-pub use error::{Error, Result};
-pub use header::Provenance;
-pub use output::check_output;
+pub use header::{FORMAT_VERSION, Provenance, RECO as RECO_FORMAT};
+pub use lists::{read_input_list, read_text};
 pub use raw_reader::RawReader;
 pub use raw_writer::{RawContent, RawTotals, RawWriter};
-pub use reco_writer::{RecoTotals, RecoWriter};
-pub use sequential::{BLOCK_BYTES, reconstruct_sequentially};
+pub use spidercube_files::{Error, Result, check_output};
 pub use submission::{SubmissionTotals, write_submission};
 pub use text::load_detector;

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use hdf5::File;
 use spidercube_tracking::{Detector, RawEvent, status};
 
-use crate::error::root_cause;
 use crate::source_column::SourceColumn;
 use crate::{Error, Result, header};
+use spidercube_files::root_cause;
 
 /// About what a hit and an event take in a [`RawEvent`].
 const HIT_BYTES: usize = 52;
@@ -51,23 +51,6 @@ impl RawReader {
         let columns =
             RawColumns::open(&file, &detector, true_hits).map_err(|cause| Error::input(path, cause))?;
         Ok(Self { path: path.to_owned(), detector, columns, next: 0 })
-    }
-
-    /// Checks several inputs of one job, and returns their common detector and the number of events in each.
-    pub fn survey(paths: &[PathBuf], true_hits: bool) -> Result<(Detector, Vec<u64>)> {
-        let (mut detector, mut counts) = (None, Vec::new());
-        for path in paths {
-            let reader = Self::open(path, true_hits)?;
-            counts.push(reader.event_count());
-            if *detector.get_or_insert_with(|| reader.detector.clone()) != reader.detector {
-                let first = paths[0].display();
-                return Err(Error::input(
-                    path,
-                    format!("its detector or field differs from that of {first}"),
-                ));
-            }
-        }
-        Ok((detector.ok_or_else(|| Error::BadInput("no input file is given".into()))?, counts))
     }
 
     /// The number of events in the file.

@@ -6,10 +6,10 @@ use std::io::{BufWriter, Write};
 use std::ops::Range;
 use std::path::Path;
 
-use crate::output::PendingFile;
 use crate::raw_reader::open_hdf5;
 use crate::source_column::SourceColumn;
 use crate::{Error, RawReader, Result, header};
+use spidercube_files::PendingFile;
 
 const BLOCK_BYTES: usize = 1 << 20;
 

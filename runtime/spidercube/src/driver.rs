@@ -1,12 +1,13 @@
 //! Runs a rank's engine: on its callers' threads while one waits, and on a progress thread otherwise.
 
-use std::sync::{Condvar, Mutex, MutexGuard};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use spidercube_engine::{Engine, Fatal, HandleId, Outcome, Packet, TableId, Time};
+use spidercube_engine::{Engine, Fatal, HandleId, Outcome, Packet, Rank, TableId, Time};
 
 use crate::error::Failure;
 use crate::fatal::Aborter;
+use crate::monitor::{Activity, Doing, Stopping};
 use crate::transport::{Arrival, Listener, Transport};
 
 /// How long a caller with a core to itself spins before it sleeps.
@@ -43,6 +44,8 @@ pub(crate) struct Driver {
     epoch: Instant,
     spin: Time,
     aborter: Aborter,
+    pub activities: Vec<Arc<Activity>>,
+    pub stopping: Stopping,
 }
 
 pub(crate) type Guard<'a> = MutexGuard<'a, Core>;
@@ -70,6 +73,8 @@ impl Driver {
             listener: link.1,
             epoch: Instant::now(),
             spin: if may_spin { SPIN } else { 0 },
+            activities: (0..handles).map(|_| Arc::default()).collect(),
+            stopping: Stopping::default(),
             aborter,
         }
     }
@@ -88,6 +93,11 @@ impl Driver {
                 std::thread::park();
             }
         })
+    }
+
+    /// The bytes sent so far to each rank that has been sent any, in the order of the ranks.
+    pub fn traffic(&self) -> Vec<(Rank, u64)> {
+        (0..).zip(self.lock().transport.sent_bytes.iter().copied()).filter(|&(_, bytes)| bytes > 0).collect()
     }
 
     /// Carries out what a call that did not wait has set in motion.
@@ -132,9 +142,39 @@ impl Driver {
         let began = self.now();
         core.engine.advance(began);
         start(&mut core.engine, began);
+        self.await_outcome(core, handle, table, began)
+    }
+
+    /// The same for a call that sets no timer. Its request leaves before the clock is read.
+    #[inline]
+    pub fn call_at_once(
+        &self,
+        mut core: Guard<'_>,
+        handle: HandleId,
+        table: TableId,
+        start: impl FnOnce(&mut Engine),
+    ) -> Outcome {
+        start(&mut core.engine);
+        let earlier = core.last_traffic;
+        self.carry_out(&mut core, earlier, Some(handle));
+        let began = self.now();
+        core.engine.advance(began);
+        self.await_outcome(core, handle, Some(table), began)
+    }
+
+    #[inline]
+    fn await_outcome(
+        &self,
+        core: Guard<'_>,
+        handle: HandleId,
+        table: Option<TableId>,
+        began: Time,
+    ) -> Outcome {
+        self.activities[handle].begin(table.map_or(Doing::InCollective, Doing::OnTable), began);
         self.wait_until(core, handle, began, |core, now| {
             let outcome = core.engine.take_outcome(handle)?;
             table.inspect(|&table| core.engine.add_waiting(table, now - began));
+            self.activities[handle].end_wait(now - began);
             Some(outcome)
         })
     }
@@ -316,7 +356,9 @@ impl Driver {
     fn carry_out(&self, core: &mut Core, now: Time, caller: Option<HandleId>) {
         while let Some((to, packet)) = core.engine.next_packet() {
             let urgency = packet.urgency();
-            core.transport.send(to, packet.into_frame(), urgency);
+            if let Some(frame) = core.transport.send(to, packet.into_frame(), urgency) {
+                core.engine.recycle(frame);
+            }
             core.last_traffic = now;
         }
         while let Some(handle) = core.engine.next_completed() {
@@ -333,6 +375,7 @@ impl Driver {
 
     /// After its last call. The progress thread may now have to see the job end.
     pub fn end(&self, handle: HandleId) {
+        self.activities[handle].begin(Doing::Ended, self.now());
         let mut core = self.lock();
         core.engine.end(handle);
         self.release_with_news(core, handle);

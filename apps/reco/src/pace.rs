@@ -1,0 +1,103 @@
+//! The paper's raw event generator: when each event is due, and whether the job kept up with that.
+
+use std::time::{Duration, SystemTime};
+
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use spidercube::RunRecord;
+
+/// A job has kept up if it ends within this share of the schedule after the last event was due, or
+/// within a few of its shorter latencies and the time that it takes to close.
+const SLACK_SHARE: f64 = 0.05;
+const SLACK_LATENCIES: f64 = 3.0;
+const CLOSING_SECONDS: f64 = 0.2;
+
+/// How events arrive.
+#[derive(Clone, Copy, Debug)]
+pub struct Rate {
+    /// Events a second.
+    pub hertz: f64,
+    /// At random times, rather than evenly.
+    pub poisson: bool,
+}
+
+/// When the events of one generator are due, in nanoseconds since 1970.
+pub(crate) struct Schedule {
+    rate: Rate,
+    random: SmallRng,
+    start: u64,
+    seconds: f64,
+}
+
+pub(crate) fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
+}
+
+impl Schedule {
+    /// The share of one of several generators.
+    pub fn new(rate: Rate, (place, generators): (usize, usize)) -> Self {
+        let rate = Rate { hertz: rate.hertz / generators as f64, ..rate };
+        Self { rate, random: SmallRng::seed_from_u64(place as u64), start: now(), seconds: 0.0 }
+    }
+
+    pub fn next_due(&mut self) -> u64 {
+        let periods = if self.rate.poisson { -(1.0 - self.random.random::<f64>()).ln() } else { 1.0 };
+        self.seconds += periods / self.rate.hertz;
+        self.start.saturating_add((self.seconds * 1e9) as u64)
+    }
+
+    /// How many events come due in this time.
+    pub fn events_in(&self, time: Duration) -> u64 {
+        (time.as_secs_f64() * self.rate.hertz) as u64
+    }
+
+    /// How long it has lasted, and when its last event was due, in seconds.
+    pub fn span(&self) -> (f64, f64) {
+        (self.seconds, self.start as f64 * 1e-9 + self.seconds)
+    }
+}
+
+/// How a job met the times at which its events were due. Latencies are in seconds.
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    /// Whether it ended soon after the last event was due. A live source has no schedule to say so.
+    pub kept_up: Option<bool>,
+    /// The median latency.
+    pub latency_p50: f64,
+    /// Its 99th percentile.
+    pub latency_p99: f64,
+    /// The most events that were due and that no worker had taken.
+    pub largest_backlog: u64,
+}
+
+impl Pace {
+    pub(crate) fn of(record: &RunRecord, span: Option<(f64, f64)>) -> Option<Self> {
+        let [short, latency_p50, latency_p99] =
+            [0.1, 0.5, 0.99].map(|fraction| record.latencies.quantile(fraction).unwrap_or(0.0));
+        let kept_up = span.map(|(length, end)| {
+            record.last.written_at - end
+                <= (SLACK_SHARE * length).max(SLACK_LATENCIES * short + CLOSING_SECONDS)
+        });
+        (kept_up.is_some() || latency_p99 > 0.0).then_some(Self {
+            kept_up,
+            latency_p50,
+            latency_p99,
+            largest_backlog: record.largest_backlog,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn poisson_gaps_have_the_mean_and_spread_of_an_exponential() {
+        let mut schedule = Schedule::new(Rate { hertz: 2000.0, poisson: true }, (0, 2));
+        let dues: Vec<u64> = (0..40_000).map(|_| schedule.next_due()).collect();
+        let gaps_in_ms = || dues.windows(2).map(|pair| (pair[1] - pair[0]) as f64 * 1e-6);
+        let mean = gaps_in_ms().sum::<f64>() / 4e4;
+        let variance = gaps_in_ms().map(|gap| (gap - mean).powi(2)).sum::<f64>() / 4e4;
+        assert!((mean - 1.0).abs() < 0.02 && (variance - 1.0).abs() < 0.06, "{mean} {variance}");
+    }
+}

@@ -1,0 +1,154 @@
+//! What a program says about its durable work before it starts.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use spidercube::{Predicate, Record};
+use spidercube_files::{Attribute, Dataset, Header};
+
+use crate::{Parts, TimeLimit};
+
+/// What to do about the work and results of earlier runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Start {
+    /// Go on from them. Start afresh if there are none, and do nothing if the result is complete.
+    #[default]
+    Resume,
+    /// The same, and try the rows that are set aside again. The program may be another build.
+    Retry,
+    /// Refuse to start if there are any.
+    Fresh,
+    /// Discard the work, and replace the results.
+    Force,
+}
+
+pub(crate) type StandIn = Box<dyn Fn(&Record) -> Record + Send + Sync>;
+
+/// The settings of durable work. [`open`](Self::open) starts it.
+pub struct Durable {
+    pub(crate) output: PathBuf,
+    pub(crate) start: Start,
+    pub(crate) parts: Parts,
+    pub(crate) inputs: Vec<PathBuf>,
+    pub(crate) settings: BTreeMap<String, String>,
+    pub(crate) build: Option<String>,
+    pub(crate) time_limit: TimeLimit,
+    pub(crate) datasets: Option<Vec<Dataset>>,
+    pub(crate) header: Header,
+    pub(crate) keep: Predicate,
+    pub(crate) count_by: Option<String>,
+    pub(crate) due: Option<String>,
+    pub(crate) is_live: bool,
+    pub(crate) stand_in: Option<StandIn>,
+}
+
+impl Durable {
+    /// Work whose results go to this HDF5 file. Until then they are kept in `OUTPUT.work/`.
+    pub fn new(output: impl Into<PathBuf>) -> Self {
+        Self {
+            output: output.into(),
+            start: Start::default(),
+            parts: Parts::default(),
+            inputs: Vec::new(),
+            settings: BTreeMap::new(),
+            build: None,
+            time_limit: TimeLimit::default(),
+            datasets: None,
+            header: Header::default(),
+            keep: Predicate::All,
+            count_by: None,
+            due: None,
+            is_live: false,
+            stand_in: None,
+        }
+    }
+
+    /// Says what to do about earlier runs. The default is to resume.
+    #[must_use]
+    pub fn start(self, start: Start) -> Self {
+        Self { start, ..self }
+    }
+
+    /// Names files that the results depend on. A resume is refused if one has changed.
+    #[must_use]
+    pub fn inputs(mut self, paths: impl IntoIterator<Item: Into<PathBuf>>) -> Self {
+        self.inputs.extend(paths.into_iter().map(Into::into));
+        self
+    }
+
+    /// Names a value that the results depend on. A resume is refused if it has changed.
+    #[must_use]
+    pub fn setting(mut self, name: &str, value: impl std::fmt::Display) -> Self {
+        self.settings.insert(name.to_owned(), value.to_string());
+        self
+    }
+
+    /// Names the code that the results depend on, in place of a hash of the running executable.
+    #[must_use]
+    pub fn build(self, build: impl Into<String>) -> Self {
+        Self { build: Some(build.into()), ..self }
+    }
+
+    /// Says when to stop without a signal.
+    #[must_use]
+    pub fn time_limit(self, time_limit: TimeLimit) -> Self {
+        Self { time_limit, ..self }
+    }
+
+    /// Shares the results out among several files, or says which keys there are.
+    #[must_use]
+    pub fn parts(self, parts: Parts) -> Self {
+        Self { parts, ..self }
+    }
+
+    /// Writes these datasets, in place of [one for each column](Dataset::for_each_column).
+    #[must_use]
+    pub fn datasets(self, datasets: Vec<Dataset>) -> Self {
+        Self { datasets: Some(datasets), ..self }
+    }
+
+    /// Gives each result file this attribute.
+    #[must_use]
+    pub fn attribute(mut self, name: &str, value: Attribute) -> Self {
+        self.header.attributes.push((name.to_owned(), value));
+        self
+    }
+
+    /// Gives each result file this dataset of bytes.
+    #[must_use]
+    pub fn attachment(mut self, name: &str, bytes: Vec<u8>) -> Self {
+        self.header.attachments.push((name.to_owned(), bytes));
+        self
+    }
+
+    /// Writes only the results that match. The others are counted, and their keys are done.
+    #[must_use]
+    pub fn keep(self, keep: Predicate) -> Self {
+        Self { keep, ..self }
+    }
+
+    /// Counts the results by the value of this integer column, such as a status.
+    #[must_use]
+    pub fn count_by(self, column: &str) -> Self {
+        Self { count_by: Some(column.to_owned()), ..self }
+    }
+
+    /// Measures each result's latency from this integer column: nanoseconds since 1970, or 0 for none.
+    #[must_use]
+    pub fn latency_from(self, column: &str) -> Self {
+        Self { due: Some(column.to_owned()), ..self }
+    }
+
+    /// Declares that tasks cannot be made again. A run that stops then finishes those that it has
+    /// accepted, and writes its result files.
+    #[must_use]
+    pub fn live(self, is_live: bool) -> Self {
+        Self { is_live, ..self }
+    }
+
+    /// Makes the result of a task that is set aside. Without this, it has none.
+    #[must_use]
+    pub fn stand_in(self, make: impl Fn(&Record) -> Record + Send + Sync + 'static) -> Self {
+        Self { stand_in: Some(Box::new(make)), ..self }
+    }
+}
