@@ -43,6 +43,13 @@ impl<R> Table<R> {
     }
 }
 
+impl Table<Record> {
+    /// The same table, for rows that encode themselves from elsewhere. They must have its columns.
+    pub fn encoded_by<R: Row>(self) -> Table<R> {
+        Table { job: self.job, id: self.id, row: PhantomData }
+    }
+}
+
 impl<R> Clone for Table<R> {
     fn clone(&self) -> Self {
         *self
@@ -56,6 +63,14 @@ impl<R> Copy for Table<R> {}
 pub struct Group {
     pub(crate) job: u32,
     pub(crate) roles: RoleSet,
+}
+
+impl Group {
+    /// The members of this group and of another of the same job.
+    #[must_use]
+    pub fn with(self, other: Self) -> Self {
+        Self { roles: self.roles.iter().chain(other.roles.iter()).collect(), ..self }
+    }
 }
 
 /// A layout and the code of its roles. Each rank makes its own, and runs the roles that fall to it.
@@ -183,7 +198,7 @@ impl<'a> Job<'a> {
                 Some(columns) => self.layout.declare_columns(&name, &columns),
                 None => Err(self
                     .layout
-                    .error(&["tables", &name], format!("no program uses table `{name}`; remove it"))),
+                    .error(&["tables", &name], format!("no program declares the columns of table `{name}`; give it `columns`, or remove it"))),
             };
             declared = declared.and(outcome);
         }

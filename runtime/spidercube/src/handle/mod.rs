@@ -19,7 +19,7 @@ pub use select::Selection;
 pub use take::Found;
 
 use crate::driver::Driver;
-use crate::error::Error;
+use crate::error::{Error, Failure};
 use crate::job::Table;
 
 /// What a role needs to be named as in the layout for a call.
@@ -78,6 +78,12 @@ impl<'a> Handle<'a> {
     /// The columns of a table that this role may use.
     pub fn columns<R>(&self, table: Table<R>) -> Result<&'a Schema, Error> {
         Ok(&self.table(table, Access::Read)?.schema)
+    }
+
+    /// Ends the whole job as a failure of this role does, for code that cannot return one.
+    pub fn fail(&self, failure: Failure) -> ! {
+        let message = format!("{failure}\n(in role `{}` on rank {})", self.role_name(), self.rank);
+        self.driver.fail(&Failure { message, ..failure })
     }
 
     #[inline]

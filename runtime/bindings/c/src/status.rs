@@ -1,0 +1,147 @@
+//! Status codes, and each thread's latest error.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::{CString, c_char, c_int};
+
+use spidercube::Failure;
+use spidercube_c_boundary::{self as boundary, BadArgument};
+use spidercube_foreign::{Fault, Kind, OpenTable, Role, end_job, with_role};
+
+/// The call succeeded.
+pub const SPC_OK: c_int = 0;
+/// Every producer has closed and no match remains, or a select has no further row.
+pub const SPC_ENDED: c_int = 1;
+/// The time ran out before there was a match, or room.
+pub const SPC_NOT_YET: c_int = 2;
+/// A null pointer, a bad size or predicate, or a row that lacks a column.
+pub const SPC_ERROR_ARGUMENT: c_int = -1;
+/// There is no such table, column or role.
+pub const SPC_ERROR_NAME: c_int = -2;
+/// A value does not suit its column or its variable.
+pub const SPC_ERROR_TYPE: c_int = -3;
+/// The call is not possible on this thread, in this role or at this time.
+pub const SPC_ERROR_STATE: c_int = -4;
+/// The table is closed, or is full with nobody left to take from it.
+pub const SPC_ERROR_CLOSED: c_int = -5;
+/// Every thread of the job waits for another.
+pub const SPC_ERROR_DEADLOCK: c_int = -6;
+/// The library has a bug.
+pub const SPC_ERROR_INTERNAL: c_int = -7;
+
+thread_local! {
+    /// The status of an error that the caller has not yet asked about.
+    static UNREAD: Cell<c_int> = const { Cell::new(SPC_OK) };
+    static MESSAGE: RefCell<CString> = RefCell::default();
+}
+
+pub(crate) struct Error(Fault);
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self(fault)
+    }
+}
+
+impl From<BadArgument> for Error {
+    fn from(BadArgument(problem): BadArgument) -> Self {
+        Self(Kind::Argument.because(problem))
+    }
+}
+
+/// Runs the body of a function that returns a status.
+#[inline]
+pub(crate) fn guarded(function: &str, body: impl FnOnce() -> Result<c_int>) -> c_int {
+    if let Err(failure) = check_errors_were_read() {
+        end_job(&failure);
+    }
+    match boundary::without_panic(body) {
+        Ok(Ok(status)) => status,
+        Ok(Err(Error(fault))) => raise(status_of(fault.kind), function, &fault.message),
+        Err(panic) => raise(SPC_ERROR_INTERNAL, function, &panic),
+    }
+}
+
+/// Runs the body of a function that returns a value, which is `otherwise` after an error.
+#[inline]
+pub(crate) fn guarded_value<T>(function: &str, otherwise: T, body: impl FnOnce() -> Result<T>) -> T {
+    let mut value = otherwise;
+    guarded(function, || {
+        value = body()?;
+        Ok(SPC_OK)
+    });
+    value
+}
+
+#[inline]
+pub(crate) fn as_role<T>(call: impl FnOnce(&mut Role<'_>) -> Result<T>) -> Result<T> {
+    Ok(with_role(|role| call(role).map_err(|Error(fault)| fault))?)
+}
+
+#[inline]
+pub(crate) unsafe fn on_table<T>(table: *const c_char, call: impl FnOnce(&mut OpenTable<'_>) -> Result<T>) -> Result<T> {
+    let name = unsafe { boundary::bytes(table, "table") }?;
+    as_role(|role| call(role.table(name)?))
+}
+
+#[inline]
+pub(crate) unsafe fn on_column<T>(
+    table: *const c_char,
+    column: *const c_char,
+    call: impl FnOnce(&mut OpenTable<'_>, usize) -> Result<T>,
+) -> Result<T> {
+    unsafe { on_table(table, |table| { let column = table.column(boundary::bytes(column, "column")?)?; call(table, column) }) }
+}
+
+/// An error that goes unnoticed would lose or spoil rows, so it ends the job.
+#[inline]
+pub(crate) fn check_errors_were_read() -> std::result::Result<(), Failure> {
+    match UNREAD.get() {
+        SPC_OK => Ok(()),
+        _ => Err(Failure::new(MESSAGE.try_with(|message| message.take()).unwrap_or_default().to_string_lossy())),
+    }
+}
+
+pub(crate) fn remember(message: &str) {
+    // A call from an exit handler may come after the thread's variables have gone.
+    let _ = MESSAGE.try_with(|latest| latest.replace(boundary::c_string(message)));
+}
+
+#[cold]
+fn raise(status: c_int, function: &str, message: &str) -> c_int {
+    remember(&format!("{function}: {message}"));
+    UNREAD.set(status);
+    status
+}
+
+fn status_of(kind: Kind) -> c_int {
+    match kind {
+        Kind::Argument => SPC_ERROR_ARGUMENT,
+        Kind::Name => SPC_ERROR_NAME,
+        Kind::Type => SPC_ERROR_TYPE,
+        Kind::State => SPC_ERROR_STATE,
+        Kind::Closed => SPC_ERROR_CLOSED,
+        Kind::Deadlock => SPC_ERROR_DEADLOCK,
+    }
+}
+
+/// The status of this thread's unread error, or `SPC_OK`. The error then counts as read.
+#[unsafe(no_mangle)]
+pub extern "C" fn spc_status() -> c_int {
+    UNREAD.replace(SPC_OK)
+}
+
+/// The text of this thread's latest error, valid until its next. The error then counts as read.
+#[unsafe(no_mangle)]
+pub extern "C" fn spc_last_error() -> *const c_char {
+    UNREAD.set(SPC_OK);
+    MESSAGE.try_with(|message| message.borrow().as_ptr()).unwrap_or(c"".as_ptr())
+}
+
+/// Ends the whole job at once, with this message and status 1. It does not return.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn spc_fail(message: *const c_char) {
+    let message = unsafe { boundary::bytes(message, "message") }.unwrap_or(b"the program gave up");
+    end_job(&Failure::new(String::from_utf8_lossy(message)))
+}

@@ -1,0 +1,122 @@
+//! Finding rows, which are then at hand.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use spidercube::{Comparison, Found, Predicate};
+
+use super::OpenTable;
+use crate::fault::{Kind, Result};
+use crate::values::Values;
+
+/// The ways to look for rows that can wait for one.
+#[derive(Clone, Copy, Debug)]
+pub enum Search {
+    /// Take up to this many.
+    Take(usize),
+    /// Read one, and leave it in the table.
+    Read,
+}
+
+impl OpenTable<'_> {
+    /// Makes the next search, select or delete match only rows whose column compares so with `value`.
+    pub fn require(&mut self, column: usize, comparison: &str, value: Values<'_>) -> Result<()> {
+        let comparison = match comparison {
+            "==" | "=" => Comparison::Equal,
+            "!=" | "/=" => Comparison::NotEqual,
+            "<" => Comparison::Less,
+            "<=" => Comparison::LessOrEqual,
+            ">" => Comparison::Greater,
+            ">=" => Comparison::GreaterOrEqual,
+            other => {
+                return Err(Kind::Argument.because(format!("`{other}` is none of ==, !=, <, <=, > and >=")));
+            }
+        };
+        let named = &self.schema.0[column];
+        let value = value.literal(named.kind).map_err(|fault| self.blame(column, fault))?;
+        self.conditions.push(Predicate::Compare(named.name.clone().into(), comparison, value));
+        Ok(())
+    }
+
+    /// Looks for rows, and says how many are now at hand.
+    #[inline]
+    pub fn search(&mut self, search: Search, predicate: &str, timeout: Option<Duration>) -> Result<Found<usize>> {
+        let (handle, table) = (self.handle, self.table);
+        self.rows.clear();
+        self.current = 0;
+        let predicate = predicate_of(self.name, &mut self.parsed, &mut self.conditions, predicate)?;
+        let until_the_end = |row: Option<_>| row.map_or(Found::Ended, Found::Some);
+        let one = |row| self.rows.push(row);
+        let found = match (search, timeout) {
+            (Search::Take(0), _) => return Err(Kind::Argument.because("a batch has at least one row")),
+            (Search::Take(1), None) => until_the_end(handle.select_and_delete(table, &predicate)?).map(one),
+            (Search::Take(1), Some(limit)) => handle.try_select_and_delete(table, &predicate, limit)?.map(one),
+            (Search::Take(most), None) => {
+                self.rows = handle.select_and_delete_batch(table, &predicate, most)?;
+                if self.rows.is_empty() { Found::Ended } else { Found::Some(()) }
+            }
+            (Search::Take(most), Some(limit)) => {
+                handle.try_select_and_delete_batch(table, &predicate, most, limit)?.map(|rows| self.rows = rows)
+            }
+            (Search::Read, None) => until_the_end(handle.wait_for(table, &predicate)?).map(one),
+            (Search::Read, Some(limit)) => handle.try_wait_for(table, &predicate, limit)?.map(one),
+        };
+        Ok(found.map(|()| self.rows.len()))
+    }
+
+    /// Removes the matching rows, and counts them.
+    pub fn delete(&mut self, predicate: &str) -> Result<u64> {
+        let predicate = predicate_of(self.name, &mut self.parsed, &mut self.conditions, predicate)?;
+        Ok(self.handle.delete(self.table, &predicate)?)
+    }
+
+    /// Starts to read every matching row, as the selection that the caller numbers `id`.
+    pub fn select(&mut self, id: u64, predicate: &str) -> Result<()> {
+        self.end_selection(id);
+        let predicate = predicate_of(self.name, &mut self.parsed, &mut self.conditions, predicate)?;
+        self.selections.push((id, self.handle.select(self.table, &predicate)?));
+        Ok(())
+    }
+
+    /// Puts up to `most` further rows of a selection at hand, and says how many. None ends it.
+    pub fn advance(&mut self, id: u64, most: usize) -> Result<usize> {
+        let Some((_, selection)) = self.selections.iter_mut().find(|(own, _)| *own == id) else {
+            return Err(Kind::State.because(format!("this thread has no open select on table `{}`", self.name)));
+        };
+        self.rows.clear();
+        self.rows.extend(selection.take(most));
+        self.current = 0;
+        if self.rows.is_empty() {
+            self.end_selection(id);
+        }
+        Ok(self.rows.len())
+    }
+
+    /// Ends a selection, if it is open.
+    pub fn end_selection(&mut self, id: u64) {
+        self.selections.retain(|(own, _)| *own != id);
+    }
+}
+
+/// The predicate `text`, with the conditions that have been waiting for it. No text matches every row.
+#[inline]
+fn predicate_of<'p>(
+    table: &str,
+    parsed: &'p mut (String, Predicate),
+    conditions: &mut Vec<Predicate>,
+    text: &str,
+) -> Result<Cow<'p, Predicate>> {
+    if parsed.0 != text {
+        let predicate = if text.trim().is_empty() { Ok(Predicate::All) } else { text.parse() };
+        let predicate = predicate.map_err(|problem| {
+            conditions.clear();
+            Kind::Argument.because(format!("in a predicate on table `{table}`, {problem}"))
+        })?;
+        *parsed = (text.to_owned(), predicate);
+    }
+    if conditions.is_empty() {
+        return Ok(Cow::Borrowed(&parsed.1));
+    }
+    let written = (parsed.1 != Predicate::All).then(|| parsed.1.clone());
+    Ok(Cow::Owned(conditions.drain(..).chain(written).reduce(Predicate::and).unwrap_or(Predicate::All)))
+}

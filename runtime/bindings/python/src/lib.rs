@@ -1,0 +1,18 @@
+//! The tables for Python. The package's own source wraps these in what users call.
+
+mod arrays;
+mod errors;
+mod job;
+mod rows;
+mod table;
+
+use pyo3::prelude::*;
+
+pub use arrays::to_array;
+
+/// Adds the tables to the package's compiled module.
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<table::Table>()?;
+    errors::register(module)?;
+    job::register(module)
+}
