@@ -9,8 +9,8 @@ use ndarray::ArrayView2;
 use spidercube_tracking::Detector;
 
 use crate::header::{self, Provenance};
-use spidercube_files::PendingFile;
 use crate::{Error, Result};
+use spidercube_files::PendingFile;
 
 /// The size of an HDF5 chunk, and so of a column's buffer.
 const CHUNK_BYTES: usize = 1 << 18;

@@ -13,10 +13,10 @@ mod sequential;
 mod source_column;
 mod text;
 
-pub use spidercube_files::{Error, Result, check_output};
 pub use header::Provenance;
 pub use raw_reader::RawReader;
 pub use raw_writer::{RawContent, RawTotals, RawWriter};
 pub use reco_writer::{RecoTotals, RecoWriter};
 pub use sequential::{BLOCK_BYTES, reconstruct_sequentially};
+pub use spidercube_files::{Error, Result, check_output};
 pub use text::load_detector;

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use hdf5::File;
 use spidercube_tracking::{Detector, RawEvent, status};
 
-use spidercube_files::root_cause;
 use crate::source_column::SourceColumn;
 use crate::{Error, Result, header};
+use spidercube_files::root_cause;
 
 /// About what a hit and an event take in a [`RawEvent`].
 const HIT_BYTES: usize = 52;

@@ -5,8 +5,8 @@ use std::ops::Range;
 use hdf5::types::TypeDescriptor;
 use hdf5::{Dataset, File, H5Type};
 
-use spidercube_files::root_cause;
 use crate::header;
+use spidercube_files::root_cause;
 
 /// Offsets are checked in pieces of this many.
 const PIECE: usize = 1 << 16;

@@ -58,8 +58,15 @@ pub struct ColumnFile {
 
 impl ColumnFile {
     /// Makes or replaces a file with room for exactly the rows of `tally`.
-    pub fn create(path: &Path, schema: &Schema, datasets: &[Dataset], tally: &Tally, header: &Header) -> Result<Self> {
-        let cursors = lay_out(path, schema, datasets, tally, header).map_err(|error| Error::writing(path, error))?;
+    pub fn create(
+        path: &Path,
+        schema: &Schema,
+        datasets: &[Dataset],
+        tally: &Tally,
+        header: &Header,
+    ) -> Result<Self> {
+        let cursors =
+            lay_out(path, schema, datasets, tally, header).map_err(|error| Error::writing(path, error))?;
         let mut file = Self::reopen(path, schema, datasets, Bookmark { rows: 0, cursors })?;
         for (source, buffer) in file.sources.iter().zip(&mut file.buffers) {
             if matches!(source, Source::Offsets(_) | Source::RunningSum(_)) {
@@ -90,7 +97,8 @@ impl ColumnFile {
             let content;
             (content, rest) = column.kind.split(rest);
             let end = row.len() - rest.len();
-            *span = (end - content.len(), end, content.len() >> element(column.kind).width().trailing_zeros());
+            *span =
+                (end - content.len(), end, content.len() >> element(column.kind).width().trailing_zeros());
         }
         let content = |column: usize| &row[self.spans[column].0..self.spans[column].1];
         let count = |column: usize| self.spans[column].2;
@@ -102,11 +110,17 @@ impl ColumnFile {
             })
         };
         let Bookmark { rows, cursors } = &mut self.bookmark;
-        for ((source, buffer), Cursor { total, .. }) in self.sources.iter().zip(&mut self.buffers).zip(cursors) {
+        for ((source, buffer), Cursor { total, .. }) in
+            self.sources.iter().zip(&mut self.buffers).zip(cursors)
+        {
             let mut put = |value: i64| buffer.extend_from_slice(&value.to_le_bytes());
             match *source {
-                Source::Values(column) | Source::Matrix(column, _) => buffer.extend_from_slice(content(column)),
-                Source::Repeated(column, per) => (0..count(per)).for_each(|_| buffer.extend_from_slice(content(column))),
+                Source::Values(column) | Source::Matrix(column, _) => {
+                    buffer.extend_from_slice(content(column))
+                }
+                Source::Repeated(column, per) => {
+                    (0..count(per)).for_each(|_| buffer.extend_from_slice(content(column)))
+                }
                 Source::RowNumbers(per) => (0..count(per)).for_each(|_| put(*rows)),
                 Source::Offsets(column) => {
                     *total += count(column) as i64;
@@ -151,16 +165,25 @@ impl ColumnFile {
     pub fn finish(mut self) -> Result<()> {
         self.write_buffers()?;
         let is_full = self.bookmark.cursors.iter().all(|cursor| cursor.next == cursor.end);
-        is_full.then_some(()).ok_or_else(|| Error::writing(&self.path, "it was given fewer rows than were counted"))
+        is_full
+            .then_some(())
+            .ok_or_else(|| Error::writing(&self.path, "it was given fewer rows than were counted"))
     }
 }
 
-fn lay_out(path: &Path, schema: &Schema, datasets: &[Dataset], tally: &Tally, header: &Header) -> hdf5::Result<Vec<Cursor>> {
+fn lay_out(
+    path: &Path,
+    schema: &Schema,
+    datasets: &[Dataset],
+    tally: &Tally,
+    header: &Header,
+) -> hdf5::Result<Vec<Cursor>> {
     hdf5::silence_errors(true);
     let file = hdf5::File::with_options().with_fapl(|access| access.file_locking(false)).create(path)?;
     header.attributes.iter().try_for_each(|(name, value)| value.write(&file, name))?;
     for (name, bytes) in &header.attachments {
-        let dataset = file.new_dataset_builder().obj_track_times(false).with_data(bytes).create(name.as_str())?;
+        let dataset =
+            file.new_dataset_builder().obj_track_times(false).with_data(bytes).create(name.as_str())?;
         set_text(&dataset, "units", "")?;
     }
     let cursors = datasets.iter().map(|Dataset { name, units, source }| {

@@ -68,7 +68,10 @@ impl Source {
             Self::Matrix(column, width) => vec![numbers(column) / width, width],
             Self::Offsets(_) => vec![tally.rows as usize + 1],
             Self::RunningSum(column) => vec![numbers(column) + 1],
-            Self::Values(column) | Self::Repeated(_, column) | Self::RowNumbers(column) | Self::Indices(column, _) => {
+            Self::Values(column)
+            | Self::Repeated(_, column)
+            | Self::RowNumbers(column)
+            | Self::Indices(column, _) => {
                 vec![numbers(column)]
             }
         }

@@ -75,7 +75,7 @@ impl PendingFile {
     /// Puts the closed file on disk and gives it its name.
     pub fn commit(self) -> Result<()> {
         let Self { mut temporary, path, force } = self;
-        
+
         if !force && path.exists() {
             temporary.disable_cleanup(true);
             let kept = temporary.display();

@@ -196,9 +196,12 @@ impl<'a> Job<'a> {
         for (name, table) in self.layout.tables.clone() {
             let outcome = match world.first(table.columns)? {
                 Some(columns) => self.layout.declare_columns(&name, &columns),
-                None => Err(self
-                    .layout
-                    .error(&["tables", &name], format!("no program declares the columns of table `{name}`; give it `columns`, or remove it"))),
+                None => Err(self.layout.error(
+                    &["tables", &name],
+                    format!(
+                        "no program declares the columns of table `{name}`; give it `columns`, or remove it"
+                    ),
+                )),
             };
             declared = declared.and(outcome);
         }

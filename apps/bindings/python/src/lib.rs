@@ -1,1 +1,16 @@
-//! x
+//! `spidercube._native`: the runtime's tables, with the tracker and raw files added.
+#![forbid(unsafe_code)]
+
+mod events;
+mod results;
+mod tracker;
+
+use pyo3::prelude::*;
+
+#[pymodule(name = "_native")]
+fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<tracker::Tracker>()?;
+    module.add_function(wrap_pyfunction!(events::write_raw, module)?)?;
+    spidercube_python::register(module)
+}

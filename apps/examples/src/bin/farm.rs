@@ -4,7 +4,7 @@ use spidercube::{ALL, Job, Layout, Row};
 
 #[derive(Row)]
 struct Task {
-    from: u64,
+    start: u64,
 }
 
 fn main() -> std::process::ExitCode {
@@ -12,12 +12,12 @@ fn main() -> std::process::ExitCode {
         let mut job = Job::new(Layout::from_file(std::env::args().nth(1).unwrap_or("farm.toml".into()))?);
         let (tasks, workers) = (job.table("tasks")?, job.group(["worker"])?);
         job.role("generator", |handle| {
-            Ok(handle.insert_batch(tasks, (0..1000).map(|n| Task { from: n * 1000 }))?)
+            Ok(handle.insert_batch(tasks, (0..1000).map(|n| Task { start: n * 1000 }))?)
         });
         job.role("worker", |handle| {
             let mut primes = 0;
-            while let Some(Task { from }) = handle.select_and_delete(tasks, ALL)? {
-                primes += (from..from + 1000).filter(|&n| is_prime(n)).count() as u64;
+            while let Some(Task { start }) = handle.select_and_delete(tasks, ALL)? {
+                primes += (start..start + 1000).filter(|&n| is_prime(n)).count() as u64;
             }
             let total = handle.sum(workers, &[primes])?[0];
             if handle.place_in_role().0 == 0 {

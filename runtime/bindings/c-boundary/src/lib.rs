@@ -39,7 +39,8 @@ pub unsafe fn text_or_empty<'a>(text: *const c_char, name: &str) -> Checked<&'a 
         return Ok("");
     }
     // SAFETY: the caller's promise.
-    std::str::from_utf8(unsafe { bytes(text, name) }?).map_err(|_| BadArgument(format!("`{name}` is not UTF-8")))
+    std::str::from_utf8(unsafe { bytes(text, name) }?)
+        .map_err(|_| BadArgument(format!("`{name}` is not UTF-8")))
 }
 
 /// A C string as a path.

@@ -25,19 +25,35 @@ unsafe fn sum(roles: *const c_char, terms: Terms, values: ValuesMut<'_>) -> Resu
 
 /// Replaces each of `count` values with its sum over the threads of `roles`. All get the same bits.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn spc_sum(roles: *const c_char, kind: c_int, values: *mut c_void, count: usize) -> c_int {
+pub unsafe extern "C" fn spc_sum(
+    roles: *const c_char,
+    kind: c_int,
+    values: *mut c_void,
+    count: usize,
+) -> c_int {
     guarded("spc_sum", || unsafe { sum(roles, Terms::All, room(kind, values, count)?) })
 }
 
 /// The same over the threads before this one along the sequence. The first gets zeros.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn spc_prefix_sum(roles: *const c_char, kind: c_int, values: *mut c_void, count: usize) -> c_int {
+pub unsafe extern "C" fn spc_prefix_sum(
+    roles: *const c_char,
+    kind: c_int,
+    values: *mut c_void,
+    count: usize,
+) -> c_int {
     guarded("spc_prefix_sum", || unsafe { sum(roles, Terms::Earlier, room(kind, values, count)?) })
 }
 
 /// Gives every thread of `roles` the `count` values of the one that `sends`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn spc_broadcast(roles: *const c_char, sends: bool, kind: c_int, values: *mut c_void, count: usize) -> c_int {
+pub unsafe extern "C" fn spc_broadcast(
+    roles: *const c_char,
+    sends: bool,
+    kind: c_int,
+    values: *mut c_void,
+    count: usize,
+) -> c_int {
     guarded("spc_broadcast", || {
         let roles = unsafe { boundary::text_or_empty(roles, "roles") }?;
         let ValuesMut(_, own) = unsafe { room(kind, values, count) }?;

@@ -22,8 +22,17 @@ unsafe fn matching<T>(
 }
 
 #[inline]
-unsafe fn search(table: *const c_char, predicate: *const c_char, search: Search, timeout: f64) -> Result<Found<usize>> {
-    unsafe { matching(table, predicate, |table, predicate| table.search(search, predicate, foreign::timeout(timeout)?)) }
+unsafe fn search(
+    table: *const c_char,
+    predicate: *const c_char,
+    search: Search,
+    timeout: f64,
+) -> Result<Found<usize>> {
+    unsafe {
+        matching(table, predicate, |table, predicate| {
+            table.search(search, predicate, foreign::timeout(timeout)?)
+        })
+    }
 }
 
 #[inline]
@@ -50,7 +59,9 @@ pub unsafe extern "C" fn spc_where(
     guarded("spc_where", || unsafe {
         let comparison = String::from_utf8_lossy(boundary::bytes(comparison, "comparison")?);
         let value = given(kind, values, count)?;
-        on_column(table, column, |table, column| Ok(table.require(column, &comparison, value).map(|()| SPC_OK)?))
+        on_column(table, column, |table, column| {
+            Ok(table.require(column, &comparison, value).map(|()| SPC_OK)?)
+        })
     })
 }
 
@@ -58,13 +69,21 @@ pub unsafe extern "C" fn spc_where(
 /// caller gets it. It waits while one may still come, and then gives `SPC_ENDED`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn spc_select_and_delete(table: *const c_char, predicate: *const c_char) -> c_int {
-    guarded("spc_select_and_delete", || unsafe { search(table, predicate, Search::Take(1), f64::INFINITY) }.map(status_of))
+    guarded("spc_select_and_delete", || {
+        unsafe { search(table, predicate, Search::Take(1), f64::INFINITY) }.map(status_of)
+    })
 }
 
 /// The same, but after `timeout` seconds it gives `SPC_NOT_YET`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn spc_try_select_and_delete(table: *const c_char, predicate: *const c_char, timeout: f64) -> c_int {
-    guarded("spc_try_select_and_delete", || unsafe { search(table, predicate, Search::Take(1), timeout) }.map(status_of))
+pub unsafe extern "C" fn spc_try_select_and_delete(
+    table: *const c_char,
+    predicate: *const c_char,
+    timeout: f64,
+) -> c_int {
+    guarded("spc_try_select_and_delete", || {
+        unsafe { search(table, predicate, Search::Take(1), timeout) }.map(status_of)
+    })
 }
 
 /// The same for up to `most` rows, of which it waits only for the first. `taken` gets their number.
@@ -87,7 +106,11 @@ pub unsafe extern "C" fn spc_select_and_delete_batch(
 
 /// Reads one matching row and leaves it in the table. It waits up to `timeout` seconds for one.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn spc_select_one(table: *const c_char, predicate: *const c_char, timeout: f64) -> c_int {
+pub unsafe extern "C" fn spc_select_one(
+    table: *const c_char,
+    predicate: *const c_char,
+    timeout: f64,
+) -> c_int {
     guarded("spc_select_one", || unsafe { search(table, predicate, Search::Read, timeout) }.map(status_of))
 }
 
@@ -120,7 +143,11 @@ pub unsafe extern "C" fn spc_end_select(table: *const c_char) -> c_int {
 
 /// Removes the matching rows. `deleted`, unless null, gets their number.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn spc_delete(table: *const c_char, predicate: *const c_char, deleted: *mut u64) -> c_int {
+pub unsafe extern "C" fn spc_delete(
+    table: *const c_char,
+    predicate: *const c_char,
+    deleted: *mut u64,
+) -> c_int {
     guarded("spc_delete", || unsafe {
         let count = matching(table, predicate, |table, predicate| table.delete(predicate))?;
         if let Some(deleted) = deleted.as_mut() {

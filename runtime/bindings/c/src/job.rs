@@ -18,7 +18,12 @@ thread_local! {
     static SUMMARY: RefCell<CString> = RefCell::default();
 }
 
-unsafe fn declare(role: *const c_char, code: spc_code, context: *mut c_void, is_thread_safe: bool) -> Result<c_int> {
+unsafe fn declare(
+    role: *const c_char,
+    code: spc_code,
+    context: *mut c_void,
+    is_thread_safe: bool,
+) -> Result<c_int> {
     let role = String::from_utf8_lossy(unsafe { boundary::bytes(role, "role") }?).into_owned();
     let code = code.ok_or_else(|| BadArgument("`code` is a null pointer".into()))?;
     let context = context.expose_provenance();
@@ -38,7 +43,11 @@ pub unsafe extern "C" fn spc_role(role: *const c_char, code: spc_code, context: 
 
 /// Like `spc_role`, for thread-safe code, which runs on as many threads as the layout says.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn spc_threaded_role(role: *const c_char, code: spc_code, context: *mut c_void) -> c_int {
+pub unsafe extern "C" fn spc_threaded_role(
+    role: *const c_char,
+    code: spc_code,
+    context: *mut c_void,
+) -> c_int {
     guarded("spc_threaded_role", || unsafe { declare(role, code, context, true) })
 }
 

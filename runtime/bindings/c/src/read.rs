@@ -11,7 +11,12 @@ use crate::types::room;
 
 /// Copies a column to the start of `target`, or to all of it if `must_fill`, and counts its values.
 #[inline]
-unsafe fn get(table: *const c_char, column: *const c_char, target: ValuesMut<'_>, must_fill: bool) -> Result<usize> {
+unsafe fn get(
+    table: *const c_char,
+    column: *const c_char,
+    target: ValuesMut<'_>,
+    must_fill: bool,
+) -> Result<usize> {
     let ValuesMut(element, target) = target;
     unsafe {
         on_column(table, column, |table, column| {
@@ -19,7 +24,10 @@ unsafe fn get(table: *const c_char, column: *const c_char, target: ValuesMut<'_>
             let (count, size) = (values.count(), values.count() * element.width());
             let copied = if size > target.len() || must_fill && size < target.len() {
                 let room = target.len() / element.width();
-                Err(Kind::Type.because(format!("the row has {count} of {}, and the variable {room} of {element}", values.0)))
+                Err(Kind::Type.because(format!(
+                    "the row has {count} of {}, and the variable {room} of {element}",
+                    values.0
+                )))
             } else {
                 values.copy_to(ValuesMut(element, &mut target[..size]))
             };
@@ -58,18 +66,27 @@ pub unsafe extern "C" fn spc_get(
 /// An integer of the current row, or 0 after an error.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn spc_get_int(table: *const c_char, column: *const c_char) -> i64 {
-    guarded_value("spc_get_int", 0, || unsafe { get_number(table, column, Scalar::I64) }.map(i64::from_le_bytes))
+    guarded_value("spc_get_int", 0, || {
+        unsafe { get_number(table, column, Scalar::I64) }.map(i64::from_le_bytes)
+    })
 }
 
 /// A number of the current row, or NaN after an error.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn spc_get_double(table: *const c_char, column: *const c_char) -> f64 {
-    guarded_value("spc_get_double", f64::NAN, || unsafe { get_number(table, column, Scalar::F64) }.map(f64::from_le_bytes))
+    guarded_value("spc_get_double", f64::NAN, || {
+        unsafe { get_number(table, column, Scalar::F64) }.map(f64::from_le_bytes)
+    })
 }
 
 /// Copies text of the current row, and a NUL behind it, into `capacity` bytes.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn spc_get_text(table: *const c_char, column: *const c_char, text: *mut c_char, capacity: usize) -> c_int {
+pub unsafe extern "C" fn spc_get_text(
+    table: *const c_char,
+    column: *const c_char,
+    text: *mut c_char,
+    capacity: usize,
+) -> c_int {
     guarded("spc_get_text", || unsafe {
         let text: &mut [u8] = boundary::slice_mut(text.cast(), capacity, "text")?;
         *text.first_mut().ok_or_else(|| Kind::Argument.because("`capacity` is 0"))? = 0;
@@ -82,7 +99,9 @@ pub unsafe extern "C" fn spc_get_text(table: *const c_char, column: *const c_cha
 /// How many values or bytes a column of the current row has, or 0 after an error.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn spc_length(table: *const c_char, column: *const c_char) -> usize {
-    guarded_value("spc_length", 0, || unsafe { on_column(table, column, |table, column| Ok(table.get(column)?.count())) })
+    guarded_value("spc_length", 0, || unsafe {
+        on_column(table, column, |table, column| Ok(table.get(column)?.count()))
+    })
 }
 
 /// Makes this row of the latest batch, counted from 0, the current row.
@@ -94,7 +113,9 @@ pub unsafe extern "C" fn spc_seek(table: *const c_char, row: usize) -> c_int {
 /// How many values a column has in all the rows of the latest batch, or 0 after an error.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn spc_column_length(table: *const c_char, column: *const c_char) -> usize {
-    guarded_value("spc_column_length", 0, || unsafe { on_column(table, column, |table, column| Ok(table.column_length(column))) })
+    guarded_value("spc_column_length", 0, || unsafe {
+        on_column(table, column, |table, column| Ok(table.column_length(column)))
+    })
 }
 
 /// Copies a column of all the rows of the latest batch into room for `capacity` values. `offsets`,
@@ -132,12 +153,19 @@ pub struct spc_bytes {
 /// Points one of `capacity` views at a column of each row found, without copying it.
 /// They are valid until this thread next looks for rows in this table, or its role ends.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn spc_view_column(table: *const c_char, column: *const c_char, views: *mut spc_bytes, capacity: usize) -> c_int {
+pub unsafe extern "C" fn spc_view_column(
+    table: *const c_char,
+    column: *const c_char,
+    views: *mut spc_bytes,
+    capacity: usize,
+) -> c_int {
     guarded("spc_view_column", || unsafe {
         on_column(table, column, |table, column| {
             let (views, rows) = (boundary::slice_mut(views, capacity, "views")?, table.each(column));
             if rows.len() > capacity {
-                return Err(Kind::Argument.because(format!("there are {} rows, and {capacity} views", rows.len())).into());
+                return Err(Kind::Argument
+                    .because(format!("there are {} rows, and {capacity} views", rows.len()))
+                    .into());
             }
             for (view, values) in views.iter_mut().zip(rows) {
                 *view = spc_bytes { data: values.1.as_ptr(), size: values.1.len() };

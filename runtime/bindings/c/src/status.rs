@@ -80,7 +80,10 @@ pub(crate) fn as_role<T>(call: impl FnOnce(&mut Role<'_>) -> Result<T>) -> Resul
 }
 
 #[inline]
-pub(crate) unsafe fn on_table<T>(table: *const c_char, call: impl FnOnce(&mut OpenTable<'_>) -> Result<T>) -> Result<T> {
+pub(crate) unsafe fn on_table<T>(
+    table: *const c_char,
+    call: impl FnOnce(&mut OpenTable<'_>) -> Result<T>,
+) -> Result<T> {
     let name = unsafe { boundary::bytes(table, "table") }?;
     as_role(|role| call(role.table(name)?))
 }
@@ -91,7 +94,12 @@ pub(crate) unsafe fn on_column<T>(
     column: *const c_char,
     call: impl FnOnce(&mut OpenTable<'_>, usize) -> Result<T>,
 ) -> Result<T> {
-    unsafe { on_table(table, |table| { let column = table.column(boundary::bytes(column, "column")?)?; call(table, column) }) }
+    unsafe {
+        on_table(table, |table| {
+            let column = table.column(boundary::bytes(column, "column")?)?;
+            call(table, column)
+        })
+    }
 }
 
 /// An error that goes unnoticed would lose or spoil rows, so it ends the job.
@@ -99,7 +107,9 @@ pub(crate) unsafe fn on_column<T>(
 pub(crate) fn check_errors_were_read() -> std::result::Result<(), Failure> {
     match UNREAD.get() {
         SPC_OK => Ok(()),
-        _ => Err(Failure::new(MESSAGE.try_with(|message| message.take()).unwrap_or_default().to_string_lossy())),
+        _ => Err(Failure::new(
+            MESSAGE.try_with(|message| message.take()).unwrap_or_default().to_string_lossy(),
+        )),
     }
 }
 

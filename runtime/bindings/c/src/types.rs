@@ -55,7 +55,9 @@ fn element(kind: c_int) -> Result<Element> {
 #[inline]
 pub(crate) unsafe fn given<'a>(kind: c_int, values: *const c_void, count: usize) -> Result<Values<'a>> {
     let element = element(kind)?;
-    Ok(Values(element, unsafe { boundary::slice(values.cast(), count.saturating_mul(element.width()), "values") }?))
+    Ok(Values(element, unsafe {
+        boundary::slice(values.cast(), count.saturating_mul(element.width()), "values")
+    }?))
 }
 
 #[inline]

@@ -55,7 +55,9 @@ pub unsafe extern "C" fn spc_communicator_f(communicator: *mut c_int) -> c_int {
 /// The same for this rank's sub-cube of dimension `level`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn spc_sub_cube_communicator_f(level: u32, communicator: *mut c_int) -> c_int {
-    guarded("spc_sub_cube_communicator", || unsafe { hand_out(communicator, || world::sub_cube_communicator(level)) })
+    guarded("spc_sub_cube_communicator", || unsafe {
+        hand_out(communicator, || world::sub_cube_communicator(level))
+    })
 }
 
 /// The same for all ranks in another `order` of the `dimension` bit positions, from node `start`.
@@ -69,7 +71,8 @@ pub unsafe extern "C" fn spc_communicator_along_f(
     communicator: *mut c_int,
 ) -> c_int {
     guarded("spc_communicator_along", || unsafe {
-        let job_order = if job_order.is_null() { &[] } else { boundary::slice(job_order, dimension, "job_order")? };
+        let job_order =
+            if job_order.is_null() { &[] } else { boundary::slice(job_order, dimension, "job_order")? };
         let order = boundary::slice(order, dimension, "order")?;
         hand_out(communicator, || world::communicator_along(job_order, order, start))
     })

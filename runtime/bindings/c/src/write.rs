@@ -29,7 +29,9 @@ pub unsafe extern "C" fn spc_set(
 /// Sets a column of the next row to an integer.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn spc_set_int(table: *const c_char, column: *const c_char, value: i64) -> c_int {
-    guarded("spc_set_int", || unsafe { set(table, column, Values(Element::Number(Scalar::I64), &value.to_le_bytes())) })
+    guarded("spc_set_int", || unsafe {
+        set(table, column, Values(Element::Number(Scalar::I64), &value.to_le_bytes()))
+    })
 }
 
 /// Sets a column of the next row to a float.
@@ -42,8 +44,14 @@ pub unsafe extern "C" fn spc_set_double(table: *const c_char, column: *const c_c
 
 /// Sets a column of the next row to a C string.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn spc_set_text(table: *const c_char, column: *const c_char, text: *const c_char) -> c_int {
-    guarded("spc_set_text", || unsafe { set(table, column, Values(Element::Text, boundary::bytes(text, "text")?)) })
+pub unsafe extern "C" fn spc_set_text(
+    table: *const c_char,
+    column: *const c_char,
+    text: *const c_char,
+) -> c_int {
+    guarded("spc_set_text", || unsafe {
+        set(table, column, Values(Element::Text, boundary::bytes(text, "text")?))
+    })
 }
 
 #[inline]
@@ -102,7 +110,8 @@ pub unsafe extern "C" fn spc_insert_batch(
             })
         });
         let columns: Vec<BatchColumn<'_>> = columns.collect::<Result<_>>()?;
-        let accepted = on_table(table, |table| Ok(table.insert_batch(rows, &columns, foreign::timeout(timeout)?)?))?;
+        let accepted =
+            on_table(table, |table| Ok(table.insert_batch(rows, &columns, foreign::timeout(timeout)?)?))?;
         if let Some(inserted) = inserted.as_mut() {
             *inserted = accepted;
         }

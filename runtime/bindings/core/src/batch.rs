@@ -33,7 +33,9 @@ impl<'a> Source<'a> {
         let (element, count) = (Element::of(kind), given.values.count());
         let refuse = |problem: String| Err(Kind::Argument.because(problem));
         let stride = match (kind, given.offsets) {
-            (ColumnType::Scalar(_), Some(_)) => return refuse(format!("a row has one {kind}, and no offsets")),
+            (ColumnType::Scalar(_), Some(_)) => {
+                return refuse(format!("a row has one {kind}, and no offsets"));
+            }
             (ColumnType::Scalar(_), None) if count != rows => {
                 return refuse(format!("there are {count} values for {rows} rows"));
             }
@@ -44,7 +46,9 @@ impl<'a> Source<'a> {
             (_, Some(offsets)) if offsets.len() != rows + 1 => {
                 return refuse(format!("{rows} rows have {} offsets, not {}", rows + 1, offsets.len()));
             }
-            (_, Some(offsets)) if offsets[0] < 0 || !offsets.is_sorted() || offsets[rows] as usize > count => {
+            (_, Some(offsets))
+                if offsets[0] < 0 || !offsets.is_sorted() || offsets[rows] as usize > count =>
+            {
                 return refuse(format!("the offsets must ascend, from 0 to at most {count}"));
             }
             (_, Some(_)) => element.width(),

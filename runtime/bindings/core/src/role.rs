@@ -76,12 +76,14 @@ pub(crate) fn fail_if_in_role(failure: &Failure) {
 /// Makes a call as the role that this thread runs.
 #[inline]
 pub fn with_role<T>(call: impl FnOnce(&mut Role<'_>) -> Result<T>) -> Result<T> {
-    with_running(|running| match running.map(|running| running.role.try_borrow_mut()) {
+    with_running(|running| {
+        match running.map(|running| running.role.try_borrow_mut()) {
         Some(Ok(mut role)) => call(&mut role),
         Some(Err(_)) => Err(Kind::State.because("a table was used during another call on a table")),
         None => Err(Kind::State.because(
             "this thread runs no role; tables and groups can be used only by a role's own thread, while its job runs",
         )),
+    }
     })
 }
 

@@ -27,7 +27,9 @@ fn lock() -> Result<MutexGuard<'static, Option<Shared>>> {
     match WORLD.try_lock() {
         Ok(world) => Ok(world),
         Err(TryLockError::Poisoned(world)) => Ok(world.into_inner()),
-        Err(TryLockError::WouldBlock) => Err(Kind::State.because("a job is running; make this call before or after it")),
+        Err(TryLockError::WouldBlock) => {
+            Err(Kind::State.because("a job is running; make this call before or after it"))
+        }
     }
 }
 
@@ -67,7 +69,9 @@ pub fn start() -> Result<()> {
 /// Runs on the ranks of the host's communicator. *Collective.*
 pub fn adopt(handle: i32) -> Result<()> {
     if !is_initialized() {
-        return Err(Kind::State.because("there is no communicator to adopt, because MPI has not been started"));
+        return Err(
+            Kind::State.because("there is no communicator to adopt, because MPI has not been started")
+        );
     }
     begin(|| World::adopt(&duplicate(handle)?))
 }
@@ -133,7 +137,10 @@ pub fn sub_cube_communicator(level: u32) -> Result<i32> {
 /// `job_order` is the layout's, and is empty for the default. *Collective.*
 pub fn communicator_along(job_order: &[u32], order: &[u32], start: u32) -> Result<i32> {
     let along = with(|world| {
-        world.communicator_along(&Sequence::new(job_order.to_vec(), 0)?, &Sequence::new(order.to_vec(), start)?)
+        world.communicator_along(
+            &Sequence::new(job_order.to_vec(), 0)?,
+            &Sequence::new(order.to_vec(), start)?,
+        )
     })?;
     along.map(hand_out).map_err(|problem| Kind::Argument.because(problem))
 }

@@ -27,7 +27,9 @@ impl Numbers {
             if kind.getattr(intern!(py, "isnative"))?.is_truthy()? {
                 return PyUntypedBuffer::get(&array);
             }
-            PyUntypedBuffer::get(&array.call_method1("astype", (kind.call_method1("newbyteorder", ("=",))?,))?)
+            PyUntypedBuffer::get(
+                &array.call_method1("astype", (kind.call_method1("newbyteorder", ("=",))?,))?,
+            )
         };
         let buffer = buffer().map_err(|error| refuse(format!("{} ({error})", describe(value))))?;
         let scalar = match (ElementType::from_format(buffer.format()), buffer.item_size()) {

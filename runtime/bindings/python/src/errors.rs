@@ -5,7 +5,12 @@ use pyo3::exceptions::{PyLookupError, PyRuntimeError, PyTypeError, PyValueError}
 use pyo3::prelude::*;
 use spidercube_foreign::{Fault, Kind};
 
-create_exception!(spidercube, ClosedError, PyRuntimeError, "The table is closed, or nobody is left to take from it.");
+create_exception!(
+    spidercube,
+    ClosedError,
+    PyRuntimeError,
+    "The table is closed, or nobody is left to take from it."
+);
 create_exception!(spidercube, DeadlockError, PyRuntimeError, "Every thread of the job waits for another.");
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

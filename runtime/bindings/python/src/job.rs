@@ -93,7 +93,9 @@ fn while_handling_signals(job: impl FnOnce() -> Result<Summary, Failure> + Send)
             job()
         });
         while ended.recv_timeout(SIGNAL_CHECKS) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
-            if let Err(failure) = Python::attach(|py| py.check_signals().map_err(|error| failure_of(py, &error))) {
+            if let Err(failure) =
+                Python::attach(|py| py.check_signals().map_err(|error| failure_of(py, &error)))
+            {
                 foreign::end_job(&failure);
             }
         }

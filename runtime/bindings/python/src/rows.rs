@@ -16,14 +16,19 @@ pub fn with_values<T>(
 ) -> Result<T, Fault> {
     let refuse = |problem: String| Err(Kind::Type.because(problem));
     if let Ok(text) = value.cast::<PyString>() {
-        return call(Values(Element::Text, text.to_str().map_err(|error| Kind::Type.because(error))?.as_bytes()));
+        return call(Values(
+            Element::Text,
+            text.to_str().map_err(|error| Kind::Type.because(error))?.as_bytes(),
+        ));
     }
     let (scalar, bytes) = match column {
         ColumnType::Array(_) => return call(Numbers::of(value)?.values()),
         ColumnType::Text => return refuse(format!("text belongs, not {}", describe(value))),
         ColumnType::Scalar(_) => match number(value) {
             Some(number) => number,
-            None if value.is_instance_of::<PyInt>() => return refuse(format!("{value} does not fit into 64 bits")),
+            None if value.is_instance_of::<PyInt>() => {
+                return refuse(format!("{value} does not fit into 64 bits"));
+            }
             None => return refuse(format!("one {column} belongs, not {}", describe(value))),
         },
     };
@@ -59,7 +64,10 @@ fn to_python<'py>(py: Python<'py>, column: ColumnType, values: Values<'_>) -> Py
 pub fn to_row<'py>(py: Python<'py>, table: &OpenTable<'_>) -> PyResult<Bound<'py, PyDict>> {
     let row = PyDict::new(py);
     for (at, column) in table.schema().0.iter().enumerate() {
-        row.set_item(&column.name, to_python(py, column.kind, table.get(at).map_err(crate::errors::raise)?)?)?;
+        row.set_item(
+            &column.name,
+            to_python(py, column.kind, table.get(at).map_err(crate::errors::raise)?)?,
+        )?;
     }
     Ok(row)
 }
@@ -69,8 +77,12 @@ pub fn to_batch<'py>(py: Python<'py>, table: &OpenTable<'_>) -> PyResult<Bound<'
     let batch = PyDict::new(py);
     for (at, column) in table.schema().0.iter().enumerate() {
         let converted = match column.kind {
-            ColumnType::Scalar(scalar) => filled(py, scalar, table.rows_at_hand(), |room| table.copy_column(at, room, drop))?,
-            ColumnType::Text => PyList::new(py, table.each(at).map(|text| String::from_utf8_lossy(text.1)))?.into_any(),
+            ColumnType::Scalar(scalar) => {
+                filled(py, scalar, table.rows_at_hand(), |room| table.copy_column(at, room, drop))?
+            }
+            ColumnType::Text => {
+                PyList::new(py, table.each(at).map(|text| String::from_utf8_lossy(text.1)))?.into_any()
+            }
             ColumnType::Array(scalar) => {
                 let mut offsets = vec![0];
                 let values = filled(py, scalar, table.column_length(at), |room| {

@@ -30,7 +30,9 @@ impl Table {
     }
 
     fn columns(&self) -> PyResult<Vec<(String, String)>> {
-        self.with(|table| Ok(table.schema().0.iter().map(|column| (column.name.clone(), column.kind.to_string())).collect()))
+        self.with(|table| {
+            Ok(table.schema().0.iter().map(|column| (column.name.clone(), column.kind.to_string())).collect())
+        })
     }
 
     fn insert(&self, row: &Bound<'_, PyDict>, timeout: f64) -> PyResult<bool> {
@@ -42,7 +44,13 @@ impl Table {
         Ok(is_in || self.waiting(row.py(), |table| table.insert(timeout))?)
     }
 
-    fn insert_batch(&self, py: Python<'_>, rows: usize, columns: Vec<GivenColumn<'_>>, timeout: f64) -> PyResult<usize> {
+    fn insert_batch(
+        &self,
+        py: Python<'_>,
+        rows: usize,
+        columns: Vec<GivenColumn<'_>>,
+        timeout: f64,
+    ) -> PyResult<usize> {
         let mut held = Vec::new();
         for (name, values, offsets, is_text) in columns {
             let numbers = self.with(|table| {
@@ -69,12 +77,25 @@ impl Table {
     }
 
     /// Takes or reads one row. None is the end.
-    fn find<'py>(&self, takes: bool, predicate: &str, equal: &Bound<'py, PyDict>, timeout: f64) -> PyResult<Option<Bound<'py, PyDict>>> {
-        let is_found = self.search(if takes { Search::Take(1) } else { Search::Read }, predicate, equal, timeout)?;
+    fn find<'py>(
+        &self,
+        takes: bool,
+        predicate: &str,
+        equal: &Bound<'py, PyDict>,
+        timeout: f64,
+    ) -> PyResult<Option<Bound<'py, PyDict>>> {
+        let is_found =
+            self.search(if takes { Search::Take(1) } else { Search::Read }, predicate, equal, timeout)?;
         is_found.then(|| self.with(|table| Ok(to_row(equal.py(), table)))?).transpose()
     }
 
-    fn take_batch<'py>(&self, most: usize, predicate: &str, equal: &Bound<'py, PyDict>, timeout: f64) -> PyResult<Option<Bound<'py, PyDict>>> {
+    fn take_batch<'py>(
+        &self,
+        most: usize,
+        predicate: &str,
+        equal: &Bound<'py, PyDict>,
+        timeout: f64,
+    ) -> PyResult<Option<Bound<'py, PyDict>>> {
         let is_found = self.search(Search::Take(most), predicate, equal, timeout)?;
         is_found.then(|| self.with(|table| Ok(to_batch(equal.py(), table)))?).transpose()
     }
@@ -92,12 +113,22 @@ impl Table {
         self.waiting(equal.py(), |table| table.select(id, predicate).map(|()| id))
     }
 
-    fn next_rows<'py>(&self, py: Python<'py>, selection: u64, most: usize) -> PyResult<Vec<Bound<'py, PyDict>>> {
+    fn next_rows<'py>(
+        &self,
+        py: Python<'py>,
+        selection: u64,
+        most: usize,
+    ) -> PyResult<Vec<Bound<'py, PyDict>>> {
         let count = self.waiting(py, |table| table.advance(selection, most))?;
         (0..count).map(|row| self.with(|table| table.seek(row).map(|()| to_row(py, table)))?).collect()
     }
 
-    fn next_batch<'py>(&self, py: Python<'py>, selection: u64, most: usize) -> PyResult<Option<Bound<'py, PyDict>>> {
+    fn next_batch<'py>(
+        &self,
+        py: Python<'py>,
+        selection: u64,
+        most: usize,
+    ) -> PyResult<Option<Bound<'py, PyDict>>> {
         let count = self.waiting(py, |table| table.advance(selection, most))?;
         (count > 0).then(|| self.with(|table| Ok(to_batch(py, table)))?).transpose()
     }
@@ -114,16 +145,28 @@ impl Table {
     }
 
     /// Makes a call without the GIL.
-    fn waiting<T: Send>(&self, py: Python<'_>, call: impl FnOnce(&mut OpenTable<'_>) -> foreign::Result<T> + Send) -> PyResult<T> {
+    fn waiting<T: Send>(
+        &self,
+        py: Python<'_>,
+        call: impl FnOnce(&mut OpenTable<'_>) -> foreign::Result<T> + Send,
+    ) -> PyResult<T> {
         py.detach(|| self.with(call))
     }
 
     fn require(&self, equal: &Bound<'_, PyDict>) -> PyResult<()> {
-        self.with(|table| for_each_value(table, equal, |table, column, value| table.require(column, "==", value)))
+        self.with(|table| {
+            for_each_value(table, equal, |table, column, value| table.require(column, "==", value))
+        })
     }
 
     /// Says whether rows are at hand, or the table has ended.
-    fn search(&self, search: Search, predicate: &str, equal: &Bound<'_, PyDict>, seconds: f64) -> PyResult<bool> {
+    fn search(
+        &self,
+        search: Search,
+        predicate: &str,
+        equal: &Bound<'_, PyDict>,
+        seconds: f64,
+    ) -> PyResult<bool> {
         let timeout = foreign::timeout(seconds).map_err(raise)?;
         let mut found = Found::NotYet;
         if roles_share_the_interpreter() && timeout != Some(Duration::ZERO) {
@@ -135,7 +178,9 @@ impl Table {
             found = self.waiting(equal.py(), |table| table.search(search, predicate, timeout))?;
         }
         match found {
-            Found::NotYet => Err(PyTimeoutError::new_err(format!("table `{}` had no match within {seconds} s", self.0))),
+            Found::NotYet => {
+                Err(PyTimeoutError::new_err(format!("table `{}` had no match within {seconds} s", self.0)))
+            }
             found => Ok(found != Found::Ended),
         }
     }
@@ -150,9 +195,11 @@ fn for_each_value<'t>(
     table.reset();
     for (name, value) in values {
         let text = name.cast::<PyString>().ok().and_then(|name| name.to_str().ok());
-        let text = text.ok_or_else(|| Kind::Type.because(format!("a column's name is text, not {}", describe(&name))))?;
+        let text = text
+            .ok_or_else(|| Kind::Type.because(format!("a column's name is text, not {}", describe(&name))))?;
         let column = table.column(text.as_bytes())?;
-        let given = with_values(&value, table.schema().0[column].kind, |values| Ok(give(table, column, values)));
+        let given =
+            with_values(&value, table.schema().0[column].kind, |values| Ok(give(table, column, values)));
         given.map_err(|fault| table.blame(column, fault))??;
     }
     Ok(())

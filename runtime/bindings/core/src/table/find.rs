@@ -40,7 +40,12 @@ impl OpenTable<'_> {
 
     /// Looks for rows, and says how many are now at hand.
     #[inline]
-    pub fn search(&mut self, search: Search, predicate: &str, timeout: Option<Duration>) -> Result<Found<usize>> {
+    pub fn search(
+        &mut self,
+        search: Search,
+        predicate: &str,
+        timeout: Option<Duration>,
+    ) -> Result<Found<usize>> {
         let (handle, table) = (self.handle, self.table);
         self.rows.clear();
         self.current = 0;
@@ -50,14 +55,16 @@ impl OpenTable<'_> {
         let found = match (search, timeout) {
             (Search::Take(0), _) => return Err(Kind::Argument.because("a batch has at least one row")),
             (Search::Take(1), None) => until_the_end(handle.select_and_delete(table, &predicate)?).map(one),
-            (Search::Take(1), Some(limit)) => handle.try_select_and_delete(table, &predicate, limit)?.map(one),
+            (Search::Take(1), Some(limit)) => {
+                handle.try_select_and_delete(table, &predicate, limit)?.map(one)
+            }
             (Search::Take(most), None) => {
                 self.rows = handle.select_and_delete_batch(table, &predicate, most)?;
                 if self.rows.is_empty() { Found::Ended } else { Found::Some(()) }
             }
-            (Search::Take(most), Some(limit)) => {
-                handle.try_select_and_delete_batch(table, &predicate, most, limit)?.map(|rows| self.rows = rows)
-            }
+            (Search::Take(most), Some(limit)) => handle
+                .try_select_and_delete_batch(table, &predicate, most, limit)?
+                .map(|rows| self.rows = rows),
             (Search::Read, None) => until_the_end(handle.wait_for(table, &predicate)?).map(one),
             (Search::Read, Some(limit)) => handle.try_wait_for(table, &predicate, limit)?.map(one),
         };
@@ -81,7 +88,9 @@ impl OpenTable<'_> {
     /// Puts up to `most` further rows of a selection at hand, and says how many. None ends it.
     pub fn advance(&mut self, id: u64, most: usize) -> Result<usize> {
         let Some((_, selection)) = self.selections.iter_mut().find(|(own, _)| *own == id) else {
-            return Err(Kind::State.because(format!("this thread has no open select on table `{}`", self.name)));
+            return Err(
+                Kind::State.because(format!("this thread has no open select on table `{}`", self.name))
+            );
         };
         self.rows.clear();
         self.rows.extend(selection.take(most));

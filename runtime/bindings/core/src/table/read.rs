@@ -25,7 +25,8 @@ impl OpenTable<'_> {
     #[inline]
     pub fn get(&self, column: usize) -> Result<Values<'_>> {
         let row = self.rows.get(self.current).ok_or_else(|| {
-            Kind::State.because(format!("no row of table `{}` is at hand; take or select one first", self.name))
+            Kind::State
+                .because(format!("no row of table `{}` is at hand; take or select one first", self.name))
         })?;
         Ok(Values(Element::of(self.schema.0[column].kind), self.schema.content(&row.0, column)))
     }
@@ -55,8 +56,10 @@ impl OpenTable<'_> {
             let end = start + values.count();
             let copied = match target.get_mut(start * width..end * width) {
                 Some(part) => values.copy_to(ValuesMut(element, part)),
-                None => Err(Kind::Argument
-                    .because(format!("there are {} values, and room for {room}", self.column_length(column)))),
+                None => Err(Kind::Argument.because(format!(
+                    "there are {} values, and room for {room}",
+                    self.column_length(column)
+                ))),
             };
             copied.map_err(|fault| self.blame(column, fault))?;
             ends_at(end);

@@ -54,9 +54,11 @@ impl OpenTable<'_> {
                 return Err(self.blame(column, Kind::Argument.because("values are given twice")));
             }
         }
-        let sources = sources.into_iter().enumerate().map(|(at, source)| source.ok_or_else(|| self.lacks(at)));
+        let sources =
+            sources.into_iter().enumerate().map(|(at, source)| source.ok_or_else(|| self.lacks(at)));
         let sources: Vec<Source<'_>> = sources.collect::<Result<_>>()?;
-        let (table, each) = (self.table.encoded_by::<BatchRow<'_>>(), (0..rows).map(|row| BatchRow(&sources, row)));
+        let (table, each) =
+            (self.table.encoded_by::<BatchRow<'_>>(), (0..rows).map(|row| BatchRow(&sources, row)));
         Ok(match timeout {
             None => self.handle.insert_batch(table, each).map(|()| rows)?,
             Some(timeout) => self.handle.try_insert_batch(table, &each.collect::<Vec<_>>(), timeout)?,

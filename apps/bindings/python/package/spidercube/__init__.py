@@ -1,0 +1,45 @@
+"""Distributed in-memory tables on a hypercube of MPI ranks, and a track finder and fitter.
+
+Importing it does not start MPI. docs/bindings.md is the manual.
+"""
+
+from spidercube._native import ClosedError, DeadlockError, __version__
+from spidercube.group import Group, Place, place
+from spidercube.job import Job, JobFailed
+from spidercube.lists import Lists
+from spidercube.result import Result, read_result
+from spidercube.table import Table
+from spidercube.tracker import Tracker, write_raw
+from spidercube.world import (
+    communicator,
+    communicator_along,
+    finish,
+    rank,
+    ranks,
+    start,
+    sub_cube_communicator,
+)
+
+__all__ = [
+    "ClosedError",
+    "DeadlockError",
+    "Group",
+    "Job",
+    "JobFailed",
+    "Lists",
+    "Place",
+    "Result",
+    "Table",
+    "Tracker",
+    "__version__",
+    "communicator",
+    "communicator_along",
+    "finish",
+    "place",
+    "rank",
+    "ranks",
+    "read_result",
+    "start",
+    "sub_cube_communicator",
+    "write_raw",
+]

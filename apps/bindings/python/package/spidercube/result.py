@@ -1,0 +1,105 @@
+"""Reconstructed events for NumPy, pandas, Awkward Array and ROOT."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+FORMAT = "spidercube reconstructed events"
+FORMAT_VERSION = 1
+OFFSETS = {"tracks": "events/track_offsets", "vertices": "events/vertex_offsets", "v0s": "events/v0_offsets"}
+GROUPS = ("events", *OFFSETS, "track_hits")
+
+
+class Result(Mapping[str, NDArray[Any]]):
+    """The datasets of a result file by name, such as `result["tracks/pt"]`."""
+
+    def __init__(self, datasets: Mapping[str, NDArray[Any]]) -> None:
+        self._datasets = datasets
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self._datasets[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._datasets)
+
+    def __len__(self) -> int:
+        return len(self._datasets)
+
+    def to_pandas(self, group: str = "tracks") -> Any:
+        """A DataFrame of `events`, `tracks`, `track_hits`, `vertices` or `v0s`. `cov` becomes `cov_0`…"""
+        import pandas
+
+        return pandas.DataFrame(self._flat_columns(group))
+
+    def to_awkward(self) -> Any:
+        """An array of events, each with its lists of `tracks`, `vertices` and `v0s`."""
+        import awkward
+
+        def nested(rows: Any, offsets: str) -> Any:
+            return awkward.unflatten(rows, np.diff(self[offsets]))
+
+        groups = {group: self._columns(group) for group in GROUPS}
+        for name, values in groups["track_hits"].items():
+            groups["tracks"][name] = nested(values, "tracks/hit_offsets")
+        lists = {group: nested(awkward.zip(groups[group], depth_limit=1), OFFSETS[group]) for group in OFFSETS}
+        return awkward.zip(groups["events"] | lists, depth_limit=1)
+
+    def to_root(self, path: str | PathLike[str], *, force: bool = False) -> None:
+        """Writes the tree `events`, with branches such as `tracks_pt[ntracks]`.
+
+        A tree has no lists of lists, so `tracks_hit_count` cuts the event's `track_hits_*` into tracks.
+        """
+        import awkward
+        import uproot
+
+        if not force and os.path.lexists(path):
+            raise FileExistsError(f"{path} exists; pass force=True to replace it")
+        groups = {group: self._flat_columns(group) for group in GROUPS}
+        groups["tracks"]["hit_count"] = np.diff(self["tracks/hit_offsets"]).astype(np.int32)
+        offsets = {group: self[name] for group, name in OFFSETS.items()}
+        offsets["track_hits"] = self["tracks/hit_offsets"][offsets["tracks"]]
+        branches = groups["events"] | {
+            group: awkward.unflatten(awkward.zip(groups[group]), np.diff(offsets[group])) for group in offsets
+        }
+        types = {name: awkward.type(awkward.Array(branch)).content for name, branch in branches.items()}
+        with tempfile.TemporaryDirectory(dir=Path(path).absolute().parent) as folder:
+            unfinished = Path(folder, "tree.root")
+            with uproot.recreate(unfinished) as file:
+                tree = file.mktree("events", types)
+                # A basket holds less than 2 GiB.
+                for start in range(0, len(self["events/id"]), step := self._events_a_basket()):
+                    tree.extend({name: branch[start : start + step] for name, branch in branches.items()})
+            unfinished.replace(path)
+
+    def _events_a_basket(self) -> int:
+        return max(1, len(self["events/id"]) * 1_000_000 // max(1, len(self["track_hits/hit_id"])))
+
+    def _columns(self, group: str) -> dict[str, Any]:
+        if group not in GROUPS:
+            raise ValueError(f"there is no group `{group}`; choose one of {', '.join(GROUPS)}")
+        names = (name for name in self if name.startswith(f"{group}/") and not name.endswith("_offsets"))
+        return {name.removeprefix(f"{group}/"): self[name] for name in names}
+
+    def _flat_columns(self, group: str) -> dict[str, Any]:
+        columns = {}
+        for name, values in self._columns(group).items():
+            columns |= {name: values} if values.ndim == 1 else {f"{name}_{at}": its for at, its in enumerate(values.T)}
+        return columns
+
+
+def read_result(path: str | PathLike[str]) -> Result:
+    """Reads a file that `spidercube reconstruct` wrote into memory."""
+    import h5py
+
+    with h5py.File(path, "r", locking=False) as file:
+        if file.attrs.get("format") != FORMAT:
+            raise ValueError(f"{path} is no result of `spidercube reconstruct`")
+        if (version := file.attrs.get("format_version")) != FORMAT_VERSION:
+            raise ValueError(f"{path} has format_version {version}, but this package reads {FORMAT_VERSION}")
+        return Result({f"{group}/{name}": its[()] for group in GROUPS for name, its in file[group].items()})

@@ -1,0 +1,101 @@
+//! Raw events from arrays.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use pyo3::buffer::{Element, PyBuffer};
+use pyo3::exceptions::{PyOSError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use spidercube_events::{Error, Provenance, RawContent, RawWriter};
+use spidercube_tracker::{Hits, ranges};
+use spidercube_tracking::RawEvent;
+
+/// The columns of a raw file. The package has given each its type, and left out the absent ones.
+pub struct Events {
+    event_ids: Vec<u64>,
+    runs: Vec<u64>,
+    /// The hits of each event.
+    pub ranges: Vec<Range<usize>>,
+    ids: Vec<u64>,
+    layers: Vec<u32>,
+    modules: Vec<u32>,
+    positions: [Vec<f64>; 3],
+    errors: [Vec<f32>; 2],
+}
+
+pub fn column<T: Element>(columns: &Bound<'_, PyDict>, name: &str) -> PyResult<Vec<T>> {
+    match columns.get_item(name)? {
+        Some(array) if !array.is_empty()? => PyBuffer::get(&array)?.to_vec(columns.py()),
+        _ => Ok(Vec::new()),
+    }
+}
+
+impl Events {
+    pub fn new(columns: &Bound<'_, PyDict>) -> PyResult<Self> {
+        let mut events = Self {
+            event_ids: column(columns, "event_id")?,
+            runs: column(columns, "run")?,
+            ranges: Vec::new(),
+            ids: column(columns, "id")?,
+            layers: column(columns, "layer")?,
+            modules: column(columns, "module")?,
+            positions: [column(columns, "x")?, column(columns, "y")?, column(columns, "z")?],
+            errors: [column(columns, "sigma_u")?, column(columns, "sigma_v")?],
+        };
+        let offsets = column(columns, "hit_offsets")?;
+        events.ranges = (events.hits().count().and_then(|count| ranges("hit_offsets", &offsets, count)))
+            .map_err(PyValueError::new_err)?;
+        let count = events.ranges.len();
+        for (name, length) in [("event_id", events.event_ids.len()), ("run", events.runs.len())] {
+            if ![0, count].contains(&length) {
+                return Err(PyValueError::new_err(format!(
+                    "`{name}` has {length} entries for {count} events"
+                )));
+            }
+        }
+        Ok(events)
+    }
+
+    fn hits(&self) -> Hits<'_> {
+        Hits {
+            ids: &self.ids,
+            layers: &self.layers,
+            modules: &self.modules,
+            positions: self.positions.each_ref().map(Vec::as_slice),
+            errors: self.errors.each_ref().map(Vec::as_slice),
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = RawEvent> {
+        self.ranges.iter().enumerate().map(|(at, hits)| RawEvent {
+            id: self.event_ids.get(at).map_or(at as u64, |&id| id),
+            run: self.runs.get(at).map_or(0, |&run| run),
+            ..self.hits().event(hits.clone())
+        })
+    }
+}
+
+#[pyfunction]
+pub fn write_raw(
+    path: PathBuf,
+    detector: PathBuf,
+    tesla: Option<f64>,
+    columns: &Bound<'_, PyDict>,
+    force: bool,
+) -> PyResult<()> {
+    let (py, events) = (columns.py(), Events::new(columns)?);
+    let detector = spidercube_tracker::detector(&detector, tesla).map_err(PyValueError::new_err)?;
+    if detector.module_count() > 0 && events.modules.len() < events.layers.len() {
+        return Err(PyValueError::new_err("this detector has modules, so the hits need a column `module`"));
+    }
+    let content =
+        RawContent { errors: events.errors.iter().any(|axis| !axis.is_empty()), ..RawContent::default() };
+    let written = py.detach(|| {
+        let mut writer =
+            RawWriter::create(&path, force, &Provenance::of_this_process(&[]), &detector, content)?;
+        events.iter().try_for_each(|event| writer.append(&event, &[]))?;
+        writer.finish().map(drop)
+    });
+    written.map_err(|error: Error| PyOSError::new_err(error.to_string().replace("--force", "force=True")))
+}
