@@ -6,6 +6,7 @@ mod doorbell;
 mod host;
 mod mailbox;
 mod network;
+mod side_channel;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use crate::world::World;
 use doorbell::Doorbell;
 use host::{HostLink, Window};
 use network::NetworkLink;
+pub(crate) use side_channel::SideChannel;
 
 /// Frames travel in fragments that MPI sends over TCP without a handshake.
 const FRAGMENT_BYTES: usize = 63 << 10;
@@ -65,6 +67,8 @@ pub(crate) struct Transport {
     reassembly: Reassembly,
     /// The two links take turns, so that neither starves the other.
     network_first: bool,
+    /// By rank: the bytes of the frames sent to it.
+    pub sent_bytes: Vec<u64>,
 }
 
 /// What threads wait on, without the transport's lock.
@@ -80,8 +84,9 @@ pub(crate) fn connect(world: &World) -> (Transport, Listener) {
     let network = world.spans_memories().then(|| NetworkLink::new(world.own_communicator().duplicate()));
     let window = (sharers.len() > 1).then(|| Arc::new(Window::new(world.host_communicator(), sharers, rank)));
     let host = window.clone().map(|window| HostLink::new(window, rank));
+    let sent_bytes = vec![0; world.ranks() as usize];
     (
-        Transport { host, network, reassembly: Reassembly::default(), network_first: false },
+        Transport { host, network, reassembly: Reassembly::default(), network_first: false, sent_bytes },
         Listener { window, rank, private_doorbell: Doorbell::default() },
     )
 }
@@ -89,6 +94,7 @@ pub(crate) fn connect(world: &World) -> (Transport, Listener) {
 impl Transport {
     #[inline]
     pub fn send(&mut self, to: Rank, frame: Vec<u8>, urgency: Urgency) {
+        self.sent_bytes[to as usize] += frame.len() as u64;
         match (&mut self.host, &mut self.network) {
             (Some(host), _) if host.reaches(to) => host.send(to, frame, urgency),
             (_, Some(network)) => network.send(to, frame),

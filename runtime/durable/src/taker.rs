@@ -1,0 +1,205 @@
+//! How a worker takes tasks, so that it is always known which it holds.
+
+use std::collections::VecDeque;
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use spidercube::{ALL, Activity, Failure, Handle, Limit, Record, Row};
+
+use crate::blame::{Fault, IN_HAND, InHand, MOST_HELD, SlotFile};
+use crate::store::{Ledger, key_of};
+use crate::work::Shared;
+
+/// A batch is sized to take no longer than this, or than an eighth of the time limit for a row.
+const LONGEST_BATCH: Duration = Duration::from_secs(1);
+const WATCH_TICK: Duration = Duration::from_millis(20);
+
+/// Records which rows a thread computes on, so that they are blamed if it crashes or overruns.
+pub struct Hold<'a> {
+    handle: &'a Handle<'a>,
+    slots: Option<(Arc<SlotFile>, u64)>,
+    buffer: Vec<u8>,
+    is_holding: bool,
+    /// The rows and the time spent on them, as the watchdog counts it, which ends with the sender.
+    watched: Option<(Arc<Mutex<Watched>>, Sender<()>)>,
+}
+
+type Watched = Option<(InHand, Duration)>;
+
+impl<'a> Hold<'a> {
+    pub(crate) fn new(shared: &Shared, handle: &'a Handle<'a>) -> Result<Self, Failure> {
+        let slots = shared
+            .slots
+            .clone()
+            .map(|slots| slots.add_slot(handle.role()).map(|slot| (slots, slot)))
+            .transpose()?;
+        let watched =
+            shared.row_time_limits.get(handle.role()).zip(slots.clone()).map(|(&limit, (slots, _))| {
+                let (watched, (alive, dropped)) = (Arc::<Mutex<Watched>>::default(), channel());
+                let (rows, activity, rank) = (watched.clone(), handle.activity().clone(), handle.rank());
+                std::thread::spawn(move || {
+                    while dropped.recv_timeout(WATCH_TICK) == Err(RecvTimeoutError::Timeout) {
+                        if let Some(rows) = overrun(&rows, &activity, limit) {
+                            slots.write_fault(rows.slot, Fault::Overrun);
+                            spidercube::abort(&Failure::new(format!(
+                                "on rank {rank}, {rows} {} of {limit:?}",
+                                Fault::Overrun
+                            )));
+                        }
+                    }
+                });
+                (watched, alive)
+            });
+        Ok(Self { handle, slots, buffer: Vec::new(), is_holding: false, watched })
+    }
+
+    /// From now on this thread works on the tasks with these keys, of which the first 2,039 count.
+    pub fn rows(&mut self, keys: &[u64]) -> Result<(), Failure> {
+        let Some((slots, slot)) = self.slots.as_ref().filter(|_| self.is_holding || !keys.is_empty()) else {
+            return Ok(());
+        };
+        let keys = &keys[..keys.len().min(MOST_HELD)];
+        slots.write_keys(*slot, keys, &mut self.buffer)?;
+        let in_hand = keys.first().map(|&first| InHand { slot: *slot, first, count: keys.len() });
+        IN_HAND.set(in_hand);
+        self.is_holding = in_hand.is_some();
+        self.handle.note_rows(keys);
+        if let Some((watched, _)) = &self.watched {
+            *watched.lock().expect("watching does not panic") = in_hand.map(|rows| (rows, Duration::ZERO));
+        }
+        Ok(())
+    }
+
+    /// Counts a failure against the rows in hand, as a panic would, and gives it with their names.
+    /// A role that merely returns an error blames none.
+    pub fn blame(&mut self, failure: Failure) -> Failure {
+        let Some(((slots, slot), rows)) = self.slots.take().zip(IN_HAND.take()) else { return failure };
+        slots.write_fault(slot, Fault::Panic);
+        Failure { message: format!("{failure}\n(on {rows})"), ..failure }
+    }
+}
+
+/// Counting ticks leaves out the time for which a job is suspended.
+fn overrun(watched: &Mutex<Watched>, activity: &Activity, limit: Duration) -> Option<InHand> {
+    let mut watched = watched.lock().expect("watching does not panic");
+    let (rows, spent) = watched.as_mut().filter(|_| activity.is_computing())?;
+    *spent += WATCH_TICK;
+    (*spent > limit.saturating_mul(rows.count.min(2) as u32) + WATCH_TICK).then_some(*rows)
+}
+
+impl Drop for Hold<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            if let Some(rows) = IN_HAND.get() {
+                eprintln!("on rank {}, {rows} {}", self.handle.rank(), Fault::Panic);
+            }
+            self.blame(Failure::new(""));
+        } else {
+            // A slot that cannot be cleared costs its rows a run alone, at worst.
+            let _ = self.rows(&[]);
+        }
+    }
+}
+
+/// One thread's way to the tasks that are not yet done. Insert a result for each before taking more.
+pub struct Taker<'a, T> {
+    shared: &'a Shared,
+    hold: Hold<'a>,
+    /// Rows that were taken with a suspect, which runs alone.
+    waiting: VecDeque<(u64, Record)>,
+    ledger: Ledger,
+    longest_batch: Duration,
+    most_rows: usize,
+    /// The size of the batch in hand, and when it was handed out.
+    last_batch: Option<(usize, Instant)>,
+    task: std::marker::PhantomData<fn() -> T>,
+}
+
+impl<'a, T: Row> Taker<'a, T> {
+    pub(crate) fn new(shared: &'a Shared, handle: &'a Handle<'a>) -> Result<Self, Failure> {
+        let limit = shared.row_time_limits.get(handle.role());
+        Ok(Self {
+            shared,
+            hold: Hold::new(shared, handle)?,
+            waiting: VecDeque::new(),
+            ledger: Ledger::default(),
+            longest_batch: limit.map_or(LONGEST_BATCH, |&limit| LONGEST_BATCH.min(limit / 8)),
+            most_rows: 1,
+            last_batch: None,
+            task: std::marker::PhantomData,
+        })
+    }
+
+    /// The next task, or `None` once there are no more or the run has stopped.
+    pub fn take(&mut self) -> Result<Option<T>, Failure> {
+        Ok(self.take_batch(1)?.pop())
+    }
+
+    /// The tasks that are at hand, up to `limit` and to about a second of work. Gives none at the end.
+    pub fn take_batch(&mut self, limit: impl Into<Limit>) -> Result<Vec<T>, Failure> {
+        self.hold.rows(&[])?;
+        if let Some((rows, start)) = self.last_batch.take() {
+            let fitting = (rows as f64 * self.longest_batch.div_duration_f64(start.elapsed())) as usize;
+            self.most_rows = fitting.clamp(1, MOST_HELD.min(4 * self.most_rows));
+        }
+        let limit: Limit = limit.into();
+        let rows = limit.rows.clamp(1, self.most_rows);
+        if self.discards() {
+            self.waiting.clear();
+        }
+        while self.waiting.is_empty() {
+            if !self.fetch(if self.discards() { Limit::rows(MOST_HELD) } else { Limit { rows, ..limit } })? {
+                return Ok(Vec::new());
+            }
+        }
+        let innocent =
+            self.waiting.iter().take(rows).take_while(|(key, _)| !self.shared.suspects.contains(key));
+        let (keys, rows): (Vec<u64>, Vec<Record>) = self.waiting.drain(..innocent.count().max(1)).unzip();
+        keys.iter().for_each(|&key| self.ledger.count(key));
+        self.hold.rows(&keys)?;
+        self.last_batch = Some((keys.len(), Instant::now()));
+        Ok(rows.iter().map(Record::to).collect())
+    }
+
+    /// The record of the rows in hand, which can be narrowed to the one being worked on.
+    pub fn hold(&mut self) -> &mut Hold<'a> {
+        &mut self.hold
+    }
+
+    /// A run that stops leaves its tasks to the next, which makes them again.
+    fn discards(&self) -> bool {
+        self.hold.handle.is_stopping() && !self.shared.is_live
+    }
+
+    /// Says whether the table has not ended.
+    fn fetch(&mut self, limit: Limit) -> Result<bool, Failure> {
+        let (Shared { tasks, results, task_schema, task_key, stand_in, plan, .. }, handle) =
+            (self.shared, self.hold.handle);
+        let rows = handle.select_and_delete_batch(*tasks, ALL, limit)?;
+        let (goes_on, discards) = (!rows.is_empty(), self.discards());
+        for row in rows.into_iter().filter(|_| !discards) {
+            let key = key_of(task_schema, &row.0, *task_key)?;
+            match stand_in {
+                _ if self.shared.done.contains(&key) => {}
+                _ if !plan.set_aside.contains_key(&key) => self.waiting.push_back((key, row)),
+                Some(stand_in) => {
+                    self.ledger.count(key);
+                    handle.insert(*results, &stand_in(&row))?;
+                }
+                None => {}
+            }
+        }
+        Ok(goes_on)
+    }
+}
+
+impl<T> Drop for Taker<'_, T> {
+    fn drop(&mut self) {
+        // Rows that are left here have no result, and must show as such.
+        self.waiting.iter().for_each(|(key, _)| self.ledger.count(*key));
+        if let Ok(mut taken) = self.shared.taken.lock() {
+            taken.add(self.ledger);
+        }
+    }
+}
