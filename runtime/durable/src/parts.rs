@@ -1,0 +1,147 @@
+//! Which result file a key belongs to.
+
+use std::num::NonZeroU64;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+use spidercube::Failure;
+
+use crate::cannot;
+use crate::identity::Identity;
+
+/// How results are shared out among files.
+#[derive(Clone, Debug, Default)]
+pub enum Parts {
+    /// One file takes any keys.
+    #[default]
+    One,
+    /// One file, which has exactly the keys from 0 to below this.
+    OneOf(u64),
+    /// The output is a folder with a file for each input. Each entry is such a file's name, and the
+    /// number of its keys, which follow on from those of the file before.
+    PerInput(Vec<(PathBuf, u64)>),
+    /// A file for each run of this many keys: `out-000000.h5`, `out-000001.h5` and so on for `out.h5`.
+    Every(NonZeroU64),
+}
+
+/// The result files of a job, each known by its number.
+#[derive(Debug)]
+pub(crate) struct Outputs {
+    pub output: PathBuf,
+    pub parts: Parts,
+    /// The first key of each file that is known beforehand, and then the number of keys.
+    starts: Vec<u64>,
+}
+
+impl Outputs {
+    pub fn new(output: PathBuf, parts: Parts) -> Self {
+        let starts = match &parts {
+            Parts::One | Parts::Every(_) => Vec::new(),
+            Parts::OneOf(keys) => vec![0, *keys],
+            Parts::PerInput(files) => {
+                let ends = files.iter().scan(0, |end, (_, keys)| {
+                    *end += keys;
+                    Some(*end)
+                });
+                std::iter::once(0).chain(ends).collect()
+            }
+        };
+        Self { output, parts, starts }
+    }
+
+    pub fn total_keys(&self) -> Option<u64> {
+        self.starts.last().copied()
+    }
+
+    /// Whether files are finished while the job runs.
+    pub fn are_several(&self) -> bool {
+        matches!(self.parts, Parts::PerInput(_) | Parts::Every(_))
+    }
+
+    pub fn part_of(&self, key: u64) -> Option<u64> {
+        match self.parts {
+            Parts::One => Some(0),
+            Parts::Every(keys) => Some(key / keys),
+            _ => (Some(key) < self.total_keys())
+                .then(|| self.starts.partition_point(|&start| start <= key) as u64 - 1),
+        }
+    }
+
+    /// How many keys a full part has.
+    pub fn size(&self, part: u64) -> Option<u64> {
+        match self.parts {
+            Parts::One => None,
+            Parts::Every(keys) => Some(keys.get()),
+            _ => Some(self.starts[part as usize + 1] - self.starts[part as usize]),
+        }
+    }
+
+    pub fn keys(&self, part: u64) -> Option<RangeInclusive<u64>> {
+        let first = match self.parts {
+            Parts::One => return Some(0..=u64::MAX),
+            Parts::Every(keys) => part.checked_mul(keys.get())?,
+            _ => self.starts[part as usize],
+        };
+        Some(first..=first.saturating_add(self.size(part)?.checked_sub(1)?))
+    }
+
+    pub fn path(&self, part: u64) -> PathBuf {
+        match &self.parts {
+            Parts::One | Parts::OneOf(_) => self.output.clone(),
+            Parts::PerInput(files) => self.output.join(&files[part as usize].0),
+            Parts::Every(_) => {
+                let mut name = self.output.file_stem().unwrap_or_default().to_owned();
+                name.push(format!("-{part:06}"));
+                if let Some(extension) = self.output.extension() {
+                    name.extend([".".as_ref(), extension]);
+                }
+                self.output.with_file_name(name)
+            }
+        }
+    }
+
+    /// What a part's file depends on.
+    pub fn identity(&self, part: u64, job: &Identity) -> Identity {
+        if matches!(self.parts, Parts::PerInput(_)) { job.with_only(part as usize) } else { job.clone() }
+    }
+
+    /// The parts that a job makes even if they get no row.
+    pub fn fixed(&self) -> std::ops::Range<u64> {
+        match &self.parts {
+            Parts::One | Parts::OneOf(_) => 0..1,
+            Parts::PerInput(files) => 0..files.len() as u64,
+            Parts::Every(_) => 0..0,
+        }
+    }
+
+    /// Those, and any other whose file exists.
+    pub fn candidates(&self) -> Result<Vec<u64>, Failure> {
+        if !matches!(self.parts, Parts::Every(_)) {
+            return Ok(self.fixed().collect());
+        }
+        let folder = Path::new(".").join(self.output.with_file_name(""));
+        let entries = folder
+            .read_dir()
+            .map_err(|error| Failure::bad_input(cannot("use the folder", &folder, error)))?;
+        let parts = entries.flatten().filter_map(|entry| {
+            let part = entry.path().file_stem()?.to_string_lossy().rsplit_once('-')?.1.parse().ok()?;
+            (self.path(part).file_name()? == entry.file_name()).then_some(part)
+        });
+        Ok(parts.collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_empty_input_has_a_file_and_no_keys() {
+        let files = [("a", 2), ("b", 0), ("c", 3)].map(|(name, keys)| (name.into(), keys));
+        let outputs = Outputs::new("out".into(), Parts::PerInput(files.into()));
+        let parts: Vec<_> = (0..6).map(|key| outputs.part_of(key)).collect();
+        assert_eq!(parts, [Some(0), Some(0), Some(2), Some(2), Some(2), None]);
+        assert_eq!([outputs.keys(1), outputs.keys(2)], [None, Some(2..=4)]);
+        assert_eq!(outputs.path(1), Path::new("out/b"));
+    }
+}

@@ -1,0 +1,201 @@
+//! Durable work that has been opened: what roles may ask of it, and running its job.
+
+mod closing;
+mod opening;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant, SystemTime};
+
+use spidercube::{ALL, Failure, Handle, Job, Limit, Record, Row, Schema, StopSignals, Summary, Table, World};
+
+use crate::blame::{SlotFile, Witness};
+use crate::claim::Claim;
+use crate::folder::{ATTACHMENT, STATUS, Stage};
+use crate::options::StandIn;
+use crate::store::{Ledger, Plan, Stock, integer};
+use crate::{Hold, Keys, Outcome, Store, Taker};
+
+/// A writer takes this much at once.
+const WRITER_BATCH: Limit = Limit::bytes(1 << 20);
+
+/// Durable work with tasks `T` and results `R`. Clones share it, so each role can have one.
+pub struct Work<T, R> {
+    shared: Arc<Shared>,
+    rows: PhantomData<fn(T) -> R>,
+}
+
+pub(crate) struct Shared {
+    pub plan: Plan,
+    pub tasks: Table<Record>,
+    pub results: Table<Record>,
+    pub task_schema: Schema,
+    pub task_key: usize,
+    pub is_live: bool,
+    pub stand_in: Option<StandIn>,
+    pub row_time_limits: BTreeMap<String, Duration>,
+    /// The keys that earlier runs have done, and those that may have ended one.
+    pub done: Keys,
+    pub suspects: BTreeSet<u64>,
+    /// `None` if there is nothing to do.
+    pub slots: Option<Arc<SlotFile>>,
+    pub taken: Mutex<Ledger>,
+    task_table: String,
+    due_column: Option<usize>,
+    deadline: Option<Instant>,
+    /// The ranks that have opened the work, the role that writes, and its ranks.
+    peers: Vec<u32>,
+    writer: String,
+    writers: Vec<u32>,
+    inherited: Stock,
+    stored: Mutex<Option<(Stock, Ledger)>>,
+    /// Held from the opening to the end of the run.
+    possession: Mutex<Option<(Option<Claim>, StopSignals)>>,
+}
+
+impl<T, R> Clone for Work<T, R> {
+    fn clone(&self) -> Self {
+        Self { shared: self.shared.clone(), rows: PhantomData }
+    }
+}
+
+impl<T: Row, R: Row> Work<T, R> {
+    /// The code of a role that computes each task's result.
+    pub fn worker<F: Fn(T) -> Result<R, Failure>>(
+        &self,
+        compute: F,
+    ) -> impl Fn(&Handle<'_>) -> Result<(), Failure> + use<T, R, F> {
+        let work = self.clone();
+        move |handle| {
+            let mut tasks = work.tasks(handle)?;
+            while let Some(task) = tasks.take()? {
+                handle.insert(work.shared.results, &Record::of(&compute(task)?))?;
+            }
+            Ok(())
+        }
+    }
+
+    /// This thread's way to the tasks, for a worker with a loop of its own.
+    pub fn tasks<'a>(&'a self, handle: &'a Handle<'a>) -> Result<Taker<'a, T>, Failure> {
+        Taker::new(&self.shared, handle)
+    }
+
+    /// Lets a role that works on tasks at second hand say which, so that they are blamed for its crashes.
+    pub fn hold<'a>(&self, handle: &'a Handle<'a>) -> Result<Hold<'a>, Failure> {
+        Hold::new(&self.shared, handle)
+    }
+
+    /// Whether an earlier run has done this key. Workers skip such tasks, so a generator need not.
+    pub fn is_done(&self, key: u64) -> bool {
+        self.shared.done.contains(&key)
+    }
+
+    /// The runs of `keys` that no earlier run has done.
+    pub fn pending(&self, keys: Range<u64>) -> Vec<Range<u64>> {
+        if keys.is_empty() {
+            return Vec::new();
+        }
+        self.shared.done.gaps(&(keys.start..=keys.end - 1)).map(|gap| *gap.start()..gap.end() + 1).collect()
+    }
+
+    /// Saves bytes with the work, at once. Result files get them as the dataset `name`.
+    pub fn attach(&self, name: &str, bytes: &[u8]) -> Result<(), Failure> {
+        let Plan { folder, run, .. } = &self.shared.plan;
+        if *run == 0 { Ok(()) } else { folder.write_bytes(&format!("{name}.{ATTACHMENT}"), bytes) }
+    }
+
+    /// What this run or an earlier one has [attached](Self::attach).
+    pub fn attached(&self, name: &str) -> Result<Option<Vec<u8>>, Failure> {
+        self.shared.plan.folder.read_bytes(&format!("{name}.{ATTACHMENT}"))
+    }
+
+    /// Gives the job its writers, runs it, and merges the results if all are there. *Collective.*
+    pub fn run(&self, world: &World, mut job: Job<'_>) -> Result<Outcome, Failure> {
+        let shared = &self.shared;
+        // Other programs wait for the job to start.
+        let is_needed =
+            shared.plan.job.stage == Stage::Working || shared.peers.len() < world.ranks() as usize;
+
+        let watch = job.watch();
+        (watch.stops_at, watch.deadline) = (Some(shared.task_table.clone()), shared.deadline);
+        (watch.total, watch.done_before) =
+            (watch.total.or(shared.plan.outputs.total_keys()), shared.inherited.totals().keys);
+        if shared.plan.run > 0 {
+            watch.status_file.get_or_insert_with(|| shared.plan.folder.path(STATUS));
+        }
+        let writer = shared.clone();
+        job.role(&shared.writer, move |handle| writer.store(|store| writer.write(handle, store)));
+        shared.conduct(world, || is_needed.then(|| job.run(world)).transpose())
+    }
+
+    /// Stores and merges the results that `fill` makes by itself, with no tables, on a single rank.
+    pub fn run_alone(
+        &self,
+        world: &World,
+        fill: impl FnOnce(&mut Store<'_>) -> Result<(), Failure>,
+    ) -> Result<Outcome, Failure> {
+        self.shared.conduct(world, || {
+            self.shared.store(fill)?;
+            let stored = self.shared.stored.lock().expect("storing does not panic");
+            *self.shared.taken.lock().expect("counting does not panic") =
+                stored.as_ref().map(|stored| stored.1).unwrap_or_default();
+            Ok(None)
+        })
+    }
+}
+
+impl Shared {
+    fn conduct(
+        &self,
+        world: &World,
+        work: impl FnOnce() -> Result<Option<Summary>, Failure>,
+    ) -> Result<Outcome, Failure> {
+        let possession = self.possession.lock().expect("taking does not panic").take();
+        let _possession = possession.ok_or_else(|| Failure::new("durable work runs once; open it again"))?;
+        let witness = world.agree(self.slots.as_deref().map(Witness::begin).transpose())?;
+        let summary = work()?;
+        drop(witness);
+        self.close(world, summary)
+    }
+
+    fn store(&self, fill: impl FnOnce(&mut Store<'_>) -> Result<(), Failure>) -> Result<(), Failure> {
+        let seen = (self.writers.len() == 1).then(|| self.done.clone());
+        *self.stored.lock().expect("storing does not panic") =
+            Some(Store::run(&self.plan, self.own_inheritance(), seen, fill)?);
+        Ok(())
+    }
+
+    /// The writer that looks after a part's old segments, and merges it at the end.
+    fn is_keeper_of(&self, part: u64) -> bool {
+        self.writers[(part % self.writers.len() as u64) as usize] == self.plan.rank
+    }
+
+    fn own_inheritance(&self) -> Stock {
+        let own = self.inherited.segments.iter().filter(|(part, _)| self.is_keeper_of(**part));
+        Stock {
+            segments: own.map(|(part, segments)| (*part, segments.clone())).collect(),
+            ..Stock::default()
+        }
+    }
+
+    fn write(&self, handle: &Handle<'_>, store: &mut Store<'_>) -> Result<(), Failure> {
+        loop {
+            let rows = handle.select_and_delete_batch(self.results, ALL, WRITER_BATCH)?;
+            if rows.is_empty() {
+                return Ok(());
+            }
+            let now = SystemTime::UNIX_EPOCH.elapsed()?.as_nanos() as i128;
+            let dues = self
+                .due_column
+                .iter()
+                .flat_map(|&column| rows.iter().map(move |row| integer(&self.plan.schema, &row.0, column)));
+            handle.note_done(
+                rows.len() as u64,
+                dues.filter(|&due| due > 0).map(|due| Duration::from_nanos((now - due).max(1) as u64)),
+            );
+            store.add(&rows)?;
+        }
+    }
+}
