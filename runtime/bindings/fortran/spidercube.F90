@@ -46,9 +46,9 @@ module spidercube_real64
 end module
 
 module spidercube
-    use spidercube_c, only: SPC_OK, SPC_ENDED, SPC_NOT_YET, SPC_ERROR_ARGUMENT, SPC_ERROR_NAME, &
+    use spidercube_c, only: SPC_OK, SPC_ENDED, SPC_NOT_YET, SPC_STOPPING, SPC_ERROR_ARGUMENT, SPC_ERROR_NAME, &
                             SPC_ERROR_TYPE, SPC_ERROR_STATE, SPC_ERROR_CLOSED, SPC_ERROR_DEADLOCK, &
-                            SPC_ERROR_INTERNAL
+                            SPC_ERROR_FILE, SPC_ERROR_INTERNAL
     use spidercube_base, only: spc_batch
     use spidercube_job
     use spidercube_tables

@@ -3,10 +3,10 @@ module spidercube_c
     use, intrinsic :: iso_c_binding
     implicit none
 
-    integer, parameter :: SPC_OK = 0, SPC_ENDED = 1, SPC_NOT_YET = 2
+    integer, parameter :: SPC_OK = 0, SPC_ENDED = 1, SPC_NOT_YET = 2, SPC_STOPPING = 3
     integer, parameter :: SPC_ERROR_ARGUMENT = -1, SPC_ERROR_NAME = -2, SPC_ERROR_TYPE = -3
     integer, parameter :: SPC_ERROR_STATE = -4, SPC_ERROR_CLOSED = -5, SPC_ERROR_DEADLOCK = -6
-    integer, parameter :: SPC_ERROR_INTERNAL = -7
+    integer, parameter :: SPC_ERROR_FILE = -7, SPC_ERROR_INTERNAL = -8
     integer(c_int), parameter :: SPC_BOOL = 1, SPC_I8 = 2, SPC_I16 = 3, SPC_I32 = 4, SPC_I64 = 5
     integer(c_int), parameter :: SPC_F32 = 10, SPC_F64 = 11, SPC_TEXT = 12
 
@@ -203,6 +203,21 @@ module spidercube_c
             import
         end function
         type(c_ptr) function c_last_error() bind(c, name='spc_last_error')
+            import
+        end function
+        integer(c_int) function c_durable(output, tasks, results, key) bind(c, name='spc_durable')
+            import
+            character(kind=c_char), intent(in) :: output(*), tasks(*), results(*), key(*)
+        end function
+        integer(c_int) function c_option(name, value) bind(c, name='spc_option')
+            import
+            character(kind=c_char), intent(in) :: name(*), value(*)
+        end function
+        logical(c_bool) function c_is_done(key) bind(c, name='spc_is_done')
+            import
+            integer(c_int64_t), value :: key
+        end function
+        logical(c_bool) function c_is_stopping() bind(c, name='spc_is_stopping')
             import
         end function
         subroutine c_fail(message) bind(c, name='spc_fail')

@@ -6,6 +6,7 @@ module spidercube_job
     public :: spc_start, spc_adopt, spc_finish, spc_role, spc_threaded_role, spc_run, spc_barrier, spc_fail
     public :: spc_rank, spc_ranks, spc_role_rank, spc_role_ranks, spc_thread, spc_last_error
     public :: spc_communicator, spc_sub_cube_communicator, spc_communicator_along
+    public :: spc_durable, spc_option, spc_is_done, spc_is_stopping
 
     abstract interface
         subroutine role_code()
@@ -76,6 +77,40 @@ contains
         call c_f_pointer(context, role)
         call role%code()
     end subroutine
+
+    ! Makes the next job durable: a row of `tasks` is done once `results` has its `key`; see spidercube.h.
+    subroutine spc_durable(output, tasks, results, key)
+        character(*), intent(in) :: output, tasks, results, key
+
+        call conclude(c_durable(c_text(output), c_text(tasks), c_text(results), c_text(key)))
+    end subroutine
+
+    subroutine spc_option(name, value, stat)
+        character(*), intent(in) :: name, value
+        integer, intent(out), optional :: stat
+
+        call conclude(c_option(c_text(name), c_text(value)), stat)
+    end subroutine
+
+    ! Whether an earlier run has done this key, which is an integer of 32 or 64 bits.
+    logical function spc_is_done(key)
+        class(*), intent(in) :: key
+
+        spc_is_done = .false.
+        select type (key)
+        type is (integer(c_int32_t))
+            spc_is_done = c_is_done(int(key, c_int64_t))
+        type is (integer(c_int64_t))
+            spc_is_done = c_is_done(key)
+        class default
+            call spc_fail('spc_is_done: a key is an integer of 32 or 64 bits')
+        end select
+    end function
+
+    ! Whether durable work winds down, so that a generator may return.
+    logical function spc_is_stopping()
+        spc_is_stopping = c_is_stopping()
+    end function
 
     ! Runs the job in a layout file. Without `status`, one that is not done stops the program with its status.
     subroutine spc_run(layout, status)

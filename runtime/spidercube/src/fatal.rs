@@ -44,8 +44,8 @@ impl Aborter {
     }
 }
 
-/// In one write, so that the launcher does not mix it with other output.
-pub(crate) fn report(failure: &Failure) {
+/// Prints a failure, in one write, so that the launcher does not mix it with other output.
+pub fn report(failure: &Failure) {
     let kind = if failure.status == Failure::STOPPED { "stopped" } else { "error" };
     let _ = std::io::stderr().write_all(format!("{kind}: {failure}\n").as_bytes());
 }

@@ -57,7 +57,7 @@ pub use spidercube_engine::{
 pub use spidercube_topology as topology;
 
 pub use error::{Error, Failure};
-pub use fatal::{abort, before_abort};
+pub use fatal::{abort, before_abort, report};
 pub use handle::{Addend, Found, Handle, Selection, SnapshotShare};
 pub use job::{Group, Job, Table};
 pub use layout::{Assignment, Layout, LayoutError, Placement, Ranks, RoleLayout, TableLayout, Threads};

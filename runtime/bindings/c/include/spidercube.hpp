@@ -21,9 +21,13 @@ public:
     int status;  // Such as SPC_ERROR_NAME.
 };
 
+// Thrown by an insert of a durable task while the job winds down. A role that lets it out ends quietly.
+struct Stopping {};
+
 // Throws the error of a call to the C interface, and passes any other status on.
 inline int check(int status) {
     if (status < 0) throw Error(spc_status());
+    if (status == SPC_STOPPING) throw Stopping{};
     return status;
 }
 
@@ -189,11 +193,11 @@ T broadcast(T values, bool sends, const char *roles = nullptr) {
     return values;
 }
 
-inline int rank() { return check(spc_rank()); }
-inline int ranks() { return check(spc_ranks()); }
-inline int role_rank() { return check(spc_role_rank()); }
-inline int role_ranks() { return check(spc_role_ranks()); }
-inline int thread() { return check(spc_thread()); }
+inline int rank() { return detail::checked(spc_rank()); }
+inline int ranks() { return detail::checked(spc_ranks()); }
+inline int role_rank() { return detail::checked(spc_role_rank()); }
+inline int role_ranks() { return detail::checked(spc_role_ranks()); }
+inline int thread() { return detail::checked(spc_thread()); }
 
 // Keeps spidercube started, for several jobs or for communicators.
 class World {
@@ -222,8 +226,18 @@ public:
         roles_.push_back({std::move(name), std::move(code), spc_threaded_role});
     }
 
+    // Makes the rows of table `tasks` durable work; see spc_durable.
+    void durable(std::string output, std::string tasks, std::string results, std::string key) {
+        durable_ = {std::move(output), std::move(tasks), std::move(results), std::move(key)};
+    }
+    // See spc_option.
+    void option(std::string name, std::string value) { options_.emplace_back(std::move(name), std::move(value)); }
+
     // Gives an exit status for main. If that is not 0, the first rank has printed why.
     [[nodiscard]] int run() {
+        if (const auto &names = durable_; !names.empty())
+            check(spc_durable(names[0].c_str(), names[1].c_str(), names[2].c_str(), names[3].c_str()));
+        for (const auto &[name, value] : options_) check(spc_option(name.c_str(), value.c_str()));
         for (Role &role : roles_) check(role.declare(role.name.c_str(), enter, &role.code));
         return spc_run(layout_.c_str());
     }
@@ -238,6 +252,8 @@ private:
     static void enter(void *code) noexcept {
         try {
             (*static_cast<std::function<void()> *>(code))();
+        } catch (const Stopping &) {
+            return;
         } catch (const std::exception &error) {
             spc_fail(error.what());
         } catch (...) {
@@ -247,6 +263,8 @@ private:
 
     std::string layout_;
     std::vector<Role> roles_;
+    std::vector<std::string> durable_;
+    std::vector<std::pair<std::string, std::string>> options_;
 };
 
 }  // namespace spidercube

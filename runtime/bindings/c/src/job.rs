@@ -5,7 +5,7 @@ use std::ffi::{CString, c_char, c_int, c_void};
 
 use spidercube::Failure;
 use spidercube_c_boundary::{self as boundary, BadArgument};
-use spidercube_foreign::{self as foreign, Program, world};
+use spidercube_foreign::{self as foreign, Program, Recipe, world};
 
 use crate::status::{Result, SPC_OK, as_role, check_errors_were_read, guarded, guarded_value, remember};
 
@@ -14,7 +14,7 @@ use crate::status::{Result, SPC_OK, as_role, check_errors_were_read, guarded, gu
 pub type spc_code = Option<unsafe extern "C" fn(context: *mut c_void)>;
 
 thread_local! {
-    static PROGRAMS: RefCell<Vec<Program>> = RefCell::default();
+    static RECIPE: RefCell<Recipe> = RefCell::default();
     static SUMMARY: RefCell<CString> = RefCell::default();
 }
 
@@ -24,14 +24,14 @@ unsafe fn declare(
     context: *mut c_void,
     is_thread_safe: bool,
 ) -> Result<c_int> {
-    let role = String::from_utf8_lossy(unsafe { boundary::bytes(role, "role") }?).into_owned();
+    let role = unsafe { text(role, "role") }?;
     let code = code.ok_or_else(|| BadArgument("`code` is a null pointer".into()))?;
     let context = context.expose_provenance();
     let code = Box::new(move || {
         unsafe { code(std::ptr::with_exposed_provenance_mut(context)) };
         check_errors_were_read()
     });
-    PROGRAMS.with_borrow_mut(|programs| programs.push(Program { role, is_thread_safe, code }));
+    RECIPE.with_borrow_mut(|recipe| recipe.programs.push(Program { role, is_thread_safe, code }));
     Ok(SPC_OK)
 }
 
@@ -51,29 +51,74 @@ pub unsafe extern "C" fn spc_threaded_role(
     guarded("spc_threaded_role", || unsafe { declare(role, code, context, true) })
 }
 
+/// Makes the next job durable: a row of table `tasks` is done once a row of table `results` with the
+/// same integer in column `key` is on disk. A rerun skips what is done, and the last writes the HDF5
+/// file `output`. The library is the consumer of `results`. Workers insert one result for each task.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn spc_durable(
+    output: *const c_char,
+    tasks: *const c_char,
+    results: *const c_char,
+    key: *const c_char,
+) -> c_int {
+    guarded("spc_durable", || unsafe {
+        let (output, names) = (
+            boundary::path(output, "output")?,
+            [text(tasks, "tasks")?, text(results, "results")?, text(key, "key")?],
+        );
+        Ok(RECIPE.with_borrow_mut(|recipe| recipe.durable(output.to_owned(), names)).map(|()| SPC_OK)?)
+    })
+}
+
+/// Sets an option of the next job: "status_file" or "record_file", and after `spc_durable` also
+/// "start", "input", "setting", "build", "keep" or "time_limit".
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn spc_option(name: *const c_char, value: *const c_char) -> c_int {
+    guarded("spc_option", || unsafe {
+        let (name, value) = (text(name, "name")?, text(value, "value")?);
+        Ok(RECIPE.with_borrow_mut(|recipe| recipe.option(&name, &value)).map(|()| SPC_OK)?)
+    })
+}
+
+unsafe fn text(text: *const c_char, name: &str) -> Result<String> {
+    Ok(unsafe { boundary::text_or_empty(boundary::present(text, name)?.as_ptr(), name) }?.to_owned())
+}
+
+/// Whether an earlier run has done this key. Workers skip such tasks, so a generator need not ask.
+#[unsafe(no_mangle)]
+pub extern "C" fn spc_is_done(key: u64) -> bool {
+    guarded_value("spc_is_done", false, || as_role(|role| Ok(role.is_done(key))))
+}
+
+/// Whether durable work winds down, so that a generator may return.
+#[unsafe(no_mangle)]
+pub extern "C" fn spc_is_stopping() -> bool {
+    guarded_value("spc_is_stopping", false, || as_role(|role| Ok(role.handle().is_stopping())))
+}
+
 /// Runs the job in this layout file until every role has ended, and gives an exit status for `main`.
 /// If that is not 0, the first rank has printed why, and `spc_last_error` has the text.
 /// Without an earlier `spc_start` or `spc_adopt`, it starts and finishes by itself. Collective.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn spc_run(layout: *const c_char) -> c_int {
     let status = guarded("spc_run", || {
-        let (layout, programs) = (unsafe { boundary::path(layout, "layout") }?, PROGRAMS.take());
+        let (layout, recipe) = (unsafe { boundary::path(layout, "layout") }?, RECIPE.take());
         let starts = world::place().is_err();
         if starts {
             world::start()?;
         }
-        let outcome = foreign::run(layout, programs);
+        let outcome = foreign::run(layout, recipe);
         if starts {
             world::finish()?;
         }
-        SUMMARY.set(boundary::c_string(&outcome.as_ref().map(ToString::to_string).unwrap_or_default()));
+        SUMMARY.set(boundary::c_string(outcome.as_deref().unwrap_or_default()));
         Ok(outcome.map_or_else(exit_status, |_| SPC_OK))
     });
     match check_errors_were_read() {
         Ok(()) => status,
         Err(failure) => {
             crate::status::spc_status();
-            foreign::report(&failure);
+            spidercube::report(&failure);
             exit_status(failure)
         }
     }

@@ -13,6 +13,8 @@ pub const SPC_OK: c_int = 0;
 pub const SPC_ENDED: c_int = 1;
 /// The time ran out before there was a match, or room.
 pub const SPC_NOT_YET: c_int = 2;
+/// Durable work winds down, so this task was not inserted. The next run makes it again.
+pub const SPC_STOPPING: c_int = 3;
 /// A null pointer, a bad size or predicate, or a row that lacks a column.
 pub const SPC_ERROR_ARGUMENT: c_int = -1;
 /// There is no such table, column or role.
@@ -25,8 +27,10 @@ pub const SPC_ERROR_STATE: c_int = -4;
 pub const SPC_ERROR_CLOSED: c_int = -5;
 /// Every thread of the job waits for another.
 pub const SPC_ERROR_DEADLOCK: c_int = -6;
+/// A file could not be read or written.
+pub const SPC_ERROR_FILE: c_int = -7;
 /// The library has a bug.
-pub const SPC_ERROR_INTERNAL: c_int = -7;
+pub const SPC_ERROR_INTERNAL: c_int = -8;
 
 thread_local! {
     /// The status of an error that the caller has not yet asked about.
@@ -121,7 +125,7 @@ pub(crate) fn remember(message: &str) {
 #[cold]
 fn raise(status: c_int, function: &str, message: &str) -> c_int {
     remember(&format!("{function}: {message}"));
-    UNREAD.set(status);
+    UNREAD.set(status.min(SPC_OK));
     status
 }
 
@@ -133,6 +137,8 @@ fn status_of(kind: Kind) -> c_int {
         Kind::State => SPC_ERROR_STATE,
         Kind::Closed => SPC_ERROR_CLOSED,
         Kind::Deadlock => SPC_ERROR_DEADLOCK,
+        Kind::Stopping => SPC_STOPPING,
+        Kind::File => SPC_ERROR_FILE,
     }
 }
 

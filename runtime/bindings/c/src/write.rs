@@ -110,6 +110,7 @@ pub unsafe extern "C" fn spc_insert_batch(
             })
         });
         let columns: Vec<BatchColumn<'_>> = columns.collect::<Result<_>>()?;
+        inserted.as_mut().into_iter().for_each(|inserted| *inserted = 0);
         let accepted =
             on_table(table, |table| Ok(table.insert_batch(rows, &columns, foreign::timeout(timeout)?)?))?;
         if let Some(inserted) = inserted.as_mut() {

@@ -19,6 +19,10 @@ pub enum Kind {
     Closed,
     /// Every thread of the job waits.
     Deadlock,
+    /// The job winds down, and its next run makes this task again.
+    Stopping,
+    /// A file could not be read or written.
+    File,
 }
 
 /// A failed call.
@@ -55,6 +59,7 @@ impl From<Error> for Fault {
             Error::WrongColumns(..) => Kind::Type,
             Error::Closed(_) | Error::Abandoned(_) => Kind::Closed,
             Error::Deadlock(_) => Kind::Deadlock,
+            Error::Stopping(_) => Kind::Stopping,
             _ => Kind::State,
         };
         kind.because(error)

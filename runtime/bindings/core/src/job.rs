@@ -1,35 +1,21 @@
 //! Running foreign code as the roles of a job.
 
-use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
-use spidercube::mpi::topology::SimpleCommunicator;
-use spidercube::mpi::traits::Communicator;
-use spidercube::{Failure, Handle, Job, Layout, Summary};
+use spidercube::{Failure, Handle, Job, Layout, World, report};
 
+use crate::ending::ExitGuard;
+use crate::recipe::{DurableWork, Program, Recipe};
 use crate::role::{self, Names};
 use crate::world;
 
-/// The code of a role.
-pub struct Program {
-    /// The role's name in the layout.
-    pub role: String,
-    /// Whether several threads of one process may run it.
-    pub is_thread_safe: bool,
-    /// It reaches the tables through [`with_role`](crate::with_role).
-    pub code: Box<dyn Fn() -> Result<(), Failure> + Send + Sync>,
-}
-
-/// Runs a job on the started [`world`]. It fails alike on every rank, and the first prints why. *Collective.*
-pub fn run(layout: &Path, programs: Vec<Program>) -> Result<Summary, Failure> {
+/// Runs a job on the started [`world`], and gives its tables' counters as text.
+/// It fails alike on every rank, and the first prints why. *Collective.*
+pub fn run(layout: &Path, recipe: Recipe) -> Result<String, Failure> {
     let outcome = world::with(|world| {
-        let outcome = match prepare(layout, programs) {
-            Ok(job) => job.run(world),
-            // The other ranks hear of it as their job starts.
-            Err(failure) => world.agree(Err(failure)),
-        };
-        outcome.inspect_err(|failure| {
+        let _exits_are_failures = ExitGuard::new();
+        run_on(world, layout, recipe).inspect_err(|failure| {
             if world.rank() == 0 {
                 report(failure);
             }
@@ -38,30 +24,38 @@ pub fn run(layout: &Path, programs: Vec<Program>) -> Result<Summary, Failure> {
     outcome.map_err(Failure::from).inspect_err(report)?
 }
 
-fn prepare(layout: &Path, programs: Vec<Program>) -> Result<Job<'static>, Failure> {
-    let mut job = Job::new(Layout::from_file(layout)?);
-    let names = Arc::new(Names::of(&mut job)?);
-    for Program { role: name, is_thread_safe, code } in programs {
-        let (own_name, names) = (name.clone(), names.clone());
-        let code = move |handle: &Handle<'_>| role::enter(handle, &own_name, &names, &code);
+fn run_on(world: &World, layout: &Path, recipe: Recipe) -> Result<String, Failure> {
+    // The other ranks hear of a failure in their own next collective.
+    let (mut job, mut names) =
+        read_layout(layout, recipe.durable.as_ref()).or_else(|failure| world.agree(Err(failure)))?;
+    if recipe.status_file.is_some() || recipe.record_file.is_some() {
+        let watch = job.watch();
+        (watch.status_file, watch.record_file) = (recipe.status_file, recipe.record_file);
+    }
+    if let Some(DurableWork { settings, tasks, results, key }) = recipe.durable {
+        let tables = (job.records(&tasks, None)?, job.records(&results, None)?);
+        names.work = Some((tasks, settings.open(world, &job, tables.0, tables.1, &key)?));
+    }
+    let names = Arc::new(names);
+    for Program { role: name, is_thread_safe, code } in recipe.programs {
+        let names = names.clone();
+        let code = move |handle: &Handle<'_>| role::enter(handle, &names, &code);
         if is_thread_safe { job.threaded_role(&name, code) } else { job.role(&name, code) }
     }
-    Ok(job)
+    let summary = match &names.work {
+        Some((_, work)) => {
+            work.run(world, job).and_then(|outcome| outcome.check().map(|()| outcome.summary))?
+        }
+        None => Some(job.run(world)?),
+    };
+    Ok(summary.map(|summary| summary.to_string()).unwrap_or_default())
 }
 
-/// Ends every rank at once, from any thread, with or without MPI.
-#[expect(unsafe_code, reason = "exit handlers must not run while roles do")]
-pub fn end_job(failure: &Failure) -> ! {
-    role::fail_if_in_role(failure);
-    report(failure);
-    if world::has_peers() {
-        SimpleCommunicator::world().abort(failure.status.into());
+fn read_layout(layout: &Path, durable: Option<&DurableWork>) -> Result<(Job<'static>, Names), Failure> {
+    let mut job = Job::new(Layout::from_file(layout)?);
+    for table in durable.into_iter().flat_map(|work| [&work.tasks, &work.results]) {
+        job.records(table, None)?;
     }
-    // SAFETY: it only ends the process.
-    unsafe { libc::_exit(failure.status.into()) }
-}
-
-/// Prints a failure in one write, so that the launcher does not mix it with other output.
-pub fn report(failure: &Failure) {
-    let _ = std::io::stderr().write_all(format!("error: {failure}\n").as_bytes());
+    let names = Names::of(&mut job)?;
+    Ok((job, names))
 }

@@ -6,8 +6,10 @@
 
 mod batch;
 mod draft;
+mod ending;
 mod fault;
 mod job;
+mod recipe;
 mod role;
 mod sums;
 mod table;
@@ -15,8 +17,10 @@ mod values;
 pub mod world;
 
 pub use batch::BatchColumn;
+pub use ending::end_job;
 pub use fault::{Fault, Kind, Result};
-pub use job::{Program, end_job, report, run};
+pub use job::run;
+pub use recipe::{Program, Recipe};
 pub use role::{Role, with_role};
 pub use sums::Terms;
 pub use table::{OpenTable, Search, timeout};

@@ -5,6 +5,7 @@ use std::cell::{Cell, RefCell};
 use std::ptr;
 
 use spidercube::{Bytes, Failure, Group, Handle, Job, Record, Row, Table};
+use spidercube_durable::Work;
 
 use crate::fault::{Kind, Result};
 use crate::table::OpenTable;
@@ -18,12 +19,14 @@ thread_local! {
 pub(crate) struct Names {
     tables: Vec<(String, Table<Record>)>,
     groups: Vec<(String, Group)>,
+    /// Durable work, with the name of its table of tasks.
+    pub work: Option<(String, Work<Record, Record>)>,
 }
 
 impl Names {
     pub fn of(job: &mut Job<'_>) -> std::result::Result<Self, Failure> {
         let layout = job.layout().clone();
-        let mut names = Self { tables: Vec::new(), groups: Vec::new() };
+        let mut names = Self { tables: Vec::new(), groups: Vec::new(), work: None };
         for name in layout.tables().keys() {
             names.tables.push((name.clone(), job.records(name, None)?));
         }
@@ -42,23 +45,38 @@ struct Running<'a> {
 /// One thread of a role.
 pub struct Role<'a> {
     handle: &'a Handle<'a>,
-    name: &'a str,
     names: &'a Names,
     open: Vec<OpenTable<'a>>,
 }
 
-/// Runs `code` as a thread of role `name`.
-pub(crate) fn enter<T>(handle: &Handle<'_>, name: &str, names: &Names, code: impl FnOnce() -> T) -> T {
+/// Runs `code` as the role that `handle` belongs to.
+pub(crate) fn enter(
+    handle: &Handle<'_>,
+    names: &Names,
+    code: impl FnOnce() -> std::result::Result<(), Failure>,
+) -> std::result::Result<(), Failure> {
     struct Leave;
     impl Drop for Leave {
         fn drop(&mut self) {
             CURRENT.set(ptr::null());
         }
     }
-    let running = Running { handle, role: RefCell::new(Role { handle, name, names, open: Vec::new() }) };
+    let running = Running { handle, role: RefCell::new(Role { handle, names, open: Vec::new() }) };
     CURRENT.set(ptr::from_ref(&running).cast());
     let _leave = Leave;
-    code()
+    code().map_err(|failure| running.blame(failure))
+}
+
+impl Running<'_> {
+    /// A failure of foreign code counts against the durable tasks in hand, as a panic does in Rust.
+    fn blame(&self, failure: Failure) -> Failure {
+        match self.role.try_borrow_mut() {
+            Ok(mut role) if failure.status != Failure::STOPPED => {
+                role.open.iter_mut().fold(failure, |failure, table| table.blame_tasks(failure))
+            }
+            _ => failure,
+        }
+    }
 }
 
 #[inline]
@@ -70,7 +88,7 @@ fn with_running<T>(call: impl FnOnce(Option<&Running<'_>>) -> T) -> T {
 
 /// Ends the job through this thread's role, if it has one.
 pub(crate) fn fail_if_in_role(failure: &Failure) {
-    with_running(|running| running.map(|running| running.handle.fail(failure.clone())));
+    with_running(|running| running.map(|running| running.handle.fail(running.blame(failure.clone()))));
 }
 
 /// Makes a call as the role that this thread runs.
@@ -111,13 +129,19 @@ impl<'a> Role<'a> {
     fn open(&mut self, name: &[u8]) -> Result<&mut OpenTable<'a>> {
         let (name, table) = named(&self.names.tables, "table", &String::from_utf8_lossy(name))?;
         let at = self.open.len();
-        self.open.push(OpenTable::new(self.handle, name, *table)?);
+        let work = self.names.work.as_ref().filter(|(tasks, _)| tasks == name).map(|(_, work)| work);
+        self.open.push(OpenTable::new(self.handle, name, *table, work)?);
         Ok(&mut self.open[at])
+    }
+
+    /// Whether an earlier run of the durable work has done this key.
+    pub fn is_done(&self, key: u64) -> bool {
+        self.names.work.as_ref().is_some_and(|(_, work)| work.is_done(key))
     }
 
     /// The threads of the roles in a list with commas. An empty list means this role.
     pub fn group(&self, roles: &str) -> Result<Group> {
-        let roles = if roles.trim().is_empty() { self.name } else { roles };
+        let roles = if roles.trim().is_empty() { self.handle.role() } else { roles };
         let mut groups = roles.split(',').map(|name| Ok(named(&self.names.groups, "role", name.trim())?.1));
         let first = groups.next().expect("a split gives at least one part");
         groups.try_fold(first?, |group: Group, next: Result<Group>| Ok(group.with(next?)))

@@ -1,7 +1,9 @@
 //! Faults as exceptions.
 
 use pyo3::create_exception;
-use pyo3::exceptions::{PyLookupError, PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::exceptions::{
+    PyBaseException, PyLookupError, PyOSError, PyRuntimeError, PyTypeError, PyValueError,
+};
 use pyo3::prelude::*;
 use spidercube_foreign::{Fault, Kind};
 
@@ -13,7 +15,15 @@ create_exception!(
 );
 create_exception!(spidercube, DeadlockError, PyRuntimeError, "Every thread of the job waits for another.");
 
+create_exception!(
+    spidercube,
+    Stopping,
+    PyBaseException,
+    "Durable work winds down. A role that lets this out ends quietly."
+);
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("Stopping", module.py().get_type::<Stopping>())?;
     module.add("ClosedError", module.py().get_type::<ClosedError>())?;
     module.add("DeadlockError", module.py().get_type::<DeadlockError>())
 }
@@ -24,6 +34,8 @@ pub fn raise(Fault { kind, message }: Fault) -> PyErr {
         Kind::Name => PyLookupError::new_err(message),
         Kind::Type => PyTypeError::new_err(message),
         Kind::State => PyRuntimeError::new_err(message),
+        Kind::Stopping => Stopping::new_err(message),
+        Kind::File => PyOSError::new_err(message),
         Kind::Closed => ClosedError::new_err(message),
         Kind::Deadlock => DeadlockError::new_err(message),
     }

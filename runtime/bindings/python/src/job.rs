@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
-use spidercube::{Failure, Summary};
-use spidercube_foreign::{self as foreign, Program, Terms, ValuesMut, with_role, world};
+use spidercube::Failure;
+use spidercube_foreign::{self as foreign, Program, Recipe, Terms, ValuesMut, with_role, world};
 
 use crate::arrays::{Numbers, filled};
-use crate::errors::raise;
+use crate::errors::{Stopping, raise};
 
 /// How often the main thread lets Python handle signals while a job runs.
 const SIGNAL_CHECKS: Duration = Duration::from_millis(50);
@@ -28,7 +28,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
         ($($function:ident),*) => { $(module.add_function(wrap_pyfunction!($function, module)?)?;)* };
     }
     add!(start, finish, place, communicator, sub_cube_communicator, communicator_along);
-    add!(run, end_parallel_job, place_in_role, barrier, sum, broadcast);
+    add!(run, end_parallel_job, place_in_role, is_done, barrier, sum, broadcast);
     Ok(())
 }
 
@@ -64,17 +64,25 @@ fn communicator_along(py: Python<'_>, job_order: Vec<u32>, order: Vec<u32>, star
 
 /// Gives an exit status, and the summary or what went wrong.
 #[pyfunction]
-fn run(py: Python<'_>, layout: PathBuf, roles: Vec<(String, Py<PyAny>, bool)>) -> (u8, String) {
-    let programs = roles.into_iter().map(|(role, function, is_thread_safe)| Program {
+fn run(
+    py: Python<'_>,
+    layout: PathBuf,
+    roles: Vec<(String, Py<PyAny>, bool)>,
+    durable: Option<(PathBuf, [String; 3])>,
+    options: Vec<(String, String)>,
+) -> PyResult<(u8, String)> {
+    let mut recipe = Recipe::default();
+    recipe.programs.extend(roles.into_iter().map(|(role, function, is_thread_safe)| Program {
         role,
         is_thread_safe,
         code: Box::new(move || run_role(&function)),
-    });
-    let programs: Vec<Program> = programs.collect();
-    match py.detach(|| while_handling_signals(|| foreign::run(&layout, programs))) {
-        Ok(summary) => (0, summary.to_string()),
+    }));
+    durable.map_or(Ok(()), |(output, names)| recipe.durable(output, names)).map_err(raise)?;
+    options.iter().try_for_each(|(name, value)| recipe.option(name, value)).map_err(raise)?;
+    Ok(match py.detach(|| while_handling_signals(|| foreign::run(&layout, recipe))) {
+        Ok(summary) => (0, summary),
         Err(Failure { status, message }) => (status, message),
-    }
+    })
 }
 
 fn run_role(function: &Py<PyAny>) -> Result<(), Failure> {
@@ -85,7 +93,7 @@ fn run_role(function: &Py<PyAny>) -> Result<(), Failure> {
 }
 
 /// Python runs signal handlers on its main thread alone, so the job runs on another.
-fn while_handling_signals(job: impl FnOnce() -> Result<Summary, Failure> + Send) -> Result<Summary, Failure> {
+fn while_handling_signals(job: impl FnOnce() -> Result<String, Failure> + Send) -> Result<String, Failure> {
     let (running, ended) = std::sync::mpsc::channel::<()>();
     std::thread::scope(|scope| {
         let job = scope.spawn(move || {
@@ -111,6 +119,9 @@ fn failure_of(py: Python<'_>, error: &PyErr) -> Failure {
     if error.is_instance_of::<PyKeyboardInterrupt>(py) {
         return Failure { status: INTERRUPTED, message: "interrupted".into() };
     }
+    if error.is_instance_of::<Stopping>(py) {
+        return Failure { status: Failure::STOPPED, message: error.value(py).to_string() };
+    }
     let traceback = error.traceback(py).and_then(|traceback| traceback.format().ok()).unwrap_or_default();
     Failure::new(format!("{error}\n{traceback}").trim_end())
 }
@@ -127,6 +138,11 @@ fn end_parallel_job(error: Bound<'_, PyAny>) {
 #[pyfunction]
 fn place_in_role() -> PyResult<(usize, (usize, usize))> {
     with_role(|role| Ok((role.handle().thread(), role.handle().place_in_role()))).map_err(raise)
+}
+
+#[pyfunction]
+fn is_done(key: u64) -> PyResult<bool> {
+    with_role(|role| Ok(role.is_done(key))).map_err(raise)
 }
 
 #[pyfunction]

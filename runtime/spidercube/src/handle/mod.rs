@@ -85,7 +85,7 @@ impl<'a> Handle<'a> {
 
     /// Ends the whole job as a failure of this role does, for code that cannot return one.
     pub fn fail(&self, failure: Failure) -> ! {
-        let message = format!("{failure}\n(in role `{}` on rank {})", self.role_name(), self.rank);
+        let message = format!("{failure}\n(in role `{}` on rank {})", self.role(), self.rank);
         self.driver.fail(&Failure { message, ..failure })
     }
 

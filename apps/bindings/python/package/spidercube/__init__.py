@@ -3,7 +3,7 @@
 Importing it does not start MPI. docs/bindings.md is the manual.
 """
 
-from spidercube._native import ClosedError, DeadlockError, __version__
+from spidercube._native import ClosedError, DeadlockError, Stopping, __version__
 from spidercube.group import Group, Place, place
 from spidercube.job import Job, JobFailed
 from spidercube.lists import Lists
@@ -29,6 +29,7 @@ __all__ = [
     "Lists",
     "Place",
     "Result",
+    "Stopping",
     "Table",
     "Tracker",
     "__version__",

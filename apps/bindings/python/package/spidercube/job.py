@@ -1,12 +1,16 @@
 """A layout with Python functions as its roles."""
 
+import hashlib
 import inspect
-from collections.abc import Callable
-from os import PathLike
-from typing import TypeVar
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Literal, TypeAlias, TypeVar
 
 from spidercube import _native, world
 
+File: TypeAlias = str | PathLike[str]
 Code = TypeVar("Code", bound=Callable[[], object])
 
 
@@ -28,10 +32,14 @@ class JobFailed(SystemExit):
 class Job:
     """Each rank makes its own, and runs the roles that the layout file gives it."""
 
-    def __init__(self, layout: str | PathLike[str]) -> None:
+    def __init__(self, layout: File, *, status_file: File | None = None, record_file: File | None = None) -> None:
+        """`spidercube status` shows a `status_file`, and `spidercube report` a `record_file`."""
         world.end_job_on_exception()
         self._layout = layout
         self._roles: list[tuple[str, Callable[[], object], bool]] = []
+        self._durable: tuple[File, list[str]] | None = None
+        files = {"status_file": status_file, "record_file": record_file}
+        self._options = [(name, fspath(path)) for name, path in files.items() if path is not None]
 
     def role(self, code: Code, name: str | None = None) -> Code:
         """Makes a function the role of its name, on one thread a rank. It serves as a decorator.
@@ -44,10 +52,39 @@ class Job:
         """The same for thread-safe code, which runs on as many threads as the layout says."""
         return self._add(code, name, is_thread_safe=True)
 
+    def durable(
+        self,
+        output: File,
+        tasks: str,
+        results: str,
+        key: str,
+        *,
+        start: Literal["resume", "retry", "fresh", "force"] = "resume",
+        inputs: Iterable[File] = (),
+        settings: Mapping[str, object] | None = None,
+        build: str | None = None,
+        keep: str | None = None,
+        time_limit: str | None = None,
+    ) -> None:
+        """Makes a row of table `tasks` done once a row of `results` with its `key` is on disk.
+
+        A rerun skips what is done, and the last writes the HDF5 file `output`. It is refused if the
+        `inputs`, the `settings` or the `build` have changed, which is by default the main script.
+        """
+        self._durable = (output, [tasks, results, key])
+        once = {"start": start, "build": build or _hash_of_script(), "keep": keep, "time_limit": time_limit}
+        self._options += [(name, value) for name, value in once.items() if value is not None]
+        self._options += [("input", fspath(path)) for path in ([inputs] if isinstance(inputs, str) else inputs)]
+        self._options += [("setting", f"{name}={value}") for name, value in (settings or {}).items()]
+
+    def is_done(self, key: int) -> bool:
+        """Whether an earlier run has done this key. Workers skip such tasks, so a generator need not ask."""
+        return _native.is_done(key)
+
     def run(self) -> str:
         """Runs until every role has ended on every rank, and gives the tables' counters. Collective."""
         world.ensure_started()
-        status, text = _native.run(self._layout, self._roles)
+        status, text = _native.run(self._layout, self._roles, self._durable, self._options)
         if status != 0:
             raise JobFailed(status, text)
         return text
@@ -58,3 +95,8 @@ class Job:
             raise TypeError(f"role `{name}` would do nothing when called; write it without yield or async")
         self._roles.append((name, code, is_thread_safe))
         return code
+
+
+def _hash_of_script() -> str | None:
+    script = Path(getattr(sys.modules["__main__"], "__file__", ""))
+    return hashlib.sha256(script.read_bytes()).hexdigest()[:16] if script.is_file() else None

@@ -2,11 +2,13 @@
 
 mod find;
 mod read;
+mod tasks;
 mod write;
 
 use std::time::Duration;
 
 use spidercube::{Handle, Predicate, Record, Schema, Selection, Table};
+use spidercube_durable::{Taker, Work};
 
 pub use find::Search;
 
@@ -28,10 +30,18 @@ pub struct OpenTable<'a> {
     /// Further conditions on the next call.
     conditions: Vec<Predicate>,
     selections: Vec<(u64, Selection<'a, Record>)>,
+    /// The durable work whose tasks it holds, and this thread's way to them once it has taken any.
+    work: Option<&'a Work<Record, Record>>,
+    taker: Option<Taker<'a, Record>>,
 }
 
 impl<'a> OpenTable<'a> {
-    pub(crate) fn new(handle: &'a Handle<'a>, name: &'a str, table: Table<Record>) -> Result<Self> {
+    pub(crate) fn new(
+        handle: &'a Handle<'a>,
+        name: &'a str,
+        table: Table<Record>,
+        work: Option<&'a Work<Record, Record>>,
+    ) -> Result<Self> {
         let schema = handle.columns(table)?;
         Ok(Self {
             name,
@@ -44,6 +54,8 @@ impl<'a> OpenTable<'a> {
             parsed: (String::new(), Predicate::All),
             conditions: Vec::new(),
             selections: Vec::new(),
+            work,
+            taker: None,
         })
     }
 
