@@ -1,0 +1,10 @@
+set(PACKAGE_VERSION "@VERSION@")
+# Until version 1, a minor release may change the interface.
+string(REGEX MATCH "^(0\\.[0-9]+|[0-9]+)" _ours "${PACKAGE_VERSION}")
+string(REGEX MATCH "^(0\\.[0-9]+|[0-9]+)" _theirs "${PACKAGE_FIND_VERSION}")
+if(_ours STREQUAL _theirs AND NOT PACKAGE_VERSION VERSION_LESS PACKAGE_FIND_VERSION)
+    set(PACKAGE_VERSION_COMPATIBLE TRUE)
+endif()
+if(PACKAGE_VERSION VERSION_EQUAL PACKAGE_FIND_VERSION)
+    set(PACKAGE_VERSION_EXACT TRUE)
+endif()
