@@ -31,6 +31,7 @@ pub(crate) struct Source<'a> {
 impl<'a> Source<'a> {
     pub fn new(given: &BatchColumn<'a>, kind: ColumnType, rows: usize) -> Result<Self> {
         let (element, count) = (Element::of(kind), given.values.count());
+        given.values.check_kind(kind)?;
         let refuse = |problem: String| Err(Kind::Argument.because(problem));
         let stride = match (kind, given.offsets) {
             (ColumnType::Scalar(_), Some(_)) => {

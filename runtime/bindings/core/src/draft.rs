@@ -25,6 +25,7 @@ impl Draft {
         let part = &mut self.0[column];
         part.is_set = false;
         part.content.clear();
+        values.check_kind(part.kind)?;
         values.append_as(Element::of(part.kind), &mut part.content)?;
         match part.kind {
             ColumnType::Scalar(_) if values.count() != 1 => {

@@ -61,6 +61,17 @@ impl Values<'_> {
         self.1.len() >> self.0.width().trailing_zeros()
     }
 
+    /// Refuses text for a column of single numbers, although a `u8` could hold one letter.
+    #[inline]
+    pub(crate) fn check_kind(self, column: ColumnType) -> Result<()> {
+        match (self.0, column) {
+            (Element::Text, ColumnType::Scalar(_)) => {
+                Err(Kind::Type.because(format!("text cannot become {column}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Appends them to `buffer` as `element`s.
     #[inline]
     pub(crate) fn append_as(self, element: Element, buffer: &mut Vec<u8>) -> Result<()> {
@@ -84,6 +95,7 @@ impl Values<'_> {
                 let mut pairs = self.1.chunks_exact(from.width()).zip(target.chunks_exact_mut(to.width()));
                 pairs.try_for_each(|(source, target)| write(from.read(source), to, target))?;
             }
+            _ if self.1.is_empty() && self.0 != Element::Text => {}
             (from, to) => return Err(Kind::Type.because(format!("{from} cannot become {to}"))),
         }
         Ok(())

@@ -22,6 +22,9 @@ pub fn with_values<T>(
         ));
     }
     let (scalar, bytes) = match column {
+        ColumnType::Array(element) if element != Scalar::U8 && value.is_instance_of::<PyBytes>() => {
+            return refuse(format!("numbers belong, not {}", describe(value)));
+        }
         ColumnType::Array(_) => return call(Numbers::of(value)?.values()),
         ColumnType::Text => return refuse(format!("text belongs, not {}", describe(value))),
         ColumnType::Scalar(_) => match number(value) {

@@ -32,7 +32,9 @@ class JobFailed(SystemExit):
 class Job:
     """Each rank makes its own, and runs the roles that the layout file gives it."""
 
-    def __init__(self, layout: File, *, status_file: File | None = None, record_file: File | None = None) -> None:
+    def __init__(
+        self, layout: File, *, status_file: File | None = None, record_file: File | None = None
+    ) -> None:
         """`spidercube status` shows a `status_file`, and `spidercube report` a `record_file`."""
         world.end_job_on_exception()
         self._layout = layout
@@ -74,7 +76,9 @@ class Job:
         self._durable = (output, [tasks, results, key])
         once = {"start": start, "build": build or _hash_of_script(), "keep": keep, "time_limit": time_limit}
         self._options += [(name, value) for name, value in once.items() if value is not None]
-        self._options += [("input", fspath(path)) for path in ([inputs] if isinstance(inputs, str) else inputs)]
+        self._options += [
+            ("input", fspath(path)) for path in ([inputs] if isinstance(inputs, str) else inputs)
+        ]
         self._options += [("setting", f"{name}={value}") for name, value in (settings or {}).items()]
 
     def is_done(self, key: int) -> bool:

@@ -47,7 +47,9 @@ class Result(Mapping[str, NDArray[Any]]):
         groups = {group: self._columns(group) for group in GROUPS}
         for name, values in groups["track_hits"].items():
             groups["tracks"][name] = nested(values, "tracks/hit_offsets")
-        lists = {group: nested(awkward.zip(groups[group], depth_limit=1), OFFSETS[group]) for group in OFFSETS}
+        lists = {
+            group: nested(awkward.zip(groups[group], depth_limit=1), OFFSETS[group]) for group in OFFSETS
+        }
         return awkward.zip(groups["events"] | lists, depth_limit=1)
 
     def to_root(self, path: str | PathLike[str], *, force: bool = False) -> None:
@@ -89,7 +91,11 @@ class Result(Mapping[str, NDArray[Any]]):
     def _flat_columns(self, group: str) -> dict[str, Any]:
         columns = {}
         for name, values in self._columns(group).items():
-            columns |= {name: values} if values.ndim == 1 else {f"{name}_{at}": its for at, its in enumerate(values.T)}
+            columns |= (
+                {name: values}
+                if values.ndim == 1
+                else {f"{name}_{at}": its for at, its in enumerate(values.T)}
+            )
         return columns
 
 

@@ -1,0 +1,87 @@
+"""The examples, built as users build them."""
+
+import re
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from conftest import BUILD, CHECKOUT, EXAMPLES, MPIRUN, run
+
+PRIMES = "78498 primes\n"
+
+
+def test_cmake_builds_each_farm(prefix):
+    run("cmake", "-S", EXAMPLES, "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", "build", "--parallel", 2)
+    for farm in ["c", "c-static", "cpp", "fortran"]:
+        assert run(MPIRUN, "-n", 3, f"build/farm-{farm}").stdout == PRIMES
+    assert "libspidercube" not in run("ldd", "build/farm-c-static").stdout
+    assert "libmpi" not in run("ldd", "build/tracks-cpp").stdout
+
+
+def test_five_languages_share_one_farm(program):
+    farms = [
+        program(EXAMPLES / "python/farm.py"),
+        [BUILD / "farm"],
+        program(EXAMPLES / "c/farm.c", package="spidercube-static"),
+        program(EXAMPLES / "cpp/farm.cpp"),
+        program(EXAMPLES / "fortran/farm.f90", EXAMPLES / "fortran/primes.f"),
+    ]
+    assert run(MPIRUN, *[word for farm in farms for word in (":", "-n", 1, *farm)][1:]).stdout == PRIMES
+
+
+def test_the_python_farm_needs_no_launcher(program):
+    assert run(*program(EXAMPLES / "python/farm.py")).stdout == PRIMES
+
+
+def test_the_c_farm_leaks_nothing_but_what_mpi_does(program):
+    options = [
+        "--leak-check=full",
+        "--keep-debuginfo=yes",
+        "--num-callers=60",
+        "--fair-sched=yes",
+        "--xml=yes",
+    ]
+    farm = program(EXAMPLES / "c/farm.c")
+    assert (
+        run(MPIRUN, "-n", 2, "valgrind", *options, "--xml-file=%p.xml", *farm, seconds=300).stdout == PRIMES
+    )
+    reports = [ElementTree.parse(report) for report in Path().glob("*.xml")]
+    assert len(reports) == 2
+    for error in (error for report in reports for error in report.iter("error")):
+        # The first frame outside the C library and valgrind belongs to whoever is responsible.
+        objects = [Path(frame.findtext("obj", "")).name for frame in error.find("stack")]
+        owner = next((name for name in objects if not re.match(r"vgpreload|libc\.|ld-", name)), "")
+        assert not re.match("libspidercube|program", owner), ElementTree.tostring(error, "unicode")
+
+
+@pytest.mark.parametrize(
+    "header", ["runtime/bindings/c/include/spidercube.h", "apps/bindings/c/include/spidercube_tracker.h"]
+)
+def test_the_headers_are_those_that_make_headers_writes(header):
+    header = CHECKOUT / header
+    assert run(BUILD / "spidercube-headers", header.parents[1]).stdout == header.read_text()
+
+
+def test_the_fortran_module_has_the_codes_of_the_header(prefix):
+    in_c = set(re.findall(r"#define (SPC_\w+) (-?\d+)", (prefix / "include/spidercube.h").read_text()))
+    module = (prefix / "share/spidercube/fortran/spidercube_c.inc").read_text()
+    assert set(re.findall(r"(SPC_\w+) = (-?\d+)", module)) == {
+        code for code in in_c if "SPC_U" not in code[0]
+    }
+
+
+def test_the_manual_quotes_the_examples():
+    manual = (CHECKOUT / "docs/bindings.md").read_text()
+    quotes = re.findall(r"\]\(\.\./(apps/examples/[^)]+)\):\n\n```\w+\n(.*?)```", manual, re.DOTALL)
+    assert len(quotes) >= 8
+    for path, quote in quotes:
+        assert quote in (CHECKOUT / path).read_text(), path
+
+
+def test_bash_completes_the_commands(prefix):
+    script = (
+        'source "$0"; COMP_WORDS=(spidercube recon) COMP_CWORD=1; _spidercube spidercube recon spidercube'
+    )
+    completions = prefix / "share/bash-completion/completions/spidercube"
+    assert run("bash", "-c", script + "; echo $COMPREPLY", completions).stdout == "reconstruct\n"

@@ -1,0 +1,120 @@
+"""The tracker and the files from Python, C and C++, beside the command."""
+
+import awkward
+import h5py
+import numpy as np
+import pandas
+import pytest
+import uproot
+from conftest import EXAMPLES, run
+
+
+@pytest.fixture(scope="module")
+def spidercube(prefix):
+    import spidercube
+
+    return spidercube
+
+
+@pytest.fixture(scope="module")
+def raw(events):
+    with h5py.File(events / "raw.h5") as file:
+        return {name: column[()] for name, column in file["hits"].items()}, file["events/hit_offsets"][()]
+
+
+@pytest.fixture(scope="module")
+def reco(spidercube, events):
+    reco = spidercube.read_result(events / "reco.h5")
+    assert len(reco["tracks/pt"]) > 2000 and len(reco["v0s/mass"]) > 20
+    return reco
+
+
+def assert_same(ours, theirs, but=()):
+    for name in set(theirs) - set(but):
+        np.testing.assert_array_equal(ours[name], theirs[name], name, strict=True)
+
+
+def test_python_gives_the_commands_result_in_one_step_or_two(spidercube, raw, reco):
+    (hits, offsets), tracker = raw, spidercube.Tracker("cplear")
+    assert_same(tracker.reconstruct(hits, offsets), reco, but=["events/file", "events/run"])
+    fitted = tracker.fit(pandas.DataFrame(hits), tracker.find(hits, offsets), offsets)
+    assert_same(fitted, reco, but=["events/file", "events/run"])
+    assert list(fitted["tracks/list"]) == list(range(len(reco["tracks/pt"])))
+
+
+def test_a_circle_of_known_radius_has_its_momentum(spidercube):
+    radii, circle = np.array([250, 302, 354, 406, 458, 510]), 3790.5
+    y = -(radii**2) / (2 * circle)
+    hits = {"layer": range(2, 8), "x": np.sqrt(radii**2 - y**2), "y": y, "z": np.zeros(6)}
+    tracks = spidercube.Tracker("cplear").fit(hits, [[0], [], range(6)]).to_pandas()
+    assert (list(tracks.list), list(tracks.charge)) == ([2], [1])
+    assert tracks.pt[0] == pytest.approx(0.5, rel=0.02)
+    doubled = spidercube.Tracker("cplear", field=0.88).fit(hits, [range(6)])
+    assert doubled["tracks/pt"][0] == pytest.approx(1, rel=0.02)
+
+
+def test_bad_arrays_are_refused_with_their_cause(spidercube):
+    tracker, hits = spidercube.Tracker("cplear"), {"layer": [0, 0], "x": [95, 0], "y": [0, 95], "z": [0, 0]}
+    for phrase, call in {
+        "lack the columns": lambda: tracker.find({"x": [1]}),
+        "`z` has 1 hits": lambda: tracker.find(hits | {"z": [0]}),
+        "`layer` holds -1": lambda: tracker.find(hits | {"layer": [0, -1]}),
+        "`layer` holds 0.5": lambda: tracker.find(hits | {"layer": [0, 0.5]}),
+        "must ascend from 0 to 2": lambda: tracker.find(hits, [0, 3]),
+        "not a valid number": lambda: tracker.find(hits | {"z": [0, np.nan]}),
+        "hits of several events": lambda: tracker.fit(hits, [[0, 1]], [0, 1, 2]),
+        "does not exist": lambda: tracker.fit(hits, [[-1]]),
+        "unknown particle": lambda: spidercube.Tracker("cplear", mass="quark"),
+    }.items():
+        with pytest.raises(ValueError, match=phrase):
+            call()
+    assert list(tracker.reconstruct(hits | {"z": [0, np.nan]}, [0, 1, 1, 2])["events/status"]) == [0, 0, 1]
+
+
+def test_c_and_cpp_give_the_commands_result(program, raw, reco):
+    (hits, offsets), event = (
+        raw,
+        reco["v0s/event_index"][np.isin(reco["v0s/event"], reco["vertices/event"])][0],
+    )
+    own = pandas.DataFrame(hits)[offsets[event] : offsets[event + 1]]
+    lines = "".join(f"{hit.layer} {hit.x!r} {hit.y!r} {hit.z!r}\n" for hit in own.itertuples())
+    expected = reco.to_awkward()[event]
+
+    ended = run(*program("tracker.c", package="spidercube-tracker"), input=lines)
+    tracks = [[t.d0, t.qop, t.cov[14], t.chi2, list(own.id).index(t.hit_id[0])] for t in expected.tracks]
+    others = [[value] for value in (*expected.vertices.z, *expected.v0s.mass)]
+    assert [list(map(float, line.split())) for line in ended.stdout.splitlines()] == tracks + others
+    causes = ["neither a built-in detector", "`lists` is a null pointer", "detector lacks", "has been freed"]
+    assert all(cause in line for cause, line in zip(causes, ended.stderr.splitlines(), strict=True))
+
+    printed = run(*program(EXAMPLES / "cpp/tracks.cpp", package="spidercube-tracker"), input=lines).stdout
+    assert printed == "".join(f"{track.pt:.17g} GeV, {len(track.hit_id)} hits\n" for track in expected.tracks)
+
+
+def test_a_raw_file_from_arrays_gives_the_same_result(spidercube, raw, reco):
+    spidercube.write_raw("own.h5", "cplear", *raw, event_id=reco["events/id"], run=reco["events/run"])
+    run("spidercube", "reconstruct", "own.h5", "-o", "reco.h5")
+    assert_same(spidercube.read_result("reco.h5"), reco)
+    with pytest.raises(OSError, match="force=True"):
+        spidercube.write_raw("own.h5", "cplear", *raw)
+    with pytest.raises(ValueError, match="is no result"):
+        spidercube.read_result("own.h5")
+
+
+def test_a_root_tree_has_every_track_and_hit(reco):
+    reco.to_root("reco.root")
+    tree, events = uproot.open("reco.root:events").arrays(), reco.to_awkward()
+    assert awkward.array_equal(tree.tracks_pt, events.tracks.pt)
+    assert list(tree.ntracks) == list(np.diff(reco["events/track_offsets"]))
+    assert list(awkward.flatten(tree.tracks_cov_14)) == list(reco["tracks/cov"][:, 14])
+    assert awkward.array_equal(tree.track_hits_hit_id, awkward.flatten(events.tracks.hit_id, axis=2))
+    assert awkward.all(tree.tracks_hit_count == awkward.num(events.tracks.hit_id, axis=2))
+    with pytest.raises(FileExistsError):
+        reco.to_root("reco.root")
+
+
+def test_a_result_without_tracks_converts(spidercube):
+    nothing = spidercube.Tracker("cplear").reconstruct(dict.fromkeys(["layer", "x", "y", "z"], ()), [0, 0, 0])
+    nothing.to_root("empty.root")
+    assert list(uproot.open("empty.root:events")["ntracks"].array()) == [0, 0]
+    assert len(nothing.to_pandas()) == 0 and len(nothing.to_awkward()) == 2
