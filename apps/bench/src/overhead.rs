@@ -5,19 +5,14 @@ use std::time::{Duration, Instant};
 
 use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
 use spidercube::{Failure, World};
-use spidercube_events::reconstruct_sequentially;
-use spidercube_reco::{FARM_LAYOUT, Progress, Request, file_failure, reconstruct};
+use spidercube_reco::{
+    FARM_LAYOUT, Request, Source, Start, TimeLimit, reconstruct, reconstruct_sequentially,
+};
 use spidercube_tracking::Settings;
 
 use crate::measurement::{Measurement, medians};
 
 const DURATION: Duration = Duration::from_secs(15);
-
-struct Silent;
-
-impl Progress for Silent {
-    fn update(&self, _done: u64, _total: u64) {}
-}
 
 /// Measures events a second of the whole farm, files included, and of a plain loop.
 pub fn overhead(world: &World, input: &Path) -> Result<Measurement, Failure> {
@@ -31,19 +26,26 @@ pub fn overhead(world: &World, input: &Path) -> Result<Measurement, Failure> {
 
     let folder = tempfile::tempdir()?;
     let request = Request {
-        inputs: vec![input.to_owned()],
+        source: Source::Files {
+            paths: vec![input.to_owned()],
+            per_input: false,
+            skip_unreadable: false,
+            rate: None,
+        },
         output: folder.path().join("reco.h5"),
-        force: true,
+        start: Start::Force,
+        time_limit: TimeLimit::Never,
+        keep: spidercube::Predicate::All,
+        calibration: None,
         layout: FARM_LAYOUT.parse()?,
         threads: Some(1),
         settings: Settings::default(),
     };
     let round = || {
         let start = Instant::now();
-        let events = reconstruct(world, &request, &Silent)?.events as f64;
+        let events = reconstruct(world, &request, None)?.work.totals.keys as f64;
         let (farm, start) = (events / start.elapsed().as_secs_f64(), Instant::now());
-        reconstruct_sequentially(&request.inputs, &request.output, true, request.settings)
-            .map_err(file_failure)?;
+        reconstruct_sequentially(world, &request)?.work.check()?;
         Ok([farm, events / start.elapsed().as_secs_f64()])
     };
     let warm_up = Instant::now();

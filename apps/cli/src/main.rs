@@ -5,11 +5,15 @@ mod bench;
 mod check;
 mod completions;
 mod detector;
+mod doctor;
 mod failure;
 mod import;
 mod progress;
 mod reconstruct;
 mod simulate;
+mod status;
+mod submission;
+mod summary;
 mod topology;
 
 use std::process::ExitCode;
@@ -27,6 +31,12 @@ enum Command {
     Import(import::Arguments),
     /// Find and fit tracks, alone or under mpirun
     Reconstruct(reconstruct::Arguments),
+    /// Write found tracks as a submission to the TrackML challenge
+    Submission(submission::Arguments),
+    /// Show what a running job does, or how far its saved work has come
+    Status(status::Arguments),
+    /// Examine MPI, the hosts and the placing of ranks, under any launcher
+    Doctor,
     /// Print a built-in detector's file to start from, or check your own
     Detector(detector::Arguments),
     /// Show each rank's node of the hypercube, and its neighbours
@@ -47,6 +57,9 @@ fn main() -> ExitCode {
         Command::Simulate(arguments) => failure::conclude(simulate::run(arguments)),
         Command::Import(arguments) => failure::conclude(import::run(arguments)),
         Command::Reconstruct(arguments) => reconstruct::run(&arguments),
+        Command::Submission(arguments) => failure::conclude(submission::run(arguments)),
+        Command::Status(arguments) => failure::conclude(status::run(&arguments)),
+        Command::Doctor => spidercube::launch(doctor::run),
         Command::Detector(arguments) => failure::conclude(detector::run(arguments)),
         Command::Topology(arguments) => failure::conclude(topology::run(arguments)),
         Command::Check(arguments) => failure::conclude(check::run(&arguments)),

@@ -3,16 +3,14 @@
 use std::fs::File;
 use std::io::IsTerminal;
 use std::sync::{Mutex, OnceLock};
-use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use spidercube_reco::Progress;
+use spidercube::Status;
 
-/// Log lines come after this share of the time so far, within these bounds.
+/// Log lines come after this share of the time so far, within these seconds.
 const PAUSE_SHARE: f64 = 0.2;
-const SHORTEST_PAUSE: Duration = Duration::from_secs(5);
-const LONGEST_PAUSE: Duration = Duration::from_secs(300);
-const REDRAWS_A_SECOND: u8 = 5;
+const SHORTEST_PAUSE: f64 = 5.0;
+const LONGEST_PAUSE: f64 = 300.0;
 
 /// Shows nothing until its first update, which only one rank gets.
 #[derive(Default)]
@@ -20,20 +18,21 @@ pub struct Display(OnceLock<Style>);
 
 enum Style {
     Bar(ProgressBar),
-    Lines { start: Instant, done_at_start: u64, next: Mutex<Duration> },
+    /// The seconds at which the next line is due.
+    Lines(Mutex<f64>),
 }
 
-impl Progress for Display {
-    fn update(&self, done: u64, total: u64) {
+impl Display {
+    pub fn update(&self, &Status { done, total, rate, elapsed, has_ended, .. }: &Status) {
         match self.0.get_or_init(|| Style::new(done, total)) {
-            Style::Bar(bar) if done == total => bar.finish_and_clear(),
+            Style::Bar(bar) if has_ended => bar.finish_and_clear(),
             Style::Bar(bar) => bar.set_position(done),
-            Style::Lines { start, done_at_start, next } => {
-                let (elapsed, mut next) = (start.elapsed(), next.lock().expect("logging does not panic"));
-                if elapsed >= *next {
-                    *next = elapsed + elapsed.mul_f64(PAUSE_SHARE).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-                    let rate = (done - done_at_start) as f64 / elapsed.as_secs_f64();
-                    log::info!("{done} of {total} events, {rate:.0} a second");
+            Style::Lines(next) => {
+                let mut next = next.lock().expect("logging does not panic");
+                if elapsed >= *next && !has_ended {
+                    *next = elapsed + (elapsed * PAUSE_SHARE).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+                    let total = total.map(|total| format!(" of {total}")).unwrap_or_default();
+                    log::info!("{done}{total} events, {rate:.0} a second");
                 }
             }
         }
@@ -41,20 +40,18 @@ impl Progress for Display {
 }
 
 impl Style {
-    fn new(done: u64, total: u64) -> Self {
+    fn new(done: u64, total: Option<u64>) -> Self {
         if !reaches_a_terminal() {
-            return Self::Lines { start: Instant::now(), done_at_start: done, next: SHORTEST_PAUSE.into() };
+            return Self::Lines(SHORTEST_PAUSE.into());
         }
-        let target = ProgressDrawTarget::term_like_with_hz(
-            Box::new(console::Term::buffered_stderr()),
-            REDRAWS_A_SECOND,
-        );
-        let style = ProgressStyle::with_template("{bar:30} {human_pos} of {human_len} events, {eta} left");
-        Self::Bar(
-            ProgressBar::with_draw_target(Some(total), target)
-                .with_style(style.expect("it is valid"))
-                .with_position(done),
-        )
+        let target = ProgressDrawTarget::term_like(Box::new(console::Term::buffered_stderr()));
+        let template = if total.is_some() {
+            "{bar:30} {human_pos} of {human_len} events, {eta} left"
+        } else {
+            "{human_pos} events"
+        };
+        let style = ProgressStyle::with_template(template).expect("it is valid");
+        Self::Bar(ProgressBar::with_draw_target(total, target).with_style(style).with_position(done))
     }
 }
 

@@ -8,8 +8,10 @@ use spidercube_tracking::Detector;
 
 use crate::{Error, Result};
 
+/// The `format_version` of raw files and of results.
 pub const FORMAT_VERSION: i64 = 1;
 pub const RAW: &str = "spidercube raw events";
+/// The attribute `format` of a result.
 pub const RECO: &str = "spidercube reconstructed events";
 const MAX_DETECTOR_BYTES: usize = 1 << 29;
 

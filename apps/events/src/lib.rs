@@ -6,17 +6,17 @@
 mod columns;
 mod header;
 pub mod import;
+mod lists;
 mod raw_reader;
 mod raw_writer;
-mod reco_writer;
-mod sequential;
 mod source_column;
+mod submission;
 mod text;
 
-pub use header::Provenance;
+pub use header::{FORMAT_VERSION, Provenance, RECO as RECO_FORMAT};
+pub use lists::{read_input_list, read_text};
 pub use raw_reader::RawReader;
 pub use raw_writer::{RawContent, RawTotals, RawWriter};
-pub use reco_writer::{RecoTotals, RecoWriter};
-pub use sequential::{BLOCK_BYTES, reconstruct_sequentially};
 pub use spidercube_files::{Error, Result, check_output};
+pub use submission::{SubmissionTotals, write_submission};
 pub use text::load_detector;

@@ -1,40 +1,108 @@
-//! What every rank knows about the input files. Only one rank opens them all.
+//! What every rank knows about the input files. The ranks share the work of opening them.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use spidercube::{Failure, World};
+use spidercube_durable::Parts;
 use spidercube_events::RawReader;
 use spidercube_tracking::Detector;
 
-use crate::file_failure;
+/// A message lists this many unreadable files.
+const MOST_LISTED: usize = 100;
 
+#[derive(Clone, Default)]
 pub(crate) struct Input {
     pub files: Vec<PathBuf>,
-    pub detector: Detector,
     /// The position of each file's first event, and then the number of events.
     pub starts: Vec<u64>,
+    /// Why each file that has been given no events cannot be read.
+    pub unreadable: Vec<String>,
+    pub skips_unreadable: bool,
+    pub per_input: bool,
 }
 
 impl Input {
-    pub fn survey(world: &World, files: &[PathBuf], true_hits: bool) -> Result<Self, Failure> {
-        let surveyed = (world.rank() == 0).then(|| RawReader::survey(files, true_hits).map_err(file_failure));
-        let surveyed = world.agree(surveyed.transpose())?;
-        let to_share = surveyed.as_ref().map(|(detector, counts)| (detector.to_bytes(), counts.clone()));
-        let (bytes, counts) = world.first(to_share)?.expect("rank 0 has surveyed them");
-        let detector = surveyed.map_or_else(|| Detector::from_bytes(&bytes), |(detector, _)| Ok(detector))?;
-        let ends = counts.iter().scan(0, |end, count| {
-            *end += count;
-            Some(*end)
+    /// *Collective.*
+    pub fn survey(mut self, world: &World, true_hits: bool) -> Result<(Self, Detector), Failure> {
+        let peers = world.all(&world.rank())?;
+        let place = peers.partition_point(|&peer| peer < world.rank());
+        let share =
+            self.files.chunks(self.files.len().div_ceil(peers.len()).max(1)).nth(place).unwrap_or_default();
+        // Each file's events, and which of the few detectors it has.
+        let mut detectors: Vec<Detector> = Vec::new();
+        let mut open = |path: &PathBuf| {
+            let reader = RawReader::open(path, true_hits).map_err(|error| error.to_string())?;
+            let known = detectors.iter().position(|known| known == reader.detector());
+            detectors.extend(known.is_none().then(|| reader.detector().clone()));
+            Ok((reader.event_count(), known.unwrap_or(detectors.len() - 1)))
+        };
+        let opened: Vec<Result<(u64, usize), String>> = share.iter().map(&mut open).collect();
+        let first = share.iter().zip(&opened).find(|(_, opened)| opened.is_ok());
+        let own = first.map(|(path, _)| (path.display().to_string(), detectors[0].to_bytes()));
+        let first = world.first(own.clone())?;
+        let detector = match &first {
+            Some(_) if first == own => Some(detectors[0].clone()),
+            first => first.as_ref().map(|(_, bytes)| Detector::from_bytes(bytes)).transpose()?,
+        };
+        let counts = share.iter().zip(opened).map(|(path, opened)| match (opened?, &first) {
+            ((_, own), Some((first, _))) if Some(&detectors[own]) != detector.as_ref() => {
+                Err(format!("{}: its detector or field differs from that of {first}", path.display()))
+            }
+            ((events, _), _) => Ok(events),
         });
-        Ok(Self { files: files.to_vec(), detector, starts: [0].into_iter().chain(ends).collect() })
+        self.starts = vec![0];
+        for count in world.all(&counts.collect::<Vec<_>>())?.into_iter().flatten() {
+            self.starts.push(self.events() + count.as_ref().unwrap_or(&0));
+            self.unreadable.extend(count.err());
+        }
+        match detector {
+            Some(detector) if self.skips_unreadable || self.unreadable.is_empty() => Ok((self, detector)),
+            _ => Err(Failure::bad_input(self.complaint())),
+        }
+    }
+
+    fn complaint(&self) -> String {
+        let (count, files) = (self.unreadable.len(), self.files.len());
+        let list = self.unreadable[..count.min(MOST_LISTED)].join("\n  ");
+        let hint = if count < files { "; --skip-unreadable leaves them out" } else { "" };
+        match files {
+            0 => "no input file is given".to_owned(),
+            1 => list,
+            _ => format!("{count} of {files} inputs cannot be used{hint}\n  {list}"),
+        }
     }
 
     pub fn events(&self) -> u64 {
-        self.starts[self.files.len()]
+        self.starts.last().copied().unwrap_or(0)
     }
 
     /// The number of the file that holds the event at `position`.
     pub fn file_of(&self, position: u64) -> usize {
-        self.starts.partition_point(|&start| start <= position) - 1
+        self.starts.partition_point(|&start| start <= position).saturating_sub(1)
+    }
+
+    /// Its number among the inputs of that event's result file.
+    pub fn file_in_result(&self, position: u64) -> u32 {
+        if self.per_input { 0 } else { self.file_of(position) as u32 }
+    }
+
+    pub fn parts(&self) -> Result<Parts, Failure> {
+        if !self.per_input {
+            return Ok(Parts::OneOf(self.events()));
+        }
+        let mut names = BTreeMap::new();
+        let parts = self.files.iter().zip(self.starts.windows(2)).map(|(path, events)| {
+            let name = PathBuf::from(path.file_name().unwrap_or_default());
+            match names.insert(name.clone(), path) {
+                Some(other) => Err(Failure::bad_input(format!(
+                    "{} and {} would have results of the same name; rename one, or link to it by another name",
+                    other.display(),
+                    path.display()
+                ))),
+                None => Ok((name, events[1] - events[0])),
+            }
+        });
+        Ok(Parts::PerInput(parts.collect::<Result<_, _>>()?))
     }
 }

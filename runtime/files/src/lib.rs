@@ -7,7 +7,7 @@ mod datasets;
 mod error;
 mod output;
 
-pub use attributes::{Attribute, open_hdf5, set_text, text};
+pub use attributes::{Attribute, hdf5_version, open_hdf5, set_text, text};
 pub use column_file::{Bookmark, ColumnFile, Header};
 pub use datasets::{Dataset, Source, Tally};
 pub use error::{Error, Result, root_cause};

@@ -2,6 +2,7 @@
 
 mod agreement;
 mod cores;
+mod examination;
 mod launcher;
 
 use std::ops::Range;
@@ -13,6 +14,7 @@ use mpi::topology::{Color, SimpleCommunicator};
 use mpi::traits::{Communicator, CommunicatorCollectives, Root};
 use spidercube_topology::{Cube, Rank, Sequence, SequenceError, ranks_by_host};
 
+pub use examination::{RoundTrip, Seat};
 pub use launcher::launcher_rank;
 
 use crate::error::Failure;

@@ -1,0 +1,195 @@
+//! `spidercube status`
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::io::{ErrorKind, IsTerminal};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use spidercube::{Ranks, STATUS_VERSION, Status, ThreadStatus};
+use spidercube_durable::Inspection;
+
+use crate::detector::print;
+use crate::failure::Failure;
+
+/// Ranks report each second. After this many, a file is stale, a rank silent and a computation long.
+const OVERDUE: f64 = 2.5;
+/// Past this many threads, only those that stand out get a line.
+const MOST_LISTED: usize = 64;
+const MAX_FILE_BYTES: u64 = 1 << 28;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A job's output, or a status file
+    #[arg(value_name = "RECO.h5|STATUS.json")]
+    path: PathBuf,
+    /// Show it again each second, until the job ends
+    #[arg(long)]
+    watch: bool,
+    /// Print only a line that changes whenever a run has brought the work nearer to its end
+    #[arg(long, conflicts_with = "watch")]
+    progress: bool,
+}
+
+pub fn run(Arguments { path, watch, progress }: &Arguments) -> Result<(), Failure> {
+    if *progress {
+        return print(&format!(
+            "{}\n",
+            Inspection::of(path)?.map_or("none".to_owned(), |work| work.progress)
+        ));
+    }
+    loop {
+        let (text, goes_on) = describe(path)?;
+        let clear = if *watch && std::io::stdout().is_terminal() { "\x1b[H\x1b[2J" } else { "" };
+        // Names come from a file, and must not steer the terminal.
+        print(&format!("{clear}{}", text.replace(|c: char| c.is_control() && c != '\n', "?")))?;
+        if !(*watch && goes_on) {
+            return Ok(());
+        }
+        std::thread::sleep(Duration::from_secs(1));
+    }
+}
+
+/// Says too whether the job may still be running.
+fn describe(path: &Path) -> Result<(String, bool), Failure> {
+    let Some(work) = Inspection::of(path)? else {
+        let missing = || {
+            Failure::bad_input(format!(
+                "{}: there is no such file, and no job is at work on it",
+                path.display()
+            ))
+        };
+        let status = read(path)?.ok_or_else(missing)?;
+        return Ok((live_view(&status), !status.has_ended));
+    };
+    let status = read(&work.status_file)?.filter(|status| !status.has_ended && !work.is_finished);
+    let is_beating = status.as_ref().is_some_and(|status| age(status) <= OVERDUE);
+    let (is_running, saved) = (work.is_running.unwrap_or(is_beating), work.saved);
+    let state = match work.is_running {
+        _ if work.is_finished => format!("finished, with {saved} results"),
+        Some(false) => format!("not running; {saved} results are saved, so resume the job"),
+        _ if work.is_merging => format!("all {saved} results are saved, and are being merged"),
+        _ => format!("{saved} results are saved"),
+    };
+    let mut text = format!("{}: {state}\n", path.display());
+    text.extend(
+        work.findings.iter().filter(|_| !is_running).map(|finding| format!("in the last run, {finding}\n")),
+    );
+    text.extend(
+        work.set_aside
+            .iter()
+            .filter(|_| !is_running)
+            .map(|(key, cause)| format!("set aside: row {key} {cause}\n")),
+    );
+    text.extend(status.as_ref().map(live_view));
+    Ok((text, !work.is_finished && work.is_running != Some(false)))
+}
+
+fn read(path: &Path) -> Result<Option<Status>, Failure> {
+    let refuse = |cause: String| Failure::bad_input(format!("{}: {cause}", path.display()));
+    let file = match std::fs::File::open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        file => std::io::Read::take(file.map_err(|error| refuse(error.to_string()))?, MAX_FILE_BYTES),
+    };
+    let unknown = |error| refuse(format!("this is neither the output of a job nor a status file ({error})"));
+    let json: serde_json::Value = serde_json::from_reader(std::io::BufReader::new(file)).map_err(unknown)?;
+    match json["format_version"].as_u64() {
+        Some(other) if other != u64::from(STATUS_VERSION) => {
+            Err(refuse(format!("format_version is {other}, but this program reads {STATUS_VERSION}")))
+        }
+        _ => serde_json::from_value(json).map(Some).map_err(unknown),
+    }
+}
+
+fn age(status: &Status) -> f64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64() - status.written_at
+}
+
+fn live_view(status: &Status) -> String {
+    let mut text = String::new();
+    write_totals(&mut text, status).and_then(|()| write_threads(&mut text, status)).expect("a string grows");
+    text
+}
+
+fn write_totals(text: &mut String, status: &Status) -> std::fmt::Result {
+    let Status { elapsed, done, rate, backlog, written_by, .. } = status;
+    if !status.has_ended && age(status) > OVERDUE {
+        let host = status.ranks.get(*written_by as usize).map_or("", |rank| &rank.host);
+        writeln!(
+            text,
+            "STALE: rank {written_by} on {host} last wrote this {:.0} s ago; it is stopped, or the job is gone",
+            age(status)
+        )?;
+    }
+    let state = match &status.stopping {
+        _ if status.has_ended => "ended after".to_owned(),
+        Some(reason) => format!("stopping ({reason}) after"),
+        None => "running for".to_owned(),
+    };
+    let total = status.total.map(|total| format!(" of {total}")).unwrap_or_default();
+    writeln!(text, "{state} {elapsed:.0} s: {done}{total} rows done, {rate:.0} a second, backlog {backlog}")?;
+    if let Some([p50, p99]) = status.latency {
+        writeln!(text, "recent latency: p50 {:.3} ms, p99 {:.3} ms", p50 * 1e3, p99 * 1e3)?;
+    }
+    writeln!(text, "\n{:20} {:>10} {:>12} {:>12}", "table", "rows", "inserted/s", "taken/s")?;
+    status.tables.iter().try_for_each(|table| {
+        writeln!(
+            text,
+            "{:20} {:10} {:12.0} {:12.0}",
+            table.name, table.rows, table.insert_rate, table.take_rate
+        )
+    })
+}
+
+fn write_threads(text: &mut String, status: &Status) -> std::fmt::Result {
+    let threads = || {
+        (0_u32..)
+            .zip(&status.ranks)
+            .flat_map(|(number, rank)| rank.threads.iter().map(move |thread| (number, rank, thread)))
+    };
+    let rows = |thread: &ThreadStatus| match (thread.row, thread.rows) {
+        (None, _) => String::new(),
+        (Some(row), ..=1) => format!("row {row}"),
+        (Some(row), rows) => format!("row {row} and {} more", rows - 1),
+    };
+    if threads().count() <= MOST_LISTED {
+        writeln!(text, "\nrank  {:16} {:12} {:26} {:>8}  holding", "host", "role", "state", "for")?;
+        for (number, rank, thread @ ThreadStatus { role, state, in_state_for, .. }) in threads() {
+            writeln!(
+                text,
+                "{number:4}  {:16} {role:12} {state:26} {in_state_for:6.1} s  {}",
+                rank.host,
+                rows(thread)
+            )?;
+        }
+    } else {
+        let mut alike = BTreeMap::<_, std::collections::BTreeSet<u32>>::new();
+        for (number, _, thread) in threads() {
+            alike.entry((&thread.role, &thread.state)).or_default().insert(number);
+        }
+        text.push('\n');
+        alike.into_iter().try_for_each(|((role, state), ranks)| {
+            writeln!(text, "{role} {state}: ranks {}", Ranks::from_iter(ranks))
+        })?;
+    }
+    for (number, rank) in status.ranks.iter().enumerate().filter(|(_, rank)| rank.silent_for > OVERDUE) {
+        writeln!(
+            text,
+            "SILENT: rank {number} (process {} on {}) has not reported for {:.0} s",
+            rank.pid, rank.host, rank.silent_for
+        )?;
+    }
+    for (number, rank, thread) in
+        threads().filter(|(.., thread)| thread.state == "computing" && thread.in_state_for > OVERDUE)
+    {
+        let (ThreadStatus { role, in_state_for, .. }, on) =
+            (thread, if thread.row.is_some() { " on " } else { "" });
+        writeln!(
+            text,
+            "SLOW: rank {number} ({role} on {}) has computed for {in_state_for:.0} s{on}{}",
+            rank.host,
+            rows(thread)
+        )?;
+    }
+    Ok(())
+}

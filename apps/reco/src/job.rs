@@ -1,0 +1,194 @@
+//! Puts the roles and tables together, and runs them as durable work.
+
+use std::sync::OnceLock;
+
+use spidercube::{Failure, Job, Record, StatusListener, StopSignals, Table, World};
+use spidercube_durable::{Attribute, Durable, Parts};
+use spidercube_events::{FORMAT_VERSION, RECO_FORMAT, read_text};
+use spidercube_tracking::{Detector, RawEvent, Reconstructor};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::calibration::{self, Calibrator, OFFERS, SETS};
+use crate::generator::Generator;
+use crate::input::Input;
+use crate::raw_row::Origin;
+use crate::spread::Spread;
+use crate::worker::{Threads, Worker, result_rows, stand_in};
+use crate::{Outcome, Pace, RawRow, Request, Source, Work, file_failure, result_columns, result_row};
+
+/// The events that a plain loop reconstructs together take about this much, as a worker's do.
+const SEQUENTIAL_BATCH_HITS: usize = 6000;
+
+/// What every rank knows before the roles start.
+struct Setup<'a> {
+    request: &'a Request,
+    input: Input,
+    detector: Detector,
+    reconstructor: Reconstructor,
+    calibrator: Option<Calibrator>,
+}
+
+/// Runs the job on every rank of `world` that calls this. *Collective.*
+pub fn reconstruct(
+    world: &World,
+    request: &Request,
+    on_status: Option<StatusListener>,
+) -> Result<Outcome, Failure> {
+    let _signals = StopSignals::catch();
+    let setup = Setup::new(world, request)?;
+    let (work, worker, span);
+    span = OnceLock::new();
+    let (mut job, raw, results) = world.agree(setup.job())?;
+    work = setup.open(world, &job, raw, results)?;
+    worker = world.agree(setup.worker(world, &mut job, &work, results))?;
+    if let Source::Files { rate, .. } = request.source {
+        let (generator, span) =
+            (Generator { input: &setup.input, work: &work, true_hits: request.settings.true_hits }, &span);
+        job.role("generator", move |handle| {
+            generator.generate(handle, raw, rate).map(|own| *span.get_or_init(|| own)).map(drop)
+        });
+    }
+    job.threaded_role("worker", |handle| worker.work(handle));
+    if let Some(spread) = &worker.spread {
+        job.threaded_role("fitter", |handle| worker.fit(handle, spread));
+    }
+    if let Some((calibrator, sets)) = setup.calibrator.clone().zip(worker.sets) {
+        let offers = job.layout().tables().contains_key(OFFERS).then(|| job.table(OFFERS));
+        let (offers, work) = (world.agree(offers.transpose().map_err(Failure::from))?, &work);
+        job.role("calibrator", move |handle| calibrator.publish(handle, work, sets, offers));
+    }
+    job.watch().on_status = on_status;
+    let outcome = work.run(world, job)?;
+    let span = world
+        .all(&span.get().copied().flatten())?
+        .into_iter()
+        .flatten()
+        .max_by(|one, other| one.1.total_cmp(&other.1));
+    let pace = outcome.summary.as_ref().and_then(|summary| Pace::of(summary.record.as_ref()?, span));
+    Ok(Outcome { pace, ..setup.outcome(outcome) })
+}
+
+/// Reads, reconstructs and stores in a plain loop on one rank, against which the job can be timed.
+pub fn reconstruct_sequentially(world: &World, request: &Request) -> Result<Outcome, Failure> {
+    let setup = Setup::new(world, request)?;
+    let (job, raw, results) = setup.job()?;
+    let (work, input) = (setup.open(world, &job, raw, results)?, &setup.input);
+    let generator = Generator { input, work: &work, true_hits: request.settings.true_hits };
+    let outcome = work.run_alone(world, |store| {
+        generator.read(&work.pending(0..input.events()), |block| {
+            let origin = |(position, event)| (Origin { position, due_ns: 0 }, event);
+            let (origins, events): (Vec<Origin>, Vec<RawEvent>) = block.into_iter().map(origin).unzip();
+            let hits: usize = events.iter().map(RawEvent::hit_count).sum();
+            let batch = (events.len() * SEQUENTIAL_BATCH_HITS / hits.max(1)).max(1);
+            origins.chunks(batch).zip(events.chunks(batch)).try_for_each(|(origins, events)| {
+                store.add(&result_rows(input, origins, events, &setup.reconstructor.reconstruct(events)))
+            })
+        })
+    })?;
+    Ok(setup.outcome(outcome))
+}
+
+impl<'a> Setup<'a> {
+    fn new(world: &World, request: &'a Request) -> Result<Self, Failure> {
+        let (input, detector) = match request.source.clone() {
+            Source::Files { paths: files, per_input, skip_unreadable: skips_unreadable, .. } => {
+                Input { files, per_input, skips_unreadable, ..Input::default() }
+                    .survey(world, request.settings.true_hits)?
+            }
+            Source::Live { detector, .. } => (Input::default(), detector),
+        };
+        let reconstructor =
+            world.agree(Reconstructor::new(&detector, request.settings).map_err(Failure::bad_input))?;
+        let calibrator = match &request.calibration {
+            Some(path) => read_text(path).map_err(file_failure).and_then(|text| {
+                Calibrator::new(&detector, &text)
+                    .map(Some)
+                    .map_err(|problem| Failure::bad_input(format!("{}: {problem}", path.display())))
+            }),
+            None if request.layout.tables().contains_key(OFFERS) => {
+                Calibrator::new(&detector, "").map(Some).map_err(Failure::new)
+            }
+            None if request.layout.tables().contains_key(SETS) => Err(Failure::bad_input(format!(
+                "nothing feeds the layout's table `{SETS}`; give --calibration, or add table `{OFFERS}`"
+            ))),
+            None => Ok(None),
+        };
+        Ok(Self { request, input, detector, reconstructor, calibrator: world.agree(calibrator)? })
+    }
+
+    fn job<'j>(&self) -> Result<(Job<'j>, Table<RawRow>, Table<Record>), Failure> {
+        let layout = self.request.layout.clone();
+        let mut job =
+            Job::new(if self.calibrator.is_some() { calibration::complete(layout) } else { layout });
+        let (raw, results) = (job.table("raw")?, job.records("results", Some(result_columns()))?);
+        Ok((job, raw, results))
+    }
+
+    fn open(
+        &self,
+        world: &World,
+        job: &Job<'_>,
+        raw: Table<RawRow>,
+        results: Table<Record>,
+    ) -> Result<Work, Failure> {
+        let Request { source, output, start, time_limit, settings, keep, .. } = self.request;
+        let (hits, detector) = (if settings.true_hits { "true" } else { "found" }, self.detector.to_bytes());
+        let digest = |bytes: &[u8]| format!("{:016x}", xxh3_64(bytes));
+        let calibration = self.calibrator.as_ref().map(Calibrator::to_toml).transpose()?;
+        let (input, text) = (self.input.clone(), |text: &str| Attribute::Text(text.to_owned()));
+        let parts = match source {
+            Source::Files { .. } => self.input.parts()?,
+            Source::Live { events_per_file, .. } => Parts::Every(*events_per_file),
+        };
+        Durable::new(output)
+            .start(*start)
+            .time_limit(*time_limit)
+            .inputs(&self.input.files)
+            .setting("mass", settings.mass.name)
+            .setting("true-hits", settings.true_hits)
+            .setting("residuals", settings.residuals)
+            .setting("detector", digest(&detector))
+            .setting("calibration", calibration.map_or("none".to_owned(), |sets| digest(sets.as_bytes())))
+            .live(matches!(source, Source::Live { .. }))
+            .parts(parts)
+            .keep(keep.clone())
+            .count_by("status")
+            .latency_from("due_ns")
+            .stand_in(move |row| stand_in(&input, row))
+            .datasets(result_row::datasets(settings.residuals))
+            .attribute("format", text(RECO_FORMAT))
+            .attribute("format_version", Attribute::Integer(FORMAT_VERSION))
+            .attribute("mass", text(settings.mass.name))
+            .attribute("hits", text(hits))
+            .attribute("keep", text(&keep.to_string()))
+            .attachment("detector", detector)
+            .open(world, job, raw, results, "position")
+    }
+
+    fn worker<'w>(
+        &'w self,
+        world: &World,
+        job: &mut Job<'_>,
+        work: &'w Work,
+        results: Table<Record>,
+    ) -> Result<Worker<'w>, Failure> {
+        let (has_copies, has_fitters) =
+            (job.layout().tables().contains_key("copies"), job.layout().roles().contains_key("fitter"));
+        Ok(Worker {
+            reconstructor: &self.reconstructor,
+            layers: self.detector.layer_count(),
+            input: &self.input,
+            work,
+            threads: Threads::new(self.request.threads.unwrap_or(world.cores()))?,
+            results,
+            copies: has_copies.then(|| job.records("copies", Some(result_columns()))).transpose()?,
+            sets: self.calibrator.as_ref().map(|_| job.table(SETS)).transpose()?,
+            spread: has_fitters.then(|| Spread::declare(job, world)).transpose()?,
+        })
+    }
+
+    fn outcome(&self, work: spidercube_durable::Outcome) -> Outcome {
+        let tracks = work.totals.kept.numbers(result_row::column("track_chi2"));
+        Outcome { work, tracks, skipped: self.input.unreadable.clone(), pace: None }
+    }
+}
