@@ -1,8 +1,14 @@
 """Durable work from Fortran and Python."""
 
+import os
+import re
+import shutil
+from pathlib import Path
+
 import h5py
 import numpy as np
-from conftest import EXAMPLES, MPIRUN, run, the_error
+import pytest
+from conftest import CHECKOUT, EXAMPLES, MPIRUN, run, the_error
 
 
 def primes_in_each_thousand():
@@ -30,3 +36,17 @@ def test_python_stops_resumes_and_sets_a_failing_task_aside(program):
         assert "(on row 700)" in the_error(run(*farm, "first", status=1))
     assert "1 row is set aside:\n  row 700" in the_error(run(MPIRUN, "-n", 2, *farm, "first", status=3))
     assert results_in("squares.h5") == [(start, start**2) for start in range(1000) if start != 700]
+
+
+@pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("slurmd"), reason="starting Slurm takes root")
+def test_the_requeue_script_outlasts_a_segfault_a_loop_and_a_stop(prefix, program):
+    farm = program(EXAMPLES / "fortran/durable.f90", "faulty_primes.f")
+    script = prefix / "share/spidercube/job-scripts/requeue.sbatch"
+    submit = ["sbatch", "--wait", "--ntasks-per-node=1", "--output=log", script, "primes.h5", *farm]
+    run(CHECKOUT / "tools/with-slurm", *submit, status=3, seconds=300)
+    listed = Path("log").read_text().partition("done, but 3 rows are set aside:")[2]
+    expected = primes_in_each_thousand()
+    for start, cause in {137000: "SIGSEGV", 500000: "time limit", 861000: "exit"}.items():
+        assert re.search(f"row {start} .*{cause}", listed), listed
+        del expected[start]
+    assert results_in("primes.h5") == list(expected.items())

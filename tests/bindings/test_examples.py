@@ -49,6 +49,9 @@ def test_the_c_farm_leaks_nothing_but_what_mpi_does(program):
     reports = [ElementTree.parse(report) for report in Path().glob("*.xml")]
     assert len(reports) == 2
     for error in (error for report in reports for error in report.iter("error")):
+        # Rust's standard library keeps 48 bytes for the main thread, to which it points indirectly.
+        if any(frame.findtext("fn") == "std::thread::current::init_current" for frame in error.iter("frame")):
+            continue
         # The first frame outside the C library and valgrind belongs to whoever is responsible.
         objects = [Path(frame.findtext("obj", "")).name for frame in error.find("stack")]
         owner = next((name for name in objects if not re.match(r"vgpreload|libc\.|ld-", name)), "")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas
 import pytest
 import uproot
-from conftest import EXAMPLES, run
+from conftest import EXAMPLES, MPIRUN, run
 
 
 @pytest.fixture(scope="module")
@@ -118,3 +118,10 @@ def test_a_result_without_tracks_converts(spidercube):
     nothing.to_root("empty.root")
     assert list(uproot.open("empty.root:events")["ntracks"].array()) == [0, 0]
     assert len(nothing.to_pandas()) == 0 and len(nothing.to_awkward()) == 2
+
+
+def test_a_python_rank_joins_the_command_and_leaves_its_result_unchanged(spidercube, program, events, reco):
+    command = ["spidercube", "reconstruct", events / "raw.h5", "-o", "reco.h5", "--layout", "analysis.toml"]
+    run(MPIRUN, "-n", 1, *program(EXAMPLES / "python/analysis.py"), ":", "-n", 3, *command)
+    assert_same(spidercube.read_result("reco.h5"), reco)
+    assert list(np.loadtxt("pt.txt")) == list(np.histogram(reco["tracks/pt"], 50, (0, 1))[0])

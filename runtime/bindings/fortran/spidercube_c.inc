@@ -220,6 +220,15 @@ module spidercube_c
         logical(c_bool) function c_is_stopping() bind(c, name='spc_is_stopping')
             import
         end function
+        integer(c_int) function c_save(table, folder, roles, replaces) bind(c, name='spc_save')
+            import
+            character(kind=c_char), intent(in) :: table(*), folder(*), roles(*)
+            logical(c_bool), value :: replaces
+        end function
+        integer(c_int) function c_load(table, folder, roles) bind(c, name='spc_load')
+            import
+            character(kind=c_char), intent(in) :: table(*), folder(*), roles(*)
+        end function
         subroutine c_fail(message) bind(c, name='spc_fail')
             import
             character(kind=c_char), intent(in) :: message(*)

@@ -1,4 +1,5 @@
-! The body of one module for each type of NUMBER. Its procedures take a scalar or an array of any rank.
+! The body of one module for each type and rank of NUMBERS.
+! Assumed rank would not do: gfortran cannot tell an empty array expression from an assumed-size array.
     use spidercube_base
     implicit none
     private
@@ -32,15 +33,15 @@
 contains
 
     integer(c_size_t) function count_of(values)
-        NUMBER, intent(in) :: values(..)
+        NUMBERS, intent(in) :: values
 
-        count_of = size(values, kind=c_size_t)
+        count_of = product(shape(values, c_size_t))
     end function
 
     ! Sets a column of this thread's next row.
     subroutine set(table, column, values, stat)
         character(*), intent(in) :: table, column
-        NUMBER, intent(in), contiguous, target :: values(..)
+        NUMBERS, intent(in), target :: values
         integer, intent(out), optional :: stat
 
         call conclude(c_set(c_text(table), c_text(column), KIND_CODE, c_loc(values), count_of(values)), stat)
@@ -49,7 +50,7 @@ contains
     ! Reads a column of the current row. With `count`, it may fill only the start of `values`.
     subroutine get(table, column, values, count, stat)
         character(*), intent(in) :: table, column
-        NUMBER, intent(inout), contiguous, target :: values(..)
+        NUMBERS, intent(inout), target :: values
         integer, intent(out), optional :: count, stat
         integer(c_size_t), target :: copied
 
@@ -62,18 +63,18 @@ contains
     ! Adds a condition to the next call with a predicate: call spc_where('runs', 'run', '==', run).
     subroutine require(table, column, comparison, value, stat)
         character(*), intent(in) :: table, column, comparison
-        NUMBER, intent(in), target :: value
+        NUMBERS, intent(in), target :: value
         integer, intent(out), optional :: stat
 
         call conclude(c_where(c_text(table), c_text(column), c_text(comparison), KIND_CODE, c_loc(value), &
-                              1_c_size_t), stat)
+                              count_of(value)), stat)
     end subroutine
 
     ! Copies a column into a batch. Its last dimension runs over the rows, unless `counts` gives their lengths.
     subroutine add(batch, column, values, counts)
         type(spc_batch), intent(inout) :: batch
         character(*), intent(in) :: column
-        NUMBER, intent(in), contiguous, target :: values(..)
+        NUMBERS, intent(in), target :: values
         integer, intent(in), optional :: counts(:)
         integer(c_int8_t), pointer :: bytes(:)
 
@@ -84,7 +85,7 @@ contains
     ! Reads a column of all the rows of the latest batch into the start of `values`.
     subroutine get_column(table, column, values, stat)
         character(*), intent(in) :: table, column
-        NUMBER, intent(inout), contiguous, target :: values(..)
+        NUMBERS, intent(inout), target :: values
         integer, intent(out), optional :: stat
 
         call conclude(c_get_column(c_text(table), c_text(column), KIND_CODE, c_loc(values), count_of(values), &
@@ -93,7 +94,7 @@ contains
 
     ! Replaces values with their sums over the threads of `roles`, or else of this role.
     subroutine sum_all(values, roles, stat)
-        NUMBER, intent(inout), contiguous, target :: values(..)
+        NUMBERS, intent(inout), target :: values
         character(*), intent(in), optional :: roles
         integer, intent(out), optional :: stat
         character(:, c_char), allocatable :: group
@@ -104,7 +105,7 @@ contains
 
     ! The same over the threads before this one along the sequence.
     subroutine sum_earlier(values, roles, stat)
-        NUMBER, intent(inout), contiguous, target :: values(..)
+        NUMBERS, intent(inout), target :: values
         character(*), intent(in), optional :: roles
         integer, intent(out), optional :: stat
         character(:, c_char), allocatable :: group
@@ -115,7 +116,7 @@ contains
 
     ! Gives every thread the values of the one that `sends`.
     subroutine broadcast(values, sends, roles, stat)
-        NUMBER, intent(inout), contiguous, target :: values(..)
+        NUMBERS, intent(inout), target :: values
         logical, intent(in) :: sends
         character(*), intent(in), optional :: roles
         integer, intent(out), optional :: stat
@@ -124,5 +125,4 @@ contains
         call to_c_text(roles, group)
         call conclude(c_broadcast(group, logical(sends, c_bool), KIND_CODE, c_loc(values), count_of(values)), stat)
     end subroutine
-#undef NUMBER
-#undef KIND_CODE
+#undef NUMBERS

@@ -3,7 +3,7 @@ module spidercube_tables
     use spidercube_base
     implicit none
     private
-    public :: spc_insert, spc_try_insert, spc_insert_batch, spc_flush, spc_close, spc_delete
+    public :: spc_insert, spc_try_insert, spc_insert_batch, spc_flush, spc_close, spc_delete, spc_save, spc_load
     public :: spc_select_and_delete, spc_select_and_delete_batch, spc_select_one
     public :: spc_select, spc_next, spc_end_select, spc_seek, spc_length, spc_column_length
 
@@ -145,6 +145,32 @@ contains
         count = 0
         call conclude(c_delete(c_text(table), condition, count), stat)
         if (present(deleted)) deleted = count
+    end subroutine
+
+    ! Saves a table in a folder. Every thread of `roles`, or else of this role, calls it.
+    subroutine spc_save(table, folder, roles, replaces, stat)
+        character(*), intent(in) :: table, folder
+        character(*), intent(in), optional :: roles
+        logical, intent(in), optional :: replaces
+        integer, intent(out), optional :: stat
+        character(:, c_char), allocatable :: group
+        logical(c_bool) :: may_replace
+
+        call to_c_text(roles, group)
+        may_replace = .false.
+        if (present(replaces)) may_replace = logical(replaces, c_bool)
+        call conclude(c_save(c_text(table), c_text(folder), group, may_replace), stat)
+    end subroutine
+
+    ! Inserts the rows saved in a folder, in the same way.
+    subroutine spc_load(table, folder, roles, stat)
+        character(*), intent(in) :: table, folder
+        character(*), intent(in), optional :: roles
+        integer, intent(out), optional :: stat
+        character(:, c_char), allocatable :: group
+
+        call to_c_text(roles, group)
+        call conclude(c_load(c_text(table), c_text(folder), group), stat)
     end subroutine
 
     ! Makes this row of the latest batch, counted from 1, the current row.

@@ -70,6 +70,10 @@ static void consumer(void *context) {
     for (spc_select("rows", "id < 10"); spc_next("rows") == SPC_OK;) selected += checked_id();
     spc_where("rows", "name", "==", SPC_TEXT, "é'77", 5);
     EXPECT(selected == 45 && spc_select_one("rows", NULL, 0) == SPC_OK && checked_id() == 77);
+    spc_save("rows", "saved", NULL, false);
+    spc_load("copy", "saved", "consumer");
+    spc_select("copy", "20 <= id < 70");
+    for (int id = 20; id < 70; ++id) EXPECT(spc_next("copy") == SPC_OK && spc_get_int("copy", "id") == id);
     spc_barrier(NULL);
     spc_delete("rows", "id >= 90", &deleted);
     spc_sum(NULL, SPC_U64, &deleted, 1);

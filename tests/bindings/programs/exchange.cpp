@@ -66,6 +66,11 @@ static void consumer() {
     } catch (const Error &error) {
         EXPECT(error.status == SPC_ERROR_TYPE);
     }
+    const Table copy("copy");
+    rows.save("saved");
+    copy.load("saved");
+    auto range = copy.select("20 <= id < 70");
+    for (int id = 20; id < 70; ++id) EXPECT(range.next() && copy.get<int>("id") == id);
     barrier();
     const uint64_t deleted = sum(rows.where("id", ">=", 90).erase());
     while (rows.select_and_delete("id < 40")) total += checked_id();

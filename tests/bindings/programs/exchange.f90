@@ -76,7 +76,7 @@ contains
     end function
 
     subroutine consumer()
-        integer :: selected, total, rows, row, ids(8), stat, place, words(2, 2)
+        integer :: selected, total, rows, row, ids(8), stat, place, words(2, 2, 2)
         integer(int64) :: deleted
         character(200) :: message
 
@@ -93,6 +93,15 @@ contains
         call spc_get('rows', 'colour', row, stat=stat)
         call spc_last_error(message)
         call expect(selected == 45 .and. stat == SPC_ERROR_NAME .and. index(message, '`colour`') > 0, 'error')
+        call spc_save('rows', 'saved')
+        call spc_save('rows', 'saved', replaces=.true.)
+        call spc_load('copy', 'saved')
+        call spc_select('copy', '20 <= id < 70')
+        do row = 20, 69
+            call expect(spc_next('copy'), 'range')
+            call spc_get('copy', 'id', place)
+            call expect(place == row, 'order')
+        end do
         call spc_barrier()
         call spc_where('rows', 'id', '>=', 90)
         call spc_delete('rows', deleted=deleted)

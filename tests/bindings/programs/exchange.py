@@ -35,6 +35,9 @@ def consumer():
     assert sum(batch["id"].sum() for batch in rows.select_batches("id < 10", rows=3, flag=True)) == 25
     assert checked_id(rows.select_one(name="é'77")) == 77
     assert rows.select_one(name="' or id > 0 or name == '") is None
+    copy = spidercube.Table("copy")
+    assert rows.save("saved") == copy.load("saved") == 100
+    assert [checked_id(row) for row in copy.select("20 <= id < 70")] == list(range(20, 70))
     own.barrier()
     deleted = own.sum(rows.delete("id >= 90"))
     total = sum(map(checked_id, iter(lambda: rows.select_and_delete("id < 40"), None)))

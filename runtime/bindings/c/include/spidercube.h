@@ -131,6 +131,15 @@ int spc_prefix_sum(const char *roles, int kind, void *values, size_t count);
 // Gives every thread of `roles` the `count` values of the one that `sends`.
 int spc_broadcast(const char *roles, bool sends, int kind, void *values, size_t count);
 
+// Saves a table as HDF5 files in a folder. One that is saved there already is an error, unless this `replaces` it.
+int spc_save(const char *table,
+             const char *folder,
+             const char *roles,
+             bool replaces);
+
+// Inserts the rows saved in a folder. Each thread of `roles`, which are producers, inserts a share.
+int spc_load(const char *table, const char *folder, const char *roles);
+
 // Adds a condition to this thread's next call with a predicate on this table: the column must
 // compare so with one number, or with `count` bytes. `comparison` is "==", "<" or the like.
 // Values given in this way need no formatting or quoting.

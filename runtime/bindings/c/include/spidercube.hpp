@@ -146,6 +146,14 @@ public:
         return deleted;
     }
 
+    // Collectives of the threads of `roles`, or else of the caller's role; see spc_save and spc_load.
+    void save(const std::string &folder, const char *roles = nullptr, bool replaces = false) const {
+        check(spc_save(name(), folder.c_str(), roles, replaces));
+    }
+    void load(const std::string &folder, const char *roles = nullptr) const {
+        check(spc_load(name(), folder.c_str(), roles));
+    }
+
     // A column of the current row, as a number, a std::string or a std::vector.
     template <class T>
     T get(const char *column) const {

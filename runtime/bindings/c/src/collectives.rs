@@ -66,3 +66,36 @@ pub unsafe extern "C" fn spc_broadcast(
         Ok(SPC_OK)
     })
 }
+
+/// Saves a table as HDF5 files in a folder. One that is saved there already is an error, unless this `replaces` it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn spc_save(
+    table: *const c_char,
+    folder: *const c_char,
+    roles: *const c_char,
+    replaces: bool,
+) -> c_int {
+    guarded("spc_save", || unsafe {
+        let (table, folder) = (boundary::bytes(table, "table")?, boundary::path(folder, "folder")?);
+        as_role(|role| {
+            Ok(role
+                .save(table, folder, boundary::text_or_empty(roles, "roles")?, replaces)
+                .map(|_| SPC_OK)?)
+        })
+    })
+}
+
+/// Inserts the rows saved in a folder. Each thread of `roles`, which are producers, inserts a share.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn spc_load(
+    table: *const c_char,
+    folder: *const c_char,
+    roles: *const c_char,
+) -> c_int {
+    guarded("spc_load", || unsafe {
+        let (table, folder) = (boundary::bytes(table, "table")?, boundary::path(folder, "folder")?);
+        as_role(|role| {
+            Ok(role.load(table, folder, boundary::text_or_empty(roles, "roles")?).map(|_| SPC_OK)?)
+        })
+    })
+}

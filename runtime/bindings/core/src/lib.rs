@@ -11,6 +11,7 @@ mod fault;
 mod job;
 mod recipe;
 mod role;
+mod saved;
 mod sums;
 mod table;
 mod values;

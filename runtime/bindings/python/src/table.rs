@@ -1,5 +1,6 @@
 //! The calls on one table.
 
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -103,6 +104,14 @@ impl Table {
     fn delete(&self, predicate: &str, equal: &Bound<'_, PyDict>) -> PyResult<u64> {
         self.require(equal)?;
         self.waiting(equal.py(), |table| table.delete(predicate))
+    }
+
+    fn save(&self, py: Python<'_>, folder: PathBuf, roles: &str, replaces: bool) -> PyResult<u64> {
+        py.detach(|| with_role(|role| role.save(self.0.as_bytes(), &folder, roles, replaces))).map_err(raise)
+    }
+
+    fn load(&self, py: Python<'_>, folder: PathBuf, roles: &str) -> PyResult<u64> {
+        py.detach(|| with_role(|role| role.load(self.0.as_bytes(), &folder, roles))).map_err(raise)
     }
 
     /// Starts a selection, and gives its number.

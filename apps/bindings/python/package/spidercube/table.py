@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from math import inf
+from os import PathLike
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -116,6 +117,14 @@ class Table:
     def delete(self, where: str = "", **equal: Any) -> int:
         """Removes the matching rows, and counts them."""
         return self._table.delete(where, equal)
+
+    def save(self, folder: str | PathLike[str], *roles: str, replace: bool = False) -> int:
+        """Saves the rows as HDF5 files, and counts them. Every thread of `roles`, or of this one, calls it."""
+        return self._table.save(folder, ",".join(roles), replace)
+
+    def load(self, folder: str | PathLike[str], *roles: str) -> int:
+        """Inserts the rows saved in a folder, in the same way."""
+        return self._table.load(folder, ",".join(roles))
 
 
 def _length(name: str, column: Any) -> int:

@@ -19,7 +19,7 @@ use crate::fault::{Fault, Kind, Result};
 pub struct OpenTable<'a> {
     pub(crate) name: &'a str,
     handle: &'a Handle<'a>,
-    table: Table<Record>,
+    pub(crate) table: Table<Record>,
     schema: &'a Schema,
     draft: Draft,
     /// What the latest call found, and the one of them that is read.

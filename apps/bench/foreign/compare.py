@@ -1,0 +1,46 @@
+"""compare.py TARGET [ROW_BYTES]: `stream` through Rust, C and Python in turn, from TARGET's release build."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections import defaultdict
+from pathlib import Path
+from statistics import median
+
+HERE = Path(__file__).resolve().parent
+TURNS, ROUNDS = 5, 7
+
+
+def output_of(*command: object) -> str:
+    return subprocess.check_output(["timeout", "600", *map(str, command)], text=True, cwd=HERE)
+
+
+def measure(target: Path, row_bytes: int, prefix: Path) -> dict[str, list[float]]:
+    output_of(HERE.parents[2] / "tools/install", target / "release", prefix)
+    flags = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lspidercube"]
+    output_of("cc", "-O2", "stream.c", *flags, "-o", prefix / "stream")
+    zipfile.ZipFile(max((target / "wheels").glob("*.whl"), key=os.path.getmtime)).extractall(prefix)
+    os.environ["PYTHONPATH"] = str(prefix)
+
+    # As many rows as `spidercube bench stream` sends in a round.
+    sizes = [row_bytes, min(max((400 << 20) // row_bytes, 8), 2_000_000), ROUNDS]
+    launcher, rates = [os.environ.get("MPIRUN", "mpirun"), "-n", 2], defaultdict(list)
+    for _ in range(TURNS):
+        bench = [prefix / "bin/spidercube", "bench", "stream", "--row-bytes", row_bytes, "--json"]
+        rust = json.loads(output_of(*launcher, *bench))
+        rates["Rust batches"].append(rust["value"])
+        rates["Rust single"].append(rust["value_with_a_call_a_row"])
+        for language, program in {"C": [prefix / "stream"], "Python": [sys.executable, "stream.py"]}.items():
+            for calls, rate in map(str.split, output_of(*launcher, *program, *sizes).splitlines()):
+                rates[f"{language} {calls}"].append(float(rate))
+    return rates
+
+
+with tempfile.TemporaryDirectory() as scratch:
+    rates = measure(Path(sys.argv[1]).resolve(), int(sys.argv[2]) if sys.argv[2:] else 1024, Path(scratch))
+for name, own in rates.items():
+    ratio = median(own) / median(rates[f"Rust {name.split()[1]}"])
+    print(f"{name:15} {median(own):12,.0f} rows/s  {ratio:.2f} of Rust")

@@ -1,0 +1,25 @@
+//! Saving and loading whole tables.
+
+use std::path::Path;
+
+use spidercube_saved::Existing;
+
+use crate::fault::{Kind, Result};
+use crate::role::Role;
+
+impl Role<'_> {
+    /// Saves a table in a folder, and counts its rows. *Collective* over `roles`.
+    pub fn save(&mut self, table: &[u8], folder: &Path, roles: &str, replaces: bool) -> Result<u64> {
+        let existing = if replaces { Existing::Replace } else { Existing::Refuse };
+        let (group, table) = (self.group(roles)?, self.table(table)?.table);
+        spidercube_saved::save(self.handle(), group, table, folder, existing)
+            .map_err(|failure| Kind::File.because(failure))
+    }
+
+    /// Inserts the rows saved in a folder, and counts them. *Collective* over `roles`.
+    pub fn load(&mut self, table: &[u8], folder: &Path, roles: &str) -> Result<u64> {
+        let (group, table) = (self.group(roles)?, self.table(table)?.table);
+        spidercube_saved::load(self.handle(), group, table, folder)
+            .map_err(|failure| Kind::File.because(failure))
+    }
+}
