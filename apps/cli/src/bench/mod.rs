@@ -100,14 +100,14 @@ pub fn run(Arguments { benchmark, json }: Arguments) -> ExitCode {
         Benchmark::Fit(arguments) => conclude(fit::run(arguments).and_then(show)),
         Benchmark::Scale { ranks } => conclude(bench::scale(ranks).map_err(Failure::from).and_then(show)),
         Benchmark::Select => on_ranks(&bench::select),
-        Benchmark::Tracks { real } => {
-            on_ranks(if real { &bench::real_tracks } else { &bench::sleeping_tracks })
-        }
         Benchmark::Lookup { simulate: None } => on_ranks(&bench::lookup),
         Benchmark::Lookup { simulate: Some(ranks) } => {
             conclude(bench::lookup_scale(ranks).map_err(Failure::from).and_then(show))
         }
         Benchmark::Balance { keys, rows } => on_ranks(&|world| bench::balance(world, keys, rows.into())),
+        Benchmark::Tracks { real } => {
+            on_ranks(if real { &bench::real_tracks } else { &bench::sleeping_tracks })
+        }
         Benchmark::Idle => on_ranks(&bench::idle),
         Benchmark::Stream { row_bytes } => on_ranks(&|world| bench::stream(world, row_bytes)),
         Benchmark::Overhead { input } => on_ranks(&|world| bench::overhead(world, &input)),

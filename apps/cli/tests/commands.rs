@@ -1,0 +1,29 @@
+//! The commands that need neither MPI nor events.
+
+use std::process::Command;
+
+fn output(line: &str) -> (Option<i32>, String) {
+    let output = Command::new(env!("CARGO_BIN_EXE_spidercube")).args(line.split(' ')).output().unwrap();
+    (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
+#[test]
+fn topology_gives_the_papers_sequence() {
+    let (_, json) = output("topology --ranks 8 --order 2,1,3 --json");
+    let topology: serde_json::Value = serde_json::from_str(&json).unwrap();
+    assert_eq!(
+        topology["nodes"],
+        serde_json::json!([0b000, 0b001, 0b101, 0b100, 0b110, 0b111, 0b011, 0b010])
+    );
+    assert_eq!(output("topology --ranks 8 --order 1,1,3").0, Some(2));
+}
+
+#[test]
+fn check_shows_which_rank_gets_what() {
+    let (status, text) = output("check tracks --ranks 16");
+    assert_eq!(status, Some(0));
+    assert!(
+        text.contains("rank 8\n  runs   worker") && text.contains("ranks 1-7, 9-15\n  runs   fitter"),
+        "{text}"
+    );
+}
