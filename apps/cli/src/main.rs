@@ -3,6 +3,7 @@
 
 mod bench;
 mod check;
+mod completions;
 mod detector;
 mod doctor;
 mod failure;
@@ -17,7 +18,7 @@ mod topology;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// Reconstructs particle tracks on a hypercube of MPI ranks.
 #[derive(Parser)]
@@ -44,6 +45,8 @@ enum Command {
     Check(check::Arguments),
     /// Time a part of the program beside its baseline
     Bench(bench::Arguments),
+    /// Print a shell's completion script
+    Completions(completions::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -60,6 +63,7 @@ fn main() -> ExitCode {
         Command::Detector(arguments) => failure::conclude(detector::run(arguments)),
         Command::Topology(arguments) => failure::conclude(topology::run(arguments)),
         Command::Check(arguments) => failure::conclude(check::run(&arguments)),
+        Command::Completions(arguments) => failure::conclude(completions::run(arguments, Command::command())),
         Command::Bench(arguments) => bench::run(arguments),
     }
 }
