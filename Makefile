@@ -15,7 +15,7 @@ export OMPI_ALLOW_RUN_AS_ROOT_CONFIRM := 1
 export OMPI_MCA_rmaps_base_oversubscribe := 1
 export PRTE_MCA_rmaps_default_mapping_policy := :oversubscribe
 
-.PHONY: build libraries install wheel headers demo test test-installed bench-bindings lint seeds planted-bugs
+.PHONY: build libraries install wheel headers demo test test-installed bench-bindings lint test-mpich kills seeds planted-bugs
 
 build:
 	tools/setup build
@@ -65,6 +65,14 @@ lint:
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check
 	cd apps/bindings/python && $(VENV)/mypy --cache-dir $(abspath $(TARGET))/mypy
+
+test-mpich:
+	tools/setup mpich
+	tools/test-mpich
+
+kills:
+	tools/setup test
+	SPIDERCUBE_KILLS=100 cargo test --locked --workspace --test commands --test jobs a_killed_job -- --nocapture
 
 seeds:
 	cargo run --release --locked -p spidercube-sim -- --seeds 100000

@@ -138,7 +138,7 @@ impl<'a> Setup<'a> {
         let (input, text) = (self.input.clone(), |text: &str| Attribute::Text(text.to_owned()));
         let parts = match source {
             Source::Files { .. } => self.input.parts()?,
-            Source::Live { events_per_file, .. } => Parts::Every(*events_per_file),
+            Source::Live { events_per_file, .. } => Parts::Live(*events_per_file),
         };
         Durable::new(output)
             .start(*start)
@@ -149,7 +149,6 @@ impl<'a> Setup<'a> {
             .setting("residuals", settings.residuals)
             .setting("detector", digest(&detector))
             .setting("calibration", calibration.map_or("none".to_owned(), |sets| digest(sets.as_bytes())))
-            .live(matches!(source, Source::Live { .. }))
             .parts(parts)
             .keep(keep.clone())
             .count_by("status")
@@ -180,6 +179,7 @@ impl<'a> Setup<'a> {
             input: &self.input,
             work,
             threads: Threads::new(self.request.threads.unwrap_or(world.cores()))?,
+            is_live: matches!(self.request.source, Source::Live { .. }),
             results,
             copies: has_copies.then(|| job.records("copies", Some(result_columns()))).transpose()?,
             sets: self.calibrator.as_ref().map(|_| job.table(SETS)).transpose()?,

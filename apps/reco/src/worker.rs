@@ -20,6 +20,7 @@ pub(crate) struct Worker<'a> {
     pub input: &'a Input,
     pub work: &'a Work,
     pub threads: Threads,
+    pub is_live: bool,
     pub results: Table<Record>,
     pub copies: Option<Table<Record>>,
     pub sets: Option<Table<CalibrationSet>>,
@@ -76,6 +77,10 @@ impl Worker<'_> {
         while let Some(first) = events.get(results.len()) {
             let start = results.len();
             if first.status != status::OK || !calibrated.turn_to(handle, (first.run, first.id))? {
+                // The set may be missing only because its maker has stopped, and then the next run has it.
+                if handle.is_stopping() && !self.is_live {
+                    break;
+                }
                 let status = if first.status == status::OK { status::NO_CALIBRATION } else { first.status };
                 results.push(RecoEvent { id: first.id, status, ..RecoEvent::default() });
                 continue;

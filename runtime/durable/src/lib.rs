@@ -3,35 +3,6 @@
 //! Each row of a table of tasks has a key, and is done once the row of a table of results with
 //! that key is on disk. A rerun skips what is done, and the last run merges the results into one
 //! HDF5 file, in the order of their keys.
-//!
-//! ```no_run
-//! use spidercube::{Job, Layout, Row};
-//! use spidercube_durable::Durable;
-//!
-//! #[derive(Row)]
-//! struct Task {
-//!     number: u64,
-//! }
-//!
-//! #[derive(Row)]
-//! struct Root {
-//!     number: u64,
-//!     root: f64,
-//! }
-//!
-//! fn main() -> std::process::ExitCode {
-//!     spidercube::launch(|world| {
-//!         let mut job = Job::new(Layout::from_file("farm.toml")?);
-//!         let (tasks, roots) = (job.table("tasks")?, job.table("results")?);
-//!         let work = Durable::new("roots.h5").open(world, &job, tasks, roots, "number")?;
-//!         job.role("generator", move |handle| {
-//!             Ok(handle.insert_batch(tasks, (0..1000).map(|number| Task { number }))?)
-//!         });
-//!         job.role("worker", work.worker(|Task { number }| Ok(Root { number, root: (number as f64).sqrt() })));
-//!         work.run(world, job)?.check()
-//!     })
-//! }
-//! ```
 
 mod blame;
 mod claim;

@@ -38,7 +38,7 @@ pub struct Durable {
     pub(crate) keep: Predicate,
     pub(crate) count_by: Option<String>,
     pub(crate) due: Option<String>,
-    pub(crate) is_live: bool,
+
     pub(crate) stand_in: Option<StandIn>,
 }
 
@@ -58,7 +58,7 @@ impl Durable {
             keep: Predicate::All,
             count_by: None,
             due: None,
-            is_live: false,
+
             stand_in: None,
         }
     }
@@ -137,13 +137,6 @@ impl Durable {
     #[must_use]
     pub fn latency_from(self, column: &str) -> Self {
         Self { due: Some(column.to_owned()), ..self }
-    }
-
-    /// Declares that tasks cannot be made again. A run that stops then finishes those that it has
-    /// accepted, and writes its result files.
-    #[must_use]
-    pub fn live(self, is_live: bool) -> Self {
-        Self { is_live, ..self }
     }
 
     /// Makes the result of a task that is set aside. Without this, it has none.

@@ -20,8 +20,10 @@ pub enum Parts {
     /// The output is a folder with a file for each input. Each entry is such a file's name, and the
     /// number of its keys, which follow on from those of the file before.
     PerInput(Vec<(PathBuf, u64)>),
-    /// A file for each run of this many keys: `out-000000.h5`, `out-000001.h5` and so on for `out.h5`.
-    Every(NonZeroU64),
+    /// Tasks cannot be made again. There is a file for each run of this many keys: `out-000000.h5`,
+    /// `out-000001.h5` and so on for `out.h5`. Each run's keys start from 0, in the next free file,
+    /// and a run that stops first finishes the tasks that it has accepted.
+    Live(NonZeroU64),
 }
 
 /// The result files of a job, each known by its number.
@@ -36,7 +38,7 @@ pub(crate) struct Outputs {
 impl Outputs {
     pub fn new(output: PathBuf, parts: Parts) -> Self {
         let starts = match &parts {
-            Parts::One | Parts::Every(_) => Vec::new(),
+            Parts::One | Parts::Live(_) => Vec::new(),
             Parts::OneOf(keys) => vec![0, *keys],
             Parts::PerInput(files) => {
                 let ends = files.iter().scan(0, |end, (_, keys)| {
@@ -53,15 +55,19 @@ impl Outputs {
         self.starts.last().copied()
     }
 
+    pub fn are_live(&self) -> bool {
+        matches!(self.parts, Parts::Live(_))
+    }
+
     /// Whether files are finished while the job runs.
     pub fn are_several(&self) -> bool {
-        matches!(self.parts, Parts::PerInput(_) | Parts::Every(_))
+        matches!(self.parts, Parts::PerInput(_) | Parts::Live(_))
     }
 
     pub fn part_of(&self, key: u64) -> Option<u64> {
         match self.parts {
             Parts::One => Some(0),
-            Parts::Every(keys) => Some(key / keys),
+            Parts::Live(keys) => Some(key / keys),
             _ => (Some(key) < self.total_keys())
                 .then(|| self.starts.partition_point(|&start| start <= key) as u64 - 1),
         }
@@ -71,7 +77,7 @@ impl Outputs {
     pub fn size(&self, part: u64) -> Option<u64> {
         match self.parts {
             Parts::One => None,
-            Parts::Every(keys) => Some(keys.get()),
+            Parts::Live(keys) => Some(keys.get()),
             _ => Some(self.starts[part as usize + 1] - self.starts[part as usize]),
         }
     }
@@ -79,7 +85,7 @@ impl Outputs {
     pub fn keys(&self, part: u64) -> Option<RangeInclusive<u64>> {
         let first = match self.parts {
             Parts::One => return Some(0..=u64::MAX),
-            Parts::Every(keys) => part.checked_mul(keys.get())?,
+            Parts::Live(keys) => part.checked_mul(keys.get())?,
             _ => self.starts[part as usize],
         };
         Some(first..=first.saturating_add(self.size(part)?.checked_sub(1)?))
@@ -89,7 +95,7 @@ impl Outputs {
         match &self.parts {
             Parts::One | Parts::OneOf(_) => self.output.clone(),
             Parts::PerInput(files) => self.output.join(&files[part as usize].0),
-            Parts::Every(_) => {
+            Parts::Live(_) => {
                 let mut name = self.output.file_stem().unwrap_or_default().to_owned();
                 name.push(format!("-{part:06}"));
                 if let Some(extension) = self.output.extension() {
@@ -110,13 +116,13 @@ impl Outputs {
         match &self.parts {
             Parts::One | Parts::OneOf(_) => 0..1,
             Parts::PerInput(files) => 0..files.len() as u64,
-            Parts::Every(_) => 0..0,
+            Parts::Live(_) => 0..0,
         }
     }
 
     /// Those, and any other whose file exists.
     pub fn candidates(&self) -> Result<Vec<u64>, Failure> {
-        if !matches!(self.parts, Parts::Every(_)) {
+        if !matches!(self.parts, Parts::Live(_)) {
             return Ok(self.fixed().collect());
         }
         let folder = Path::new(".").join(self.output.with_file_name(""));

@@ -48,7 +48,7 @@ impl Recovery<'_> {
         self.check_paths()?;
         if !self.folder.0.exists() {
             let finished = self.finished_parts(&new)?;
-            if !finished.is_empty() && self.outputs.fixed().all(|part| finished.contains_key(&part)) {
+            if !self.outputs.are_live() && self.outputs.fixed().all(|part| finished.contains_key(&part)) {
                 let job = JobFile {
                     stage: Stage::Finished { keys: finished.values().map(|totals| totals.keys).sum() },
                     ..new
@@ -72,6 +72,9 @@ impl Recovery<'_> {
         if *start == Start::Retry && !strikes.set_aside().is_empty() {
             job.stage = Stage::Working;
             strikes.suspects.values_mut().for_each(|suspect| *suspect = Default::default());
+        }
+        if self.outputs.are_live() {
+            job.stage = Stage::Working;
         }
         // On a full disk, this makes the room for the rest.
         self.folder.remove_all(PARTIAL)?;
@@ -152,9 +155,7 @@ impl Recovery<'_> {
                     Some(difference) => {
                         return refuse(&format!("this is the result of another job: {difference}"));
                     }
-                    None if !stamp.is_final && self.options.is_live => {
-                        return refuse("its work folder has gone");
-                    }
+
                     None => stamp,
                 },
             };
@@ -166,7 +167,7 @@ impl Recovery<'_> {
     fn clear(&self) -> Result<(), Failure> {
         self.folder.clear()?;
         // The new job may make fewer numbered files than the one that it replaces.
-        if self.options.start == Start::Force && matches!(self.outputs.parts, Parts::Every(_)) {
+        if self.options.start == Start::Force && matches!(self.outputs.parts, Parts::Live(_)) {
             let paths = self.outputs.candidates()?.into_iter().map(|part| self.outputs.path(part));
             for path in paths.filter(|path| Stamp::read(path).is_some()) {
                 std::fs::remove_file(&path).map_err(|error| cannot("remove", &path, error))?;

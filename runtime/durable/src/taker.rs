@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use spidercube::{ALL, Activity, Failure, Handle, Limit, Record, Row};
 
 use crate::blame::{Fault, IN_HAND, InHand, MOST_HELD, SlotFile};
-use crate::store::{Ledger, key_of};
+use crate::store::Ledger;
 use crate::work::Shared;
 
 /// A batch is sized to take no longer than this, or than an eighth of the time limit for a row.
@@ -169,7 +169,7 @@ impl<'a, T: Row> Taker<'a, T> {
 
     /// A run that stops leaves its tasks to the next, which makes them again.
     fn discards(&self) -> bool {
-        self.hold.handle.is_stopping() && !self.shared.is_live
+        self.hold.handle.is_stopping() && !self.shared.plan.outputs.are_live()
     }
 
     /// Says whether the table has not ended.
@@ -179,7 +179,7 @@ impl<'a, T: Row> Taker<'a, T> {
         let rows = handle.select_and_delete_batch(*tasks, ALL, limit)?;
         let (goes_on, discards) = (!rows.is_empty(), self.discards());
         for row in rows.into_iter().filter(|_| !discards) {
-            let key = key_of(task_schema, &row.0, *task_key)?;
+            let key = plan.key_of(task_schema, &row.0, *task_key)?;
             match stand_in {
                 _ if self.shared.done.contains(&key) => {}
                 _ if !plan.set_aside.contains_key(&key) => self.waiting.push_back((key, row)),

@@ -84,21 +84,31 @@ fn a_live_run_rolls_over_into_finished_files() {
 }
 
 #[test]
-fn a_live_run_that_is_stopped_writes_every_event_that_it_accepted() {
+fn a_live_run_writes_every_event_that_it_accepted_and_the_next_adds_to_them() {
     let place = Place::new();
     place.write("live.toml", built_in_layout("live"));
     let line = "reconstruct --live cplear --events-per-file 100 -o live.h5 --resume --summary s.json";
-    let mut job = place.start(place.mixed("guest layout=live.toml events=1000000 us=5000", 2, line));
-    job.until_there_is("", "live-000000.h5");
-    signal(job.pids("live.h5")[0], Signal::INT);
-    assert_eq!(job.end().status, 75);
+    let endless = || place.mixed("guest layout=live.toml events=1000000 us=5000", 2, line);
     let ids = || {
         Vec::from_iter(
             place.list("", ".h5").iter().flat_map(|name| place.datasets(name)["/events/id"].clone()),
         )
     };
-    let inserted = place.json("s.json")["tables"]["raw"][0]["inserted_rows"].as_u64().unwrap();
-    assert_eq!(ids(), Vec::from_iter(0..inserted));
-    place.mixed(&format!("guest layout=live.toml events={}", inserted + 150), 1, line).run().ok();
-    assert_eq!(ids(), Vec::from_iter(0..inserted + 150));
+    let mut job = place.start(endless());
+    job.until_there_is("", "live-000000.h5");
+    signal(job.pids("live.h5")[0], Signal::INT);
+    assert_eq!(job.end().status, 75);
+    let accepted = place.json("s.json")["tables"]["raw"][0]["inserted_rows"].as_u64().unwrap();
+    assert_eq!(ids(), Vec::from_iter(0..accepted));
+
+    let mut job = place.start(endless());
+    let pids = job.pids("live.h5");
+    job.until_there_is("live.h5.work", ".segment");
+    pids.iter().for_each(|&pid| signal(pid, Signal::KILL));
+    job.end();
+    place.mixed("guest layout=live.toml events=150", 1, line).run().ok();
+    let saved = place.json("s.json")["resumed_events"].as_u64().unwrap() - accepted;
+    let ids = ids();
+    assert!(saved > 0 && ids.len() as u64 == accepted + saved + 150);
+    assert!(ids.starts_with(&Vec::from_iter(0..accepted)) && ids.ends_with(&Vec::from_iter(0..150)));
 }

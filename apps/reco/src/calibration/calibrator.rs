@@ -1,6 +1,7 @@
 //! The role that checks calibration sets and saves them, before any event can depend on one.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use spidercube::{ALL, Failure, Handle, Table};
 use spidercube_tracking::{Calibration, Detector};
@@ -10,6 +11,8 @@ use crate::Work;
 
 /// The dataset of a result that holds its sets.
 const ATTACHMENT: &str = "calibration";
+/// If the offers have ended because the job is stopping, workers must know that before the sets end.
+const STOP_SPREADS_WITHIN: Duration = Duration::from_millis(500);
 const MOST_SETS: usize = 100_000;
 
 /// Sets that suit a detector and do not overlap.
@@ -72,7 +75,10 @@ impl Calibrator {
             handle.insert_batch(sets, new.drain(..))?;
             let offered =
                 offers.map(|offers| handle.select_and_delete_batch(offers, ALL, MOST_SETS)).transpose()?;
-            let Some(offered) = offered.filter(|offered| !offered.is_empty()) else { return Ok(()) };
+            let Some(offered) = offered.filter(|offered| !offered.is_empty()) else {
+                handle.pause(if offers.is_some() { STOP_SPREADS_WITHIN } else { Duration::ZERO });
+                return Ok(());
+            };
             for set in offered {
                 if self.admit(&set).map_err(Failure::bad_input)? {
                     new.push(set);

@@ -47,6 +47,9 @@ pub(super) fn keep(
     committed: Receiver<Segment>,
     is_closing: &AtomicBool,
 ) -> Result<Stock, Failure> {
+    // No more can come for the parts of an earlier live run.
+    let inherited = Vec::from_iter(stock.segments.keys().copied().filter(|_| plan.outputs.are_live()));
+    inherited.into_iter().try_for_each(|part| finish(plan, &mut stock, part, is_closing))?;
     for segment in committed {
         let part = segment.part;
         stock.add(segment);
@@ -54,20 +57,25 @@ pub(super) fn keep(
             continue;
         }
         let segments = stock.segments.get_mut(&part).expect("it has just got one");
-        let totals: Totals = segments.iter().map(|segment| &segment.totals).sum();
-        let is_full = plan.outputs.are_several()
-            && Some(totals.keys) == plan.outputs.size(part)
-            && !plan.has_set_aside(part);
-        if !is_full {
+        let keys = segments.iter().map(|segment| segment.totals.keys).sum();
+        if plan.outputs.are_several() && Some(keys) == plan.outputs.size(part) && !plan.awaits_retry(part) {
+            finish(plan, &mut stock, part, is_closing)?;
+        } else {
             while compact(plan, segments, is_closing).map_err(|error| plan.read_failure(error))? {}
-        } else if (ResultFile { plan, part, segments, is_final: true, run_record: None })
-            .write(|_| is_closing.load(Relaxed))?
-        {
-            stock.segments.remove(&part);
-            stock.finished.insert(part, totals);
         }
     }
     Ok(stock)
+}
+
+fn finish(plan: &Plan, stock: &mut Stock, part: u64, is_closing: &AtomicBool) -> Result<(), Failure> {
+    let segments = &stock.segments[&part];
+    if (ResultFile { plan, part, segments, is_final: true, run_record: None })
+        .write(|_| is_closing.load(Relaxed))?
+    {
+        stock.finished.insert(part, segments.iter().map(|segment| &segment.totals).sum());
+        stock.segments.remove(&part);
+    }
+    Ok(())
 }
 
 /// Replaces some segments by one, and says whether it did.

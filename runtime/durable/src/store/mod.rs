@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use spidercube::{Failure, Record, StopSignals};
 
 pub(crate) use keeper::Stock;
-pub(crate) use plan::{Plan, integer, key_of, put_away};
+pub(crate) use plan::{Plan, integer, put_away};
 pub(crate) use result_file::{Checkpoint, ResultFile, Stamp};
 pub(crate) use segment::{ReadError, Segment, SegmentReader};
 
@@ -121,7 +121,7 @@ impl Store<'_> {
             .expect("a panic has ended the job");
         let keys = rows
             .iter()
-            .map(|Record(row)| key_of(schema, row, self.plan.key))
+            .map(|Record(row)| self.plan.key_of(schema, row, self.plan.key))
             .collect::<Result<Vec<_>, _>>()?;
         self.refuse_repeats(&keys)?;
         for (key, Record(row)) in keys.into_iter().zip(rows) {

@@ -20,6 +20,8 @@ pub(crate) struct Plan {
     pub rank: u32,
     pub schema: Schema,
     pub key: usize,
+    /// What is added to the keys of a live run, to put them after those of earlier ones.
+    pub first_key: u64,
     pub keep: Filter,
     pub count_by: Option<usize>,
     pub datasets: Vec<Dataset>,
@@ -29,8 +31,18 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub fn has_set_aside(&self, part: u64) -> bool {
-        self.outputs.keys(part).is_some_and(|keys| self.set_aside.range(keys).next().is_some())
+    /// Whether a retry could change the part.
+    pub fn awaits_retry(&self, part: u64) -> bool {
+        !self.outputs.are_live()
+            && self.outputs.keys(part).is_some_and(|keys| self.set_aside.range(keys).next().is_some())
+    }
+
+    pub fn key_of(&self, schema: &Schema, row: &[u8], column: usize) -> Result<u64, Failure> {
+        let key = integer(schema, row, column);
+        let placed = u64::try_from(key).ok().and_then(|key| key.checked_add(self.first_key));
+        placed.ok_or_else(|| {
+            Failure::new(format!("a row has the key {key}, and keys of durable work count up from 0"))
+        })
     }
 
     pub(super) fn new_segment(&self, part: u64, stands_in: bool, first_key: u64, totals: Totals) -> Segment {
@@ -72,12 +84,6 @@ pub(crate) fn integer(schema: &Schema, row: &[u8], column: usize) -> i128 {
     }
 }
 
-pub(crate) fn key_of(schema: &Schema, row: &[u8], column: usize) -> Result<u64, Failure> {
-    let key = integer(schema, row, column);
-    key.try_into()
-        .map_err(|_| Failure::new(format!("a row has the key {key}, and keys of durable work start at 0")))
-}
-
 #[cfg(test)]
 impl Plan {
     pub fn for_test(path: &std::path::Path) -> (Self, crate::claim::Claim) {
@@ -94,6 +100,7 @@ impl Plan {
             run: claim.run,
             rank: 0,
             key: 0,
+            first_key: 0,
             keep: Filter::bind(spidercube::ALL, &schema).unwrap(),
             count_by: None,
             datasets: Vec::new(),

@@ -23,7 +23,7 @@ pub(crate) struct Stamp {
     pub identity: Identity,
     /// When its job first started.
     pub job: u64,
-    /// Otherwise rows are set aside or may still come, and its segments are kept.
+    /// Otherwise rows are set aside, and its segments are kept.
     pub is_final: bool,
     pub totals: Totals,
 }

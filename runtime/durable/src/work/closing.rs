@@ -33,7 +33,9 @@ impl Shared {
         if Some(keys) == self.plan.outputs.total_keys() {
             outcome.stopped = None;
         }
-        if outcome.stopped.is_none() && job.stage == Stage::Working {
+        let is_live = self.plan.outputs.are_live();
+        let is_done = outcome.stopped.is_none() || is_live;
+        if is_done && !is_live && job.stage == Stage::Working {
             self.check_results(&stock, taken, stored, outcome.summary.as_ref())?;
         }
         let enter = |stage: Stage| folder.write(JOB, &JobFile { stage, ..job.clone() });
@@ -42,23 +44,25 @@ impl Shared {
             if let Some(record) = outcome.summary.as_ref().and_then(|summary| summary.record.as_ref()) {
                 folder.write_bytes(RUN_RECORD, &serde_json::to_vec(record)?)?;
             }
-            if outcome.stopped.is_none() && job.stage == Stage::Working {
+            if is_done && job.stage == Stage::Working {
                 self.check_inputs()?;
                 enter(Stage::Merging { keys })?;
             }
             folder.read_bytes(RUN_RECORD)
         })?;
-        if outcome.stopped.is_some() && !self.is_live {
+        if !is_done {
             return Ok(outcome);
         }
         let run_record = run_record.as_deref().map(String::from_utf8_lossy);
-        let interrupted =
-            world.agree(self.merge(&stock, outcome.stopped.is_none(), run_record.as_deref()))?;
-        outcome.stopped = world.first(outcome.stopped.or(interrupted))?;
-        if outcome.stopped.is_none() {
-            world.once(leads, || {
-                if set_aside.is_empty() { folder.clear() } else { enter(Stage::Finished { keys }) }
-            })?;
+        if let Some(reason) = world.first(world.agree(self.merge(&stock, run_record.as_deref()))?)? {
+            return Ok(Outcome { stopped: Some(reason), ..outcome });
+        }
+        world.once(leads, || {
+            if set_aside.is_empty() || is_live { folder.clear() } else { enter(Stage::Finished { keys }) }
+        })?;
+        // Live results are written first, since nothing could make them again.
+        if is_live {
+            self.check_results(&stock, taken, stored, outcome.summary.as_ref())?;
         }
         Ok(outcome)
     }
@@ -107,10 +111,7 @@ impl Shared {
             }
             _ => return Ok(()),
         };
-        Err(Failure::new(format!(
-            "{problem}, so the job is not finished; its results are kept in {}",
-            self.plan.folder.0.display()
-        )))
+        Err(Failure::new(format!("{problem}; the other results are saved")))
     }
 
     fn check_inputs(&self) -> Result<(), Failure> {
@@ -122,18 +123,13 @@ impl Shared {
     }
 
     /// Writes this rank's share of the result files. Gives the reason if it stops before the end.
-    fn merge(
-        &self,
-        stock: &Stock,
-        is_complete: bool,
-        run_record: Option<&str>,
-    ) -> Result<Option<String>, Failure> {
+    fn merge(&self, stock: &Stock, run_record: Option<&str>) -> Result<Option<String>, Failure> {
         let plan = &self.plan;
         let parts: BTreeSet<u64> = plan.outputs.fixed().chain(stock.segments.keys().copied()).collect();
         // Past the time limit a run still makes one step, or a job might never end.
         let reason = |has_progressed: bool| {
             let is_late = has_progressed && self.deadline.is_some_and(|deadline| Instant::now() >= deadline);
-            StopSignals::caught().or(is_late.then_some("the time limit")).filter(|_| is_complete)
+            StopSignals::caught().or(is_late.then_some("the time limit")).filter(|_| !plan.outputs.are_live())
         };
         let mut has_progressed = false;
         for part in
@@ -143,13 +139,7 @@ impl Shared {
                 continue;
             }
             let segments = stock.segments.get(&part).map_or(&[][..], Vec::as_slice);
-            let file = ResultFile {
-                plan,
-                part,
-                segments,
-                is_final: is_complete && !plan.has_set_aside(part),
-                run_record,
-            };
+            let file = ResultFile { plan, part, segments, is_final: !plan.awaits_retry(part), run_record };
             if has_progressed && reason(true).is_some()
                 || !file.write(|has_stepped| reason(has_stepped).is_some())?
             {

@@ -33,7 +33,7 @@ pub(crate) struct Shared {
     pub results: Table<Record>,
     pub task_schema: Schema,
     pub task_key: usize,
-    pub is_live: bool,
+
     pub stand_in: Option<StandIn>,
     pub row_time_limits: BTreeMap<String, Duration>,
     /// The keys that earlier runs have done, and those that may have ended one.

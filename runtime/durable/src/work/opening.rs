@@ -66,6 +66,9 @@ impl Durable {
         done.extend(verified.stock.finished.keys().filter_map(|&part| outputs.keys(part)));
         let has_work = found.job.stage == Stage::Working;
         done.extend((!has_work).then_some(0..=u64::MAX));
+        let last_part = verified.stock.segments.keys().chain(verified.stock.finished.keys()).max();
+        let last_key = last_part.filter(|_| outputs.are_live()).and_then(|&part| outputs.keys(part));
+        let first_key = last_key.map_or(0, |keys| keys.end().saturating_add(1));
         let host = world.hosts()[world.rank() as usize];
         let slots = world
             .agree(has_work.then(|| SlotFile::open(&folder, found.run, host, world.rank())).transpose())?;
@@ -81,6 +84,7 @@ impl Durable {
                 datasets: self.datasets.unwrap_or_else(|| Dataset::for_each_column(&shape.schema)),
                 schema: shape.schema,
                 key: shape.key,
+                first_key,
                 keep: shape.keep,
                 count_by: shape.count_by,
                 header: self.header,
@@ -93,7 +97,7 @@ impl Durable {
             task_schema: shape.task_schema,
             task_key: shape.task_key,
             inputs: self.inputs,
-            is_live: self.is_live,
+
             stand_in: self.stand_in,
             row_time_limits: limits.collect(),
             done,
@@ -160,7 +164,7 @@ impl Durable {
         let files = match self.parts {
             Parts::One | Parts::OneOf(_) => "one".to_owned(),
             Parts::PerInput(_) => "one an input".to_owned(),
-            Parts::Every(keys) => format!("one every {keys} rows"),
+            Parts::Live(keys) => format!("one every {keys} rows"),
         };
         let own = [("columns", schema.to_string()), ("keep", self.keep.to_string()), ("result files", files)];
         self.settings.extend(own.map(|(name, value)| (name.to_owned(), value)));
