@@ -1,1 +1,72 @@
-//! Tests of the fit that need its internals.
+//! The seed must leave no trace in a fit.
+
+use super::*;
+use crate::hit::HitMaker;
+use crate::{Detector, InstructionSet, Simulator, Species};
+
+/// The fits of one busy event, from their own seeds and from adjusted ones.
+fn fits(adjust: impl Fn(Seed, &Fitted) -> Seed) -> Vec<[Fitted; 2]> {
+    let detector = Detector::built_in("acts-generic").unwrap();
+    let (mut event, particles) = Simulator::new(&detector, 1).event(0);
+    // Hits of 10 µm, as they have in u at best.
+    event.errors =
+        event.layers.iter().flat_map(|&layer| if layer < 18 { [0.01; 2] } else { [0.0; 2] }).collect();
+    let hits = HitMaker::new(&detector).hits(&event).unwrap();
+    let fitter = Fitter::new(
+        Filter { detector, species: Species::PION, instruction_set: InstructionSet::SCALAR },
+        false,
+    );
+    let both = |particle: &crate::Particle| {
+        let requests = [Request { hits: &hits, list: &particle.hits }];
+        let own = fitter.fit(&requests).remove(0).unwrap();
+        let other = fitter.fit_from(&requests, &|seed| adjust(seed, &own)).remove(0).unwrap();
+        [own, other]
+    };
+    particles.iter().map(both).collect()
+}
+
+#[track_caller]
+fn assert_agree(fits: &[[Fitted; 2]]) {
+    let agree = |[own, other]: &&[Fitted; 2]| {
+        let ratio = |i| other.perigee_covariance[(i, i)] / own.perigee_covariance[(i, i)];
+        (own.perigee.qop - other.perigee.qop).powi(2) < 0.1 * own.perigee_covariance[(4, 4)]
+            && (0..5).all(|i| (0.75..1.33).contains(&ratio(i)))
+    };
+    assert!(fits.iter().all(|[own, other]| own.perigee.charge() == other.perigee.charge()));
+    assert!(
+        fits.iter().filter(agree).count() >= fits.len() * 98 / 100,
+        "{}",
+        fits.iter().filter(agree).count()
+    );
+}
+
+#[test]
+fn a_seed_of_the_wrong_charge_gives_the_true_one() {
+    // Only a fast track's hits can mislead a seed.
+    let opposite = |Seed { state, .. }| State { kappa: -state.kappa, ..state };
+    let wrong = |seed: Seed| Seed { state: opposite(seed), ..seed };
+    assert_agree(&fits(|seed, own| if own.perigee.pt() > 2.5 { wrong(seed) } else { seed }));
+}
+
+#[test]
+fn a_fit_seeded_with_its_own_result_keeps_its_covariance() {
+    assert_agree(&fits(|seed, own| Seed {
+        state: State { kappa: own.state.kappa, slope: own.state.slope, ..seed.state },
+        ..seed
+    }));
+}
+
+#[test]
+fn precise_hits_and_a_loose_seed_give_a_positive_definite_covariance() {
+    let fits = fits(|seed, _| Seed { kappa_error: 100.0, rough: true, ..seed });
+    assert_agree(&fits);
+    for Fitted { perigee_covariance: mut c, .. } in fits.into_iter().flatten() {
+        // Gaussian elimination meets only positive pivots.
+        for pivot in 0..5 {
+            assert!(c[(pivot, pivot)] > 0.0);
+            for (i, j) in (pivot + 1..5).flat_map(|i| (i..5).map(move |j| (i, j))) {
+                c[(i, j)] -= c[(i, pivot)] * c[(j, pivot)] / c[(pivot, pivot)];
+            }
+        }
+    }
+}

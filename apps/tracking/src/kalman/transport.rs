@@ -160,7 +160,7 @@ pub struct Passage<R: Real> {
 #[inline(always)]
 pub fn transport<R: Real>(start: &State<R>, surface: &Surface<R>, field: &Field) -> Passage<R> {
     let zero = start.slope.constant(0.0);
-    let (unmoved, mut start, mut longest, mut dip) = (start, *start, zero.constant(f64::INFINITY), zero);
+    let (unmoved, mut start, mut longest, mut dip, mut dip_rate) = (start, *start, zero.constant(f64::INFINITY), zero, zero);
     let bending = if let Field::Constant(bz) = field {
         zero.constant(-BENDING * bz)
     } else {
@@ -172,11 +172,14 @@ pub fn transport<R: Real>(start: &State<R>, surface: &Surface<R>, field: &Field)
             (secant2.sqrt().inverse() * field.longest_step()).at_most(curvature.abs().inverse() * MAX_TURN);
         let guess = surface.first_guess(&start, curvature);
         let path = guess.at_least(-longest).at_most(longest).only_if(guess.abs().below(f64::INFINITY));
-        let (bending, dip_rate) = deflection(field, &Arc::new(&start, first_bending, path * 0.5).end(&start));
+        let mut half_way = start;
+        tilt(&mut half_way, first_dip_rate * path * 0.5);
+        let (bending, rate) = deflection(field, &Arc::new(&half_way, first_bending, path * 0.5).end(&half_way));
+        dip_rate = rate;
         // Of a field that changes steadily, the early part has longer to move the track.
         let lever = path.squared() * (1.0 / 6.0);
         let (aside, up) =
-            ((curvature - bending * start.kappa) * lever, (first_dip_rate - dip_rate) * secant2 * lever);
+            ((curvature - bending * half_way.kappa) * lever, (first_dip_rate - dip_rate) * secant2 * lever);
         let ([x, y, z], [cos, sin]) = (start.position, start.direction);
         start.position = [x - sin * aside, y + cos * aside, z + up];
         dip = dip_rate * path * 0.5;
@@ -198,7 +201,7 @@ pub fn transport<R: Real>(start: &State<R>, surface: &Surface<R>, field: &Field)
         seeking = seeking & !distance.abs().below(ON_SURFACE);
         if !R::any(seeking) {
             if let Field::Map(_) = field {
-                tilt(&mut state, dip);
+                tilt(&mut state, dip_rate * path - dip);
                 for (now, before) in state.position.iter_mut().zip(unmoved.position) {
                     *now = R::select(missed, before, *now);
                 }
@@ -233,7 +236,7 @@ fn deflection<R: Real>(field: &Field, state: &State<R>) -> (R, R) {
 #[inline(always)]
 fn tilt<R: Real>(state: &mut State<R>, angle: R) {
     let before = state.secant_squared();
-    state.slope = state.slope + before * angle;
+    state.slope = state.slope + before * angle * (state.slope * angle + 1.0);
     state.kappa = state.kappa * (state.secant_squared() / before).sqrt();
 }
 
@@ -252,4 +255,57 @@ pub fn transport_fully(
         }
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Detector;
+    use crate::vector::{cross, length, minus, moved, scaled};
+
+    /// The Lorentz force in small steps, from a point with a momentum to the plane at `z`.
+    fn integrated(field: &Field, mut point: Vector, mut momentum: Vector, z: f64) -> (Vector, Vector) {
+        let per_p = 1.0 / length(momentum);
+        while (z - point[2]).abs() > 1e-6 {
+            let step = ((z - point[2]) / (momentum[2] * per_p)).min(1.0) * per_p;
+            let force = |point, momentum| scaled(cross(momentum, field.at(point)), BENDING);
+            let half_way = moved(momentum, 0.5 * step, force(point, momentum));
+            momentum = moved(momentum, step, force(moved(point, 0.5 * step, momentum), half_way));
+            point = moved(point, step, half_way);
+        }
+        (point, momentum)
+    }
+
+    #[test]
+    fn steps_through_a_map_err_by_less_than_a_thin_layer_scatters() {
+        let detector = Detector::built_in("trackml").unwrap();
+        for (pt, slope, r) in
+            [(0.3, 3.0, 600.0), (1.0, 3.0, 700.0), (0.5, 8.0, 250.0), (0.2, -5.0, 400.0), (5.0, -4.0, 500.0)]
+        {
+            for z in [600.0, 1400.0, 2150.0, 2550.0].map(|z| z * f64::signum(slope)) {
+                let (position, end) = ([r * z.abs() / 2550.0, 0.0, z], z + 400.0 * slope.signum());
+                let start = State { position, direction: [0.8, -0.6], slope, kappa: 1.0 / pt };
+                let (state, _) = transport_fully(
+                    &start,
+                    &Surface::plane([0.0, 0.0, end], [0.0, 0.0, 1.0]),
+                    detector.field(),
+                )
+                .unwrap();
+                let (point, momentum) =
+                    integrated(detector.field(), position, scaled([0.8, -0.6, slope], pt), end);
+
+                // The angle by which 2% of a radiation length scatters.
+                let angle = 0.0016 / length(momentum);
+                let own = scaled([state.direction[0], state.direction[1], state.slope], 1.0 / state.kappa);
+                let errors = [
+                    length(minus(state.position, point)) / 400.0,
+                    length(minus(own, momentum)) / length(momentum),
+                ];
+                assert!(
+                    errors.iter().all(|&error| error < angle),
+                    "{pt} {slope} {z}: {errors:?} beside {angle}"
+                );
+            }
+        }
+    }
 }

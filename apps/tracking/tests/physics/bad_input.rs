@@ -1,0 +1,109 @@
+use spidercube_tracking::{Calibration, Detector, RawEvent, Reconstructor, Settings, Simulator, status};
+
+use crate::support::{built_in, manual_example, reconstruct, true_hits};
+
+type Spoil = fn(&mut RawEvent);
+
+#[test]
+fn a_bad_event_is_marked_and_leaves_the_others_unchanged() {
+    let detector = built_in("cplear", |_| {});
+    let events: Vec<_> = (0..3).map(|id| Simulator::new(&detector, 1).event(id).0).collect();
+    let spoils: [(Spoil, u32); 10] = [
+        (|event| event.positions[4] = f64::NAN, status::BAD_NUMBER),
+        (|event| event.positions[5] = f64::INFINITY, status::BAD_NUMBER),
+        (|event| event.errors = vec![-1.0; 2 * event.hit_count()], status::BAD_NUMBER),
+        (|event| event.layers[0] = 10, status::UNKNOWN_SURFACE),
+        (|event| event.modules[0] = 1, status::UNKNOWN_SURFACE),
+        (|event| event.positions.iter_mut().for_each(|mm| *mm /= 10.0), status::OFF_SURFACE),
+        (|event| _ = event.layers.pop(), status::INCONSISTENT),
+        (|event| event.true_hits[0] = 1000, status::INCONSISTENT),
+        (|event| event.hit_ids = vec![0; 200_001], status::TOO_MANY_HITS),
+        (|event| *event = RawEvent::default(), status::OK),
+    ];
+    for settings in [Settings::default(), true_hits()] {
+        let expected = reconstruct(&detector, settings, &events);
+        for (spoil, status) in spoils {
+            let mut events = events.clone();
+            spoil(&mut events[1]);
+            let results = reconstruct(&detector, settings, &events);
+            assert_eq!((results[1].status, results[1].track_count()), (status, 0));
+            assert_eq!([&results[0], &results[2]], [&expected[0], &expected[2]]);
+        }
+    }
+}
+
+#[test]
+fn an_event_too_dense_to_search_is_marked() {
+    let detector = built_in("cplear", |events| (events.vertices, events.noise) = (50, 100.0));
+    let (event, _) = Simulator::new(&detector, 1).event(0);
+    assert_eq!(reconstruct(&detector, Settings::default(), &[event])[0].status, status::TOO_DENSE);
+}
+
+#[test]
+fn repeated_hits_give_no_nan() {
+    for name in ["cplear", "trackml"] {
+        let detector = built_in(name, |events| (events.vertices, events.particles) = (1, 4));
+        let (once, mut event) = (Simulator::new(&detector, 1).event(0).0, RawEvent::default());
+        for (id, (hit, &point)) in
+            (0..).zip(once.positions.as_chunks().0.iter().enumerate().cycle().take(20 * once.hit_count()))
+        {
+            event.push_hit(id, once.layers[hit], once.modules[hit], point);
+        }
+        // One list of a single point, and one of everything.
+        event.true_hits = (0..event.hit_count() as u32)
+            .step_by(once.hit_count())
+            .chain(0..event.hit_count() as u32)
+            .collect();
+        event.true_hit_counts = vec![20, event.hit_count() as u32];
+        for settings in [Settings::default(), true_hits()] {
+            let result = reconstruct(&detector, settings, std::slice::from_ref(&event)).remove(0);
+            let mut numbers =
+                [result.parameters, result.covariances, result.vertices, result.v0s].into_iter().flatten();
+            assert!(numbers.all(f64::is_finite), "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_bad_detector_file_is_refused_with_its_cause() {
+    let faults = [
+        ("format_version = 1", "format_version = 2", "reads 1"),
+        ("bz = 1.2", "bz = 12000", "not a field in tesla"),
+        ("bz = 1.2", "bz = 1,2", "line 5"),
+        ("bz = 1.2", "map = { r = [0, 1], z = [0, 1], bz = [[1, 1]] }", "needs 2 rows"),
+        ("sigma_z", "sigmaz", "unknown field `sigmaz`"),
+        ("r = [40, 80]", "r = [40, 40]", "both lie at 40 mm"),
+        ("z = [-300, 300]", "z = 300", "[[layer]] number 1: a cylinder needs"),
+        ("resolution = [0.02, 0.05]", "resolution = [0.02, nan]", "`resolution`"),
+        ("stereo = 0.05", "stereo = 3", "in rad"),
+        ("efficiency = 0.98", "efficiency = 98", "at most 1"),
+        ("radiation_lengths = 0.005", "radiation_lengths = 5", "1% is 0.01"),
+        ("beryllium", "cheese", "unknown material 'cheese'"),
+        ("[beam]", "[[finder.pass]]\nmin_hits = 2\n[beam]", "[[finder.pass]] number 1: `min_hits`"),
+        (
+            "r = [40, 80]",
+            "r = 40\nrings = [{ count = 3000000, at = 0, half_u = 1, half_v = 1 }]",
+            "at most 2000000 modules",
+        ),
+    ];
+    for (sound, faulty, cause) in faults {
+        let message =
+            Detector::from_toml(&manual_example().replacen(sound, faulty, 1)).unwrap_err().to_string();
+        assert!(message.contains(cause), "{faulty}: {message}");
+    }
+}
+
+#[test]
+fn a_calibration_that_does_not_suit_the_detector_is_refused() {
+    let reconstructor = Reconstructor::new(&built_in("cplear", |_| {}), Settings::default()).unwrap();
+    let faults = [
+        (vec![[0.0; 3]; 9], 1.0, "has 10"),
+        (vec![[0.0, 11.0, 0.0]; 10], 1.0, "at most 10 mm"),
+        (vec![[f64::NAN; 3]; 10], 1.0, "layer 0"),
+        (Vec::new(), f64::NAN, "field scale"),
+    ];
+    for (layer_shifts, field_scale, cause) in faults {
+        let refusal = reconstructor.calibrated(&Calibration { layer_shifts, field_scale }).err().unwrap();
+        assert!(refusal.to_string().contains(cause), "{refusal}");
+    }
+}

@@ -1,0 +1,70 @@
+use spidercube_tracking::{Calibration, Detector, Reconstructor, Settings, Simulator, Source, Species};
+
+use crate::support::*;
+
+#[test]
+fn modules_give_unit_pulls_and_use_both_hits_of_an_overlap() {
+    let detector = built_in("acts-generic", |_| {}).with_field(-2.0).unwrap();
+    let sample = Sample::new(&detector, true_hits(), 10);
+    sample.assert_unit_pulls(-2.0);
+
+    let (mut pairs, mut used) = (0, 0);
+    for case in &sample.0 {
+        for (particle, hits) in case.particles.iter().zip(case.result.track_hits()) {
+            let layer = |hit: u32| case.raw.layers[hit as usize];
+            for pair in particle.hits.windows(2).filter(|pair| layer(pair[0]) == layer(pair[1])) {
+                pairs += 1;
+                used += usize::from(pair.iter().all(|&hit| hits.contains(&hit.into())));
+            }
+        }
+    }
+    assert!(pairs > 2000 && used > pairs * 99 / 100, "{used} of {pairs}");
+}
+
+#[test]
+fn a_slow_kaon_has_unit_pulls_only_as_a_kaon() {
+    let detector = built_in("cplear", |gun| {
+        (gun.source, gun.particle, gun.pt, gun.eta) = (Source::Gun, "kaon".into(), [0.35; 2], [-0.1, 0.1]);
+    });
+    Sample::new(&detector, Settings { mass: Species::KAON, ..true_hits() }, 200).assert_unit_pulls(0.44);
+    let (centre, width) = centre_and_width(Sample::new(&detector, true_hits(), 200).pulls(0.44, 4));
+    assert!(width > 1.15, "{centre} {width}");
+}
+
+#[test]
+fn a_field_map_gives_unit_pulls() {
+    let detector = built_in("trackml", |gun| (gun.vertices, gun.pt, gun.eta) = (10, [0.3, 3.0], [-3.0, 3.0]));
+    Sample::new(&detector, true_hits(), 5).assert_unit_pulls(2.0);
+}
+
+#[test]
+fn residuals_have_unit_pulls() {
+    let sample = Sample::new(&built_in("cplear", |_| {}), Settings { residuals: true, ..true_hits() }, 500);
+    let residuals = || sample.0.iter().flat_map(|case| case.result.residuals.as_chunks::<4>().0);
+    for axis in 0..2 {
+        let measured = residuals().filter(|values| values[2 + axis] > 0.0);
+        assert_standard(
+            measured.map(|values| f64::from(values[axis] / values[2 + axis])).collect(),
+            "residuals",
+        );
+    }
+}
+
+#[test]
+fn a_calibration_undoes_shifts_and_a_wrong_field() {
+    for (name, events, tesla) in [("cplear", 600, 0.44), ("acts-generic", 8, 2.0)] {
+        let detector = Detector::built_in(name).unwrap();
+        let mut layer_shifts = vec![[0.0; 3]; detector.layer_count()];
+        (layer_shifts[0], layer_shifts[2]) = ([1.0, -0.5, 0.0], [0.0, 1.0, 2.0]);
+        let calibration = Calibration { layer_shifts, field_scale: 1.1 };
+        let simulator = Simulator::new(&detector, 3).miscalibrated(&calibration).unwrap();
+
+        let nominal = Reconstructor::new(&detector, true_hits()).unwrap();
+        assert!(centre_and_width(Sample::of(&simulator, &nominal, events).pulls(1.1 * tesla, 4)).1 > 1.5);
+        let finder =
+            Reconstructor::new(&detector, Settings::default()).unwrap().calibrated(&calibration).unwrap();
+        let sample = Sample::of(&simulator, &finder, events);
+        sample.assert_finds(|_, particle| particle.hits.len() >= 7, 0.99, 0.002);
+        sample.assert_unit_pulls(1.1 * tesla);
+    }
+}

@@ -1,0 +1,9 @@
+//! The tracker against plain helices, and against the truth of simulated events.
+
+mod bad_input;
+mod finding;
+mod fitting;
+mod helices;
+mod sameness;
+mod support;
+mod vertices;

@@ -1,0 +1,159 @@
+use std::f64::consts::{PI, TAU};
+
+use spidercube_tracking::{
+    Detector, Particle, RawEvent, RecoEvent, Reconstructor, Settings, Simulation, Simulator,
+};
+
+/// The radius in mm of a track with pT = 1 GeV in 1 T.
+pub const RADIUS: f64 = 1e3 / 0.299_792_458;
+pub const DIAGONAL: [usize; 5] = [0, 2, 5, 9, 14];
+
+pub fn built_in(name: &str, change: impl FnOnce(&mut Simulation)) -> Detector {
+    changed(&Detector::built_in(name).unwrap(), change)
+}
+
+pub fn changed(detector: &Detector, change: impl FnOnce(&mut Simulation)) -> Detector {
+    let mut simulation = detector.simulation().clone();
+    change(&mut simulation);
+    detector.with_simulation(simulation).unwrap()
+}
+
+/// The whole detector file that the manual gives as its example.
+pub fn manual_example() -> &'static str {
+    let manual = include_str!("../../../../docs/detectors.md");
+    manual.split("```toml\n").nth(1).unwrap().split("```").next().unwrap()
+}
+
+/// A drift chamber of axial and stereo wires, none of which measures z.
+pub fn wire_chamber() -> Detector {
+    let mut text = "format_version = 1\nname = 'wires'\nfield.bz = 1\nbeam = { sigma_xy = 0.1, sigma_z = 10 }
+        simulation = { particles = 6, pt = [0.2, 2], noise = 0.1 }\n"
+        .to_owned();
+    for (stereo, first) in [0.0, 0.05, 0.0, -0.05, 0.0, 0.05].into_iter().zip((150..).step_by(100)) {
+        let r = [0, 16, 32, 48].map(|step| first + step);
+        text += &format!(
+            "[[layer]]\nshape = 'cylinder'\nr = {r:?}\nz = [-900, 900]\nresolution = 0.15
+            stereo = {stereo}\nmaterial = 'argon'\nradiation_lengths = 0.0003\nefficiency = 0.97\n"
+        );
+    }
+    Detector::from_toml(&text).unwrap()
+}
+
+pub fn true_hits() -> Settings {
+    Settings { true_hits: true, ..Settings::default() }
+}
+
+pub fn reconstruct(detector: &Detector, settings: Settings, events: &[RawEvent]) -> Vec<RecoEvent> {
+    Reconstructor::new(detector, settings).unwrap().reconstruct(events)
+}
+
+pub fn wrapped(angle: f64) -> f64 {
+    (angle + PI).rem_euclid(TAU) - PI
+}
+
+/// The median, and half the range that holds 68%.
+pub fn centre_and_width(mut values: Vec<f64>) -> (f64, f64) {
+    values.sort_by(f64::total_cmp);
+    let at = |share: f64| values[(share * values.len() as f64) as usize];
+    (at(0.5), (at(0.84135) - at(0.15865)) / 2.0)
+}
+
+#[track_caller]
+pub fn assert_standard(values: Vec<f64>, what: &str) {
+    assert!(values.len() >= 1000, "too few {what}");
+    let (centre, width) = centre_and_width(values);
+    assert!(centre.abs() < 0.15 && (0.9..1.1).contains(&width), "{what}: centre {centre}, width {width}");
+}
+
+/// d0, z0, φ, θ and q/p of a particle's helix.
+pub fn true_perigee(particle: &Particle, tesla: f64) -> [f64; 5] {
+    let ([x, y, z], [px, py, pz]) = (particle.vertex, particle.momentum);
+    let (pt, phi) = (px.hypot(py), py.atan2(px));
+    let radius = RADIUS * pt / (tesla * particle.charge);
+    let (centre_x, centre_y, sign) = (x + radius * phi.sin(), y - radius * phi.cos(), radius.signum());
+    let phi0 = (centre_x * sign).atan2(-centre_y * sign);
+    let z0 = z - wrapped(phi0 - phi) * radius * pz / pt;
+    [radius - sign * centre_x.hypot(centre_y), z0, phi0, pt.atan2(pz), particle.charge / pt.hypot(pz)]
+}
+
+/// An event with its truth and its result.
+pub struct Case {
+    pub raw: RawEvent,
+    pub particles: Vec<Particle>,
+    pub result: RecoEvent,
+    /// Each particle's track: the first with which it shares more than half of the hits of both.
+    pub matches: Vec<Option<usize>>,
+}
+
+impl Case {
+    pub fn new(raw: RawEvent, particles: Vec<Particle>, result: RecoEvent) -> Self {
+        assert_eq!(result.status, 0);
+        let mut owners = vec![None; raw.hit_count()];
+        for (number, particle) in particles.iter().enumerate() {
+            particle.hits.iter().for_each(|&hit| owners[hit as usize] = Some(number));
+        }
+        let mut matches = vec![None; particles.len()];
+        for (track, hits) in result.track_hits().enumerate() {
+            let own = || hits.iter().filter_map(|&hit| owners[hit as usize]);
+            let shared = |particle| own().filter(|&owner| owner == particle).count();
+            let is_owner = |&particle: &usize| 2 * shared(particle) > hits.len().max(particles[particle].hits.len());
+            if let Some(particle) = own().find(is_owner) {
+                matches[particle].get_or_insert(track);
+            }
+        }
+        Self { raw, particles, result, matches }
+    }
+}
+
+pub struct Sample(pub Vec<Case>);
+
+impl Sample {
+    pub fn new(detector: &Detector, settings: Settings, events: u64) -> Self {
+        Self::of(&Simulator::new(detector, 11), &Reconstructor::new(detector, settings).unwrap(), events)
+    }
+
+    pub fn of(simulator: &Simulator, reconstructor: &Reconstructor, events: u64) -> Self {
+        let (raw, particles): (Vec<_>, Vec<_>) = (0..events).map(|id| simulator.event(id)).unzip();
+        let results = reconstructor.reconstruct(&raw);
+        Self(raw.into_iter().zip(particles).zip(results).map(|((a, b), c)| Case::new(a, b, c)).collect())
+    }
+
+    /// Of the particles that `count`, at least `efficiency` are found, with at most this share of fakes and duplicates.
+    #[track_caller]
+    pub fn assert_finds(&self, counts: impl Fn(&Case, &Particle) -> bool, efficiency: f64, fakes: f64) {
+        let (mut wanted, mut found, mut tracks, mut true_tracks) = (0.0, 0.0, 0, 0);
+        for case in &self.0 {
+            for (_, track) in case.particles.iter().zip(&case.matches).filter(|(one, _)| counts(case, one)) {
+                wanted += 1.0;
+                found += f64::from(track.is_some());
+            }
+            tracks += case.result.track_count();
+            true_tracks += case.matches.iter().flatten().count();
+        }
+        assert!(wanted >= 100.0 && found >= efficiency * wanted, "found {found} of {wanted}");
+        assert!((tracks - true_tracks) as f64 <= fakes * tracks as f64, "{true_tracks} of {tracks} are true");
+    }
+
+    /// Those of the particles from the beam.
+    pub fn pulls(&self, tesla: f64, parameter: usize) -> Vec<f64> {
+        let mut pulls = Vec::new();
+        for Case { particles, result, matches, .. } in &self.0 {
+            for (particle, track) in particles.iter().zip(matches) {
+                if let (0, Some(track)) = (particle.parent_pdg, track) {
+                    let miss =
+                        result.parameters[5 * track + parameter] - true_perigee(particle, tesla)[parameter];
+                    let variance = result.covariances[15 * track + DIAGONAL[parameter]];
+                    pulls.push(if parameter == 2 { wrapped(miss) } else { miss } / variance.sqrt());
+                }
+            }
+        }
+        pulls
+    }
+
+    #[track_caller]
+    pub fn assert_unit_pulls(&self, tesla: f64) {
+        for (parameter, name) in ["d0", "z0", "phi", "theta", "q/p"].into_iter().enumerate() {
+            assert_standard(self.pulls(tesla, parameter), &format!("pulls of {name}"));
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! `import csv`.
+
+use spidercube_tracking::{Detector, Simulator};
+
+use crate::support::{Datasets, Place};
+
+const HEADER: &str = "event,x,y,z,layer,hit_id,particle";
+
+/// The rows of three simulated events, with lengths in this many mm.
+fn rows(unit: f64) -> Vec<String> {
+    let (simulator, mut rows) = (Simulator::new(&Detector::built_in("cplear").unwrap(), 1), Vec::new());
+    for (event, particles) in (0..3).map(|id| simulator.event(id)) {
+        for (hit, point) in event.positions.as_chunks::<3>().0.iter().enumerate() {
+            // Multiples of 10/64 mm are exact in mm and in cm.
+            let [x, y, z] = point.map(|mm| (mm * 6.4).round() / 64.0 * (10.0 / unit));
+            let owner = particles.iter().find(|particle| particle.hits.contains(&(hit as u32)));
+            let (layer, particle) = (event.layers[hit], owner.map_or(0, |particle| particle.id));
+            rows.push(format!("{},{x},{y},{z},{layer},{hit},{particle}", event.id));
+        }
+    }
+    rows
+}
+
+fn file(header: &str, rows: &[String]) -> String {
+    format!("{header}\n{}\n", rows.join("\n"))
+}
+
+fn import(place: &Place, content: impl AsRef<[u8]>, options: &str) -> spidercube_tests::Ended {
+    place.write("hits.csv", content);
+    place.run(0, &format!("import csv hits.csv --detector cplear -o raw.h5 --force {options}"))
+}
+
+fn clean(place: &Place) -> Datasets {
+    import(place, file(HEADER, &rows(1.0)), "").ok();
+    place.datasets("raw.h5")
+}
+
+#[test]
+fn a_list_of_hits_gives_the_tracks_of_its_particles() {
+    let (place, rows) = (Place::new(), rows(1.0));
+    let raw = clean(&place);
+    let column = |place: usize| rows.iter().map(move |row| row.split(',').nth(place).unwrap().parse::<f64>().unwrap());
+    for (column_number, name) in [(1, "x"), (2, "y"), (3, "z"), (4, "layer"), (5, "id")] {
+        assert!(column(column_number).eq(place.floats("raw.h5", &format!("hits/{name}"))), "{name}");
+    }
+    assert_eq!(raw["/particle_hits/hit"].len(), column(6).filter(|&particle| particle > 0.0).count());
+    let tracks = ["", "--true-hits"].map(|options| place.reference(options)["/events/track_offsets"].clone());
+    assert!(tracks[0] == tracks[1] && tracks[0][3] >= 6, "{tracks:?}");
+}
+
+#[test]
+fn files_as_people_save_them_give_the_same() {
+    let (place, mm) = (Place::new(), rows(1.0));
+    let (expected, text) = (clean(&place), file(HEADER, &mm));
+    let reversed = |line: &str| line.rsplit(',').collect::<Vec<_>>().join(",") + ",note\n";
+    let mut late_first = mm.clone();
+    late_first.sort_by_key(|row| std::cmp::Reverse(row.as_bytes()[0]));
+    let variants = [
+        (text.replace(',', ";").replace('.', ","), ""),
+        (text.replace(',', "\t"), ""),
+        (text.replace(',', "   "), ""),
+        (format!("\u{feff}{}", text.replace('\n', "\r\n")), ""),
+        (format!("Hits of run 7\n\n{}", text.replace("\n1,", "\n\n,,,,,,\n1,")), ""),
+        (text.to_uppercase().lines().map(reversed).collect(), ""),
+        (file(HEADER, &late_first), ""),
+        (text.replace("event,x", "trigger,pos_x"), "--column event=trigger,x=pos_x"),
+        (text.replace("layer", "chamber"), ""),
+        (file(HEADER, &rows(10.0)), "--unit cm"),
+        (file(&HEADER.replace("x,y,z", "x (cm),y [cm],z_cm"), &rows(10.0)), ""),
+    ];
+    for (content, options) in variants {
+        import(&place, &content, options).ok();
+        assert!(place.datasets("raw.h5") == expected, "{content}");
+    }
+    place.write("plain.csv", &text);
+    let gzipped = spidercube_tests::command("gzip").arg("-c").arg(place.path("plain.csv")).output().unwrap().stdout;
+    let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for content in [gzipped, utf16] {
+        import(&place, content, "").ok();
+        place.assert_holds("raw.h5", &expected);
+    }
+}
+
+#[test]
+fn a_faulty_file_is_refused_with_its_line_and_cause() {
+    let (place, mm) = (Place::new(), rows(1.0));
+    let with_row = |row: &str| file(HEADER, &[&mm[..2], &[row.to_owned()], &mm[2..]].concat());
+    let faults = [
+        (String::new(), "empty"),
+        (file("event,x,y,height", &mm), "line 1: the header lacks the columns z"),
+        (file(HEADER, &rows(10.0)), "give --unit cm"),
+        (with_row("0,95,abc,0,0,99,1"), "line 4: y is 'abc'"),
+        (with_row("0,95,nan,0,0,99,1"), "line 4: y is 'nan'"),
+        (with_row("0,95,0"), "line 4: z has no value"),
+        (with_row("0,95,0,5,0,0,99,1"), "line 4: the row has 8 values"),
+        (with_row("0.5,95,0,0,0,99,1"), "line 4: event is '0.5'"),
+        (with_row("0,95,0,0,0,1,1"), "line 4: event 0 has the hit id 1 on line 3 too"),
+        (with_row("0,180,0,0,0,99,1"), "line 4: the hit at r = 180.00 mm"),
+    ];
+    for (content, cause) in faults {
+        import(&place, content, "").fails(2, &["hits.csv", cause]);
+        assert_eq!(place.list("", ""), ["hits.csv"]);
+    }
+    let skipped = import(&place, with_row("0,180,0,0,0,99,1"), "--skip-unplaced").ok();
+    assert!(skipped.stderr.contains(&format!("1 of {} hits do not", mm.len() + 1)), "{}", skipped.stderr);
+    place.run(0, "import csv hits.csv --detector cplear -o hits.csv --force").fails(2, &["also an input"]);
+}
