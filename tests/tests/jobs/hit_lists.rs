@@ -39,7 +39,8 @@ fn clean(place: &Place) -> Datasets {
 fn a_list_of_hits_gives_the_tracks_of_its_particles() {
     let (place, rows) = (Place::new(), rows(1.0));
     let raw = clean(&place);
-    let column = |place: usize| rows.iter().map(move |row| row.split(',').nth(place).unwrap().parse::<f64>().unwrap());
+    let column =
+        |place: usize| rows.iter().map(move |row| row.split(',').nth(place).unwrap().parse::<f64>().unwrap());
     for (column_number, name) in [(1, "x"), (2, "y"), (3, "z"), (4, "layer"), (5, "id")] {
         assert!(column(column_number).eq(place.floats("raw.h5", &format!("hits/{name}"))), "{name}");
     }
@@ -73,7 +74,8 @@ fn files_as_people_save_them_give_the_same() {
         assert!(place.datasets("raw.h5") == expected, "{content}");
     }
     place.write("plain.csv", &text);
-    let gzipped = spidercube_tests::command("gzip").arg("-c").arg(place.path("plain.csv")).output().unwrap().stdout;
+    let gzipped =
+        spidercube_tests::command("gzip").arg("-c").arg(place.path("plain.csv")).output().unwrap().stdout;
     let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for content in [gzipped, utf16] {
         import(&place, content, "").ok();
@@ -90,6 +92,9 @@ fn a_faulty_file_is_refused_with_its_line_and_cause() {
         (file("event,x,y,height", &mm), "line 1: the header lacks the columns z"),
         (file(HEADER, &rows(10.0)), "give --unit cm"),
         (with_row("0,95,abc,0,0,99,1"), "line 4: y is 'abc'"),
+        (with_row("\n0,95,abc,0,0,99,1").replace('\n', "\r\n"), "line 5: y is 'abc'"),
+        (with_row("0,95,abc,0,0,99,1").replace('\n', "\r"), "line 4: y is 'abc'"),
+        (format!("{HEADER}\n\n0,95,abc,0,0,99,1"), "line 3: y is 'abc'"),
         (with_row("0,95,nan,0,0,99,1"), "line 4: y is 'nan'"),
         (with_row("0,95,0"), "line 4: z has no value"),
         (with_row("0,95,0,5,0,0,99,1"), "line 4: the row has 8 values"),

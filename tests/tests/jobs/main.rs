@@ -3,9 +3,12 @@
 mod bad_rows;
 mod calibration;
 mod disks;
+mod hit_lists;
 mod inputs;
 mod kills;
 mod online;
+mod outside_events;
+mod raw_files;
 mod reconstruct;
 mod resume;
 mod slurm;

@@ -46,7 +46,9 @@ fn matches(place: &Place) -> Vec<(usize, usize)> {
         for track in span(&reco["/events/track_offsets"], event) {
             let hits = &reco["/track_hits/hit_id"][span(&reco["/tracks/hit_offsets"], track)];
             let own = || hits.iter().filter_map(|hit| owners.get(hit).copied());
-            let is_owner = |&one: &usize| 2 * own().filter(|&other| other == one).count() > hits.len().max(hits_of(one).len());
+            let is_owner = |&one: &usize| {
+                2 * own().filter(|&other| other == one).count() > hits.len().max(hits_of(one).len())
+            };
             matches.extend(own().find(is_owner).map(|particle| (particle, track)));
         }
     }
@@ -58,13 +60,17 @@ fn acts_tracks_are_found_with_unit_pulls() {
     let Some(place) = place("acts/busy", |_| true) else { return };
     place.run(0, ACTS).ok();
     let matches = matches(&place);
-    let [px, py, pz, charge] = ["px", "py", "pz", "charge"].map(|name| place.floats("raw.h5", &format!("particles/{name}")));
-    let [theta, qop, cov] = ["theta", "qop", "cov"].map(|name| place.floats("reference.h5", &format!("tracks/{name}")));
+    let [px, py, pz, charge] =
+        ["px", "py", "pz", "charge"].map(|name| place.floats("raw.h5", &format!("particles/{name}")));
+    let [theta, qop, cov] =
+        ["theta", "qop", "cov"].map(|name| place.floats("reference.h5", &format!("tracks/{name}")));
     let found = matches.iter().map(|&(particle, _)| particle).collect::<HashSet<_>>().len();
     assert!(px.len() == 2000 && found >= 1995 && qop.len() <= found + 4, "{found} of {}", qop.len());
 
     let within = |is_near: &dyn Fn(f64, usize, usize) -> bool| {
-        let near = matches.iter().filter(|&&(particle, track)| is_near(px[particle].hypot(py[particle]), particle, track));
+        let near = matches
+            .iter()
+            .filter(|&&(particle, track)| is_near(px[particle].hypot(py[particle]), particle, track));
         near.count() as f64 / matches.len() as f64
     };
     let shares = [
@@ -78,10 +84,15 @@ fn acts_tracks_are_found_with_unit_pulls() {
 
 #[test]
 fn acts_files_of_other_shapes_are_read_or_refused() {
-    let Some(place) = place("acts/muons", |name| name.starts_with("event000000000") || name == "detectors.csv") else { return };
+    let Some(place) =
+        place("acts/muons", |name| name.starts_with("event000000000") || name == "detectors.csv")
+    else {
+        return;
+    };
     place.run(0, ACTS).ok();
     let expected = place.datasets("raw.h5");
-    let [hits, map] = ["hits", "measurement-simhit-map"].map(|stem| format!("events/event000000000-{stem}.csv"));
+    let [hits, map] =
+        ["hits", "measurement-simhit-map"].map(|stem| format!("events/event000000000-{stem}.csv"));
 
     // The true hits in reverse, a second one for the first measurement, and the map in another order.
     rewrite(&place, &hits, |lines| {
@@ -91,7 +102,9 @@ fn acts_files_of_other_shapes_are_read_or_refused() {
     rewrite(&place, &map, |lines| {
         let count = lines.len() - 1;
         lines.truncate(1);
-        lines.extend((0..count).rev().map(|id| format!("{id},{}", count - 1 - id)).chain([format!("0,{count}")]));
+        lines.extend(
+            (0..count).rev().map(|id| format!("{id},{}", count - 1 - id)).chain([format!("0,{count}")]),
+        );
     });
     place.run(0, ACTS).ok();
     place.assert_holds("raw.h5", &expected);
@@ -118,13 +131,19 @@ fn a_trackml_event_becomes_a_submission() {
 
     place.run(0, "submission reference.h5 --raw raw.h5 -o submission.csv").ok();
     let text = place.text("submission.csv");
-    let rows: Vec<Vec<u64>> = text.lines().skip(1).map(|row| row.split(',').map(|id| id.parse().unwrap()).collect()).collect();
+    let rows: Vec<Vec<u64>> =
+        text.lines().skip(1).map(|row| row.split(',').map(|id| id.parse().unwrap()).collect()).collect();
     assert!(text.starts_with("event_id,hit_id,track_id\n") && rows.iter().all(|row| row[0] == 1));
     assert!(rows.iter().map(|row| &row[1]).eq(&raw["/hits/id"]));
-    let on = |wanted: fn(u64) -> bool| rows.iter().filter(|row| wanted(row[2])).map(|row| row[1]).collect::<HashSet<_>>();
+    let on = |wanted: fn(u64) -> bool| {
+        rows.iter().filter(|row| wanted(row[2])).map(|row| row[1]).collect::<HashSet<_>>()
+    };
     let listed = &reco["/track_hits/hit_id"];
     assert_eq!(on(|track| track > 0), listed.iter().copied().collect());
-    assert_eq!(on(|track| track == 1), listed[..reco["/tracks/hit_offsets"][1] as usize].iter().copied().collect());
+    assert_eq!(
+        on(|track| track == 1),
+        listed[..reco["/tracks/hit_offsets"][1] as usize].iter().copied().collect()
+    );
 
     place.run(0, "submission raw.h5 --raw raw.h5 -o other.csv").fails(2, &["no result"]);
     place.run(0, "simulate --detector cplear --events 1 -o other.h5").ok();

@@ -13,18 +13,33 @@ fn put<T: H5Type>(file: &File, name: &str, values: impl IntoIterator<Item = T>) 
 
 /// The least that the manual asks for, in other types than the program's own.
 fn write(place: &Place, events: &[RawEvent], finder: &str) -> File {
-    let file = File::with_options().with_fapl(|access| access.file_locking(false)).create(place.path("raw.h5")).unwrap();
+    let file = File::with_options()
+        .with_fapl(|access| access.file_locking(false))
+        .create(place.path("raw.h5"))
+        .unwrap();
     let text = |text: &str| text.parse::<VarLenUnicode>().unwrap();
-    file.new_attr::<VarLenUnicode>().create("format").unwrap().write_scalar(&text("spidercube raw events")).unwrap();
+    file.new_attr::<VarLenUnicode>()
+        .create("format")
+        .unwrap()
+        .write_scalar(&text("spidercube raw events"))
+        .unwrap();
     file.new_attr::<i32>().create("format_version").unwrap().write_scalar(&1).unwrap();
     let detector = format!("{}\n[finder]\n{finder}", BUILT_IN_DETECTORS[1].1);
     file.new_dataset::<VarLenUnicode>().create("detector").unwrap().write_scalar(&text(&detector)).unwrap();
     put(&file, "events/id", events.iter().map(|event| event.id as i64));
-    put(&file, "events/hit_offsets", (0..=events.len()).map(|end| events[..end].iter().map(|event| event.hit_count() as u32).sum::<u32>()));
+    put(
+        &file,
+        "events/hit_offsets",
+        (0..=events.len()).map(|end| events[..end].iter().map(|event| event.hit_count() as u32).sum::<u32>()),
+    );
     put(&file, "hits/id", events.iter().flat_map(|event| &event.hit_ids).map(|&id| id as i32));
     put(&file, "hits/layer", events.iter().flat_map(|event| &event.layers).map(|&layer| layer as u8));
     for (axis, name) in ["hits/x", "hits/y", "hits/z"].into_iter().enumerate() {
-        put(&file, name, events.iter().flat_map(|event| event.positions.iter().skip(axis).step_by(3)).copied());
+        put(
+            &file,
+            name,
+            events.iter().flat_map(|event| event.positions.iter().skip(axis).step_by(3)).copied(),
+        );
     }
     file
 }
@@ -61,7 +76,9 @@ fn empty_events_and_lists_of_equal_length_keep_their_rows() {
 fn an_event_past_the_hit_limit_is_marked_and_the_run_goes_on() {
     let (place, events) = (Place::new(), simulated(20));
     drop(write(&place, &events, "max_event_hits = 35"));
-    let expected = Vec::from_iter(events.iter().map(|event| u64::from(event.hit_count() > 35) * u64::from(status::TOO_MANY_HITS)));
+    let expected = Vec::from_iter(
+        events.iter().map(|event| u64::from(event.hit_count() > 35) * u64::from(status::TOO_MANY_HITS)),
+    );
     assert!(expected.contains(&0) && expected.iter().any(|&status| status > 0));
     assert_eq!(place.reference("")["/events/status"], expected);
 }

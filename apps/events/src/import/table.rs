@@ -6,7 +6,7 @@ use std::fmt::Display;
 use std::io::{Cursor, Read};
 use std::path::{Path, PathBuf};
 
-use csv::{ByteRecord, Reader, ReaderBuilder};
+use csv::{ByteRecord, Reader, ReaderBuilder, Terminator};
 
 use crate::{Error, Result, text};
 
@@ -55,14 +55,15 @@ fn has(headings: &[Heading], names: Names) -> bool {
     names.iter().any(|name| matching(headings, name).next().is_some())
 }
 
-fn csv_reader<R: Read>(text: R, separator: u8) -> Reader<R> {
-    ReaderBuilder::new().has_headers(false).flexible(true).delimiter(separator).from_reader(text)
+fn csv_reader<R: Read>(text: R, separator: u8, newline: Terminator) -> Reader<R> {
+    let mut builder = ReaderBuilder::new();
+    builder.has_headers(false).flexible(true).delimiter(separator).terminator(newline).from_reader(text)
 }
 
 /// Where spaces separate, a run of them is one separator.
 fn squeeze(record: &mut ByteRecord, separator: u8) {
     if separator == b' ' {
-        let fields = record.iter().flat_map(|field| field.split(|&byte| byte == b'\t'));
+        let fields = record.iter().flat_map(|field| field.split(u8::is_ascii_whitespace));
         *record = fields.filter(|field| !field.is_empty()).collect();
     }
 }
@@ -71,7 +72,7 @@ fn headings_of(line: &[u8], separator: u8) -> Vec<Heading> {
     let mut record = ByteRecord::new();
     let line = line.strip_prefix(b"#").unwrap_or(line);
     // Reading from memory with any number of fields cannot fail.
-    let _ = csv_reader(line, separator).read_byte_record(&mut record);
+    let _ = csv_reader(line, separator, Terminator::CRLF).read_byte_record(&mut record);
     squeeze(&mut record, separator);
     record.iter().map(|field| Heading::new(&String::from_utf8_lossy(field))).collect()
 }
@@ -107,9 +108,14 @@ impl Table {
                 let is_title =
                     || separator == b' ' && !starts_with_row(&head[end..], newline, headings.len());
                 if found == required.len() && !is_title() {
-                    let rest: Box<dyn Read> = Box::new(Cursor::new(head.split_off(end)).chain(text));
-                    let (reader, record, path) =
-                        (csv_reader(rest, separator), ByteRecord::new(), path.to_owned());
+                    // With every row ended by one known byte, the lines read so far are the row's number.
+                    let rest = Cursor::new(head.split_off(end)).chain(text).chain(Cursor::new([newline]));
+                    let rest: Box<dyn Read> = Box::new(rest);
+                    let (reader, record, path) = (
+                        csv_reader(rest, separator, Terminator::Any(newline)),
+                        ByteRecord::new(),
+                        path.to_owned(),
+                    );
                     let decimal_mark = Cell::new((separator == b',').then_some('.'));
                     return Ok(Self {
                         path,
@@ -180,11 +186,11 @@ impl Table {
     /// Moves to the next row that holds data. Returns false at the end.
     pub fn advance(&mut self) -> Result<bool> {
         loop {
-            let before = self.reader.position().line();
             if !self.reader.read_byte_record(&mut self.record).map_err(|error| self.error(error))? {
                 return Ok(false);
             }
-            self.line = self.header_line + self.reader.position().line().max(before);
+            let end = self.reader.position();
+            self.line = self.header_line + (end.line() - 1).max(end.record());
             squeeze(&mut self.record, self.separator);
             let first = self.record.get(0).unwrap_or_default().trim_ascii();
             let blank = self.record.iter().all(|field| field.iter().all(|&byte| byte <= b' '));
