@@ -115,21 +115,23 @@ impl Spread {
         let mut fitted: Vec<Vec<FittedTrack>> = vec![Vec::new(); unsent.len()];
         let (mut bundles_out, mut bytes_out) = (0, 0);
         while unsent.len() + bundles_out > 0 {
-            let next =
-                unsent.clone().next().filter(|_| unsent.len() > usize::from(self.worker_fits)).map(bundle);
-            let has_room = |next: &Range<usize>| {
-                bundles_out == 0
-                    || bundles_out < BUNDLES_A_FITTER * self.fitters
-                        && bytes_out + result_bytes(next.clone()) <= self.room
+            // In one insert, so that fitters hear of them all at once.
+            let mut planned = (bundles_out, bytes_out);
+            let has_room = |&first: &usize| {
+                planned = (planned.0 + 1, planned.1 + result_bytes(bundle(first)));
+                planned.0 == 1 || planned.0 <= BUNDLES_A_FITTER * self.fitters && planned.1 <= self.room
             };
-            if let Some(next) = next.filter(has_room) {
-                let patience = if bundles_out == 0 { Duration::MAX } else { Duration::ZERO };
-                if handle.try_insert(self.raw, &tracks.bundle(worker, next.clone()), patience)? {
-                    (bundles_out, bytes_out) = (bundles_out + 1, bytes_out + result_bytes(next));
-                    unsent.next();
-                    continue;
-                }
+            let next = unsent
+                .clone()
+                .take(unsent.len().saturating_sub(usize::from(self.worker_fits)))
+                .take_while(has_room);
+            let rows: Vec<RawBundle> = next.map(|first| tracks.bundle(worker, bundle(first))).collect();
+            let mut sent = handle.try_insert_batch(self.raw, &rows, Duration::ZERO)?;
+            if let Some(first) = rows.first().filter(|_| sent + bundles_out == 0) {
+                sent = handle.insert(self.raw, first).map(|()| 1)?;
             }
+            bytes_out += unsent.by_ref().take(sent).map(|first| result_bytes(bundle(first))).sum::<usize>();
+            bundles_out += sent;
             let may_fit = self.worker_fits && unsent.len() > 0;
             let result = match may_fit {
                 true if unsent.len() == 1 => None,

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use spidercube::{ALL, Activity, Failure, Handle, Limit, Record, Row};
 
-use crate::blame::{Fault, IN_HAND, InHand, MOST_HELD, SlotFile};
+use crate::blame::{Fault, IN_HAND, InHand, MOST_HELD, SlotFile, SpareStack};
 use crate::store::Ledger;
 use crate::work::Shared;
 
@@ -21,6 +21,7 @@ pub struct Hold<'a> {
     slots: Option<(Arc<SlotFile>, u64)>,
     buffer: Vec<u8>,
     is_holding: bool,
+    _stack: SpareStack,
     /// The rows and the time spent on them, as the watchdog counts it, which ends with the sender.
     watched: Option<(Arc<Mutex<Watched>>, Sender<()>)>,
 }
@@ -51,7 +52,14 @@ impl<'a> Hold<'a> {
                 });
                 (watched, alive)
             });
-        Ok(Self { handle, slots, buffer: Vec::new(), is_holding: false, watched })
+        Ok(Self {
+            handle,
+            slots,
+            buffer: Vec::new(),
+            is_holding: false,
+            _stack: SpareStack::install(),
+            watched,
+        })
     }
 
     /// From now on this thread works on the tasks with these keys, of which the first 2,039 count.

@@ -18,6 +18,9 @@ pub(crate) struct Aborter {
     pub is_alone: bool,
 }
 
+/// MPICH's launcher drops the output that it has not read when a job aborts.
+const LAUNCHER_READS_WITHIN: std::time::Duration = std::time::Duration::from_millis(150);
+
 static BEFORE_ABORT: OnceLock<fn()> = OnceLock::new();
 
 /// Prints the failure and ends the whole job at once, from any thread. MPI must be running.
@@ -39,6 +42,7 @@ impl Aborter {
         if self.is_alone {
             exit_at_once(failure.status)
         } else {
+            std::thread::sleep(LAUNCHER_READS_WITHIN);
             SimpleCommunicator::world().abort(failure.status.into())
         }
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use spidercube::Failure;
 
 pub(crate) use slots::{Fault, MOST_HELD, SlotFile};
-pub(crate) use witness::{IN_HAND, InHand, Witness};
+pub(crate) use witness::{IN_HAND, InHand, SpareStack, Witness};
 
 use crate::folder::{Folder, HELD, STRIKES, leading_number};
 use slots::{Ending, Slot, read_slots};

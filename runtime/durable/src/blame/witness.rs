@@ -21,6 +21,8 @@ pub(super) const FATAL_SIGNALS: [(c_int, &str); 5] = [
     (libc::SIGABRT, "SIGABRT"),
 ];
 
+const SPARE_STACK_BYTES: usize = 256 << 10;
+
 /// The slot file while there is something to witness, and otherwise −1.
 static FILE: AtomicI32 = AtomicI32::new(-1);
 static PROCESS_SLOT: AtomicU64 = AtomicU64::new(0);
@@ -98,6 +100,31 @@ impl Drop for Witness {
             // SAFETY: the action came from `sigaction`.
             unsafe { libc::sigaction(*signal, earlier, std::ptr::null_mut()) };
         }
+    }
+}
+
+/// Room for this thread's handler once its own stack has overflowed. Only some runtimes provide it.
+pub(crate) struct SpareStack {
+    _memory: Vec<u8>,
+    earlier: libc::stack_t,
+}
+
+impl SpareStack {
+    pub fn install() -> Self {
+        let mut memory = Vec::<u8>::with_capacity(SPARE_STACK_BYTES);
+        let stack =
+            libc::stack_t { ss_sp: memory.as_mut_ptr().cast(), ss_flags: 0, ss_size: SPARE_STACK_BYTES };
+        let mut earlier = stack;
+        // SAFETY: the memory lives until `drop`, which the raw pointer keeps on this thread.
+        unsafe { libc::sigaltstack(&stack, &mut earlier) };
+        Self { _memory: memory, earlier }
+    }
+}
+
+impl Drop for SpareStack {
+    fn drop(&mut self) {
+        // SAFETY: the description came from `sigaltstack`.
+        unsafe { libc::sigaltstack(&self.earlier, std::ptr::null_mut()) };
     }
 }
 

@@ -23,19 +23,13 @@ impl StopSignals {
     /// Starts to catch them. Catchers nest.
     pub fn catch() -> Self {
         if CATCHERS.fetch_add(1, Relaxed) > 0 {
+            // MPICH takes this one over when it starts.
+            handle(libc::SIGUSR1);
             return Self { earlier: None };
         }
         CAUGHT.store(0, Relaxed);
         WAS_INTERRUPTED.store(false, Relaxed);
-        // SAFETY: a zeroed action is valid, and the handler makes only async-signal-safe calls.
-        let earlier = SIGNALS.map(|(signal, _)| unsafe {
-            let [mut action, mut earlier]: [libc::sigaction; 2] = std::mem::zeroed();
-            action.sa_sigaction = note as extern "C" fn(c_int) as usize;
-            action.sa_flags = libc::SA_RESTART;
-            libc::sigaction(signal, &action, &mut earlier);
-            earlier
-        });
-        Self { earlier: Some(earlier) }
+        Self { earlier: Some(SIGNALS.map(|(signal, _)| handle(signal))) }
     }
 
     /// The name of the signal that this process has caught.
@@ -55,6 +49,18 @@ impl Drop for StopSignals {
             // SAFETY: the action came from `sigaction`.
             unsafe { libc::sigaction(*signal, earlier, std::ptr::null_mut()) };
         }
+    }
+}
+
+/// Gives the action that it replaces.
+fn handle(signal: c_int) -> libc::sigaction {
+    // SAFETY: a zeroed action is valid, and the handler makes only async-signal-safe calls.
+    unsafe {
+        let [mut action, mut earlier]: [libc::sigaction; 2] = std::mem::zeroed();
+        action.sa_sigaction = note as extern "C" fn(c_int) as usize;
+        action.sa_flags = libc::SA_RESTART;
+        libc::sigaction(signal, &action, &mut earlier);
+        earlier
     }
 }
 
