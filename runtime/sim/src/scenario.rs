@@ -157,6 +157,9 @@ impl Draft {
         for role in roles {
             self.each_thread(role, |draft| draft.random_calls(role, untimed_share));
         }
+        if self.random.random_bool(0.1) {
+            self.long_wait();
+        }
         let group: RoleSet = self.some_of(&roles).into_iter().collect();
         for _ in 0..self.pick(&[0, 1, 4]) {
             self.collective(group);
@@ -187,6 +190,20 @@ impl Draft {
             });
         }
         ops.into_iter().map(Step::Once).collect()
+    }
+
+    /// Makes one consumer wait in vain for longer than it takes to find a deadlock.
+    fn long_wait(&mut self) {
+        let consumers = self.plan.tables[0].consumers;
+        let consumer = self.threads.iter_mut().find(|thread| consumers.contains(thread.1));
+        let op = Op::Fetch {
+            table: 0,
+            condition: Condition::Id(0),
+            most: 1,
+            remove: false,
+            timeout: Some(300_000_000),
+        };
+        consumer.expect("a table has one").2.insert(0, Step::Once(op));
     }
 
     /// Adds one collective to every member, somewhere after its previous one.

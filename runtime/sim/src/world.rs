@@ -14,6 +14,9 @@ use crate::script::Script;
 /// A run that achieves nothing in this many events a rank is stuck in a loop.
 const EVENTS_WITHOUT_PROGRESS: u64 = 200_000;
 
+/// No recorded script achieves this much, unless the table gives it the same rows for ever.
+const MOST_ACHIEVEMENTS: u64 = 10_000;
+
 /// What a simulation gives.
 pub struct Run {
     /// The calls, if they were recorded, and the counters.
@@ -42,6 +45,7 @@ struct Runner {
     caller: Caller,
     /// The operation in progress and its start, or else the reply to the last.
     current: Result<(Op, Time), Reply>,
+    achievements: u64,
     history: ThreadHistory,
 }
 
@@ -119,6 +123,7 @@ impl World {
                     script,
                     caller,
                     current: Err(Reply::Done),
+                    achievements: 0,
                     history: ThreadHistory::default(),
                 });
                 world.wake(rank, first_thread + handle, 0);
@@ -155,6 +160,11 @@ impl World {
                 node.alarm = if node.alarm <= self.now { Time::MAX } else { node.alarm };
                 node.engine.advance(self.now);
             }
+            Event::Thread(thread)
+                if self.records && self.runners[thread].achievements > MOST_ACHIEVEMENTS =>
+            {
+                return Err(format!("thread {thread} never runs out of rows"));
+            }
             Event::Thread(thread) => self.step(rank, thread),
         }
         self.carry_out_effects(rank);
@@ -186,6 +196,7 @@ impl World {
             Progress::Replied(reply) => {
                 if reply != Reply::NotYet && !matches!(op, Op::Compute(_)) {
                     self.idle_events = 0;
+                    runner.achievements += 1;
                 }
                 if self.records {
                     runner.history.calls.push(Call { op, start, reply: reply.clone(), end: self.now });
