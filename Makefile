@@ -2,6 +2,12 @@ MPIRUN ?= mpirun
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 SPIDERCUBE := $(TARGET)/release/spidercube
 DEMO := $(TARGET)/demo
+VENV := $(abspath $(TARGET))/venv/bin
+PREFIX ?= $(HOME)/.local
+
+# Each command sees what tools/setup has installed without root.
+SHELL := bash
+export BASH_ENV := $(or $(XDG_DATA_HOME),$(HOME)/.local/share)/spidercube/environment
 
 # Lets Open MPI start 32 ranks on fewer cores, and as root.
 export OMPI_ALLOW_RUN_AS_ROOT := 1
@@ -9,11 +15,27 @@ export OMPI_ALLOW_RUN_AS_ROOT_CONFIRM := 1
 export OMPI_MCA_rmaps_base_oversubscribe := 1
 export PRTE_MCA_rmaps_default_mapping_policy := :oversubscribe
 
-.PHONY: build demo test lint seeds planted-bugs
+.PHONY: build libraries install wheel headers demo test test-installed bench-bindings lint seeds planted-bugs
 
 build:
 	tools/setup build
 	cargo build --release --locked -p spidercube-cli
+
+libraries:
+	tools/setup build
+	cargo build --release --locked -p spidercube-cli -p spidercube-c -p spidercube-tracker-c
+
+install: libraries
+	tools/install $(TARGET)/release "$(PREFIX)"
+
+wheel:
+	tools/setup wheel
+	$(VENV)/maturin build --release --locked -m apps/bindings/python/Cargo.toml --out $(TARGET)/wheels
+
+headers:
+	cargo build --locked -p spidercube-headers
+	$(TARGET)/debug/spidercube-headers runtime/bindings/c >runtime/bindings/c/include/spidercube.h
+	$(TARGET)/debug/spidercube-headers apps/bindings/c >apps/bindings/c/include/spidercube_tracker.h
 
 demo: build
 	mkdir -p $(DEMO)
@@ -22,13 +44,27 @@ demo: build
 
 test:
 	tools/setup test
+	cargo build --locked --workspace --lib --bins --tests
 	cargo test --locked --workspace
+	$(VENV)/pytest tests/bindings
+
+# Slow: builds and installs in each documented way, and runs the results with the checkout gone.
+test-installed:
+	tools/setup test
+	tests/installed
+
+bench-bindings: libraries wheel
+	$(VENV)/python apps/bench/foreign/compare.py $(TARGET)
 
 lint:
 	tools/setup lint
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	shellcheck $$(grep -rlE '^#!.*bash' .ci tools)
+	shellcheck $$(grep -rlE '^#!.*bash' .ci job-scripts tests tools)
+	tools/lint-bindings
+	$(VENV)/ruff check
+	$(VENV)/ruff format --check
+	cd apps/bindings/python && $(VENV)/mypy --cache-dir $(abspath $(TARGET))/mypy
 
 seeds:
 	cargo run --release --locked -p spidercube-sim -- --seeds 100000

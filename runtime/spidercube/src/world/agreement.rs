@@ -20,6 +20,9 @@ use crate::error::Failure;
 const SPIN: Duration = Duration::from_micros(400);
 const LONGEST_SLEEP: Duration = Duration::from_millis(10);
 
+/// `None`, encoded.
+const NOTHING: &[u8] = &[0];
+
 /// Why a rank attends.
 #[derive(Clone, Copy)]
 enum Business<'a> {
@@ -49,19 +52,17 @@ impl World {
 
     /// Gives every rank the value of the lowest rank that has one. *Collective.*
     pub fn first<T: Serialize + DeserializeOwned>(&self, value: Option<T>) -> Result<Option<T>, Failure> {
-        let own = value.as_ref().map(encode);
+        let own = value.as_ref().map(|value| encode(Some(value)));
         let minutes = self.meet(own.as_deref().map_or(Business::Agree, Business::Tell), None);
-        minutes.failure.map_or_else(|| Ok(minutes.told.as_deref().map(decode)), Err)
+        minutes.failure.map_or_else(|| Ok(minutes.told.as_deref().and_then(decode)), Err)
     }
 
     /// Gives every rank the values of all that make this call, in their order. *Collective.*
     pub fn all<T: Serialize + DeserializeOwned>(&self, value: &T) -> Result<Vec<T>, Failure> {
-        // A rank with nothing to say sends no bytes, and so would an empty value.
-        let minutes = self.meet(Business::Gather(&encode(&Some(value))), None);
-        let values = minutes.gathered.iter().filter(|bytes| !bytes.is_empty());
+        let minutes = self.meet(Business::Gather(&encode(Some(value))), None);
         minutes
             .failure
-            .map_or_else(|| Ok(values.filter_map(|bytes| decode::<Option<T>>(bytes)).collect()), Err)
+            .map_or_else(|| Ok(minutes.gathered.iter().filter_map(|bytes| decode(bytes)).collect()), Err)
     }
 
     /// Runs `work` on the rank for which `is_mine` holds, and gives every rank its result. *Collective.*
@@ -111,12 +112,12 @@ impl World {
         let [failed, gone, ready, busy, teller, gatherer] = self.lowest_ranks(answers);
         let mut minutes = Minutes { gone, ready, busy, ..Minutes::default() };
         if let Some(root) = failed {
-            minutes.failure = Some(decode(&self.broadcast(root, &failure.map(encode).unwrap_or_default())));
+            minutes.failure = decode(&self.broadcast(root, &encode(failure)));
             return minutes;
         }
-        minutes.told = teller.map(|root| self.broadcast(root, tells.unwrap_or_default()));
+        minutes.told = teller.map(|root| self.broadcast(root, tells.unwrap_or(NOTHING)));
         if gatherer.is_some() {
-            minutes.gathered = self.gather(gathers.unwrap_or_default());
+            minutes.gathered = self.gather(gathers.unwrap_or(NOTHING));
         }
         minutes
     }
@@ -169,10 +170,11 @@ impl World {
     }
 }
 
-fn encode<T: Serialize>(value: &T) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("the value has a fixed structure")
+/// Never empty, because Open MPI takes the address of an empty slice for `MPI_IN_PLACE`.
+fn encode<T: Serialize>(value: Option<&T>) -> Vec<u8> {
+    postcard::to_stdvec(&value).expect("the value has a fixed structure")
 }
 
-fn decode<T: DeserializeOwned>(bytes: &[u8]) -> T {
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     postcard::from_bytes(bytes).expect("every rank makes the same collective call with the same type")
 }
