@@ -173,6 +173,14 @@ fn a_named_sequence_is_kept_for_its_table_or_refused_with_a_valid_one() {
 }
 
 #[test]
+fn a_no_break_space_counts_as_a_space_in_a_value_and_is_named_elsewhere() {
+    let read = |text: String| text.parse::<Layout>().map(|layout| layout.to_string());
+    assert_eq!(read(FARM.replace("1 MiB", "1\u{a0}MiB")).unwrap(), read(FARM.to_owned()).unwrap());
+    let message = read(FARM.replace("capacity = ", "capacity =\u{a0}")).unwrap_err().to_string();
+    assert!(message.starts_with("layout, line 11") && message.contains("U+00A0"), "{message}");
+}
+
+#[test]
 fn a_file_saved_on_windows_is_the_same_layout() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("farm.toml");

@@ -55,10 +55,23 @@ impl Source {
         }
     }
 
+    /// A space that looks like the plain one, which TOML does not take for it.
+    fn odd_space_on_line_of(&self, offset: usize) -> Option<char> {
+        let line = self.text.get(..offset)?.matches('\n').count();
+        self.text.lines().nth(line)?.chars().find(|space| space.is_whitespace() && !space.is_ascii())
+    }
+
     fn parse(self) -> Result<Layout, LayoutError> {
         self.check_version()?;
         let layout: Layout = toml::from_str(&self.text).map_err(|error| {
-            self.error_at(error.span().map(|span| span.start), error.message().trim_end())
+            let offset = error.span().map(|span| span.start);
+            let hint = offset.and_then(|offset| self.odd_space_on_line_of(offset)).map(|space| {
+                format!(
+                    "; this line has the character U+{:04X} where a plain space may be meant",
+                    u32::from(space)
+                )
+            });
+            self.error_at(offset, format!("{}{}", error.message().trim_end(), hint.unwrap_or_default()))
         })?;
         let layout = Layout { source: self, ..layout };
         layout.validate()?;

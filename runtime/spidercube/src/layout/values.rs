@@ -55,7 +55,8 @@ impl<'de> Deserialize<'de> for Threads {
 /// A value as it would be written between quotes, with commas between the items of a list.
 pub(super) fn as_text(value: &Value) -> String {
     match value {
-        Value::String(text) => text.clone(),
+        // Text copied from a page has no-break spaces.
+        Value::String(text) => text.replace(char::is_whitespace, " "),
         Value::Array(items) => items.iter().map(as_text).collect::<Vec<_>>().join(","),
         other => other.to_string(),
     }
