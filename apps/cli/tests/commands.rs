@@ -27,3 +27,12 @@ fn check_shows_which_rank_gets_what() {
         "{text}"
     );
 }
+
+#[test]
+fn the_simulated_lookup_gives_a_value_beside_its_baseline() {
+    let (_, json) = output("bench lookup --simulate 64 --json");
+    let figures: serde_json::Value = serde_json::from_str(&json).unwrap();
+    let [value, baseline, ratio] = ["value", "baseline", "ratio"].map(|name| figures[name].as_f64().unwrap());
+    assert!((0.8..1.0).contains(&ratio) && (ratio - value / baseline).abs() < 1e-9, "{json}");
+    assert_eq!(output("bench lookup --simulate 5").0, Some(2));
+}
