@@ -41,6 +41,7 @@ demo: build
 	mkdir -p $(DEMO)
 	$(SPIDERCUBE) simulate --detector cplear --events 50000 --force -o $(DEMO)/raw.h5
 	timeout 600 $(MPIRUN) -n 32 $(SPIDERCUBE) reconstruct $(DEMO)/raw.h5 --force -o $(DEMO)/reco.h5
+	$(SPIDERCUBE) report $(DEMO)/reco.h5 --truth $(DEMO)/raw.h5 --force -o $(DEMO)/report.html
 
 test:
 	tools/setup test

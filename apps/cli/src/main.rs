@@ -10,6 +10,7 @@ mod failure;
 mod import;
 mod progress;
 mod reconstruct;
+mod report;
 mod simulate;
 mod status;
 mod submission;
@@ -31,6 +32,8 @@ enum Command {
     Import(import::Arguments),
     /// Find and fit tracks, alone or under mpirun
     Reconstruct(reconstruct::Arguments),
+    /// Draw a result's physics and its run on one HTML page
+    Report(report::Arguments),
     /// Write found tracks as a submission to the TrackML challenge
     Submission(submission::Arguments),
     /// Show what a running job does, or how far its saved work has come
@@ -64,6 +67,7 @@ fn main() -> ExitCode {
         Command::Topology(arguments) => failure::conclude(topology::run(arguments)),
         Command::Check(arguments) => failure::conclude(check::run(&arguments)),
         Command::Completions(arguments) => failure::conclude(completions::run(arguments, Command::command())),
+        Command::Report(arguments) => failure::conclude(report::run(&arguments)),
         Command::Bench(arguments) => bench::run(arguments),
     }
 }

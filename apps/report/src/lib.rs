@@ -1,1 +1,43 @@
-//! x
+//! One self-contained HTML page of a result's physics, and of how its job ran. `docs/report.md` describes it.
+#![forbid(unsafe_code)]
+
+mod chart;
+mod page;
+mod physics;
+mod run;
+mod source;
+mod statistics;
+
+use std::path::{Path, PathBuf};
+
+use spidercube_files::{Error, Result};
+
+use crate::page::Section;
+use crate::source::Source;
+
+/// The page for a result of `reconstruct`, for that of any durable work, or for a run record.
+/// `truth` is empty, or has the raw file of each of the result's inputs.
+pub fn report(path: &Path, truth: &[PathBuf]) -> Result<String> {
+    let source = Source::open_if_hdf5(path)?;
+    let mut sections: Vec<Section> = match source.as_ref().filter(|source| physics::is_in(source)) {
+        Some(result) => physics::sections(result, truth)?,
+        None if truth.is_empty() => Vec::new(),
+        None => {
+            return Err(Error::input(
+                path,
+                "this is no result of `reconstruct`, so it has no use for --truth",
+            ));
+        }
+    };
+    match run::read_record(path, source.as_ref())? {
+        Some(record) => sections.extend(run::sections(&record)),
+        None if sections.is_empty() => {
+            return Err(Error::input(
+                path,
+                "this holds neither reconstructed events nor the record of a run",
+            ));
+        }
+        None => {}
+    }
+    Ok(page::render(&path.display().to_string(), &sections))
+}

@@ -97,6 +97,13 @@ def raises_outside():
     communicator.barrier()
 
 
+def has_a_slow_producer():
+    job = spidercube.Job("slow.toml", record_file="record.json")
+    job.role(lambda: [(time.sleep(0.01), rows.insert(id=id)) for id in range(150)], "producer")
+    job.role(lambda: list(rows), "consumer")
+    job.run()
+
+
 def durable():
     """The first run signals itself after some tasks. Task 700 always fails."""
     job = spidercube.Job("durable.toml")

@@ -5,6 +5,7 @@ mod field;
 mod geometry;
 mod locator;
 mod material;
+mod outline;
 mod summary;
 mod surfaces;
 

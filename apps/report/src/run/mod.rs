@@ -1,0 +1,69 @@
+//! The sections on how a job ran, which know no physics.
+
+mod progress;
+mod roles;
+mod traffic;
+
+use std::io::{BufReader, Read};
+use std::path::Path;
+
+use maud::html;
+use spidercube::{RunRecord, STATUS_VERSION};
+use spidercube_files::{Error, Result};
+
+use crate::page::{Section, facts, number};
+use crate::source::Source;
+
+const MAX_RECORD_BYTES: u64 = 1 << 28;
+
+/// The record in a result's attribute, or else in the JSON file at `path`.
+pub fn read_record(path: &Path, result: Option<&Source>) -> Result<Option<RunRecord>> {
+    let json: serde_json::Result<serde_json::Value> = match result.map(|result| result.text("run_record")) {
+        Some(None) => return Ok(None),
+        Some(Some(text)) => serde_json::from_str(&text),
+        None => {
+            let file = std::fs::File::open(path).map_err(|error| Error::input(path, error))?;
+            serde_json::from_reader(BufReader::new(file.take(MAX_RECORD_BYTES)))
+        }
+    };
+    let unknown = |error| {
+        Error::input(path, format!("this is neither a job's result nor the record of a run ({error})"))
+    };
+    let json = json.map_err(unknown)?;
+    match json["format_version"].as_u64() {
+        Some(other) if other != u64::from(STATUS_VERSION) => Err(Error::input(
+            path,
+            format!("the record's format_version is {other}, but this program reads {STATUS_VERSION}"),
+        )),
+        _ => serde_json::from_value(json).map(Some).map_err(unknown),
+    }
+}
+
+pub fn sections(record: &RunRecord) -> [Section; 3] {
+    let (last, done) = (&record.last, record.samples.last().map_or(0, |sample| sample.done));
+    let mut hosts: Vec<&str> = last.ranks.iter().map(|rank| rank.host.as_str()).collect();
+    hosts.sort_unstable();
+    hosts.dedup();
+    let mut shown = vec![
+        ("Ranks", last.ranks.len().to_string()),
+        ("Hosts", hosts.len().to_string()),
+        ("Time", format!("{} s", number(last.elapsed, 3))),
+    ];
+    if done > 0 {
+        shown.extend([
+            ("Rows done in this run", done.to_string()),
+            ("Rows a second", number(done as f64 / last.elapsed, 3)),
+        ]);
+    }
+    let latencies = [("Median latency", 0.5), ("99th percentile", 0.99)].into_iter();
+    shown.extend(latencies.filter_map(|(name, share)| {
+        Some((name, format!("{} s", number(record.latencies.quantile(share)?, 2))))
+    }));
+    shown.extend(last.stopping.clone().map(|reason| ("Stopped by", reason)));
+    let body = html! {
+        (facts(shown))
+        (progress::figures_of(record))
+        details { summary { "Layout" } pre { (record.layout) } }
+    };
+    [Section { title: "Run", body }, roles::section(last), traffic::section(record)]
+}
