@@ -134,7 +134,7 @@ PROBE = """<iframe src="report.html" width="1200" height="900" onload="
         text: page.body.textContent,
         foreign: all('img, script, link, iframe').length,
         sections: all('nav a').map(link => page.querySelector(link.hash + ' h2').textContent),
-        smallest: Math.min(...all('figure').map(figure => figure.querySelector('svg').getBoundingClientRect().width)),
+        smallest: Math.min(...all('figure svg').map(chart => chart.getBoundingClientRect().width)),
         marks: all('#events circle').length,
         overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
     })"></iframe>"""
@@ -150,9 +150,9 @@ def test_a_browser_draws_it_offline_and_keeps_users_text_as_text(events):
         file.attrs.update(run_record=json.dumps(record), command=HOSTILE)
     report(name, "--truth", events / "raw.h5")
     Path("probe.html").write_text(PROBE)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
     flags += " --disable-component-update --user-data-dir=profile --allow-file-access-from-files --dump-dom"
-    flags += " --no-sandbox" * (os.geteuid() == 0)
+    flags += " --disable-sync" + " --no-sandbox" * (os.geteuid() == 0)
     offline = "--host-resolver-rules=MAP * ~NOTFOUND"
     dom = run("chromium", *flags.split(), offline, Path("probe.html").resolve().as_uri()).stdout
     seen = json.loads(html.unescape(re.search(r"<body>(.*)</body>", dom, re.DOTALL)[1]))

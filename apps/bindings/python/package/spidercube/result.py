@@ -89,7 +89,7 @@ class Result(Mapping[str, NDArray[Any]]):
         return {name.removeprefix(f"{group}/"): self[name] for name in names}
 
     def _flat_columns(self, group: str) -> dict[str, Any]:
-        columns = {}
+        columns: dict[str, Any] = {}
         for name, values in self._columns(group).items():
             columns |= (
                 {name: values}

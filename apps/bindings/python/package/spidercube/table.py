@@ -119,7 +119,7 @@ class Table:
         return self._table.delete(where, equal)
 
     def save(self, folder: str | PathLike[str], *roles: str, replace: bool = False) -> int:
-        """Saves the rows as HDF5 files, and counts them. Every thread of `roles`, or of this one, calls it."""
+        """Saves the rows as HDF5 and counts them. Every thread of `roles`, or of this one, calls it."""
         return self._table.save(folder, ",".join(roles), replace)
 
     def load(self, folder: str | PathLike[str], *roles: str) -> int:

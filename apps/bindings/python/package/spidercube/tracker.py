@@ -87,7 +87,7 @@ def _exactly(name: str, values: ArrayLike, kind: DTypeLike) -> NDArray[Any]:
         converted = given.astype(kind, copy=False)
     if converted.dtype.kind != "f" and len(changed := given[converted != given]):
         raise ValueError(f"`{name}` holds {changed[0]}, which is no {converted.dtype}")
-    return np.require(converted, requirements="CA")
+    return np.require(converted, requirements=["C", "A"])
 
 
 def _result(flat: dict[str, NDArray[Any]]) -> Result:
