@@ -41,7 +41,9 @@ impl<'a> Hold<'a> {
                 let (rows, activity, rank) = (watched.clone(), handle.activity().clone(), handle.rank());
                 std::thread::spawn(move || {
                     while dropped.recv_timeout(WATCH_TICK) == Err(RecvTimeoutError::Timeout) {
-                        if let Some(rows) = overrun(&rows, &activity, limit) {
+                        // The thread cannot go on to other rows while these are blamed.
+                        let mut watched = rows.lock().expect("watching does not panic");
+                        if let Some(rows) = overrun(&mut watched, &activity, limit) {
                             slots.write_fault(rows.slot, Fault::Overrun);
                             spidercube::abort(&Failure::new(format!(
                                 "on rank {rank}, {rows} {} of {limit:?}",
@@ -68,14 +70,14 @@ impl<'a> Hold<'a> {
             return Ok(());
         };
         let keys = &keys[..keys.len().min(MOST_HELD)];
-        slots.write_keys(*slot, keys, &mut self.buffer)?;
         let in_hand = keys.first().map(|&first| InHand { slot: *slot, first, count: keys.len() });
-        IN_HAND.set(in_hand);
-        self.is_holding = in_hand.is_some();
-        self.handle.note_rows(keys);
         if let Some((watched, _)) = &self.watched {
             *watched.lock().expect("watching does not panic") = in_hand.map(|rows| (rows, Duration::ZERO));
         }
+        slots.write_keys(*slot, keys, &mut self.buffer)?;
+        IN_HAND.set(in_hand);
+        self.is_holding = in_hand.is_some();
+        self.handle.note_rows(keys);
         Ok(())
     }
 
@@ -89,8 +91,7 @@ impl<'a> Hold<'a> {
 }
 
 /// Counting ticks leaves out the time for which a job is suspended.
-fn overrun(watched: &Mutex<Watched>, activity: &Activity, limit: Duration) -> Option<InHand> {
-    let mut watched = watched.lock().expect("watching does not panic");
+fn overrun(watched: &mut Watched, activity: &Activity, limit: Duration) -> Option<InHand> {
     let (rows, spent) = watched.as_mut().filter(|_| activity.is_computing())?;
     *spent += WATCH_TICK;
     (*spent > limit.saturating_mul(rows.count.min(2) as u32) + WATCH_TICK).then_some(*rows)

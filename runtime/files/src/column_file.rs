@@ -191,7 +191,7 @@ fn lay_out(
         let bytes = (shape.iter().product::<usize>() * scalar.width()) as u64;
         let builder = file.new_dataset_builder().obj_track_times(false).no_chunk();
         let builder = builder.alloc_time(Some(AllocTime::Early)).fill_time(FillTime::Never);
-        let dataset = builder.empty_as(&hdf5_type(scalar)).shape(shape).create(name.as_str())?;
+        let dataset = builder.empty_as(hdf5_type(scalar)).shape(shape).create(name.as_str())?;
         set_text(&dataset, "units", units)?;
         let next = dataset.offset().or((bytes == 0).then_some(0)).ok_or("HDF5 gave a dataset no place")?;
         Ok(Cursor { next, end: next + bytes, total: 0 })

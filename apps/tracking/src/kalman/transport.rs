@@ -160,7 +160,8 @@ pub struct Passage<R: Real> {
 #[inline(always)]
 pub fn transport<R: Real>(start: &State<R>, surface: &Surface<R>, field: &Field) -> Passage<R> {
     let zero = start.slope.constant(0.0);
-    let (unmoved, mut start, mut longest, mut dip, mut dip_rate) = (start, *start, zero.constant(f64::INFINITY), zero, zero);
+    let (unmoved, mut start, mut longest, mut dip, mut dip_rate) =
+        (start, *start, zero.constant(f64::INFINITY), zero, zero);
     let bending = if let Field::Constant(bz) = field {
         zero.constant(-BENDING * bz)
     } else {
@@ -174,7 +175,8 @@ pub fn transport<R: Real>(start: &State<R>, surface: &Surface<R>, field: &Field)
         let path = guess.at_least(-longest).at_most(longest).only_if(guess.abs().below(f64::INFINITY));
         let mut half_way = start;
         tilt(&mut half_way, first_dip_rate * path * 0.5);
-        let (bending, rate) = deflection(field, &Arc::new(&half_way, first_bending, path * 0.5).end(&half_way));
+        let (bending, rate) =
+            deflection(field, &Arc::new(&half_way, first_bending, path * 0.5).end(&half_way));
         dip_rate = rate;
         // Of a field that changes steadily, the early part has longer to move the track.
         let lever = path.squared() * (1.0 / 6.0);

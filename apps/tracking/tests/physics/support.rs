@@ -96,7 +96,8 @@ impl Case {
         for (track, hits) in result.track_hits().enumerate() {
             let own = || hits.iter().filter_map(|&hit| owners[hit as usize]);
             let shared = |particle| own().filter(|&owner| owner == particle).count();
-            let is_owner = |&particle: &usize| 2 * shared(particle) > hits.len().max(particles[particle].hits.len());
+            let is_owner =
+                |&particle: &usize| 2 * shared(particle) > hits.len().max(particles[particle].hits.len());
             if let Some(particle) = own().find(is_owner) {
                 matches[particle].get_or_insert(track);
             }
