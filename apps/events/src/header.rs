@@ -1,10 +1,11 @@
 //! What every file says about itself: its kind, version, origin and detector.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use hdf5::types::{FixedAscii, VarLenUnicode};
 use hdf5::{Container, File, Location};
-use spidercube_tracking::Detector;
+use spidercube_tracking::{Detector, DetectorError};
 
 use crate::{Error, Result};
 
@@ -88,6 +89,17 @@ pub fn read_raw(file: &File, path: &Path) -> Result<Detector> {
     let Some(bytes) = bytes else {
         return refuse("the dataset `detector` is not the text of a detector file");
     };
-    Detector::from_bytes(&bytes)
-        .map_err(|error| Error::input(path, format!("its detector is not valid: {error}")))
+    detector_of(bytes).map_err(|error| Error::input(path, format!("its detector is not valid: {error}")))
+}
+
+/// The inputs of a job repeat one detector, and building it costs as much as fitting 500 tracks.
+fn detector_of(bytes: Vec<u8>) -> std::result::Result<Detector, DetectorError> {
+    static LAST: Mutex<Option<(Vec<u8>, Detector)>> = Mutex::new(None);
+    let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some((_, detector)) = last.as_ref().filter(|(known, _)| *known == bytes) {
+        return Ok(detector.clone());
+    }
+    let detector = Detector::from_bytes(&bytes)?;
+    *last = Some((bytes, detector.clone()));
+    Ok(detector)
 }

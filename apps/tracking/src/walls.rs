@@ -86,6 +86,18 @@ impl Walls {
         Cursor { cylinders: below(&self.cylinders, r), discs: below(&self.discs, z) }
     }
 
+    /// The next cylinder outwards that a track has not already passed in z. Without discs, trying each
+    /// costs a filter less than to foresee which it meets.
+    #[inline]
+    pub fn next_cylinder(&self, cursor: &mut Cursor, z: f64, slope: f64, z_variance: f64) -> Option<&Wall> {
+        let is_ahead = |wall: &Wall| {
+            let beyond = if slope > 0.0 { z - wall.shell.range[1] } else { wall.shell.range[0] - z } - 10.0;
+            beyond < 0.0 || beyond * beyond < 9.0 * z_variance
+        };
+        cursor.cylinders += 1 + self.cylinders[cursor.cylinders..].iter().position(is_ahead)?;
+        self.cylinders.get(cursor.cylinders - 1)
+    }
+
     /// The next wall that a track may meet, outwards if `sense` is 1 and inwards if it is −1.
     ///
     /// The estimate is rough and errs towards meeting. It ends where the track turns back towards the axis.

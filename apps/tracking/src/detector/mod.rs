@@ -57,7 +57,7 @@ impl PartialEq for Detector {
     fn eq(&self, other: &Self) -> bool {
         let essence =
             |of: &Self| Description { simulation: Simulation::default(), ..of.0.description.clone() };
-        essence(self) == essence(other)
+        Arc::ptr_eq(&self.0, &other.0) || essence(self) == essence(other)
     }
 }
 

@@ -11,7 +11,7 @@ use super::search::{Match, Probe, gate};
 use super::seeds::Seed;
 use super::strategy::Pass;
 use crate::detector::Shape;
-use crate::kalman::state::{Covariance, D, KAPPA, Track, Z, each_parameter};
+use crate::kalman::state::{Covariance, D, KAPPA, State, Track, Z, each_parameter};
 use crate::kalman::transport::Arc;
 use crate::kalman::{Bundle, MAX_STEPS, Obstacle, Pilot};
 use crate::simd::math::atan2;
@@ -350,9 +350,18 @@ impl Follower<'_> {
         // Holes before the innermost hit are no fault: the track may start there.
         let holes = if branch.inwards { tally.holes.max(open.count) } else { tally.holes + open.count };
         if holes <= self.pass.max_holes && !is_hopeless {
-            let (course, sense) =
-                (course(&bundle.tracks.lane(lane), branch.bending), if branch.inwards { -1.0 } else { 1.0 });
-            if let Some(wall) = self.finder.walls.next(&mut branch.cursor, &course, sense) {
+            let (walls, track) = (&self.finder.walls, bundle.tracks.lane(lane));
+            let wall = if walls.discs.is_empty() && !branch.inwards {
+                let State { position, slope, .. } = track.state;
+                walls.next_cylinder(&mut branch.cursor, position[2], slope, track.covariance[(Z, Z)])
+            } else {
+                walls.next(
+                    &mut branch.cursor,
+                    &course(&track, branch.bending),
+                    if branch.inwards { -1.0 } else { 1.0 },
+                )
+            };
+            if let Some(wall) = wall {
                 bundle.aim_at(lane, &wall.target);
                 branch.step = Step::Wall(wall.layer);
                 return true;

@@ -171,19 +171,20 @@ impl<R: Real> Track<R> {
         // A typical way to the next hit, in mm, over which an error of curvature becomes one of direction.
         const WAY: f64 = 200.0;
         // Slow tracks scatter, so their direction is never known as well and the filter must follow anyway.
-        let angle = self.state.kappa.abs() * 0.01 + 0.01;
-        let turn_is_sure = self.is_sure(PHI, angle) & self.is_sure(KAPPA, angle / (bending.abs() * WAY));
-        let all = turn_is_sure & self.is_sure(SLOPE, angle * (self.state.slope.abs() + 1.0) * 0.5);
+        let (angle, one) = (self.state.kappa.abs() * 0.01 + 0.01, bending.constant(1.0));
+        let turn_is_sure = self.is_sure(PHI, one, angle) & self.is_sure(KAPPA, bending * WAY, angle);
+        let all = turn_is_sure & self.is_sure(SLOPE, one, angle * (self.state.slope.abs() + 1.0) * 0.5);
         let transverse = all | (turn_is_sure & barrel);
         let moves = [transverse, all, transverse, all, transverse];
         self.state.shift(&each_parameter!(i => self.deviation[i].only_if(moves[i])));
         self.deviation = each_parameter!(i => self.deviation[i].only_if(!moves[i]));
     }
 
-    /// Whether a parameter is known to within `limit`, or has hardly moved.
+    /// Whether a parameter times `scale` is known to within `limit`, or has hardly moved.
     #[inline(always)]
-    fn is_sure(&self, i: usize, limit: R) -> R::Mask {
-        self.covariance[(i, i)].less(limit.squared()) | self.deviation[i].abs().less(limit * 0.2)
+    fn is_sure(&self, i: usize, scale: R, limit: R) -> R::Mask {
+        (self.covariance[(i, i)] * scale.squared()).less(limit.squared())
+            | (self.deviation[i] * scale).abs().less(limit * 0.2)
     }
 }
 
