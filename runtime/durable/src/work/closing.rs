@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use spidercube::{Failure, StopSignals, Summary, World};
+use spidercube::{Failure, RunRecord, StopSignals, Summary, World};
 
 use super::Shared;
 use crate::Outcome;
@@ -41,19 +41,17 @@ impl Shared {
         let enter = |stage: Stage| folder.write(JOB, &JobFile { stage, ..job.clone() });
         let run_record = world.once(leads, || {
             folder.remove_all(HELD)?;
-            if let Some(record) = outcome.summary.as_ref().and_then(|summary| summary.record.as_ref()) {
-                folder.write_bytes(RUN_RECORD, &serde_json::to_vec(record)?)?;
-            }
+
             if is_done && job.stage == Stage::Working {
                 self.check_inputs()?;
                 enter(Stage::Merging { keys })?;
             }
-            folder.read_bytes(RUN_RECORD)
+            self.last_record(outcome.summary.as_ref())
         })?;
         if !is_done {
             return Ok(outcome);
         }
-        let run_record = run_record.as_deref().map(String::from_utf8_lossy);
+
         if let Some(reason) = world.first(world.agree(self.merge(&stock, run_record.as_deref()))?)? {
             return Ok(Outcome { stopped: Some(reason), ..outcome });
         }
@@ -112,6 +110,19 @@ impl Shared {
             _ => return Ok(()),
         };
         Err(Failure::new(format!("{problem}; the other results are saved")))
+    }
+
+    /// The record of the last run that had tasks, as JSON. It is not worth a sync, or a failure.
+    fn last_record(&self, summary: Option<&Summary>) -> Result<Option<String>, Failure> {
+        let path = self.plan.folder.path(RUN_RECORD);
+        let Some(record) = summary.and_then(|summary| summary.record.as_ref()) else {
+            return Ok(std::fs::read_to_string(path)
+                .ok()
+                .filter(|text| serde_json::from_str::<RunRecord>(text).is_ok()));
+        };
+        let text = serde_json::to_string(record)?;
+        let _ = std::fs::write(path, &text);
+        Ok(Some(text))
     }
 
     fn check_inputs(&self) -> Result<(), Failure> {
