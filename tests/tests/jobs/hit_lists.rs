@@ -96,7 +96,7 @@ fn a_faulty_file_is_refused_with_its_line_and_cause() {
         (with_row("0,95,abc,0,0,99,1").replace('\n', "\r"), "line 4: y is 'abc'"),
         (format!("{HEADER}\n\n0,95,abc,0,0,99,1"), "line 3: y is 'abc'"),
         (with_row("0,95,nan,0,0,99,1"), "line 4: y is 'nan'"),
-        (with_row("0,95,0"), "line 4: z has no value"),
+        (with_row("0,95,0,,0,99,1"), "line 4: z has no value"),
         (with_row("0,95,0,5,0,0,99,1"), "line 4: the row has 8 values"),
         (with_row("0.5,95,0,0,0,99,1"), "line 4: event is '0.5'"),
         (with_row("0,95,0,0,0,1,1"), "line 4: event 0 has the hit id 1 on line 3 too"),

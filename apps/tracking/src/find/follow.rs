@@ -278,7 +278,8 @@ impl Follower<'_> {
             branch.branches /= 1 + options.clone().count() as u32;
             for hit in options {
                 let mut fork = branch.clone();
-                self.miss(&mut fork, number, hit.is_none() && crosses);
+                // While wires leave z open, no layer is surely crossed, and skipping them all would cost nothing.
+                self.miss(&mut fork, number, hit.is_none() && (crosses || !layer.measures_v));
                 self.forks.push((fork, track, hit));
             }
         }

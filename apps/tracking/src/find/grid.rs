@@ -141,7 +141,7 @@ mod tests {
             let mut items: Vec<_> =
                 (0..count).map(|_| (random.index(3), random.between([-PI, PI]) as f32)).collect();
             let mut grid = Grid::new(3, &items);
-            let stays = |item: &(usize, f32)| count % 2 == 0 || item.1.to_bits() % 3 > 0;
+            let stays = |item: &(usize, f32)| count % 2 == 0 || !item.1.to_bits().is_multiple_of(3);
             grid.retain(|item| stays(item));
             items.retain(stays);
             let (row, phi, width) = (random.index(3), random.between([-PI, PI]), 4.0 * random.unit().powi(3));
