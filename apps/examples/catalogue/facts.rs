@@ -55,7 +55,8 @@ fn measured(thing: &str, quantity: &str, value: f64) -> [Fact; 2] {
 /// Inserts this rank's share of the file. Things are named by their category and their row in it.
 pub fn insert_share(handle: &Handle<'_>, facts: Table<Fact>, path: &Path) -> Result<(), Failure> {
     let unreadable = |error: hdf5::Error| {
-        Failure::bad_input(format!("{}: cannot read it as a reconstruction result: {error}", path.display()))
+        let cause = spidercube_files::root_cause(error);
+        Failure::bad_input(format!("{}: cannot read it as a reconstruction result: {cause}", path.display()))
     };
     let file = spidercube_files::open_hdf5(path).map_err(unreadable)?;
     let share_of = |name: &str| -> Result<_, Failure> {
