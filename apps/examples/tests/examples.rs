@@ -13,12 +13,13 @@ fn the_farm_counts_the_primes_below_a_million() {
 
 #[test]
 fn the_catalogue_answers_from_a_result_and_from_its_own_save() {
+    type ValueOfRow = fn(f64) -> f64;
     const EVENTS: usize = 300;
     let folder = tempfile::tempdir().unwrap();
     let (result, saved) = (folder.path().join("reco.h5"), folder.path().join("facts"));
     let file = hdf5::File::create(&result).unwrap();
     // Event n has id 1000 + n, and tracks 2n and 2n + 1. Track t has a momentum of t + 1.
-    let columns: [(&str, usize, fn(f64) -> f64); 10] = [
+    let columns: [(&str, usize, ValueOfRow); 10] = [
         ("events/id", EVENTS, |event| 1000.0 + event),
         ("tracks/event_index", 2 * EVENTS, |track| (track / 2.0).floor()),
         ("tracks/qop", 2 * EVENTS, |track| -1.0 / (track + 1.0)),

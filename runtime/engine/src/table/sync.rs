@@ -66,7 +66,8 @@ impl Table {
     }
 
     pub(super) fn on_sync(&mut self, from: Rank, serial: u64, post: &mut Post) {
-        self.sync_with(&self.replicas_below().to_vec(), Then::Answer(from, serial), post);
+        let replicas = self.replicas_below().to_vec();
+        self.sync_with(&replicas, Then::Answer(from, serial), post);
     }
 
     pub(super) fn on_synced(&mut self, serial: u64, post: &mut Post) {
