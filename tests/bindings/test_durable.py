@@ -1,4 +1,4 @@
-"""Durable work from Fortran and Python."""
+"""Durable work from Fortran, C++ and Python."""
 
 import os
 import re
@@ -26,6 +26,14 @@ def results_in(path):
 def test_the_fortran_example_writes_each_result_once(program):
     run(MPIRUN, "-n", 3, *program(EXAMPLES / "fortran/durable.f90", EXAMPLES / "fortran/primes.f"))
     assert results_in("primes.h5") == list(primes_in_each_thousand().items())
+
+
+def test_cpp_gets_threads_only_if_declared_safe_and_stops_at_its_time_limit(program):
+    farm = program("threads.cpp")
+    assert "not declared thread-safe" in the_error(run(*farm, "unsafe", "endless", status=2))
+    assert "stopped: the time limit" in run(MPIRUN, "-n", 2, *farm, "safe", "endless", status=75).stderr
+    run(*farm, "safe", "finite")
+    assert results_in("squares.h5") == [(start, start**2) for start in range(100)]
 
 
 def test_python_stops_resumes_and_sets_a_failing_task_aside(program):
