@@ -19,9 +19,13 @@ def blocks(page, language):
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
 def test_the_commands_of_a_page_run_on_its_files(page, prefix, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
-    for name, text in re.findall(r"`([\w.]+)`:\n\n```\w+\n(.*?)```", (CHECKOUT / page).read_text(), re.DOTALL):
+    for name, text in re.findall(
+        r"`([\w.]+)`:\n\n```\w+\n(.*?)```", (CHECKOUT / page).read_text(), re.DOTALL
+    ):
         Path(name).write_text(text)
-    commands = [line for block in blocks(page, "sh") for line in block.splitlines() if not line.startswith("make")]
+    commands = [
+        line for block in blocks(page, "sh") for line in block.splitlines() if not line.startswith("make")
+    ]
     assert len(commands) >= 3
     run("bash", "-ec", "\n".join(commands))
 
@@ -43,7 +47,9 @@ def test_links_lead_somewhere_and_quotes_are_true(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", line.lower()).replace(" ", "-") for line in headings]
-    for target, quote in re.findall(r"\]\(([^)]*apps/examples/[^)]+)\):\n\n```\w+\n(.*?)```", text, re.DOTALL):
+    for target, quote in re.findall(
+        r"\]\(([^)]*apps/examples/[^)]+)\):\n\n```\w+\n(.*?)```", text, re.DOTALL
+    ):
         assert quote in (page.parent / target).read_text(), target
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 HERE = Path(__file__).resolve().parent
-TURNS, ROUNDS = 5, 7
+TURNS, ROUNDS = 11, 7
 
 
 def output_of(*command: object) -> str:
@@ -34,13 +34,17 @@ def measure(target: Path, row_bytes: int, prefix: Path) -> dict[str, list[float]
         rates["Rust batches"].append(rust["value"])
         rates["Rust single"].append(rust["value_with_a_call_a_row"])
         for language, program in {"C": [prefix / "stream"], "Python": [sys.executable, "stream.py"]}.items():
-            for calls, rate in map(str.split, output_of(*launcher, *program, *sizes).splitlines()):
-                rates[f"{language} {calls}"].append(float(rate))
+            rounds = [line.split() for line in output_of(*launcher, *program, *sizes).splitlines()]
+            for calls in dict(rounds):
+                rates[f"{language} {calls}"].append(
+                    median(float(rate) for own, rate in rounds if own == calls)
+                )
     return rates
 
 
 with tempfile.TemporaryDirectory() as scratch:
     rates = measure(Path(sys.argv[1]).resolve(), int(sys.argv[2]) if sys.argv[2:] else 1024, Path(scratch))
 for name, own in rates.items():
-    ratio = median(own) / median(rates[f"Rust {name.split()[1]}"])
-    print(f"{name:15} {median(own):12,.0f} rows/s  {ratio:.2f} of Rust")
+    ratios = sorted(ours / rust for ours, rust in zip(own, rates[f"Rust {name.split()[1]}"], strict=True))
+    spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
+    print(f"{name:15} {median(own):12,.0f} rows/s  {median(ratios):.2f} of Rust in the same turn ({spread})")

@@ -125,11 +125,9 @@ pub fn vertices(result: &Source) -> Result<Section> {
         mass.count(result, Histogram::new(window.clone(), 1))?.counts[0],
         mass.sample(result, window)?.quantile(0.5),
     );
-    let note = format!(
-        "{near} pairs lie within {} MeV of the line at its mass, with a median of {} MeV.",
-        1e3 * PEAK_WINDOW,
-        number(1e3 * median, 4)
-    );
+    let median =
+        if near > 0 { format!(", with a median of {} MeV", number(1e3 * median, 4)) } else { String::new() };
+    let note = format!("{near} pairs lie within {} MeV of the line at its mass{median}.", 1e3 * PEAK_WINDOW);
     let line = |top: f64| vec![Mark::Line(vec![(K_SHORT_MASS, 0.0), (K_SHORT_MASS, 1.09 * top)], colour(1))];
     let peak = chart::histogram(
         &mass.count(result, Histogram::new(0.35..0.65, BINS))?,
