@@ -55,6 +55,7 @@ test-installed:
 	tests/installed
 
 bench-bindings: libraries wheel
+	cargo build --release --locked -p spidercube-bench --example stream
 	$(VENV)/python apps/bench/foreign/compare.py $(TARGET)
 
 lint:

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 HERE = Path(__file__).resolve().parent
-TURNS, ROUNDS = 11, 7
+TURNS, ROUNDS = 9, 7
 
 
 def output_of(*command: object) -> str:
@@ -28,12 +28,17 @@ def measure(target: Path, row_bytes: int, prefix: Path) -> dict[str, list[float]
     # As many rows as `spidercube bench stream` sends in a round.
     sizes = [row_bytes, min(max((400 << 20) // row_bytes, 8), 2_000_000), ROUNDS]
     launcher, rates = [os.environ.get("MPIRUN", "mpirun"), "-n", 2], defaultdict(list)
+    programs = {
+        "Rust": [target / "release/examples/stream"],
+        "C": [prefix / "stream"],
+        "Python": [sys.executable, "stream.py"],
+    }
     for _ in range(TURNS):
         bench = [prefix / "bin/spidercube", "bench", "stream", "--row-bytes", row_bytes, "--json"]
         rust = json.loads(output_of(*launcher, *bench))
-        rates["Rust batches"].append(rust["value"])
-        rates["Rust single"].append(rust["value_with_a_call_a_row"])
-        for language, program in {"C": [prefix / "stream"], "Python": [sys.executable, "stream.py"]}.items():
+        rates["bench batches"].append(rust["value"])
+        rates["bench single"].append(rust["value_with_a_call_a_row"])
+        for language, program in programs.items():
             rounds = [line.split() for line in output_of(*launcher, *program, *sizes).splitlines()]
             for calls in dict(rounds):
                 rates[f"{language} {calls}"].append(
@@ -45,6 +50,10 @@ def measure(target: Path, row_bytes: int, prefix: Path) -> dict[str, list[float]
 with tempfile.TemporaryDirectory() as scratch:
     rates = measure(Path(sys.argv[1]).resolve(), int(sys.argv[2]) if sys.argv[2:] else 1024, Path(scratch))
 for name, own in rates.items():
-    ratios = sorted(ours / rust for ours, rust in zip(own, rates[f"Rust {name.split()[1]}"], strict=True))
-    spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
-    print(f"{name:15} {median(own):12,.0f} rows/s  {median(ratios):.2f} of Rust in the same turn ({spread})")
+    print(f"{name:15} {median(own):12,.0f} rows/s")
+    for baseline in (f"{kind} {name.split()[1]}" for kind in ("Rust", "bench")):
+        if baseline in rates and baseline != name and not name.startswith("bench"):
+            ratios = sorted(ours / theirs for ours, theirs in zip(own, rates[baseline], strict=True))
+            print(
+                f"    {median(ratios):.2f} of {baseline} in the same turn ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+            )
