@@ -49,11 +49,10 @@ def measure(target: Path, row_bytes: int, prefix: Path) -> dict[str, list[float]
 
 with tempfile.TemporaryDirectory() as scratch:
     rates = measure(Path(sys.argv[1]).resolve(), int(sys.argv[2]) if sys.argv[2:] else 1024, Path(scratch))
+# Each ratio is the median of those within a turn, with their range.
 for name, own in rates.items():
     print(f"{name:15} {median(own):12,.0f} rows/s")
     for baseline in (f"{kind} {name.split()[1]}" for kind in ("Rust", "bench")):
         if baseline in rates and baseline != name and not name.startswith("bench"):
             ratios = sorted(ours / theirs for ours, theirs in zip(own, rates[baseline], strict=True))
-            print(
-                f"    {median(ratios):.2f} of {baseline} in the same turn ({ratios[0]:.2f} to {ratios[-1]:.2f})"
-            )
+            print(f"    {median(ratios):.2f} of {baseline} ({ratios[0]:.2f} to {ratios[-1]:.2f})")

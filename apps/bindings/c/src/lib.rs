@@ -3,7 +3,7 @@
 //! # Safety
 //! Every function trusts a pointer that is not null to be valid for what its description says, and
 //! keeps none past its return.
-#![expect(unsafe_code, reason = "one rule, above, holds for all")]
+#![expect(unsafe_code, clippy::missing_safety_doc, reason = "one rule, above, holds for all")]
 
 mod arguments;
 mod results;
