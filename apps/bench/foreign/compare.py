@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 HERE = Path(__file__).resolve().parent
-TURNS, ROUNDS = 5, 7
+TURNS, ROUNDS = 9, 7
 
 
 def output_of(*command: object) -> str:
@@ -28,19 +28,31 @@ def measure(target: Path, row_bytes: int, prefix: Path) -> dict[str, list[float]
     # As many rows as `spidercube bench stream` sends in a round.
     sizes = [row_bytes, min(max((400 << 20) // row_bytes, 8), 2_000_000), ROUNDS]
     launcher, rates = [os.environ.get("MPIRUN", "mpirun"), "-n", 2], defaultdict(list)
+    programs = {
+        "Rust": [target / "release/examples/stream"],
+        "C": [prefix / "stream"],
+        "Python": [sys.executable, "stream.py"],
+    }
     for _ in range(TURNS):
         bench = [prefix / "bin/spidercube", "bench", "stream", "--row-bytes", row_bytes, "--json"]
         rust = json.loads(output_of(*launcher, *bench))
-        rates["Rust batches"].append(rust["value"])
-        rates["Rust single"].append(rust["value_with_a_call_a_row"])
-        for language, program in {"C": [prefix / "stream"], "Python": [sys.executable, "stream.py"]}.items():
-            for calls, rate in map(str.split, output_of(*launcher, *program, *sizes).splitlines()):
-                rates[f"{language} {calls}"].append(float(rate))
+        rates["bench batches"].append(rust["value"])
+        rates["bench single"].append(rust["value_with_a_call_a_row"])
+        for language, program in programs.items():
+            rounds = [line.split() for line in output_of(*launcher, *program, *sizes).splitlines()]
+            for calls in dict(rounds):
+                rates[f"{language} {calls}"].append(
+                    median(float(rate) for own, rate in rounds if own == calls)
+                )
     return rates
 
 
 with tempfile.TemporaryDirectory() as scratch:
     rates = measure(Path(sys.argv[1]).resolve(), int(sys.argv[2]) if sys.argv[2:] else 1024, Path(scratch))
+# Each ratio is the median of those within a turn, with their range.
 for name, own in rates.items():
-    ratio = median(own) / median(rates[f"Rust {name.split()[1]}"])
-    print(f"{name:15} {median(own):12,.0f} rows/s  {ratio:.2f} of Rust")
+    print(f"{name:15} {median(own):12,.0f} rows/s")
+    for baseline in (f"{kind} {name.split()[1]}" for kind in ("Rust", "bench")):
+        if baseline in rates and baseline != name and not name.startswith("bench"):
+            ratios = sorted(ours / theirs for ours, theirs in zip(own, rates[baseline], strict=True))
+            print(f"    {median(ratios):.2f} of {baseline} ({ratios[0]:.2f} to {ratios[-1]:.2f})")
