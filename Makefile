@@ -15,7 +15,10 @@ export OMPI_ALLOW_RUN_AS_ROOT_CONFIRM := 1
 export OMPI_MCA_rmaps_base_oversubscribe := 1
 export PRTE_MCA_rmaps_default_mapping_policy := :oversubscribe
 
-.PHONY: build libraries install wheel headers demo test test-installed bench-bindings lint test-mpich kills seeds planted-bugs
+# Most tests wait for other processes.
+export RUST_TEST_THREADS ?= 4
+
+.PHONY: build libraries install wheel headers demo test test-installed bench bench-bindings lint test-mpich kills seeds planted-bugs
 
 build:
 	tools/setup build
@@ -53,6 +56,9 @@ test:
 test-installed:
 	tools/setup test
 	tests/installed
+
+bench: build
+	tools/bench $(SPIDERCUBE)
 
 bench-bindings: libraries wheel
 	cargo build --release --locked -p spidercube-bench --example stream

@@ -6,6 +6,7 @@ use super::Table;
 use super::fetch::Stage;
 use crate::call::Time;
 use crate::message::{Offer, TableMessage};
+use crate::plan::Placement;
 use crate::post::Post;
 use crate::predicate::Filter;
 
@@ -37,7 +38,9 @@ impl Offers {
 
 impl Table {
     pub(super) fn own_offer(&self) -> Offer {
-        Offer { holder: self.rank, plenty: self.store.rows >= PLENTY }
+        // Nothing but offers spreads the rows of a local table, so even a few must not wait.
+        let least = if self.plan.placement == Placement::Local { 2 } else { PLENTY };
+        Offer { holder: self.rank, plenty: self.store.rows >= least }
     }
 
     /// Answers the requests that the rows from position `first` on can serve.
