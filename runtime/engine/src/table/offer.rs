@@ -39,8 +39,10 @@ impl Offers {
 impl Table {
     pub(super) fn own_offer(&self) -> Offer {
         // Nothing but offers spreads the rows of a local table, so even a few must not wait.
-        let least = if self.plan.placement == Placement::Local { 2 } else { PLENTY };
-        Offer { holder: self.rank, plenty: self.store.rows >= least }
+        Offer {
+            holder: self.rank,
+            plenty: self.store.rows >= PLENTY || self.plan.placement == Placement::Local,
+        }
     }
 
     /// Answers the requests that the rows from position `first` on can serve.
