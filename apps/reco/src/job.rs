@@ -101,13 +101,12 @@ impl<'a> Setup<'a> {
             world.agree(Reconstructor::new(&detector, request.settings).map_err(Failure::bad_input))?;
         let calibrator = match &request.calibration {
             Some(path) => read_text(path).map_err(file_failure).and_then(|text| {
-                Calibrator::new(&detector, &text)
+                Calibrator::new(&detector)
+                    .with_file(&text)
                     .map(Some)
                     .map_err(|problem| Failure::bad_input(format!("{}: {problem}", path.display())))
             }),
-            None if request.layout.tables().contains_key(OFFERS) => {
-                Calibrator::new(&detector, "").map(Some).map_err(Failure::new)
-            }
+            None if request.layout.tables().contains_key(OFFERS) => Ok(Some(Calibrator::new(&detector))),
             None if request.layout.tables().contains_key(SETS) => Err(Failure::bad_input(format!(
                 "nothing feeds the layout's table `{SETS}`; give --calibration, or add table `{OFFERS}`"
             ))),

@@ -108,6 +108,7 @@ fn a_bad_calibration_file_is_refused_at_the_start() {
         ("layer = 4", "layer = 10", "layers 0 to 9"),
         ("x = 1.0", "x = 11", "10 mm"),
         ("shifts", "shift", "line 9"),
+        (SETS, "", "no [[set]]"),
     ] {
         place.write("sets.toml", SETS.replace(from, to));
         place

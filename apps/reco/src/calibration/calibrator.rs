@@ -23,10 +23,13 @@ pub(crate) struct Calibrator {
 }
 
 impl Calibrator {
-    pub fn new(detector: &Detector, file: &str) -> Result<Self, String> {
-        let mut calibrator = Self { detector: detector.clone(), sets: BTreeMap::new() };
-        from_toml(file)?.iter().try_for_each(|set| calibrator.admit(set).map(drop))?;
-        Ok(calibrator)
+    pub fn new(detector: &Detector) -> Self {
+        Self { detector: detector.clone(), sets: BTreeMap::new() }
+    }
+
+    pub fn with_file(mut self, text: &str) -> Result<Self, String> {
+        from_toml(text)?.iter().try_for_each(|set| self.admit(set).map(drop))?;
+        if self.sets.is_empty() { Err("it has no [[set]]".to_owned()) } else { Ok(self) }
     }
 
     /// The same text for the same sets.
