@@ -52,18 +52,24 @@ impl Input {
             ((events, _), _) => Ok(events),
         });
         self.starts = vec![0];
-        for count in world.all(&counts.collect::<Vec<_>>())?.into_iter().flatten() {
-            self.starts.push(self.events() + count.as_ref().unwrap_or(&0));
+        let counts: Vec<_> = world.all(&counts.collect::<Vec<_>>())?.into_iter().flatten().collect();
+        let files = counts.len();
+        for (path, count) in std::mem::take(&mut self.files).into_iter().zip(counts) {
+            // An empty result of its own would pass for a finished one.
+            if count.is_ok() || !self.per_input {
+                self.files.push(path);
+                self.starts.push(self.events() + count.as_ref().unwrap_or(&0));
+            }
             self.unreadable.extend(count.err());
         }
         match detector {
             Some(detector) if self.skips_unreadable || self.unreadable.is_empty() => Ok((self, detector)),
-            _ => Err(Failure::bad_input(self.complaint())),
+            _ => Err(Failure::bad_input(self.complaint(files))),
         }
     }
 
-    fn complaint(&self) -> String {
-        let (count, files) = (self.unreadable.len(), self.files.len());
+    fn complaint(&self, files: usize) -> String {
+        let count = self.unreadable.len();
         let list = self.unreadable[..count.min(MOST_LISTED)].join("\n  ");
         let hint = if count < files { "; --skip-unreadable leaves them out" } else { "" };
         match files {

@@ -139,7 +139,10 @@ impl<'a> Setup<'a> {
             Source::Files { .. } => self.input.parts()?,
             Source::Live { events_per_file, .. } => Parts::Live(*events_per_file),
         };
+        // Positions shift if a rank could not open a file in one run, although the file is unchanged.
+        let starts = if self.input.per_input { &[] } else { &self.input.starts[..] };
         Durable::new(output)
+            .setting("readable events of each input", digest(bytemuck::cast_slice(starts)))
             .start(*start)
             .time_limit(*time_limit)
             .inputs(&self.input.files)

@@ -34,6 +34,8 @@ pub(crate) struct JobFile {
     pub started: u64,
     /// Whether it may replace the results of other jobs.
     pub replaces: bool,
+    /// Whether rows that were set aside have their second chance now. They get no other until it has finished.
+    pub is_retrying: bool,
     pub stage: Stage,
 }
 

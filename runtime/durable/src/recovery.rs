@@ -44,7 +44,13 @@ impl Recovery<'_> {
             inputs: inputs.iter().map(|path| Input::of(path)).collect(),
         };
         let started = SystemTime::UNIX_EPOCH.elapsed()?.as_nanos() as u64;
-        let new = JobFile { identity, started, replaces: *start == Start::Force, stage: Stage::Working };
+        let new = JobFile {
+            identity,
+            started,
+            replaces: *start == Start::Force,
+            is_retrying: false,
+            stage: Stage::Working,
+        };
         self.check_paths()?;
         if !self.folder.0.exists() {
             let finished = self.finished_parts(&new)?;
@@ -69,12 +75,14 @@ impl Recovery<'_> {
         }
         let (mut strikes, findings) = Strikes::judge(self.folder)?;
         findings.iter().for_each(|finding| log::warn!("in the last run, {finding}"));
-        if *start == Start::Retry && !strikes.set_aside().is_empty() {
-            job.stage = Stage::Working;
+        if *start == Start::Retry && !job.is_retrying && !strikes.set_aside().is_empty() {
+            (job.stage, job.is_retrying) = (Stage::Working, true);
             strikes.suspects.values_mut().for_each(|suspect| *suspect = Default::default());
         }
         if self.outputs.are_live() {
             job.stage = Stage::Working;
+            // No task comes again, though its key may.
+            strikes.suspects.clear();
         }
         // On a full disk, this makes the room for the rest.
         self.folder.remove_all(PARTIAL)?;
@@ -182,6 +190,8 @@ impl Recovery<'_> {
 pub(crate) struct Verified {
     pub stock: Stock,
     pub keys: Keys,
+    /// Those of them whose results are stand-ins.
+    pub stood_in: Keys,
 }
 
 impl Found {
@@ -198,6 +208,7 @@ impl Found {
         for share in world.all(&world.agree(self.verify_share(folder, share))?)? {
             overlaps |= share.keys.iter().any(|run| all.keys.overlaps(run));
             all.keys.extend(share.keys);
+            all.stood_in.extend(share.stood_in);
             all.stock.append(share.stock);
         }
         if !overlaps {
@@ -224,6 +235,7 @@ impl Found {
                     folder.remove(name)?;
                 }
                 Ok((segment, keys)) => {
+                    verified.stood_in.extend(keys.iter().filter(|_| segment.stands_in).cloned());
                     verified.keys.extend(keys);
                     verified.stock.add(segment);
                 }

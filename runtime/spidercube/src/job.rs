@@ -22,6 +22,15 @@ use crate::world::World;
 /// Sequential codes keep large arrays on the stack. Untouched pages cost nothing.
 const STACK_BYTES: usize = 64 << 20;
 
+thread_local! {
+    static IS_ROLE_THREAD: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
+/// Whether a job started this thread to run a role. A signal handler may ask.
+pub fn is_role_thread() -> bool {
+    IS_ROLE_THREAD.get()
+}
+
 type Program<'a> = Box<dyn FnOnce(&Handle<'_>) -> Result<(), Failure> + Send + 'a>;
 type SharedProgram<'a> = Arc<dyn Fn(&Handle<'_>) -> Result<(), Failure> + Send + Sync + 'a>;
 
@@ -183,6 +192,7 @@ impl<'a> Job<'a> {
                     (Handle::new(&driver, &plan, serial, rank, id, role), &driver, &plan.roles[role].name);
                 let thread = std::thread::Builder::new().name(name.clone()).stack_size(STACK_BYTES);
                 let spawned = thread.spawn_scoped(scope, move || {
+                    IS_ROLE_THREAD.set(true);
                     let run = || match program(&handle) {
                         Err(failure) if failure.status != Failure::STOPPED || !handle.is_stopping() => {
                             Err(failure)

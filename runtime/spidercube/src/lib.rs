@@ -59,7 +59,7 @@ pub use spidercube_topology as topology;
 pub use error::{Error, Failure};
 pub use fatal::{abort, before_abort, report};
 pub use handle::{Addend, Found, Handle, Selection, SnapshotShare};
-pub use job::{Group, Job, Table};
+pub use job::{Group, Job, Table, is_role_thread};
 pub use layout::{Assignment, Layout, LayoutError, Placement, Ranks, RoleLayout, TableLayout, Threads};
 pub use monitor::{
     Activity, Latencies, RankStatus, RunRecord, STATUS_VERSION, Sample, Status, StatusListener, StopSignals,

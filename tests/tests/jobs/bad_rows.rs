@@ -44,6 +44,27 @@ fn the_rest_of_a_bad_batch_gets_its_results() {
 }
 
 #[test]
+fn a_retry_of_a_row_that_is_still_bad_comes_to_an_end() {
+    let place = Place::new();
+    for option in ["", "retry=true", "retry=true"] {
+        let statuses =
+            [(); 3].map(|()| place.run(0, &format!("farm out=out.h5 tasks=3 exit=1 {option}")).status);
+        assert_eq!(statuses, [1, 1, 3], "{option}");
+    }
+}
+
+#[test]
+fn a_crash_of_another_role_blames_no_row() {
+    let place = Place::new();
+    for _ in 0..2 {
+        assert!(
+            place.run(0, "farm out=out.h5 us=100000000 generator_aborts_ms=300").stderr.contains("SIGABRT")
+        );
+    }
+    place.run(0, "farm out=out.h5").ok();
+}
+
+#[test]
 fn the_row_of_a_killed_rank_is_named_and_in_the_end_set_aside() {
     let place = Place::new();
     let line = "farm out=out.h5 tasks=20 kill=7";

@@ -90,6 +90,15 @@ fn events_wait_for_the_sets_of_another_role_and_are_marked_if_none_comes() {
     };
     run("1000:1999:1,0:999:0").ok();
     place.assert_holds("reco.h5", &place.reference("--calibration sets.toml"));
+    let resume = "reconstruct raw.h5 -o reco.h5 --resume --layout aligned.toml";
+    assert!(
+        place
+            .mixed("guest layout=aligned.toml sets=0:1999:0", 2, resume)
+            .run()
+            .ok()
+            .stdout
+            .contains("2000 events from earlier")
+    );
     assert!(run("0:1499:0").ok().stdout.contains("500 events that no calibration covers"));
     assert!(
         place.datasets("reco.h5")["/events/status"]

@@ -111,6 +111,12 @@ fn each_input_can_have_its_own_result_and_only_missing_ones_are_redone() {
         place.assert_holds("results/raw.h5", &expected);
         std::fs::remove_file(place.path("results/raw.h5")).unwrap();
     }
+    let line = "reconstruct raw.h5 late.h5 -o some --per-input --resume --skip-unreadable";
+    place.run(0, line).ok();
+    assert_eq!(place.list("some", ""), ["raw.h5"]);
+    std::fs::copy(place.path("raw.h5"), place.path("late.h5")).unwrap();
+    place.run(0, line).ok();
+    place.assert_holds("some/late.h5", &expected);
     place.run(0, "reconstruct raw.h5 -o . --per-input --force").fails(2, &["also an input"]);
     place.run(0, "reconstruct raw.h5 ./raw.h5 -o twice --per-input").fails(2, &["same name"]);
 }

@@ -98,18 +98,59 @@ fn a_second_live_job_is_refused_even_with_force() {
     place.run(2, RESUME).ok();
 }
 
-#[test]
-fn a_merge_goes_on_from_where_it_was_stopped() {
+const LARGE_FARM: &str = "farm out=out.h5 tasks=3000 padding=50000 log=log";
+
+fn stopped_in_the_merge() -> Place {
     let place = Place::new();
-    let line = "farm out=out.h5 tasks=3000 padding=50000 log=log";
-    let mut job = place.start(place.command(0, line));
+    let mut job = place.start(place.command(0, LARGE_FARM));
     job.until_there_is("out.h5.work", ".merging");
     signal(job.pids("out.h5")[0], Signal::USR1);
     assert_eq!(job.end().status, 75);
     assert_eq!(place.list("out.h5.work", ".bookmark").len(), 1);
+    place
+}
+
+#[test]
+fn a_damaged_half_merged_file_is_made_again() {
+    let place = stopped_in_the_merge();
+    std::fs::File::options()
+        .write(true)
+        .open(place.path("out.h5.work/0.merging"))
+        .unwrap()
+        .set_len(1000)
+        .unwrap();
+    place.run(0, LARGE_FARM).ok();
+    let keys: Vec<u64> =
+        crate::support::open(&place.path("out.h5")).dataset("key").unwrap().read_raw().unwrap();
+    assert_eq!(keys, Vec::from_iter(0..3000));
+}
+
+#[test]
+fn an_input_that_one_rank_could_not_open_shifts_no_events() {
+    let place = Place::with_events(3000);
+    std::fs::create_dir(place.path("far")).unwrap();
+    std::fs::copy(place.path("raw.h5"), place.path("near.h5")).unwrap();
+    let line = format!(
+        "reconstruct {} near.h5 -o {} --resume --skip-unreadable",
+        place.path("raw.h5").display(),
+        place.path("reco.h5").display()
+    );
+    let slowly = format!("{line} --rate 50 --time-limit 3s");
+    let mut job = place.command(1, &slowly);
+    job.args([":", "-n", "1", "-wdir"])
+        .arg(place.path("far"))
+        .arg(built("spidercube"))
+        .args(slowly.split(' '));
+    assert_eq!(job.run().status, 75);
+    place.run(0, &line).fails(2, &["readable events"]);
+}
+
+#[test]
+fn a_merge_goes_on_from_where_it_was_stopped() {
+    let place = stopped_in_the_merge();
     let started =
         std::os::unix::fs::MetadataExt::ino(&place.path("out.h5.work/0.merging").metadata().unwrap());
-    place.run(2, line).ok();
+    place.run(2, LARGE_FARM).ok();
     assert_eq!(std::os::unix::fs::MetadataExt::ino(&place.path("out.h5").metadata().unwrap()), started);
     assert_eq!(place.text("log").lines().count(), 3000);
     let file = crate::support::open(&place.path("out.h5"));

@@ -30,7 +30,7 @@ pub(super) enum Ending {
     Unknown,
     /// It was asked to by SIGTERM.
     Terminated,
-    /// It ended its run, or the job, on purpose.
+    /// It ended its run, or the job, for a cause that lies with no row.
     Deliberate,
 }
 

@@ -151,7 +151,14 @@ fn note(fault: Fault, message: &mut impl Write) -> bool {
         Some(rows) => write!(message, "on rank {rank}, {rows} {fault}"),
         None => write!(message, "rank {rank} {fault}"),
     };
-    write(in_hand.map_or(PROCESS_SLOT.load(SeqCst), |rows| rows.slot) + FAULT, &fault.encode())
+    match in_hand {
+        Some(rows) => write(rows.slot + FAULT, &fault.encode()),
+        // Another role's rows are not its concern, but a thread of a pool may be working on them.
+        None if spidercube::is_role_thread() => {
+            write(PROCESS_SLOT.load(SeqCst) + ENDING, &[Ending::Deliberate as u8])
+        }
+        None => write(PROCESS_SLOT.load(SeqCst) + FAULT, &fault.encode()),
+    }
 }
 
 extern "C" fn on_crash(signal: c_int) {

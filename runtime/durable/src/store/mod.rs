@@ -206,6 +206,9 @@ fn commit_batches(plan: &Plan, shared: &Shared, committed: &Sender<Segment>) -> 
 
 /// Writes a batch as one segment for each part, and empties it.
 fn commit(plan: &Plan, batch: &mut Batch, committed: &Sender<Segment>) -> Result<(), Failure> {
+    if batch.entries.is_empty() {
+        return Ok(());
+    }
     batch.entries.sort_by_key(|(key, _)| *key);
     if let Some(pair) = batch.entries.windows(2).find(|pair| pair[0].0 == pair[1].0) {
         return Err(two_results(pair[0].0));

@@ -95,6 +95,7 @@ impl Plan {
                 identity: Default::default(),
                 started: 1,
                 replaces: false,
+                is_retrying: false,
                 stage: crate::folder::Stage::Working,
             },
             run: claim.run,

@@ -41,6 +41,8 @@ impl Stamp {
 pub(crate) struct Checkpoint {
     segments: Vec<String>,
     is_final: bool,
+    /// The length of the file, which is fixed from the start.
+    bytes: u64,
     pub last_key: u64,
     bookmark: Bookmark,
 }
@@ -67,7 +69,10 @@ impl ResultFile<'_> {
         let mut names: Vec<String> = self.segments.iter().map(|segment| segment.name.clone()).collect();
         names.sort_unstable();
         let fits = |earlier: &Checkpoint| {
-            earlier.segments == names && earlier.is_final == self.is_final && temporary.exists()
+            earlier.segments == names
+                && earlier.is_final == self.is_final
+                && temporary.metadata().is_ok_and(|metadata| metadata.len() == earlier.bytes)
+                && Stamp::read(&temporary).is_some()
         };
         let (file, merged) = match folder.read(&marker).ok().flatten().filter(fits) {
             Some(Checkpoint { last_key, bookmark, .. }) => {
@@ -110,7 +115,13 @@ impl ResultFile<'_> {
                 let bookmark = file.checkpoint().map_err(file_failure)?;
                 folder.write(
                     &marker,
-                    &Checkpoint { segments: names.clone(), is_final: self.is_final, last_key: key, bookmark },
+                    &Checkpoint {
+                        segments: names.clone(),
+                        is_final: self.is_final,
+                        bytes: temporary.metadata().map_err(Failure::from)?.len(),
+                        last_key: key,
+                        bookmark,
+                    },
                 )?;
                 saved_at = Instant::now();
             }

@@ -38,7 +38,10 @@ impl Shared {
         if is_done && !is_live && job.stage == Stage::Working {
             self.check_results(&stock, taken, stored, outcome.summary.as_ref())?;
         }
-        let enter = |stage: Stage| folder.write(JOB, &JobFile { stage, ..job.clone() });
+        let enter = |stage: Stage| {
+            let is_retrying = job.is_retrying && !matches!(stage, Stage::Finished { .. });
+            folder.write(JOB, &JobFile { stage, is_retrying, ..job.clone() })
+        };
         let run_record = world.once(leads, || {
             folder.remove_all(HELD)?;
 

@@ -64,6 +64,9 @@ impl Durable {
         }
         let mut done = verified.keys;
         done.extend(verified.stock.finished.keys().filter_map(|&part| outputs.keys(part)));
+        // A rank may die with a row in hand whose result is already saved.
+        let mut set_aside = found.strikes.set_aside();
+        set_aside.retain(|key, _| !done.contains(key) || verified.stood_in.contains(key));
         let has_work = found.job.stage == Stage::Working;
         done.extend((!has_work).then_some(0..=u64::MAX));
         let last_part = verified.stock.segments.keys().chain(verified.stock.finished.keys()).max();
@@ -88,7 +91,7 @@ impl Durable {
                 keep: shape.keep,
                 count_by: shape.count_by,
                 header: self.header,
-                set_aside: found.strikes.set_aside(),
+                set_aside,
                 segments_made: 0.into(),
             },
             tasks: tasks.records(),

@@ -38,6 +38,11 @@ pub fn run(world: &World, options: &Options) -> Result<(), Failure> {
         )
         .open(world, &job, tasks, results, "key")?;
     job.role("generator", move |handle| {
+        if let Some(delay) = options.get("generator_aborts_ms") {
+            let _ = handle.insert(tasks, &Task { key: 0 });
+            std::thread::sleep(Duration::from_millis(delay));
+            std::process::abort();
+        }
         let keys = (0..options.get("tasks").unwrap_or(100)).chain(options.get("again"));
         Ok(handle.insert_batch(tasks, keys.map(|key| Task { key }))?)
     });
