@@ -93,7 +93,8 @@ fn a_save_that_is_killed_leaves_the_last_one_whole() {
     let (saved, mut versions) = (folder.path().join("stamps"), Vec::new());
     for (ranks, microseconds) in [(3, 1), (0, 1), (0, 1500), (0, 4000), (3, 8000), (0, 0)] {
         let ended = case(ranks, &format!("save-until-killed {microseconds}")).arg(&saved).run();
-        assert_eq!(ended.status, if microseconds == 0 { 0 } else { 128 + 9 }, "{}", ended.stderr);
+        // MPICH's launcher gives the signal's number alone.
+        assert_eq!(ended.status % 128, if microseconds == 0 { 0 } else { 9 }, "{}", ended.stderr);
         versions.extend(ended.stdout.lines().next().and_then(|line| line.parse::<u64>().ok()));
     }
     assert!(versions.len() == 5 && versions.is_sorted_by(|earlier, later| earlier < later), "{versions:?}");

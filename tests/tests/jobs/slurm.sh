@@ -4,11 +4,9 @@ set -euo pipefail
 
 # ends_with STATUS SBATCH_ARGUMENT...: submits a job, follows it through its requeues, and checks how it ends.
 ends_with() {
-    local job state
+    local job
     job=$(sbatch --parsable "${@:2}")
-    while state=$(squeue --noheader --jobs="$job" --format=%r) && [[ -n $state ]]; do
-        # Slurm holds a requeued job back for a while.
-        [[ $state != BeginTime ]] || scontrol update JobId="$job" StartTime=now
+    while [[ -n $(squeue --noheader --jobs="$job") ]]; do
         sleep 0.3
     done
     scontrol --oneliner show job "$job" >last-job.txt
