@@ -159,7 +159,7 @@ impl<T: H5Type + Copy + Send> Buffered for Column<T> {
                     (false, _) => builder.chunk((chunk, width)).shape((0.., width)),
                 };
                 let dataset = builder.create(self.label.0)?;
-                header::set_text(&dataset, "units", self.label.1)?;
+                spidercube_files::set_text(&dataset, "units", self.label.1)?;
                 unmade.insert(dataset)
             }
         };

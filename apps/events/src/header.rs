@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use hdf5::types::{FixedAscii, VarLenUnicode};
-use hdf5::{Container, File, Location};
+use hdf5::types::VarLenUnicode;
+use hdf5::{Container, File};
+use spidercube_files::{set_text, text};
 use spidercube_tracking::{Detector, DetectorError};
 
 use crate::{Error, Result};
@@ -31,18 +32,6 @@ impl Provenance {
         let arguments: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
         Self { command: arguments.join(" "), inputs: inputs.to_vec() }
     }
-}
-
-pub fn set_text(location: &Location, name: &str, text: &str) -> hdf5::Result<()> {
-    let text: VarLenUnicode = text.parse().map_err(|error| format!("attribute {name}: {error}"))?;
-    location.new_attr::<VarLenUnicode>().create(name)?.write_scalar(&text)
-}
-
-/// A text attribute, as h5py writes a `str` or a `numpy.bytes_`.
-pub fn text(location: &Location, name: &str) -> Option<String> {
-    let attribute = location.attr(name).ok()?;
-    let fixed = || attribute.read_scalar::<FixedAscii<64>>().ok().map(|text| text.to_string());
-    variable_text(&attribute).or_else(fixed)
 }
 
 fn variable_text(container: &Container) -> Option<String> {

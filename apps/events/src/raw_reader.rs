@@ -88,8 +88,7 @@ pub(crate) fn open_hdf5(path: &Path) -> Result<File> {
         };
         return Err(Error::input(path, format!("this is {hint}")));
     }
-    hdf5::silence_errors(true);
-    File::with_options().with_fapl(|access| access.file_locking(false)).open(path).map_err(|error| {
+    spidercube_files::open_hdf5(path).map_err(|error| {
         let cause = match root_cause(error) {
             _ if metadata.len() == 0 => "the file is empty".into(),
             cause if cause.contains("truncated") => "the file is truncated; copy or make it again".into(),

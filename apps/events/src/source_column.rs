@@ -5,7 +5,6 @@ use std::ops::Range;
 use hdf5::types::TypeDescriptor;
 use hdf5::{Dataset, File, H5Type};
 
-use crate::header;
 use spidercube_files::root_cause;
 
 /// Offsets are checked in pieces of this many.
@@ -55,7 +54,7 @@ impl SourceColumn {
         if !column.is_integer() && !matches!(column.kind, TypeDescriptor::Float(_)) {
             return Err(format!("`{name}` must hold numbers, but holds {}", column.kind));
         }
-        match header::text(&column.dataset, "units") {
+        match spidercube_files::text(&column.dataset, "units") {
             Some(units) if units != "mm" => Err(format!("`{name}` is in '{units}', but must be in mm")),
             _ => Ok(column),
         }

@@ -80,7 +80,7 @@ struct TrackColumns {
 
 impl TrackColumns {
     fn open(file: &hdf5::File) -> std::result::Result<Self, String> {
-        if header::text(file, "format").as_deref() != Some(header::RECO) {
+        if spidercube_files::text(file, "format").as_deref() != Some(header::RECO) {
             return Err("this is no result of `reconstruct`".into());
         }
         let event_ids = SourceColumn::integers(file, "events/id", None)?;
