@@ -26,16 +26,6 @@ pub(crate) enum Scope {
     Table(TableId),
 }
 
-impl Message {
-    /// Whether it belongs to the census of the job, which must not count itself.
-    pub fn is_about_the_end(&self) -> bool {
-        matches!(
-            self,
-            Self::Poll(Scope::Job) | Self::Counted(Scope::Job, _) | Self::Deadlock(_) | Self::Finish
-        )
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Count {
     pub sent: u64,

@@ -12,6 +12,13 @@ use crate::schema::{ColumnType, Scalar, Schema, Value};
 const HEAD_WORDS: usize = 3;
 const HEAD_BYTES: usize = 8 * HEAD_WORDS;
 
+/// An end of a span of keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Side {
+    Lower,
+    Upper,
+}
+
 /// The default is the lowest key. Most keys fit into the head, which compares a word at a time.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Key {

@@ -10,6 +10,7 @@ mod engine;
 mod key;
 mod message;
 mod milestone;
+mod packet;
 mod plan;
 mod post;
 mod predicate;
@@ -24,11 +25,10 @@ pub use spidercube_topology::Rank;
 pub use call::{Counters, CursorId, Fetch, HandleId, Limit, Outcome, Snapshot, Time, Wait};
 pub use collective::{Contribution, Reach};
 pub use engine::Engine;
-pub use message::{DamagedFrame, Fatal, PROTOCOL_VERSION, Packet, Urgency};
+pub use message::{Fatal, PROTOCOL_VERSION};
+pub use packet::{DamagedFrame, Packet, Urgency};
 pub use plan::{MAX_ROLES, Placement, Plan, ROW_OVERHEAD, RoleId, RolePlan, RoleSet, TableId, TablePlan};
-pub use predicate::{
-    ColumnName, Comparison, Filter, Literal, MAX_PREDICATE_DEPTH, Predicate, PredicateError, column,
-};
+pub use predicate::{ColumnName, Comparison, Filter, Literal, Predicate, PredicateError, column};
 pub use rows::{MAX_ROW_BYTES, Packed, RowTooLarge, Rows, SharedRow};
 pub use schema::{Column, ColumnType, Scalar, Schema, Value};
 pub use table::BATCH_BYTES;

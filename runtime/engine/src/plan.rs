@@ -127,10 +127,10 @@ impl TablePlan {
         (bytes as u64 + ROW_OVERHEAD).min(self.capacity)
     }
 
-    /// The part that holds the rows with `key`.
+    /// The part that holds the rows whose value has `hash`.
     #[inline]
-    pub(crate) fn owner(&self, key: u64) -> usize {
-        ((u128::from(key) * self.parts.len() as u128) >> 64) as usize
+    pub(crate) fn owner_of_hash(&self, hash: u64) -> usize {
+        ((u128::from(hash) * self.parts.len() as u128) >> 64) as usize
     }
 
     #[inline]

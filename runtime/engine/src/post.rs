@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use spidercube_topology::Rank;
 
 use crate::call::{HandleId, Outcome, Time};
-use crate::message::{Message, Packet};
+use crate::message::Message;
+use crate::packet::Packet;
 use crate::rows::Packed;
 
 pub(crate) struct Post {

@@ -159,10 +159,15 @@ impl Rows {
         self.runs.iter().flat_map(|(buffer, offsets)| rows_in(buffer, offsets.clone()))
     }
 
-    /// Removes every row and keeps the allocation.
+    /// Removes every row. It keeps hold of the last buffer if that is small, since the next rows
+    /// of a queue follow on in it.
     #[inline]
     pub fn clear(&mut self) {
-        self.runs.clear();
+        const LARGEST_KEPT: usize = 64 << 10;
+        match &mut self.runs[..] {
+            [(buffer, offsets)] if buffer.len() <= LARGEST_KEPT => offsets.start = offsets.end,
+            _ => self.runs.clear(),
+        }
         self.count = 0;
     }
 

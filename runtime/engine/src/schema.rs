@@ -190,7 +190,7 @@ pub enum Value<'a> {
 impl Value<'_> {
     /// A hash that is the same on every rank, and for equal values of one column.
     #[inline]
-    pub(crate) fn key(self) -> u64 {
+    pub(crate) fn hash(self) -> u64 {
         use xxhash_rust::xxh3::xxh3_64;
         match self {
             Self::Int(value) => xxh3_64(&(value as u64).to_le_bytes()),

@@ -23,7 +23,7 @@ pub use row::{Condition, ModelRow};
 pub use scale::{Traffic, farm_traffic};
 pub use scenario::{Scenario, Thread};
 pub use script::Script;
-pub use world::simulate;
+pub use world::{replay, simulate};
 
 /// Simulates and checks the scenario of `seed`. The error names the broken promise.
 pub fn run_seed(seed: u64) -> Result<History, String> {

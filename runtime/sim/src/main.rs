@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use rayon::prelude::*;
-use spidercube_sim::{Network, Scenario, run_seed, simulate};
+use spidercube_sim::{Network, Scenario, replay, run_seed};
 
 /// Runs the table engine under seeded schedules and checks every promise.
 #[derive(Parser)]
@@ -44,8 +44,7 @@ fn main() -> ExitCode {
 fn print_run(seed: u64) {
     let scenario = Scenario::random(seed, None);
     println!("{:?}", scenario.plan);
-    let Ok(run) = simulate(&scenario, Network::random(seed), true) else { return };
-    for (thread, history) in scenario.threads.iter().zip(run.history.threads) {
+    for (thread, history) in scenario.threads.iter().zip(replay(&scenario, Network::random(seed)).threads) {
         println!(
             "{} on rank {}, until {}",
             scenario.plan.roles[thread.role].name, thread.rank, history.ended

@@ -167,19 +167,16 @@ impl Draft {
     }
 
     fn random_calls(&mut self, role: RoleId, untimed_share: f64) -> Vec<Step> {
-        let (mut ops, mut closed) = (Vec::new(), Vec::new());
+        let mut ops = Vec::new();
         for _ in 0..self.random.random_range(0..25) {
             let table = self.random.random_range(0..self.plan.tables.len());
             let plan = self.plan.tables[table].clone();
             let (produces, consumes) = (plan.producers.contains(role), plan.consumers.contains(role));
             let timeout = self.timeout().or(Some(0)).filter(|_| !self.random.random_bool(untimed_share));
             ops.push(match self.random.random_range(0..20) {
-                0..8 if produces && !closed.contains(&table) => self.insert(table, timeout),
+                0..8 if produces => self.insert(table, timeout),
                 8..10 if produces => Op::Flush(table),
-                10 if produces => {
-                    closed.push(table);
-                    Op::Close(table)
-                }
+                10 if produces => Op::Close(table),
                 11..15 if produces || consumes => {
                     let remove = consumes && plan.placement != Placement::Replicated && self.random.random();
                     let most = if remove { self.pick(&[1, 3]) } else { 1 };

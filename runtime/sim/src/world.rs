@@ -40,11 +40,17 @@ struct Node {
     alarm: Time,
 }
 
+enum Doing {
+    /// An operation, and when it started.
+    Call(Op, Time),
+    /// The reply to the last.
+    Between(Reply),
+}
+
 struct Runner {
     script: Script,
     caller: Caller,
-    /// The operation in progress and its start, or else the reply to the last.
-    current: Result<(Op, Time), Reply>,
+    doing: Doing,
     achievements: u64,
     history: ThreadHistory,
 }
@@ -66,30 +72,15 @@ struct World {
 /// Runs `scenario` until every rank has finished. The error says how it hung instead.
 pub fn simulate(scenario: &Scenario, network: Network, record_calls: bool) -> Result<Run, String> {
     let mut world = World::new(scenario, network, record_calls);
-    while let Some(((time, order), (rank, event))) = world.events.pop_first() {
-        let stalled_until = world.nodes[rank as usize].stalled_until;
-        if time < stalled_until {
-            world.events.insert((stalled_until, order), (rank, event));
-            continue;
-        }
-        world.now = time;
-        world.handle(rank, event)?;
-        world.idle_events += 1;
-        if world.idle_events > EVENTS_WITHOUT_PROGRESS * world.nodes.len() as u64 {
-            return Err(format!("the job never ends; {}", world.waiting_calls()));
-        }
-    }
-    if !world.nodes.iter().all(|node| node.engine.is_finished()) {
-        return Err(format!("the job hangs; {}", world.waiting_calls()));
-    }
-    let tables = 0..scenario.plan.tables.len();
-    let counters =
-        world.nodes.iter().map(|node| tables.clone().map(|table| node.engine.counters(table)).collect());
-    let history = History {
-        counters: counters.collect(),
-        threads: world.runners.into_iter().map(|runner| runner.history).collect(),
-    };
-    Ok(Run { history, frames: world.frames, duration: world.now })
+    world.run()?;
+    Ok(Run { frames: std::mem::take(&mut world.frames), duration: world.now, history: world.into_history() })
+}
+
+/// The calls of `scenario` that end, even if it then hangs or the engine panics.
+pub fn replay(scenario: &Scenario, network: Network) -> History {
+    let mut world = World::new(scenario, network, true);
+    let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| world.run()));
+    world.into_history()
 }
 
 /// Whether the nodes of two parts, which follow the Gray code, differ in one bit.
@@ -122,7 +113,7 @@ impl World {
                 world.runners.push(Runner {
                     script,
                     caller,
-                    current: Err(Reply::Done),
+                    doing: Doing::Between(Reply::Done),
                     achievements: 0,
                     history: ThreadHistory::default(),
                 });
@@ -134,6 +125,34 @@ impl World {
             world.schedule(0, rank, Event::Alarm);
         }
         world
+    }
+
+    fn run(&mut self) -> Result<(), String> {
+        while let Some(((time, order), (rank, event))) = self.events.pop_first() {
+            let stalled_until = self.nodes[rank as usize].stalled_until;
+            if time < stalled_until {
+                self.events.insert((stalled_until, order), (rank, event));
+                continue;
+            }
+            self.now = time;
+            self.handle(rank, event)?;
+            self.idle_events += 1;
+            if self.idle_events > EVENTS_WITHOUT_PROGRESS * self.nodes.len() as u64 {
+                return Err(format!("the job never ends; {}", self.waiting_calls()));
+            }
+        }
+        let has_finished = self.nodes.iter().all(|node| node.engine.is_finished());
+        has_finished.then_some(()).ok_or_else(|| format!("the job hangs; {}", self.waiting_calls()))
+    }
+
+    fn into_history(self) -> History {
+        let tables = 0..self.plan.tables.len();
+        let counters =
+            self.nodes.iter().map(|node| tables.clone().map(|table| node.engine.counters(table)).collect());
+        History {
+            counters: counters.collect(),
+            threads: self.runners.into_iter().map(|runner| runner.history).collect(),
+        }
     }
 
     fn handle(&mut self, rank: Rank, event: Event) -> Result<(), String> {
@@ -173,12 +192,12 @@ impl World {
 
     fn step(&mut self, rank: Rank, thread: usize) {
         let (engine, runner) = (&mut self.nodes[rank as usize].engine, &mut self.runners[thread]);
-        let (op, start, progress) = match std::mem::replace(&mut runner.current, Err(Reply::Done)) {
-            Ok((op, start)) => {
+        let (op, start, progress) = match std::mem::replace(&mut runner.doing, Doing::Between(Reply::Done)) {
+            Doing::Call(op, start) => {
                 let progress = runner.caller.resume(&op, engine);
                 (op, start, progress)
             }
-            Err(reply) => {
+            Doing::Between(reply) => {
                 let Some(op) = runner.script.next(&reply) else {
                     runner.history.ended = self.now;
                     return runner.caller.end(engine);
@@ -188,9 +207,9 @@ impl World {
             }
         };
         match progress {
-            Progress::Waiting => runner.current = Ok((op, start)),
+            Progress::Waiting => runner.doing = Doing::Call(op, start),
             Progress::Sleeping(duration) => {
-                runner.current = Ok((op, start));
+                runner.doing = Doing::Call(op, start);
                 self.wake(rank, thread, duration);
             }
             Progress::Replied(reply) => {
@@ -201,7 +220,7 @@ impl World {
                 if self.records {
                     runner.history.calls.push(Call { op, start, reply: reply.clone(), end: self.now });
                 }
-                runner.current = Err(reply);
+                runner.doing = Doing::Between(reply);
                 self.wake(rank, thread, 0);
             }
         }
@@ -237,11 +256,10 @@ impl World {
     }
 
     fn waiting_calls(&self) -> String {
-        let waiting = self
-            .runners
-            .iter()
-            .enumerate()
-            .filter_map(|(thread, runner)| Some((thread, runner.current.as_ref().ok()?)));
+        let waiting = self.runners.iter().enumerate().filter_map(|(thread, runner)| match &runner.doing {
+            Doing::Call(op, start) => Some((thread, op, start)),
+            Doing::Between(_) => None,
+        });
         format!("these threads wait: {:?}", waiting.take(6).collect::<Vec<_>>())
     }
 }

@@ -28,6 +28,7 @@ fn every_promise_holds_and_every_kind_of_reply_occurs() {
         Reply::Number(0),
         Reply::Full(0),
         Reply::Abandoned,
+        Reply::Closed,
         Reply::Deadlock,
     ] {
         assert!(replies.contains(&std::mem::discriminant(&reply)), "no call ended with {reply:?}");

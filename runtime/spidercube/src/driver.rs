@@ -3,10 +3,10 @@
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use spidercube_engine::{Engine, Fatal, HandleId, Outcome, Packet, Rank, TableId, Time};
+use spidercube_engine::{Engine, Fatal, HandleId, Limit, Outcome, Packet, Rank, TableId, Time};
 
 use crate::error::Failure;
-use crate::fatal::Aborter;
+use crate::fatal::abort;
 use crate::monitor::{Activity, Doing, Stopping};
 use crate::transport::{Arrival, Listener, Transport};
 
@@ -43,7 +43,6 @@ pub(crate) struct Driver {
     listener: Listener,
     epoch: Instant,
     spin: Time,
-    aborter: Aborter,
     pub activities: Vec<Arc<Activity>>,
     pub stopping: Stopping,
 }
@@ -56,7 +55,7 @@ impl Driver {
         link: (Transport, Listener),
         handles: usize,
         may_spin: bool,
-        aborter: Aborter,
+        stopping: Stopping,
     ) -> Self {
         let core = Core {
             engine,
@@ -74,8 +73,7 @@ impl Driver {
             epoch: Instant::now(),
             spin: if may_spin { SPIN } else { 0 },
             activities: (0..handles).map(|_| Arc::default()).collect(),
-            stopping: Stopping::default(),
-            aborter,
+            stopping,
         }
     }
 
@@ -128,6 +126,16 @@ impl Driver {
     #[inline]
     pub fn read_mail(&self, core: &mut Core, handle: HandleId) -> bool {
         self.listener.has_mail() && self.receive(core, self.now(), Some(handle))
+    }
+
+    /// Handles the frames that have come, until this rank's part of `table` can fill a batch.
+    #[inline]
+    pub fn read_mail_for(&self, core: &mut Core, handle: HandleId, table: TableId, limit: Limit) {
+        for _ in 0..FRAMES_A_TURN {
+            if core.engine.holds(table, limit) || !self.read_mail(core, handle) {
+                return;
+            }
+        }
     }
 
     /// Makes a call on the engine and waits for its outcome.
@@ -337,14 +345,14 @@ impl Driver {
     #[inline]
     fn receive(&self, core: &mut Core, now: Time, caller: Option<HandleId>) -> bool {
         match core.transport.receive() {
-            Arrival::Nothing => return false,
-            Arrival::Fragment => {}
-            Arrival::Frame(from, frame) => match Packet::from_frame(frame) {
+            None => return false,
+            Some(Arrival::Fragment) => {}
+            Some(Arrival::Frame(from, frame)) => match Packet::from_frame(frame) {
                 Ok(packet) => {
                     core.engine.receive(from, packet);
                     self.carry_out(core, now, caller);
                 }
-                Err(damaged) => self.aborter.abort(&Failure::new(format!("{damaged} from rank {from}"))),
+                Err(damaged) => abort(&Failure::new(format!("{damaged} from rank {from}"))),
             },
         }
         core.last_traffic = now;
@@ -369,7 +377,7 @@ impl Driver {
             }
         }
         if let Some(Fatal { status, message }) = core.engine.fatal() {
-            self.aborter.abort(&Failure { status: *status, message: message.clone() });
+            abort(&Failure { status: *status, message: message.clone() });
         }
     }
 
@@ -392,7 +400,7 @@ impl Driver {
             self.listener.doorbell().wake_thread();
             std::thread::sleep(RANK_0_ANSWERS_WITHIN);
         }
-        self.aborter.abort(failure)
+        abort(failure)
     }
 }
 
@@ -406,6 +414,7 @@ impl Core {
             due.saturating_add(NAP) < self.thread_due
         }
     }
+
     /// When to look again if no doorbell rings.
     fn next_look(&self, now: Time, shortest_poll: Time) -> Time {
         if !self.transport.needs_polling() {

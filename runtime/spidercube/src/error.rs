@@ -73,6 +73,7 @@ pub struct Failure {
 impl Failure {
     /// The status of a job that has stopped early and can be resumed.
     pub const STOPPED: u8 = 75;
+
     /// A failure with status 1.
     pub fn new(message: impl fmt::Display) -> Self {
         Self { status: 1, message: message.to_string() }
@@ -87,12 +88,11 @@ impl Failure {
 impl<E: std::error::Error + 'static> From<E> for Failure {
     fn from(error: E) -> Self {
         let any: &dyn Any = &error;
-        if any.is::<LayoutError>() || any.is::<PredicateError>() {
-            Self::bad_input(error)
-        } else if matches!(any.downcast_ref(), Some(Error::Stopping(_))) {
-            Self { status: Self::STOPPED, message: error.to_string() }
-        } else {
-            Self::new(error)
+        match any.downcast_ref() {
+            Some(Error::Stopping(_)) => Self { status: Self::STOPPED, message: error.to_string() },
+            Some(Error::Predicate(..)) => Self::bad_input(error),
+            _ if any.is::<LayoutError>() || any.is::<PredicateError>() => Self::bad_input(error),
+            _ => Self::new(error),
         }
     }
 }

@@ -11,13 +11,6 @@ use mpi::traits::Communicator;
 use crate::error::Failure;
 use crate::transport::exit_at_once;
 
-/// Can end the job from any thread.
-#[derive(Clone, Copy)]
-pub(crate) struct Aborter {
-    /// A process without peers needs no `MPI_Abort`, nor the banner that it prints.
-    pub is_alone: bool,
-}
-
 /// MPICH's launcher drops the output that it has not read when a job aborts.
 const LAUNCHER_READS_WITHIN: std::time::Duration = std::time::Duration::from_millis(150);
 
@@ -25,27 +18,22 @@ static BEFORE_ABORT: OnceLock<fn()> = OnceLock::new();
 
 /// Prints the failure and ends the whole job at once, from any thread. MPI must be running.
 pub fn abort(failure: &Failure) -> ! {
-    Aborter { is_alone: SimpleCommunicator::world().size() == 1 }.abort(failure)
+    static FIRST: Mutex<()> = Mutex::new(());
+    let _others_wait_here = FIRST.lock();
+    BEFORE_ABORT.get().inspect(|last_words| last_words());
+    report(failure);
+    let everyone = SimpleCommunicator::world();
+    // A process without peers needs no `MPI_Abort`, nor the banner that it prints.
+    if everyone.size() == 1 {
+        exit_at_once(failure.status)
+    }
+    std::thread::sleep(LAUNCHER_READS_WITHIN);
+    everyone.abort(failure.status.into())
 }
 
 /// Has `last_words` called when this process ends the job on purpose. Only the first is kept.
 pub fn before_abort(last_words: fn()) {
     BEFORE_ABORT.get_or_init(|| last_words);
-}
-
-impl Aborter {
-    pub fn abort(self, failure: &Failure) -> ! {
-        static FIRST: Mutex<()> = Mutex::new(());
-        let _others_wait_here = FIRST.lock();
-        BEFORE_ABORT.get().inspect(|last_words| last_words());
-        report(failure);
-        if self.is_alone {
-            exit_at_once(failure.status)
-        } else {
-            std::thread::sleep(LAUNCHER_READS_WITHIN);
-            SimpleCommunicator::world().abort(failure.status.into())
-        }
-    }
 }
 
 /// Prints a failure, in one write, so that the launcher does not mix it with other output.

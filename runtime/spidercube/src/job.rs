@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Instant;
 
-use spidercube_engine::{Counters, Engine, PROTOCOL_VERSION, Plan, RoleId, RoleSet, Schema, TableId};
+use spidercube_engine::{Counters, Engine, Plan, RoleId, RoleSet, Schema, TableId};
 
 use crate::driver::Driver;
 use crate::error::{Error, Failure};
-use crate::fatal::catch_panic;
+use crate::fatal::{abort, catch_panic};
 use crate::handle::Handle;
 use crate::layout::{Layout, LayoutError, Threads};
 use crate::monitor::{Monitor, Watch};
@@ -114,7 +114,8 @@ impl<'a> Job<'a> {
             .ok_or(Error::OtherJob)
     }
 
-    /// The table called `name`, whose columns must be, or become, those of `R`.
+    /// The table called `name`, whose columns must be, or become, those of `R`. For a [`Record`], use
+    /// [`records`](Self::records).
     pub fn table<R: Row>(&mut self, name: &str) -> Result<Table<R>, LayoutError> {
         self.layout.declare_columns(name, &R::schema())?;
         Ok(Table { job: self.serial, id: self.layout.table_id(name)?, row: PhantomData })
@@ -161,7 +162,7 @@ impl<'a> Job<'a> {
     /// so programs that prepare differently can share a job.
     pub fn run(mut self, world: &World) -> Result<Summary, Failure> {
         world.assemble()?;
-        self.agree_on_layout(world)?;
+        self.layout.agree(world)?;
         let prepared = self
             .layout
             .plan(world.hosts().to_vec())
@@ -172,9 +173,7 @@ impl<'a> Job<'a> {
         let engine = Engine::new(plan.clone(), world.rank(), &roles);
         let may_spin = world.has_a_core_for_each(roles.len());
         let (mut monitor, stopping) = Monitor::agree(world, self.watch.take(), &self.layout, &plan)?;
-        let mut driver =
-            Driver::new(engine, transport::connect(world), roles.len(), may_spin, world.aborter());
-        driver.stopping = stopping;
+        let driver = Driver::new(engine, transport::connect(world), roles.len(), may_spin, stopping);
 
         let (start, rank, serial) = (Instant::now(), world.rank(), self.serial);
         let record = std::thread::scope(|scope| {
@@ -188,29 +187,12 @@ impl<'a> Job<'a> {
                 })
             });
             for (id, (role, program)) in programs.into_iter().enumerate() {
-                let (handle, driver, name) =
-                    (Handle::new(&driver, &plan, serial, rank, id, role), &driver, &plan.roles[role].name);
+                let (handle, name) =
+                    (Handle::new(&driver, &plan, serial, rank, id, role), &plan.roles[role].name);
                 let thread = std::thread::Builder::new().name(name.clone()).stack_size(STACK_BYTES);
                 let spawned = thread.spawn_scoped(scope, move || {
                     IS_ROLE_THREAD.set(true);
-                    let run = || match program(&handle) {
-                        Err(failure) if failure.status != Failure::STOPPED || !handle.is_stopping() => {
-                            Err(failure)
-                        }
-                        _ => {
-                            driver.end(id);
-                            Ok(())
-                        }
-                    };
-                    let failure = match catch_panic(run) {
-                        Ok(Ok(())) => return,
-                        Ok(Err(failure)) => Failure {
-                            message: format!("{failure}\n(in role `{name}` on rank {rank})"),
-                            ..failure
-                        },
-                        Err(panic) => Failure::new(format!("role `{name}` on rank {rank} {panic}")),
-                    };
-                    driver.fail(&failure)
+                    handle.run(program);
                 });
                 if let Err(error) = spawned {
                     driver.fail(&Failure::new(format!(
@@ -219,7 +201,7 @@ impl<'a> Job<'a> {
                 }
             }
             if let Err(panic) = catch_panic(|| driver.run_progress_thread()) {
-                world.aborter().abort(&Failure::new(format!("the table engine on rank {rank} {panic}")));
+                abort(&Failure::new(format!("the table engine on rank {rank} {panic}")));
             }
             drop(job_runs);
             watcher.and_then(|watcher| watcher.join().expect("it catches its panics"))
@@ -227,7 +209,7 @@ impl<'a> Job<'a> {
         let elapsed = start.elapsed();
         let counters: Vec<Counters> =
             (0..plan.tables.len()).map(|table| driver.lock().engine.counters(table)).collect();
-        let stopped = driver.stopping.reason.take();
+        let stopped = driver.stopping.reason.get().cloned();
         drop(driver);
         let saved = monitor.zip(record.as_ref()).map_or(Ok(()), |(monitor, record)| monitor.save(record));
         let (counters, stopped): (Vec<_>, Vec<_>) = world.all(&(counters, stopped))?.into_iter().unzip();
@@ -239,40 +221,15 @@ impl<'a> Job<'a> {
         })
     }
 
-    /// Programs may each know the columns of only some tables. In all else the ranks must be alike.
-    fn agree_on_layout(&mut self, world: &World) -> Result<(), Failure> {
-        world.agree(self.layout.validate().map_err(Failure::from))?;
-        let mut without_columns = self.layout.clone();
-        without_columns.tables.values_mut().for_each(|table| table.columns = None);
-        let own = format!("protocol_version = {PROTOCOL_VERSION}\n{without_columns}");
-        let first = world.first(Some(own.clone()))?.unwrap_or_default();
-        world.agree(first_difference(&first, &own).map_or(Ok(()), |(theirs, ours)| {
-            let rank = world.rank();
-            Err(Failure::bad_input(format!(
-                "ranks 0 and {rank} have different layouts: rank 0 has `{theirs}` where rank {rank} has `{ours}`; give all the same file"
-            )))
-        }))?;
-        let mut declared = Ok(());
-        for (name, table) in self.layout.tables.clone() {
-            let outcome = match world.first(table.columns)? {
-                Some(columns) => self.layout.declare_columns(&name, &columns),
-                None => Err(self.layout.error(
-                    &["tables", &name],
-                    format!(
-                        "no program declares the columns of table `{name}`; give it `columns`, or remove it"
-                    ),
-                )),
-            };
-            declared = declared.and(outcome);
-        }
-        world.agree(declared.map_err(Failure::from))
-    }
-
     /// The role and the code of each thread of this rank.
     fn programs(&mut self, plan: &Plan, world: &World) -> Result<Vec<(RoleId, Program<'a>)>, LayoutError> {
         let mut codes: Vec<Option<Code<'a>>> = plan.roles.iter().map(|_| None).collect();
         for (name, code) in self.roles.drain(..) {
-            codes[self.layout.role_id(&name)?] = Some(code);
+            if codes[self.layout.role_id(&name)?].replace(code).is_some() {
+                let problem =
+                    format!("the program on rank {} gives role `{name}` its code twice", world.rank());
+                return Err(self.layout.error(&["roles", &name], problem));
+            }
         }
         let mut programs = Vec::new();
         for (id, (role, code)) in plan.roles.iter().zip(codes).enumerate() {
@@ -281,7 +238,8 @@ impl<'a> Job<'a> {
                 _ if role.ranks.binary_search(&rank).is_err() => {}
                 (None, _) => {
                     let problem = format!(
-                        "the program on rank {rank} has no code for role `{name}`; move or remove the role"
+                        "the program on rank {rank} has no code for role `{name}`; give it some, or move or remove \
+                         the role. The writer of durable work gets its code from that work"
                     );
                     return Err(self.layout.error(&["roles", name], problem));
                 }
@@ -301,22 +259,4 @@ impl<'a> Job<'a> {
         }
         Ok(programs)
     }
-}
-
-/// The first lines that differ, each with the heading that it stands under.
-fn first_difference(one: &str, other: &str) -> Option<(String, String)> {
-    let lines = |text: &str| {
-        let mut heading = "";
-        let mut lines = Vec::new();
-        for line in text.lines().filter(|line| !line.is_empty()) {
-            if line.starts_with('[') {
-                heading = line;
-            } else {
-                lines.push(format!("{heading} {line}").trim_start().to_owned());
-            }
-        }
-        lines.push("nothing more".to_owned());
-        lines
-    };
-    lines(one).into_iter().zip(lines(other)).find(|(one, other)| one != other)
 }

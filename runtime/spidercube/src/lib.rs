@@ -68,7 +68,7 @@ pub use monitor::{
 pub use record::Record;
 pub use row::{Field, Number, Numbers, Row, RowReader};
 pub use summary::{Summary, TableSummary};
-pub use world::{RoundTrip, Seat, World, launch, launcher_rank};
+pub use world::{RoundTrip, Seat, World, host_name, launch, launcher_rank};
 
 /// The predicate that every row satisfies.
 pub const ALL: &Predicate = &Predicate::All;

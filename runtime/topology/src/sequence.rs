@@ -142,11 +142,6 @@ impl Sequence {
         other
     }
 
-    /// The node at which it begins.
-    pub fn start(&self) -> Node {
-        self.start
-    }
-
     /// The job is a row of whole sub-cubes, inside which any order and start will do.
     fn valid_near(&self, wanted: &Sequence, cube: Cube) -> Sequence {
         let free_levels = cube.ranks().trailing_zeros();

@@ -8,11 +8,12 @@ use std::sync::Arc;
 
 use spidercube_topology::Rank;
 
-use crate::call::{Counters, HandleId, Outcome, Time, Wait};
+use crate::call::{Counters, HandleId, Limit, Outcome, Time, Wait};
 use crate::census::{Census, Scope};
 use crate::collective::Group;
-use crate::message::{Fatal, Message, Packet};
+use crate::message::{Fatal, Message};
 use crate::milestone::{Milestone, Milestones};
+use crate::packet::Packet;
 use crate::plan::{Plan, RoleId, RoleSet, TableId};
 use crate::post::Post;
 use crate::table::Table;
@@ -34,7 +35,6 @@ enum Awaited {
 
 struct Call {
     awaited: Awaited,
-
     /// Whether the last census of the job counted it as waiting.
     counted: bool,
 }
@@ -167,6 +167,17 @@ impl Engine {
         !self.post.outgoing.is_empty() || !self.completed.is_empty()
     }
 
+    /// Whether this rank's part of `table` holds enough for a call with this limit, if all rows match.
+    #[inline]
+    pub fn holds(&self, table: TableId, limit: Limit) -> bool {
+        self.tables[table].holds(limit)
+    }
+
+    /// Whether anybody may be held up while rows that were sent to this rank lie unread.
+    pub fn awaits_rows(&self) -> bool {
+        self.tables.iter().any(Table::awaits_rows)
+    }
+
     /// The next handle whose call has ended.
     #[inline]
     pub fn next_completed(&mut self) -> Option<HandleId> {
@@ -236,6 +247,7 @@ impl Engine {
             }
             Message::Finish => {
                 post.send_to_each(&tree.children, &message);
+                debug_assert!(self.tables.iter().all(Table::has_forgotten_predicates));
                 self.finished = true;
             }
             Message::Collective((roles, round), step, contribution) => {

@@ -49,9 +49,9 @@ impl Filter {
         self.0.matches(schema, row)
     }
 
-    /// The key of the one value that `column` can have in a matching row, if there is only one.
-    pub(crate) fn key(&self, column: usize) -> Option<u64> {
-        self.0.only_value(column).map(Value::key)
+    /// The hash of the one value that `column` can have in a matching row, if there is only one.
+    pub(crate) fn only_hash(&self, column: usize) -> Option<u64> {
+        self.0.only_value(column).map(Value::hash)
     }
 
     pub(crate) fn to_predicate(&self, schema: &Schema) -> Predicate {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub use filter::Filter;
 
 /// The deepest nesting of `and`, `or` and `not`.
-pub const MAX_PREDICATE_DEPTH: usize = 64;
+const MAX_PREDICATE_DEPTH: usize = 64;
 
 /// A condition on the columns of a row.
 ///

@@ -35,6 +35,8 @@ pub(super) struct Demand {
     is_active: bool,
     /// At the root, once the table is sealed: a search or watch is under way, or when the next is due.
     probing: bool,
+    /// The part that keeps that watch, until it is told to stop.
+    watcher: Option<Rank>,
     next_probe: Option<Time>,
     recheck: Time,
 }
@@ -56,6 +58,10 @@ impl Demands {
 
     pub fn is_standing(&self, filter: &Filter) -> bool {
         self.standing.get(filter).is_some_and(|demand| demand.is_active)
+    }
+
+    pub fn filters(&self) -> impl Iterator<Item = &Filter> {
+        self.standing.keys().chain(self.watches.iter().map(|(_, filter)| filter))
     }
 
     pub fn is_quiet(&self) -> bool {
@@ -90,6 +96,9 @@ impl Table {
             }
         }
         demand.is_active = waits_here || !demand.askers.is_empty();
+        if let Some(watcher) = demand.watcher.take_if(|_| !demand.is_active && !filter.is_all()) {
+            self.send(watcher, TableMessage::Unwatch(filter.clone()), post);
+        }
         if !demand.is_active && demand.told.is_empty() && !demand.probing {
             return;
         }
@@ -138,9 +147,11 @@ impl Table {
 
     /// The result of the root's search of a sealed table.
     pub(super) fn probed_for_the_end(&mut self, filter: Filter, holder: Option<Rank>, post: &mut Post) {
-        match holder {
-            Some(holder) => self.send(holder, TableMessage::Watch(filter), post),
-            None => self.on_exhausted(self.rank, filter, post),
+        let Some(holder) = holder else { return self.on_exhausted(self.rank, filter, post) };
+        if let Some(demand) = self.demands.standing.get_mut(&filter) {
+            demand.watcher = Some(holder);
+            self.send(holder, TableMessage::Watch(filter.clone()), post);
+            self.reconcile(&filter, post);
         }
     }
 
@@ -149,12 +160,22 @@ impl Table {
         self.report_run_outs(post);
     }
 
+    pub(super) fn on_unwatch(&mut self, filter: &Filter, post: &mut Post) {
+        if let Some(at) = self.demands.watches.iter().position(|(_, watched)| watched == filter) {
+            self.end_watch(at, post);
+        }
+    }
+
+    fn end_watch(&mut self, at: usize, post: &mut Post) {
+        let (root, filter) = self.demands.watches.swap_remove(at);
+        self.send(root, TableMessage::RunOut(filter), post);
+    }
+
     #[inline]
     pub(super) fn report_run_outs(&mut self, post: &mut Post) {
         for at in (0..self.demands.watches.len()).rev() {
             if !self.store.has_match(&self.plan, &self.demands.watches[at].1, 0) {
-                let (root, filter) = self.demands.watches.swap_remove(at);
-                self.send(root, TableMessage::RunOut(filter), post);
+                self.end_watch(at, post);
             }
         }
     }
@@ -162,7 +183,7 @@ impl Table {
     pub(super) fn on_run_out(&mut self, filter: &Filter, post: &mut Post) {
         if let Some(demand) = self.demands.standing.get_mut(filter) {
             demand.recheck = (2 * demand.recheck).clamp(FIRST_RECHECK, LONGEST_RECHECK);
-            (demand.probing, demand.next_probe) = (false, post.timer(demand.recheck));
+            (demand.probing, demand.watcher, demand.next_probe) = (false, None, post.timer(demand.recheck));
             self.reconcile(filter, post);
         }
     }

@@ -21,6 +21,8 @@ const RECHECK: Time = 1_000_000;
 /// shorter than what each part has had, so that they fill batches and the parts stay even.
 const RUNS_A_PART: u64 = 8;
 const LONGEST_RUN: u64 = 1024;
+/// A short run is a few batches, so that a part that has run dry is woken for more than one.
+const SHORT_RUN_BYTES: usize = 8 * BATCH_BYTES;
 
 /// This rank's dealings with one part.
 #[derive(Default)]
@@ -89,13 +91,32 @@ impl Table {
     #[inline]
     pub fn insert(&mut self, handle: HandleId, rows: &mut Packed, wait: Wait, post: &mut Post) -> bool {
         let (mut offset, mut accepted) = (0, 0);
-        if self.accept(rows, &mut offset, &mut accepted, post) {
+        if self.join_open_batch(rows) || self.accept(rows, &mut offset, &mut accepted, post) {
             return true;
         }
         let rows = std::mem::take(rows);
         let next_poll = if self.abandoned { post.timer(0) } else { post.wake_at(wait.deadline()) };
         self.outbox.blocked.push(Insertion { handle, rows, offset, accepted, wait, poll: None, next_poll });
         false
+    }
+
+    /// The usual case of [`accept`](Self::accept) for a call a row: the row changes nothing but one batch.
+    #[inline]
+    fn join_open_batch(&mut self, rows: &Packed) -> bool {
+        let Some((row, size)) = rows.row_at(0).filter(|&(_, end)| end == rows.byte_len()) else {
+            return false;
+        };
+        let (takes_turns, charge, outbox) = (self.takes_turns(), self.plan.charge(row.len()), &self.outbox);
+        let run_goes_on = outbox.run_left > 1 && outbox.run_bytes + size < SHORT_RUN_BYTES;
+        let at = self.candidates(row).next().expect("a producer has a link");
+        let Link { batch, credit, .. } = &outbox.links[at];
+        let fits = !batch.is_empty() && batch.byte_len() + size < BATCH_BYTES && *credit >= charge;
+        if !fits || takes_turns && !run_goes_on {
+            return false;
+        }
+        self.outbox.links[at].batch.extend(rows.as_bytes());
+        self.pay(at, 1, size, charge);
+        true
     }
 
     /// Accepts rows from `offset` on for as long as credit lasts, and says whether that was all.
@@ -119,8 +140,8 @@ impl Table {
                 batch.extend(&rows.as_bytes()[run]);
             }
             let is_full = batch.byte_len() >= BATCH_BYTES;
-            let run_is_over =
-                self.outbox.run_left == 0 || self.outbox.run_bytes >= BATCH_BYTES && self.has_short_runs();
+            let run_is_over = self.outbox.run_left == 0
+                || self.outbox.run_bytes >= SHORT_RUN_BYTES && self.has_short_runs();
             if is_full || run_is_over {
                 self.send_batch(link, post);
             } else if was_empty {
@@ -155,30 +176,35 @@ impl Table {
         start: usize,
         accepted: &mut usize,
     ) -> std::ops::Range<usize> {
-        let takes_turns = self.takes_turns();
         let most_rows = match self.plan.placement {
             Placement::Hash(_) | Placement::Ordered if self.outbox.links.len() > 1 => 1,
-            _ if takes_turns => self.outbox.run_left,
+            _ if self.takes_turns() => self.outbox.run_left,
             _ => u64::MAX,
         };
-        let link = &mut self.outbox.links[link];
-        let batch_end = start + BATCH_BYTES.saturating_sub(link.batch.byte_len());
-        let (mut end, mut count, mut credit) = (start, 0, link.credit);
+        let Link { batch, credit: whole_credit, .. } = &self.outbox.links[link];
+        let batch_end = start + BATCH_BYTES.saturating_sub(batch.byte_len());
+        let (mut end, mut count, mut credit) = (start, 0, *whole_credit);
         while let Some((row, next)) = rows.row_at(end).filter(|_| count < most_rows && end < batch_end) {
             let Some(left) = credit.checked_sub(self.plan.charge(row.len())) else { break };
             (end, count, credit) = (next, count + 1, left);
         }
-        link.credit = credit;
-        self.counters.inserted_bytes += (end - start) as u64 - count * PREFIX as u64;
-        self.counters.inserted_rows += count;
+        self.pay(link, count, end - start, whole_credit - credit);
         *accepted += count as usize;
-        if takes_turns {
-            self.outbox.run_left -= count;
-            self.outbox.run_bytes += end - start;
-            self.outbox.dealt += count;
-            link.dealt += count;
-        }
         start..end
+    }
+
+    /// Books `count` rows, which take `size` bytes with their lengths.
+    #[inline]
+    fn pay(&mut self, link: usize, count: u64, size: usize, charge: u64) {
+        self.outbox.links[link].credit -= charge;
+        self.counters.inserted_bytes += size as u64 - count * PREFIX as u64;
+        self.counters.inserted_rows += count;
+        if self.takes_turns() {
+            self.outbox.run_left -= count;
+            self.outbox.run_bytes += size;
+            self.outbox.dealt += count;
+            self.outbox.links[link].dealt += count;
+        }
     }
 
     #[inline]
@@ -186,7 +212,7 @@ impl Table {
         self.plan.placement == Placement::RoundRobin && self.outbox.links.len() > 1
     }
 
-    /// Whether a run is at most one batch. Many producers spread their rows over a few parts
+    /// Whether a run is at most a few batches. Many producers spread their rows over a few parts
     /// without that, and without each visiting all of them.
     #[inline]
     fn has_short_runs(&self) -> bool {
@@ -198,7 +224,9 @@ impl Table {
     fn candidates(&self, row: &[u8]) -> impl Iterator<Item = usize> + use<> {
         let links = self.outbox.links.len();
         let (first, count) = match self.plan.placement {
-            Placement::Hash(column) => (self.plan.owner(self.plan.schema.value(row, column).key()), 1),
+            Placement::Hash(column) => {
+                (self.plan.owner_of_hash(self.plan.schema.value(row, column).hash()), 1)
+            }
             Placement::Ordered => (self.ordered.owner(&self.plan, &self.plan.key_of(row)), 1),
             _ => (self.outbox.turn, links),
         };

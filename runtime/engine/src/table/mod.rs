@@ -18,7 +18,7 @@ use spidercube_topology::{Cube, Rank};
 
 pub use insert::BATCH_BYTES;
 
-use crate::call::{Counters, Wait};
+use crate::call::{Counters, Limit, Wait};
 use crate::message::{Message, TableMessage};
 use crate::plan::{Placement, TableId, TablePlan};
 use crate::post::Post;
@@ -152,6 +152,7 @@ impl Table {
             TableMessage::Unwant(filter) => self.on_unwant(from, &filter, post),
             TableMessage::Offer(filter, offer) => self.on_offer(from, filter, offer, post),
             TableMessage::Watch(filter) => self.on_watch(from, filter, post),
+            TableMessage::Unwatch(filter) => self.on_unwatch(&filter, post),
             TableMessage::RunOut(filter) => self.on_run_out(&filter, post),
             TableMessage::Exhausted(filter) => self.on_exhausted(from, filter, post),
             TableMessage::Sweep(sweep) => self.on_sweep(sweep, post),
@@ -222,8 +223,8 @@ impl Table {
             _ if self.plan.parts.len() == 1 => Place::One(self.home),
             Placement::Replicated => Place::One(self.home),
             Placement::Hash(column) => filter
-                .key(column)
-                .map_or(Place::Everywhere, |key| Place::One(self.plan.parts[self.plan.owner(key)])),
+                .only_hash(column)
+                .map_or(Place::Everywhere, |hash| Place::One(self.plan.parts[self.plan.owner_of_hash(hash)])),
             Placement::RoundRobin | Placement::Local | Placement::Ordered => Place::Everywhere,
         }
     }
@@ -272,8 +273,24 @@ impl Table {
             && self.fetches.iter().all(|call| call.wait == Wait::Forever)
     }
 
+    /// Whether its part holds enough for a call with this limit, if all rows match.
+    #[inline]
+    pub fn holds(&self, limit: Limit) -> bool {
+        self.store.rows >= limit.rows as u64 || self.store.charged >= limit.bytes as u64
+    }
+
+    /// Whether anybody may be held up while rows that were sent to this part lie unread.
+    pub fn awaits_rows(&self) -> bool {
+        self.demands.anyone_waits() || !self.replicas_below().is_empty()
+    }
+
     pub fn is_empty_here(&self) -> bool {
         self.store.rows == 0 && !self.outbox.has_batches()
+    }
+
+    /// Whether no request with a predicate has left a trace, as at the end of a job.
+    pub fn has_forgotten_predicates(&self) -> bool {
+        self.demands.filters().all(Filter::is_all)
     }
 
     pub fn held_rows(&self) -> u64 {

@@ -1,6 +1,6 @@
 //! A part's capacity, lent to producers as credit.
 //!
-//! Rows held, credit lent and room kept for a steal never exceed the capacity together. So a row
+//! Rows held, credit lent and room kept for neighbours' rows never exceed the capacity together. So a row
 //! that was accepted always lands, and no message is ever turned away.
 
 use std::collections::{BTreeMap, VecDeque};
@@ -31,7 +31,7 @@ pub(super) struct Room {
     accounts: BTreeMap<Rank, Account>,
     lent: u64,
     /// Room for the rows that a neighbour is about to send.
-    pub kept_for_steal: u64,
+    pub kept_for_neighbours: u64,
     /// Producers with a row waiting, and its charge.
     asks: VecDeque<(Rank, u64)>,
     /// Producers that have spent half their level.
@@ -46,7 +46,7 @@ impl Room {
 
     /// Nothing more will be inserted, so all credit is void.
     pub fn seal(&mut self) {
-        *self = Self { kept_for_steal: self.kept_for_steal, ..Self::default() };
+        *self = Self { kept_for_neighbours: self.kept_for_neighbours, ..Self::default() };
     }
 
     pub fn has_lent(&self) -> bool {
@@ -84,7 +84,7 @@ fn feeders<'a>(plan: &'a TablePlan, rank: &'a Rank) -> &'a [Rank] {
 
 impl Table {
     pub(super) fn free_room(&self) -> u64 {
-        self.plan.capacity - self.store.charged - self.room.lent - self.room.kept_for_steal
+        self.plan.capacity - self.store.charged - self.room.lent - self.room.kept_for_neighbours
     }
 
     pub(super) fn credit_spent(&mut self, producer: Rank, bytes: u64) {

@@ -56,7 +56,7 @@ impl Table {
 
     fn steal(&mut self, victim: Rank, hunt: Hunt, hungry: bool, post: &mut Post) {
         let room = self.room_for_share();
-        self.room.kept_for_steal = room;
+        self.room.kept_for_neighbours = room;
         self.send(victim, TableMessage::Steal { filter: hunt.filter.clone(), room, hungry }, post);
         self.hunt = Some(hunt);
     }
@@ -76,7 +76,7 @@ impl Table {
 
     pub(super) fn on_share(&mut self, victim: Rank, share: Packed, post: &mut Post) {
         let Hunt { filter, next } = self.hunt.take().expect("a share answers a steal");
-        self.room.kept_for_steal = 0;
+        self.room.kept_for_neighbours = 0;
         if !share.is_empty() {
             let rows = self.sweep_moved_rows(victim, share);
             self.land(rows, true, post);

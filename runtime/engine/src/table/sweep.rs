@@ -152,7 +152,7 @@ impl Table {
         }
     }
 
-    fn remove_matches(&mut self, filter: &Filter) -> u64 {
+    pub(super) fn remove_matches(&mut self, filter: &Filter) -> u64 {
         let mut removed = Rows::default();
         self.store.take(&self.plan, filter, EVERY_ROW, &mut removed);
         removed.len() as u64

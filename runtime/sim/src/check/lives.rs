@@ -73,6 +73,7 @@ impl TableModel {
                 let (count, accepted) = match call.reply {
                     Reply::Done => (rows.len(), Some(call.end)),
                     Reply::Full(count) => (count, Some(call.end)),
+                    Reply::Closed => (0, None),
                     _ => (rows.len() - 1, None),
                 };
                 let flushed = accepted.and(first(Op::Flush(table), call.end)).map(|flush| flush.end);

@@ -34,12 +34,21 @@ pub fn check(scenario: &Scenario, history: &History) -> Checked {
     for (thread, call) in calls(history) {
         match call.reply {
             Reply::Deadlock => deadlock::check(history, &models, call),
+            _ if follows_close(history, thread, call) => (call.reply == Reply::Closed)
+                .then_some(())
+                .ok_or_else(|| "the thread had closed the table".to_owned()),
             _ => table_of(&call.op).map_or(Ok(()), |table| replies::check(&models[table], thread, call)),
         }
         .map_err(|broken| format!("{broken}, in thread {thread}'s {call:?}"))?;
     }
     models.iter().enumerate().try_for_each(|(table, model)| check_accounts(history, table, model))?;
     collectives::check(scenario, history)
+}
+
+fn follows_close(history: &History, thread: usize, call: &Call) -> bool {
+    let Op::Insert { table, .. } = call.op else { return false };
+    let mut earlier = history.threads[thread].calls.iter().take_while(|&other| !std::ptr::eq(other, call));
+    earlier.any(|other| other.op == Op::Close(table))
 }
 
 /// Every row that went in was taken, was deleted or is still there, and no part overflowed.
@@ -62,7 +71,8 @@ fn check_accounts(history: &History, table: TableId, model: &TableModel) -> Chec
     let taken = count(|life| life.taken.is_some());
     let counted_takes: u64 = counters().map(|counters| counters.local_takes + counters.stolen_takes).sum();
     ensure!(counted_takes == taken, "table {table} counts {counted_takes} takes, not {taken}");
-    let deleted = model.deleted;
+    let deleted: u64 = counters().map(|counters| counters.deleted_rows).sum();
+    ensure!(deleted == model.deleted, "table {table} counts {deleted} deletes, not {}", model.deleted);
     ensure!(
         inserted == taken + deleted + held,
         "table {table} had {inserted} rows, of which {taken} were taken, {deleted} deleted and {held} left"

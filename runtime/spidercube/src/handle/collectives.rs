@@ -1,11 +1,12 @@
 //! Calls that every thread of a group makes together, in the same order.
 
-use spidercube_engine::{Bytes, Contribution, MAX_ROW_BYTES, Outcome, Reach};
+use spidercube_engine::{Contribution, MAX_ROW_BYTES, Outcome, Reach};
 
 use super::Handle;
 use crate::error::Error;
 use crate::job::Group;
-use crate::row::{Row, decode};
+use crate::record::Record;
+use crate::row::Row;
 
 /// A number that a group can add up: `u64`, `i64` or `f64`. Integers wrap.
 pub trait Addend: Sized {
@@ -52,16 +53,9 @@ impl Handle<'_> {
         if let Some(size) = value.map(Row::encoded_len).filter(|&size| size > MAX_ROW_BYTES) {
             return Err(Error::RowTooLarge("(broadcast)".to_owned(), size));
         }
-        let encoded = value.map(|value| {
-            let mut buffer = Vec::with_capacity(value.encoded_len());
-            value.encode(&mut buffer);
-            buffer
-        });
+        let encoded = value.map(|value| Record::of(value).0.into());
         match self.combine(group, Reach::Everyone, Contribution::Broadcast(encoded))? {
-            Contribution::Broadcast(Some(encoded)) => {
-                let encoded = Bytes::from(encoded);
-                Ok(decode(&encoded, &encoded))
-            }
+            Contribution::Broadcast(Some(encoded)) => Ok(Record(encoded.into()).to()),
             _ => Err(Error::Mismatch),
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use spidercube_engine::{BATCH_BYTES, Outcome, Packed, RowTooLarge, TableId, TablePlan, Wait};
 
-use super::{Access, Handle, unless_deadlocked, wait_for};
+use super::{Access, Handle, unless_deadlocked, wait_of};
 use crate::error::Error;
 use crate::job::Table;
 use crate::row::Row;
@@ -64,10 +64,7 @@ impl Handle<'_> {
         timeout: Option<Duration>,
     ) -> Result<usize, Error> {
         let plan = self.table(table, Access::Insert)?;
-        if self.driver.stopping.table == Some(table.id) && self.is_stopping() {
-            return Err(Error::Stopping(plan.name.clone()));
-        }
-        let wait = wait_for(timeout, || self.driver.now());
+        let wait = wait_of(timeout, || self.driver.now());
         // The iterator may itself make calls, so the buffer is not borrowed across it.
         let mut packed = self.outgoing.take();
         let (mut accepted, mut pending) = (0, 0);
@@ -105,6 +102,7 @@ impl Handle<'_> {
         packed: &mut Packed,
         wait: Wait,
     ) -> Result<Option<usize>, Error> {
+        self.refuse_if_stopping(table, plan)?;
         let mut core = self.driver.lock();
         if core.engine.insert(self.id, table, packed, wait) {
             self.driver.release(core, self.id);
@@ -113,9 +111,19 @@ impl Handle<'_> {
         }
         match unless_deadlocked(self.driver.call(core, self.id, Some(table), |_, _| {}))? {
             Outcome::Full(accepted) => Ok(Some(accepted)),
-            Outcome::Abandoned => Err(Error::Abandoned(plan.name.clone())),
+            Outcome::Abandoned => {
+                self.refuse_if_stopping(table, plan).and(Err(Error::Abandoned(plan.name.clone())))
+            }
             Outcome::Closed => Err(Error::Closed(plan.name.clone())),
             _ => Ok(None),
         }
+    }
+
+    #[inline]
+    fn refuse_if_stopping(&self, table: TableId, plan: &TablePlan) -> Result<(), Error> {
+        if self.driver.stopping.table == Some(table) && self.is_stopping() {
+            return Err(Error::Stopping(plan.name.clone()));
+        }
+        Ok(())
     }
 }

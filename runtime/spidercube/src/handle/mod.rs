@@ -23,6 +23,7 @@ pub use take::Found;
 
 use crate::driver::Driver;
 use crate::error::{Error, Failure};
+use crate::fatal::catch_panic;
 use crate::job::Table;
 
 /// What a role needs to be named as in the layout for a call.
@@ -61,6 +62,17 @@ impl<'a> Handle<'a> {
         Self { driver, plan, job, rank, id, role, outgoing: RefCell::default(), incoming: RefCell::default() }
     }
 
+    /// Runs its role's code. A failure or panic of that ends the whole job.
+    pub(crate) fn run(&self, program: impl FnOnce(&Self) -> Result<(), Failure>) {
+        let run = || match program(self) {
+            Err(failure) if failure.status != Failure::STOPPED || !self.is_stopping() => self.fail(failure),
+            _ => self.driver.end(self.id),
+        };
+        if let Err(panic) = catch_panic(run) {
+            self.driver.fail(&Failure::new(format!("role `{}` on rank {} {panic}", self.role(), self.rank)));
+        }
+    }
+
     /// The rank that this thread runs on.
     pub fn rank(&self) -> Rank {
         self.rank
@@ -89,10 +101,12 @@ impl<'a> Handle<'a> {
         self.driver.fail(&Failure { message, ..failure })
     }
 
-    #[inline]
+    #[inline(always)]
     fn table<R>(&self, table: Table<R>, access: Access) -> Result<&'a TablePlan, Error> {
         self.activity().count_call();
-        let plan = self.plan.tables.get(table.id).filter(|_| table.job == self.job).ok_or(Error::OtherJob)?;
+        let Some(plan) = self.plan.tables.get(table.id).filter(|_| table.job == self.job) else {
+            return Err(Error::OtherJob);
+        };
         let (produces, consumes) = (plan.producers.contains(self.role), plan.consumers.contains(self.role));
         let (action, list) = match access {
             Access::Insert if !produces => ("insert into", "producers"),
@@ -100,7 +114,12 @@ impl<'a> Handle<'a> {
             Access::Remove if !consumes => ("take or delete from", "consumers"),
             _ => return Ok(plan),
         };
-        Err(Error::NotAllowed { role: self.role().to_owned(), action, table: plan.name.clone(), list })
+        Err(self.not_allowed(plan, action, list))
+    }
+
+    #[cold]
+    fn not_allowed(&self, table: &TablePlan, action: &'static str, list: &'static str) -> Error {
+        Error::NotAllowed { role: self.role().to_owned(), action, table: table.name.clone(), list }
     }
 
     /// Makes a call that ends with an outcome.
@@ -129,7 +148,7 @@ fn bind(table: &TablePlan, predicate: &Predicate) -> Result<Filter, Error> {
 }
 
 #[inline]
-fn wait_for(timeout: Option<Duration>, now: impl FnOnce() -> Time) -> Wait {
+fn wait_of(timeout: Option<Duration>, now: impl FnOnce() -> Time) -> Wait {
     match timeout {
         None => Wait::Forever,
         Some(Duration::ZERO) => Wait::NO,

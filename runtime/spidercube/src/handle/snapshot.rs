@@ -46,9 +46,10 @@ impl Handle<'_> {
             else {
                 unreachable!("a snapshot is always taken")
             };
-            taken = Some(Taken { rank: snapshot.id.0, serial: snapshot.id.1, holders: snapshot.holders });
+            taken =
+                Some(SnapshotId { rank: snapshot.id.0, serial: snapshot.id.1, holders: snapshot.holders });
         }
-        let Taken { rank, serial, holders } = self.broadcast(group, taken.as_ref())?;
+        let SnapshotId { rank, serial, holders } = self.broadcast(group, taken.as_ref())?;
         let reader = |piece: usize| {
             member_ranks.binary_search(&holders[piece].into()).unwrap_or(piece % member_ranks.len())
         };
@@ -62,7 +63,7 @@ impl Handle<'_> {
 }
 
 #[derive(crate::Row)]
-struct Taken {
+struct SnapshotId {
     rank: Rank,
     serial: u64,
     holders: Vec<Rank>,

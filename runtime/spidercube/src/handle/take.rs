@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use spidercube_engine::{Fetch, Limit, Outcome, Placement, Predicate, Rows, Wait};
 
-use super::{Access, Handle, bind, unless_deadlocked, wait_for};
+use super::{Access, Handle, bind, unless_deadlocked, wait_of};
 use crate::error::Error;
 use crate::job::Table;
 use crate::row::{Row, decode_all, decode_first};
@@ -31,6 +31,7 @@ impl<T> Found<T> {
             Self::Ended => Found::Ended,
         }
     }
+
     /// The match, if there was one.
     #[inline]
     pub fn into_option(self) -> Option<T> {
@@ -129,6 +130,7 @@ impl Handle<'_> {
         let mut rows = self.incoming.borrow_mut();
         let mut core = self.driver.lock();
         let mut look = |core: &mut crate::driver::Core| core.engine.fetch_local(table.id, &fetch, &mut rows);
+        self.driver.read_mail_for(&mut core, self.id, table.id, limit);
         // Rows that have only just arrived are better than a round of stealing.
         if look(&mut core) || self.driver.read_mail(&mut core, self.id) && look(&mut core) {
             self.driver.release(core, self.id);
@@ -142,7 +144,7 @@ impl Handle<'_> {
             })
         } else {
             self.driver.call(core, self.id, Some(table.id), |engine, now| {
-                engine.fetch(self.id, table.id, fetch, wait_for(timeout, || now))
+                engine.fetch(self.id, table.id, fetch, wait_of(timeout, || now))
             })
         };
         Ok(match unless_deadlocked(outcome)? {

@@ -1,5 +1,6 @@
 //! Where roles and tables live: SPIDER's data definition language, as TOML or built in code.
 
+mod agreement;
 mod assignment;
 mod file;
 mod ranks;
@@ -190,11 +191,6 @@ impl TableLayout {
         }
     }
 
-    /// The roles that insert.
-    pub fn producers(&self) -> &[String] {
-        &self.producers
-    }
-
     /// The roles that take and delete.
     pub fn consumers(&self) -> &[String] {
         &self.consumers
@@ -253,7 +249,7 @@ impl TableLayout {
         Self { indexes: names(columns), ..self }
     }
 
-    /// Ends the table when it is empty and all its open producers wait on it.
+    /// Ends the table when it is empty and all its open producers wait on it with no time limit.
     #[must_use]
     pub fn self_feeding(self, self_feeding: bool) -> Self {
         Self { self_feeding, ..self }

@@ -140,6 +140,9 @@ impl Layout {
     /// The plan for ranks on these hosts. A table whose columns are not known has none, and no indexes.
     pub(crate) fn plan(&self, hosts: Vec<u32>) -> Result<Plan, LayoutError> {
         self.validate()?;
+        if hosts.is_empty() {
+            return Err(self.error(&[], "a job has at least one rank".to_owned()));
+        }
         let named = self.roles.values().filter(|role| !matches!(role.ranks, Ranks::All | Ranks::Rest));
         let taken: BTreeSet<Rank> = named.flat_map(|role| role.ranks.select(&hosts)).collect();
         let roles = self.roles.iter().map(|(name, role)| {

@@ -7,6 +7,7 @@ use spidercube_topology::Rank;
 use super::activity::Doing;
 use super::status::{Latencies, RankStatus, TableTotals, ThreadStatus};
 use crate::driver::Driver;
+use crate::world::host_name;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Beat {
@@ -46,8 +47,7 @@ impl<'a> Sampler<'a> {
     }
 
     pub fn beat(&self) -> Beat {
-        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let status = RankStatus { host, pid: std::process::id(), ..RankStatus::default() };
+        let status = RankStatus { host: host_name(), pid: std::process::id(), ..RankStatus::default() };
         let (mut beat, now) = (Beat { status, tables: self.tables(), ..Beat::default() }, self.driver.now());
         let seconds = |time: Time| time as f64 * 1e-9;
         for ((activity, &((doing, _), since)), &role) in

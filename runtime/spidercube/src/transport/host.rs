@@ -12,7 +12,7 @@ use spidercube_engine::Urgency;
 use spidercube_topology::Rank;
 
 use super::mailbox::Mailbox;
-use super::{FRAGMENT_BYTES, Label, Reassembly};
+use super::{Arrival, FRAGMENT_BYTES, Label, Reassembly};
 
 /// The mailboxes of a host's ranks. All of them make it, and drop it, together.
 pub(super) struct Window {
@@ -150,9 +150,9 @@ impl HostLink {
         true
     }
 
-    /// Reads one fragment, if there is one, and gives the frame that it completes.
+    /// Reads one fragment, if there is one.
     #[inline]
-    pub fn receive(&mut self, reassembly: &mut Reassembly) -> Option<Option<(Rank, Vec<u8>)>> {
+    pub fn receive(&mut self, reassembly: &mut Reassembly) -> Option<Arrival> {
         // SAFETY: this is the mailbox's only reader, and it is borrowed mutably.
         unsafe { self.window.mailbox(self.rank).pop(|label, pieces| reassembly.add(label, pieces)) }
     }

@@ -37,7 +37,7 @@ struct Reassembly(BTreeMap<Rank, Vec<u8>>);
 
 impl Reassembly {
     #[inline]
-    fn add(&mut self, label: Label, pieces: [&[u8]; 2]) -> Option<(Rank, Vec<u8>)> {
+    fn add(&mut self, label: Label, pieces: [&[u8]; 2]) -> Arrival {
         let frame = match self.0.remove(&label.from) {
             None if pieces[1].is_empty() => pieces[0].to_vec(),
             None => pieces.concat(),
@@ -48,18 +48,17 @@ impl Reassembly {
         };
         if !label.last {
             self.0.insert(label.from, frame);
-            return None;
+            return Arrival::Fragment;
         }
-        Some((label.from, frame))
+        Arrival::Frame(label.from, frame)
     }
 }
 
-/// What one look at the transport gave.
+/// What has come from another rank.
 pub(crate) enum Arrival {
     Frame(Rank, Vec<u8>),
     /// A piece of a large frame.
     Fragment,
-    Nothing,
 }
 
 pub(crate) struct Transport {
@@ -115,10 +114,10 @@ impl Transport {
     }
 
     #[inline]
-    pub fn receive(&mut self) -> Arrival {
+    pub fn receive(&mut self) -> Option<Arrival> {
         let Self { host, network, reassembly, network_first, .. } = self;
         *network_first = !*network_first;
-        let arrival = match (host, network) {
+        match (host, network) {
             (Some(host), None) => host.receive(reassembly),
             (None, Some(network)) => network.receive(reassembly),
             (Some(host), Some(network)) if *network_first => {
@@ -126,11 +125,6 @@ impl Transport {
             }
             (Some(host), Some(network)) => host.receive(reassembly).or_else(|| network.receive(reassembly)),
             (None, None) => None,
-        };
-        match arrival {
-            Some(Some((from, frame))) => Arrival::Frame(from, frame),
-            Some(None) => Arrival::Fragment,
-            None => Arrival::Nothing,
         }
     }
 

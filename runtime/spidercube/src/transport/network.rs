@@ -8,7 +8,7 @@ use mpi::traits::AsRaw;
 use spidercube_engine::Bytes;
 use spidercube_topology::Rank;
 
-use super::{FRAGMENT_BYTES, Label, Reassembly};
+use super::{Arrival, FRAGMENT_BYTES, Label, Reassembly};
 
 const MORE_FOLLOWS: c_int = 0;
 const LAST_FRAGMENT: c_int = 1;
@@ -110,8 +110,8 @@ impl NetworkLink {
         count > 0
     }
 
-    /// Reads one fragment, if there is one, and gives the frame that it completes.
-    pub fn receive(&mut self, reassembly: &mut Reassembly) -> Option<Option<(Rank, Vec<u8>)>> {
+    /// Reads one fragment, if there is one.
+    pub fn receive(&mut self, reassembly: &mut Reassembly) -> Option<Arrival> {
         let (mut has_arrived, mut count) = (0, 0);
         // SAFETY: the request is the posted receive, and a status is plain integers.
         let status = unsafe {

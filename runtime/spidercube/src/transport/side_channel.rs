@@ -3,8 +3,8 @@
 use mpi::traits::Communicator;
 use spidercube_topology::Rank;
 
-use super::Reassembly;
 use super::network::NetworkLink;
+use super::{Arrival, Reassembly};
 use crate::world::World;
 
 pub(crate) struct SideChannel {
@@ -37,8 +37,8 @@ impl SideChannel {
         // MPI may report a message only at the test after the one that fetched it.
         let mut look = || self.link.receive(&mut self.reassembly);
         loop {
-            if let Some(frame) = look().or_else(&mut look)? {
-                return Some(frame);
+            if let Arrival::Frame(from, frame) = look().or_else(&mut look)? {
+                return Some((from, frame));
             }
         }
     }

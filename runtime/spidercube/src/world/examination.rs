@@ -11,7 +11,9 @@ use serde::{Deserialize, Serialize};
 use spidercube_topology::Rank;
 
 use super::World;
+use super::launcher::mpi_version;
 use crate::error::Failure;
+use crate::fatal::abort;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 /// An edge is timed this often, or for this long.
@@ -42,9 +44,9 @@ pub struct RoundTrip {
     pub seconds: f64,
 }
 
-pub(super) fn mpi_version() -> String {
-    let library = mpi::environment::library_version().unwrap_or_default();
-    library.split([',', '\n']).next().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ")
+/// The name of the host that this process runs on.
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 impl World {
@@ -52,7 +54,7 @@ impl World {
     pub fn seats(&self) -> Result<Vec<Seat>, Failure> {
         let allowed = sched_getaffinity(None).unwrap_or_default();
         self.all(&Seat {
-            host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
+            host: host_name(),
             cpus: (0..CpuSet::MAX_CPU as u32).filter(|&cpu| allowed.is_set(cpu as usize)).collect(),
             cores: self.cores,
             mpi: mpi_version(),
@@ -78,11 +80,10 @@ impl World {
 
     fn exchange(&self, communicator: &SimpleCommunicator, neighbour: Rank) {
         let (waiting, answered) = channel::<()>();
-        let (rank, aborter, other) =
-            (self.rank, self.aborter(), communicator.process_at_rank(neighbour as i32));
+        let (rank, other) = (self.rank, communicator.process_at_rank(neighbour as i32));
         std::thread::spawn(move || {
             if answered.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
-                aborter.abort(&Failure::new(format!(
+                abort(&Failure::new(format!(
                     "rank {rank} has not heard from rank {neighbour} for {PATIENCE:?}; tell MPI which network interface \
                      joins the hosts (in Open MPI, OMPI_MCA_btl_tcp_if_include), and check their firewalls"
                 )));

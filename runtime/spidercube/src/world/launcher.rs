@@ -11,7 +11,7 @@ pub(super) fn check_match(world_size: i32) -> Result<(), Failure> {
         RANK_COUNTS.iter().find_map(|name| Some((name, std::env::var(name).ok()?.parse::<u32>().ok()?)));
     match told {
         Some((name, launched @ 2..)) if world_size == 1 => {
-            let library = super::examination::mpi_version();
+            let library = mpi_version();
             Err(Failure::bad_input(format!(
                 "the launcher started {launched} ranks ({name}), but this one is alone in its MPI world; \
                  use the mpirun of the MPI that it was built with ({library}), or srun --mpi=pmix"
@@ -19,6 +19,12 @@ pub(super) fn check_match(world_size: i32) -> Result<(), Failure> {
         }
         _ => Ok(()),
     }
+}
+
+/// The first words of the MPI library about itself.
+pub(super) fn mpi_version() -> String {
+    let library = mpi::environment::library_version().unwrap_or_default();
+    library.split([',', '\n']).next().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// The rank that a launcher gave this process, if one started it. It does not start MPI.

@@ -14,18 +14,17 @@ use mpi::topology::{Color, SimpleCommunicator};
 use mpi::traits::{Communicator, CommunicatorCollectives, Root};
 use spidercube_topology::{Cube, Rank, Sequence, SequenceError, ranks_by_host};
 
-pub use examination::{RoundTrip, Seat};
+pub use examination::{RoundTrip, Seat, host_name};
 pub use launcher::launcher_rank;
 
 use crate::error::Failure;
-use crate::fatal::{Aborter, catch_panic, report};
+use crate::fatal::{abort, catch_panic, report};
 
 /// Starts MPI, runs `program` on every rank, and prints the first failure once.
 pub fn launch(program: impl FnOnce(&World) -> Result<(), Failure>) -> ExitCode {
     let outcome = World::start().inspect_err(report).and_then(|world| {
-        let result = catch_panic(|| program(&world)).unwrap_or_else(|panic| {
-            world.aborter().abort(&Failure::new(format!("rank {} {panic}", world.rank)))
-        });
+        let result = catch_panic(|| program(&world))
+            .unwrap_or_else(|panic| abort(&Failure::new(format!("rank {} {panic}", world.rank))));
         world.leave(result.err()).inspect_err(|failure| {
             if world.rank == 0 {
                 report(failure);
@@ -162,16 +161,12 @@ impl World {
     pub(crate) fn has_a_core_for_each(&self, threads: usize) -> bool {
         self.cores >= threads as f64
     }
-
-    pub(crate) fn aborter(&self) -> Aborter {
-        Aborter { is_alone: SimpleCommunicator::world().size() == 1 }
-    }
 }
 
 impl Drop for World {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            self.aborter().abort(&Failure::new(format!("rank {} panicked", self.rank)));
+            abort(&Failure::new(format!("rank {} panicked", self.rank)));
         }
         // Whoever still expects this rank hears that it has gone.
         let _ = self.leave(None);

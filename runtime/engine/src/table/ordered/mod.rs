@@ -14,8 +14,8 @@ use spidercube_topology::Rank;
 
 use super::Table;
 use crate::call::CursorId;
-use crate::key::{Key, Span};
-use crate::message::{Map, OrderedMessage, Side, TableMessage};
+use crate::key::{Key, Side, Span};
+use crate::message::{Map, OrderedMessage, TableMessage};
 use crate::plan::TablePlan;
 use crate::post::Post;
 use crate::predicate::Filter;

@@ -4,8 +4,8 @@
 //! boundary. A taker without room first passes on rows of its own. The flows on a line form no
 //! cycle, so some part can always move.
 
-use crate::key::Key;
-use crate::message::{OrderedMessage, Side, TableMessage};
+use crate::key::{Key, Side};
+use crate::message::{OrderedMessage, TableMessage};
 use crate::post::Post;
 use crate::rows::Packed;
 use crate::table::Table;
@@ -60,7 +60,8 @@ impl Table {
     }
 
     fn measure(&self, side: Side, wanted: u64, most: u64) -> Option<(u64, Key)> {
-        let enough = PORTION_BYTES.min(self.plan.capacity / 4).max(1);
+        // The rows of one key stay where they are if no buffer could hold them.
+        let (enough, most) = (PORTION_BYTES.min(self.plan.capacity / 4).max(1), most.min(u32::MAX.into()));
         self.store.measure(&self.plan, &self.ordered.own, side, Portion { wanted, enough, most })
     }
 
@@ -82,7 +83,7 @@ impl Table {
         let edge = &mut self.ordered.edges[side as usize];
         let Some(charge) = edge.tendered.take_if(|charge| *charge <= free || !room_will_come) else { return };
         edge.kept_room = charge.min(free);
-        self.room.kept_for_steal += charge.min(free);
+        self.room.kept_for_neighbours += charge.min(free);
         self.tell(self.beside(side), OrderedMessage::Accept(charge.min(free)), post);
     }
 
@@ -110,7 +111,7 @@ impl Table {
     }
 
     pub(super) fn on_shift(&mut self, side: Side, boundary: Option<Key>, rows: Packed, post: &mut Post) {
-        self.room.kept_for_steal -= std::mem::take(&mut self.ordered.edges[side as usize].kept_room);
+        self.room.kept_for_neighbours -= std::mem::take(&mut self.ordered.edges[side as usize].kept_room);
         if let Some(boundary) = boundary {
             self.move_boundary(side, boundary);
             let (first, charged_before) = (self.store.end(), self.store.charged);

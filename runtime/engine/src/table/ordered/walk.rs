@@ -5,9 +5,9 @@
 
 use spidercube_topology::Rank;
 
-use crate::call::{CursorId, HandleId, Limit, Outcome};
-use crate::key::{Key, Span};
-use crate::message::{Errand, Findings, OrderedMessage, Side, TableMessage, Walk};
+use crate::call::{CursorId, HandleId, Outcome};
+use crate::key::{Key, Side, Span};
+use crate::message::{Errand, Findings, OrderedMessage, TableMessage, Walk};
 use crate::post::Post;
 use crate::predicate::Filter;
 use crate::rows::{Packed, Rows};
@@ -91,9 +91,7 @@ impl Table {
                 }
             }
             Errand::Delete { deleted, .. } => {
-                let mut removed = Rows::default();
-                self.store.take(&self.plan, &walk.filter, Limit::rows(usize::MAX), &mut removed);
-                *deleted += removed.len() as u64;
+                *deleted += self.remove_matches(&walk.filter);
                 self.after_removal(post);
             }
             Errand::Read(_) => {}

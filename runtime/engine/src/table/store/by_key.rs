@@ -1,16 +1,39 @@
 //! The rows of an ordered table's part, in the order of their keys.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
-use super::{Position, Store};
-use crate::key::{Key, Span};
-use crate::message::Side;
+use super::{Index, Position, SEARCHES_KEPT, Store};
+use crate::key::{Key, Side, Span};
 use crate::plan::TablePlan;
 use crate::predicate::Filter;
 use crate::rows::Rows;
 
+/// A search that passes over this many rows is remembered.
+const LONG_SEARCH: usize = 64;
+/// An index with more matches than this would have to sort them again for each page.
+const MOST_SORTED: usize = 4096;
+
 /// Rows with equal keys are oldest first.
-pub(super) type ByKey = BTreeSet<(Key, Position)>;
+type Place = (Key, Position);
+
+#[derive(Default)]
+pub(super) struct ByKey {
+    pub places: BTreeSet<Place>,
+    /// No row before the place matches, so taking by predicate does not rescan what it left.
+    searched: VecDeque<(Filter, Place)>,
+}
+
+impl ByKey {
+    pub fn add(&mut self, plan: &TablePlan, row: &[u8], position: Position) {
+        let place = (plan.key_of(row), position);
+        for (filter, clear_until) in &mut self.searched {
+            if place < *clear_until && filter.matches(&plan.schema, row) {
+                *clear_until = place.clone();
+            }
+        }
+        self.places.insert(place);
+    }
+}
 
 /// How much to cut off one end of a part, as charges. Rows with equal keys are never parted.
 #[derive(Clone, Copy)]
@@ -33,41 +56,61 @@ impl Store {
         Some(plan.span(filter)).filter(|span| filter.is_all() || !span.is_everything())
     }
 
-    /// The rows from `from` on, for as long as `span` lasts, that match.
+    /// The rows from `from` on, for as long as `span` lasts, and whether each matches.
     #[inline]
-    pub(super) fn matches_by_key<'a>(
+    fn rows_by_key<'a>(
         &'a self,
         plan: &'a TablePlan,
         filter: &'a Filter,
-        from: &(Key, Position),
+        from: &Place,
         span: &'a Span,
-    ) -> impl Iterator<Item = &'a (Key, Position)> + use<'a> {
-        let inside = self.by_key.range(from..).take_while(|(key, _)| span.ends_after(key));
-        inside.filter(|(_, position)| filter.matches(&plan.schema, self.row(self.slot(*position)).bytes()))
+    ) -> impl Iterator<Item = (&'a Place, bool)> + use<'a> {
+        let inside = self.by_key.places.range(from..).take_while(|(key, _)| span.ends_after(key));
+        inside.map(|place| (place, filter.matches(&plan.schema, self.row(self.slot(place.1)).bytes())))
     }
 
     /// The first match from position `from` of the first key of `span`, which then begins at that match.
+    /// From position 0, `span` is all that the filter allows.
     #[inline]
     pub(super) fn next_match_by_key(
-        &self,
+        &mut self,
         plan: &TablePlan,
         filter: &Filter,
         span: &mut Span,
         from: Position,
     ) -> Option<Position> {
-        let from = (std::mem::take(&mut span.start), from);
-        let (key, position) = self.matches_by_key(plan, filter, &from, span).next()?.clone();
-        span.start = key;
-        Some(position)
+        let (is_first, mut start) = (from == 0, (std::mem::take(&mut span.start), from));
+        let known = self.by_key.searched.iter().position(|(earlier, _)| is_first && earlier == filter);
+        if let Some(at) = known {
+            start = self.by_key.searched[at].1.clone();
+        }
+        let (mut passed, mut last) = (0, None);
+        let matches = self.rows_by_key(plan, filter, &start, span).any(|(place, matches)| {
+            (passed, last) = (passed + 1, Some(place));
+            matches
+        });
+        let place = last?.clone();
+        match known {
+            Some(at) => self.by_key.searched[at].1 = place.clone(),
+            None if is_first && passed >= LONG_SEARCH => {
+                self.by_key.searched.push_front((filter.clone(), place.clone()));
+                self.by_key.searched.truncate(SEARCHES_KEPT);
+            }
+            None => {}
+        }
+        span.start = place.0;
+        matches.then_some(place.1)
     }
 
     /// The first matches within `span`, up to about `bytes`, and the key of the next if there is one.
     pub fn page(&self, plan: &TablePlan, filter: &Filter, span: &Span, bytes: usize) -> (Rows, Option<Key>) {
-        let Some((index, hash)) = self.index_for(filter) else {
-            return self.fill_page(self.matches_by_key(plan, filter, &(span.start.clone(), 0), span), bytes);
+        let is_short = |&(index, hash): &(&Index, u64)| index.positions(hash, 0).nth(MOST_SORTED).is_none();
+        let Some((index, hash)) = self.index_for(filter).filter(is_short) else {
+            let rows = self.rows_by_key(plan, filter, &(span.start.clone(), 0), span);
+            return self.fill_page(rows.filter_map(|(place, matches)| matches.then_some(place)), bytes);
         };
         let row = |position: Position| self.row(self.slot(position)).bytes();
-        let mut matches: Vec<(Key, Position)> = (index.positions(hash, 0))
+        let mut matches: Vec<Place> = (index.positions(hash, 0))
             .filter(|&position| filter.matches(&plan.schema, row(position)))
             .map(|position| (plan.key_of(row(position)), position))
             .filter(|(key, _)| span.start <= *key && span.ends_after(key))
@@ -78,7 +121,7 @@ impl Store {
 
     fn fill_page<'a>(
         &self,
-        matches: impl Iterator<Item = &'a (Key, Position)>,
+        matches: impl Iterator<Item = &'a Place>,
         mut room: usize,
     ) -> (Rows, Option<Key>) {
         let (mut page, mut last) = (Rows::default(), None);
@@ -96,7 +139,7 @@ impl Store {
     /// The charge of the rows that `portion` takes from one end of a part that owns `own`, and the
     /// boundary that cuts them off. The last part keeps its last key, for lack of a boundary above it.
     pub fn measure(&self, plan: &TablePlan, own: &Span, side: Side, portion: Portion) -> Option<(u64, Key)> {
-        let mut entries = self.by_key.iter();
+        let mut entries = self.by_key.places.iter();
         let mut inwards = || if side == Side::Lower { entries.next() } else { entries.next_back() };
         let (mut charge, mut last_taken, mut first_left) = (0, None, None);
         let mut entry = inwards();
@@ -128,9 +171,9 @@ impl Store {
 
     /// Removes the rows on one side of `boundary`.
     pub fn cut(&mut self, plan: &TablePlan, side: Side, boundary: &Key) -> Rows {
-        let mut cut = self.by_key.split_off(&(boundary.clone(), 0));
+        let mut cut = self.by_key.places.split_off(&(boundary.clone(), 0));
         if side == Side::Lower {
-            std::mem::swap(&mut cut, &mut self.by_key);
+            std::mem::swap(&mut cut, &mut self.by_key.places);
         }
         let mut rows = Rows::default();
         for (_, position) in cut {

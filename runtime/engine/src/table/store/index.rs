@@ -22,16 +22,16 @@ impl Index {
         Self { column, buckets: FxHashMap::default() }
     }
 
-    pub fn add(&mut self, key: u64, position: Position) {
+    pub fn add(&mut self, hash: u64, position: Position) {
         let grow = |bucket: &mut Bucket| match bucket {
             Bucket::One(first) => *bucket = Bucket::Many([*first, position].into()),
             Bucket::Many(positions) => drop(positions.insert(position)),
         };
-        self.buckets.entry(key).and_modify(grow).or_insert(Bucket::One(position));
+        self.buckets.entry(hash).and_modify(grow).or_insert(Bucket::One(position));
     }
 
-    pub fn remove(&mut self, key: u64, position: Position) {
-        let Entry::Occupied(mut entry) = self.buckets.entry(key) else {
+    pub fn remove(&mut self, hash: u64, position: Position) {
+        let Entry::Occupied(mut entry) = self.buckets.entry(hash) else {
             unreachable!("every row is indexed")
         };
         match entry.get_mut() {
@@ -40,10 +40,10 @@ impl Index {
         }
     }
 
-    /// The rows with `key`, from `from` on.
+    /// The rows whose value has `hash`, from `from` on.
     #[inline]
-    pub fn positions(&self, key: u64, from: Position) -> impl Iterator<Item = Position> {
-        let (one, many) = match self.buckets.get(&key) {
+    pub fn positions(&self, hash: u64, from: Position) -> impl Iterator<Item = Position> {
+        let (one, many) = match self.buckets.get(&hash) {
             None => (None, Default::default()),
             Some(&Bucket::One(position)) => ((position >= from).then_some(position), Default::default()),
             Some(Bucket::Many(positions)) => (None, positions.range(from..)),

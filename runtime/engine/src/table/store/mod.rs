@@ -74,6 +74,7 @@ impl Store {
             return;
         }
         let (buffer, first) = (rows.into_shared(), self.end());
+        assert!(u32::try_from(buffer.len()).is_ok(), "a slot cannot point beyond 4 GiB");
         let block = self.front_block.wrapping_add(self.blocks.len() as u32);
         let mut charged = 0;
         for row in rows_in(&buffer, 0..buffer.len()) {
@@ -83,12 +84,13 @@ impl Store {
         }
         for index in &mut self.indexes {
             for (position, row) in (first..).zip(rows_in(&buffer, 0..buffer.len())) {
-                index.add(plan.schema.value(row.bytes(), index.column).key(), position);
+                index.add(plan.schema.value(row.bytes(), index.column).hash(), position);
             }
         }
         if plan.is_ordered() {
-            self.by_key
-                .extend(rows_in(&buffer, 0..buffer.len()).map(|row| plan.key_of(row.bytes())).zip(first..));
+            for (position, row) in (first..).zip(rows_in(&buffer, 0..buffer.len())) {
+                self.by_key.add(plan, row.bytes(), position);
+            }
         }
         let count = self.end() - first;
         self.rows += count;
@@ -104,7 +106,7 @@ impl Store {
     /// Whether a row from `from` on matches.
     pub fn has_match(&mut self, plan: &TablePlan, filter: &Filter, from: Position) -> bool {
         match self.span_to_search(plan, filter).filter(|_| from <= self.front) {
-            Some(span) => self.matches_by_key(plan, filter, &(span.start.clone(), 0), &span).next().is_some(),
+            Some(mut span) => self.next_match_by_key(plan, filter, &mut span, 0).is_some(),
             None => self.next_match(plan, filter, from).is_some(),
         }
     }
@@ -156,7 +158,11 @@ impl Store {
             taken.push_run(&block.buffer, first.start as usize..end as usize, count);
             stolen += if block.stolen { count } else { 0 };
             block.rows_left -= count;
-            self.slots.drain(..count);
+            if count == 1 {
+                self.slots.pop_front();
+            } else {
+                self.slots.drain(..count);
+            }
             self.front += count as Position;
             self.rows -= count as u64;
             self.charged -= charged;
@@ -170,7 +176,8 @@ impl Store {
         let mut matches = self.rows;
         if !filter.is_all() {
             matches = 0;
-            self.visit(plan, filter, Limit::rows(usize::MAX), |_, _| matches += 1);
+            let twice_what_fits = Limit::rows(2 * (room / ROW_OVERHEAD) as usize + 2);
+            self.visit(plan, filter, twice_what_fits, |_, _| matches += 1);
         }
         let (mut taken, mut from) = (Rows::default(), 0);
         for _ in 0..(matches + u64::from(round_up)) / 2 {
@@ -213,8 +220,8 @@ impl Store {
             let slot = self.slot(*position);
             slot.end != 0 && filter.matches(&plan.schema, self.row(slot).bytes())
         };
-        if let Some((index, key)) = self.index_for(filter) {
-            return index.positions(key, from).find(matches);
+        if let Some((index, hash)) = self.index_for(filter) {
+            return index.positions(hash, from).find(matches);
         }
         let known = self.searched.iter().position(|(earlier, _)| earlier == filter);
         let clear_until = known.map_or(0, |at| self.searched[at].1).max(self.front);
@@ -230,10 +237,10 @@ impl Store {
         found
     }
 
-    /// An index on a column in which `filter` allows one value, and that value's key in it.
+    /// An index on a column in which `filter` allows one value, and that value's hash.
     #[inline]
     fn index_for(&self, filter: &Filter) -> Option<(&Index, u64)> {
-        self.indexes.iter().find_map(|index| Some((index, filter.key(index.column)?)))
+        self.indexes.iter().find_map(|index| Some((index, filter.only_hash(index.column)?)))
     }
 
     #[inline]
@@ -250,7 +257,7 @@ impl Store {
     /// Moves a row to `taken`, and says whether it had been stolen.
     fn remove(&mut self, plan: &TablePlan, position: Position, taken: &mut Rows) -> bool {
         if plan.is_ordered() {
-            self.by_key.remove(&(plan.key_of(self.row(self.slot(position)).bytes()), position));
+            self.by_key.places.remove(&(plan.key_of(self.row(self.slot(position)).bytes()), position));
         }
         self.vacate(plan, position, taken)
     }
@@ -261,7 +268,7 @@ impl Store {
         let block = &mut self.blocks[slot.block.wrapping_sub(self.front_block) as usize];
         let row = SharedRow { buffer: &block.buffer, start: slot.start as usize, end: slot.end as usize };
         for index in &mut self.indexes {
-            index.remove(plan.schema.value(row.bytes(), index.column).key(), position);
+            index.remove(plan.schema.value(row.bytes(), index.column).hash(), position);
         }
         taken.push(row);
         block.rows_left -= 1;
