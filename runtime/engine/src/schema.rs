@@ -89,6 +89,30 @@ impl ColumnType {
         !matches!(self, Self::Array(element) if element != Scalar::U8)
     }
 
+    /// The type of each of its numbers. Those of text are its bytes.
+    #[inline]
+    pub fn element(self) -> Scalar {
+        match self {
+            Self::Scalar(scalar) | Self::Array(scalar) => scalar,
+            Self::Text => Scalar::U8,
+        }
+    }
+
+    /// How many bytes [`append`](Self::append) adds.
+    #[inline]
+    pub fn encoded_len(self, content: &[u8]) -> usize {
+        content.len() + if matches!(self, Self::Scalar(_)) { 0 } else { size_of::<u32>() }
+    }
+
+    /// Adds this column's content to `row`, as [`split`](Self::split) reads it.
+    #[inline]
+    pub fn append(self, content: &[u8], row: &mut Vec<u8>) {
+        if !matches!(self, Self::Scalar(_)) {
+            row.extend_from_slice(&(content.len() as u32).to_le_bytes());
+        }
+        row.extend_from_slice(content);
+    }
+
     /// Splits the start of `row` into this column's content and the columns after it.
     #[inline]
     pub fn split(self, row: &[u8]) -> (&[u8], &[u8]) {

@@ -12,7 +12,6 @@ use hdf5::types::{FloatSize, IntSize, TypeDescriptor};
 use serde::{Deserialize, Serialize};
 use spidercube_engine::{Scalar, Schema, Value};
 
-use crate::datasets::element;
 use crate::{Attribute, Dataset, Error, Result, Source, Tally, set_text};
 
 /// Rows are dealt out to the datasets' buffers until these hold this much together.
@@ -98,12 +97,12 @@ impl ColumnFile {
             (content, rest) = column.kind.split(rest);
             let end = row.len() - rest.len();
             *span =
-                (end - content.len(), end, content.len() >> element(column.kind).width().trailing_zeros());
+                (end - content.len(), end, content.len() >> column.kind.element().width().trailing_zeros());
         }
         let content = |column: usize| &row[self.spans[column].0..self.spans[column].1];
         let count = |column: usize| self.spans[column].2;
         let integers = |column: usize| {
-            let scalar = element(self.schema.0[column].kind);
+            let scalar = self.schema.0[column].kind.element();
             content(column).chunks_exact(scalar.width()).map(move |bytes| match scalar.read(bytes) {
                 Value::Int(value) => value as i64,
                 _ => unreachable!("counts and indices are integers"),

@@ -56,7 +56,7 @@ impl Source {
     pub(crate) fn element(self, schema: &Schema) -> Scalar {
         match self {
             Self::Values(column) | Self::Matrix(column, _) | Self::Repeated(column, _) => {
-                element(schema.0[column].kind)
+                schema.0[column].kind.element()
             }
             _ => Scalar::I64,
         }
@@ -75,13 +75,6 @@ impl Source {
                 vec![numbers(column)]
             }
         }
-    }
-}
-
-pub(crate) fn element(kind: ColumnType) -> Scalar {
-    match kind {
-        ColumnType::Scalar(scalar) | ColumnType::Array(scalar) => scalar,
-        ColumnType::Text => Scalar::U8,
     }
 }
 
@@ -106,7 +99,7 @@ impl Tally {
         for (column, numbers) in schema.0.iter().zip(&mut self.numbers) {
             let content;
             (content, row) = column.kind.split(row);
-            *numbers += (content.len() >> element(column.kind).width().trailing_zeros()) as u64;
+            *numbers += (content.len() >> column.kind.element().width().trailing_zeros()) as u64;
         }
     }
 

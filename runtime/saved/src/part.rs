@@ -66,10 +66,10 @@ pub(crate) fn verify(folder: &Path, part: &Part, schema: &Schema) -> Result<()> 
     Ok(())
 }
 
-/// Where a column's numbers begin in the file, their width, and where its offsets do if it has any.
+/// A column's type, where its numbers begin in the file, and where its offsets do if it has any.
 struct Stored {
+    kind: ColumnType,
     values: u64,
-    width: u64,
     offsets: Option<u64>,
 }
 
@@ -89,14 +89,10 @@ impl Reader {
         });
         let mut next = || -> Result<u64> { starts.next().expect("every column has its datasets") };
         let columns = schema.0.iter().map(|column| {
-            let (width, has_offsets) = match column.kind {
-                ColumnType::Scalar(scalar) => (scalar.width(), false),
-                ColumnType::Array(element) => (element.width(), true),
-                ColumnType::Text => (1, true),
-            };
+            let has_offsets = !matches!(column.kind, ColumnType::Scalar(_));
             Ok(Stored {
+                kind: column.kind,
                 values: next()?,
-                width: width as u64,
                 offsets: has_offsets.then(&mut next).transpose()?,
             })
         });
@@ -127,10 +123,7 @@ impl Reader {
             for ((column, bounds), content) in self.columns.iter().zip(&bounds).zip(&contents) {
                 let value =
                     &content[(bounds[row] - bounds[0]) as usize..(bounds[row + 1] - bounds[0]) as usize];
-                if column.offsets.is_some() {
-                    buffer.extend((value.len() as u32).to_le_bytes());
-                }
-                buffer.extend_from_slice(value);
+                column.kind.append(value, &mut buffer);
             }
             ends.push(buffer.len());
         }
@@ -140,11 +133,12 @@ impl Reader {
 
     /// The byte among the column's values at which each of `rows` begins, and at which the last ends.
     fn bounds(&self, column: &Stored, rows: Range<u64>) -> Result<Vec<u64>> {
+        let width = column.kind.element().width() as u64;
         let Some(offsets) = column.offsets else {
-            return Ok((rows.start..=rows.end).map(|row| row * column.width).collect());
+            return Ok((rows.start..=rows.end).map(|row| row * width).collect());
         };
         let bytes = self.bytes(offsets, rows.start * OFFSET_BYTES..(rows.end + 1) * OFFSET_BYTES)?;
-        Ok(bytes.as_chunks().0.iter().map(|&offset| u64::from_le_bytes(offset) * column.width).collect())
+        Ok(bytes.as_chunks().0.iter().map(|&offset| u64::from_le_bytes(offset) * width).collect())
     }
 
     fn bytes(&self, dataset: u64, within: Range<u64>) -> Result<Vec<u8>> {

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use spidercube::{ColumnType, Row, RowReader};
 
-use crate::draft::{encode, encoded_len};
 use crate::fault::{Kind, Result};
 use crate::values::{Element, Values, check_text};
 
@@ -82,12 +81,12 @@ impl Row for BatchRow<'_> {
 
     #[inline]
     fn encoded_len(&self) -> usize {
-        self.0.iter().map(|source| encoded_len(source.kind, source.row(self.1))).sum()
+        self.0.iter().map(|source| source.kind.encoded_len(source.row(self.1))).sum()
     }
 
     #[inline]
     fn encode(&self, buffer: &mut Vec<u8>) {
-        self.0.iter().for_each(|source| encode(source.kind, source.row(self.1), buffer));
+        self.0.iter().for_each(|source| source.kind.append(source.row(self.1), buffer));
     }
 
     fn decode(_: &mut RowReader<'_>) -> Self {

@@ -55,28 +55,15 @@ impl Row for Draft {
 
     #[inline]
     fn encoded_len(&self) -> usize {
-        self.0.iter().map(|part| encoded_len(part.kind, &part.content)).sum()
+        self.0.iter().map(|part| part.kind.encoded_len(&part.content)).sum()
     }
 
     #[inline]
     fn encode(&self, buffer: &mut Vec<u8>) {
-        self.0.iter().for_each(|part| encode(part.kind, &part.content, buffer));
+        self.0.iter().for_each(|part| part.kind.append(&part.content, buffer));
     }
 
     fn decode(_: &mut RowReader<'_>) -> Self {
         unreachable!("rows are read as records")
     }
-}
-
-#[inline]
-pub(crate) fn encoded_len(kind: ColumnType, content: &[u8]) -> usize {
-    content.len() + if matches!(kind, ColumnType::Scalar(_)) { 0 } else { size_of::<u32>() }
-}
-
-#[inline]
-pub(crate) fn encode(kind: ColumnType, content: &[u8], buffer: &mut Vec<u8>) {
-    if !matches!(kind, ColumnType::Scalar(_)) {
-        buffer.extend_from_slice(&(content.len() as u32).to_le_bytes());
-    }
-    buffer.extend_from_slice(content);
 }
