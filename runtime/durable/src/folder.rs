@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use spidercube::Failure;
-use spidercube_files::write_atomically;
+use spidercube_files::replace_own_file;
 
 use crate::identity::Identity;
 use crate::{FORMAT_VERSION, cannot, file_failure};
@@ -128,8 +128,7 @@ impl Folder {
     }
 
     pub fn write_bytes(&self, name: &str, bytes: &[u8]) -> Result<(), Failure> {
-        write_atomically(&self.path(name), bytes)
-            .map_err(|error| Failure { status: 1, ..file_failure(error) })
+        replace_own_file(&self.path(name), bytes).map_err(file_failure)
     }
 
     pub fn write(&self, name: &str, content: &impl Serialize) -> Result<(), Failure> {

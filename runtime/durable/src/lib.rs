@@ -39,10 +39,7 @@ type Keys = rangemap::RangeInclusiveSet<u64>;
 
 /// Keeps the difference between bad input and other failures.
 pub fn file_failure(error: spidercube_files::Error) -> Failure {
-    match error {
-        spidercube_files::Error::BadInput(message) => Failure::bad_input(message),
-        spidercube_files::Error::Other(message) => Failure::new(message),
-    }
+    Failure { status: error.status(), message: error.to_string() }
 }
 
 fn cannot(action: &str, path: &std::path::Path, cause: impl std::fmt::Display) -> Failure {

@@ -27,6 +27,14 @@ impl Error {
     pub fn writing(path: &Path, cause: impl Display) -> Self {
         Self::Other(format!("cannot write {}: {}", path.display(), root_cause(cause)))
     }
+
+    /// The exit status of a program that ends with it.
+    pub fn status(&self) -> u8 {
+        match self {
+            Self::BadInput(_) => 2,
+            Self::Other(_) => 1,
+        }
+    }
 }
 
 /// HDF5 buries the system's message among addresses and buffer sizes.

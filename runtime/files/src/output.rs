@@ -38,6 +38,16 @@ fn directory_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+fn temporary_beside(path: &Path) -> std::io::Result<TempPath> {
+    let name: String = path.file_name().unwrap_or_default().to_string_lossy().chars().take(50).collect();
+    let temporary = tempfile::Builder::new()
+        .prefix(&format!("{name}."))
+        .suffix(".partial")
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(directory_of(path))?;
+    Ok(temporary.into_temp_path())
+}
+
 /// An output under a temporary name. Dropping it removes it.
 pub struct PendingFile {
     temporary: TempPath,
@@ -51,15 +61,9 @@ impl PendingFile {
         check_output(path, force, inputs)?;
         // Replace what a link points to, as writing through it would.
         let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        let name: String =
-            target.file_name().unwrap_or_default().to_string_lossy().chars().take(50).collect();
-        let temporary = tempfile::Builder::new()
-            .prefix(&format!("{name}."))
-            .suffix(".partial")
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(directory_of(&target))
+        let temporary = temporary_beside(&target)
             .map_err(|error| Error::input(path, format!("cannot create the output: {}", error.kind())))?;
-        Ok(Self { temporary: temporary.into_temp_path(), path: target, force })
+        Ok(Self { temporary, path: target, force })
     }
 
     /// Where to write.
@@ -104,4 +108,11 @@ pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
     let pending = PendingFile::create(path, true, &[])?;
     fs::write(pending.temporary_path(), content).map_err(|error| Error::writing(path, error))?;
     pending.commit()
+}
+
+/// The same without [`check_output`], for a name that the program has chosen in a folder of its own.
+pub fn replace_own_file(path: &Path, content: &[u8]) -> Result<()> {
+    let mut temporary = temporary_beside(path).map_err(|error| Error::writing(path, error))?;
+    fs::write(&temporary, content).map_err(|error| Error::writing(path, error))?;
+    rename_synced(&temporary, path).map(|()| temporary.disable_cleanup(true))
 }

@@ -34,8 +34,5 @@ pub(crate) fn on_first<R: Row>(
 }
 
 pub(crate) fn failure(error: Error) -> Failure {
-    match error {
-        Error::BadInput(message) => Failure::bad_input(message),
-        Error::Other(message) => Failure::new(message),
-    }
+    Failure { status: error.status(), message: error.to_string() }
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use spidercube::{ColumnType, Failure, Job, Row, Scalar, Schema, StopSignals, Table, World};
 use spidercube_engine::Filter;
-use spidercube_files::{Attribute, Dataset};
+use spidercube_files::{Attribute, CREATOR, Dataset, command_line};
 
 use super::{Shared, Work};
 use crate::blame::SlotFile;
@@ -171,12 +171,11 @@ impl Durable {
         };
         let own = [("columns", schema.to_string()), ("keep", self.keep.to_string()), ("result files", files)];
         self.settings.extend(own.map(|(name, value)| (name.to_owned(), value)));
-        let command: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
         let defaults = [
             ("format", Attribute::Text("spidercube results".to_owned())),
             ("format_version", Attribute::Integer(FORMAT_VERSION.into())),
-            ("creator", Attribute::Text(concat!("spidercube ", env!("CARGO_PKG_VERSION")).to_owned())),
-            ("command", Attribute::Text(command.join(" "))),
+            ("creator", Attribute::Text(CREATOR.to_owned())),
+            ("command", Attribute::Text(command_line())),
         ];
         for (name, value) in defaults {
             if self.header.attributes.iter().all(|(given, _)| given != name) {
