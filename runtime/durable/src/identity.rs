@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
+use std::io::BufReader;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::OnceLock;
@@ -66,14 +67,9 @@ pub(crate) fn this_build() -> &'static str {
     static BUILD: OnceLock<String> = OnceLock::new();
     BUILD.get_or_init(|| {
         let mut hash = Xxh3::new();
-        let hashed = File::open("/proc/self/exe").and_then(|mut file| {
-            let mut piece = vec![0; 1 << 17];
-            while let bytes @ 1.. = std::io::Read::read(&mut file, &mut piece)? {
-                hash.update(&piece[..bytes]);
-            }
-            Ok(())
-        });
-        hashed.map_or_else(|_| "unreadable".to_owned(), |()| format!("{:016x}", hash.digest()))
+        let hashed = File::open("/proc/self/exe")
+            .and_then(|file| std::io::copy(&mut BufReader::with_capacity(1 << 17, file), &mut hash));
+        hashed.map_or_else(|_| "unreadable".to_owned(), |_| format!("{:016x}", hash.digest()))
     })
 }
 

@@ -16,16 +16,18 @@ mod recovery;
 mod store;
 mod taker;
 mod time_limit;
+mod verify;
 mod work;
 
 pub use spidercube_files::{Attribute, Dataset, Source, Tally};
 
+pub use blame::Hold;
 pub use inspect::Inspection;
 pub use options::{Durable, Start};
 pub use outcome::{Outcome, SET_ASIDE, Totals};
 pub use parts::Parts;
 pub use store::Store;
-pub use taker::{Hold, Taker};
+pub use taker::Taker;
 pub use time_limit::TimeLimit;
 pub use work::Work;
 

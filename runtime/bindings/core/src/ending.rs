@@ -24,6 +24,9 @@ pub fn end_job(failure: &Failure) -> ! {
 }
 
 /// While it lives, `exit` is a failure. Fortran's STOP gives status 0, which would pass for success.
+///
+/// Make it before durable work runs. Handlers run last first, and that of durable work must come
+/// before this one to record the exit against the rows in hand.
 pub(crate) struct ExitGuard;
 
 impl ExitGuard {

@@ -1,5 +1,6 @@
 //! Decides which rows ended a run, and sets aside those that do so twice.
 
+mod hold;
 mod slots;
 mod witness;
 
@@ -8,11 +9,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use spidercube::Failure;
 
-pub(crate) use slots::{Fault, MOST_HELD, SlotFile};
-pub(crate) use witness::{IN_HAND, InHand, SpareStack, Witness};
+pub use hold::Hold;
+pub(crate) use slots::{MOST_HELD, SlotFile};
+pub(crate) use witness::Witness;
 
 use crate::folder::{Folder, HELD, STRIKES, leading_number};
 use slots::{Ending, Slot, read_slots};
+use witness::InHand;
 
 const STRIKES_TO_SET_ASIDE: u32 = 2;
 /// A row that is held alone when a whole job is killed may have used up the memory. It is most
@@ -122,6 +125,7 @@ fn verdicts(slots: &[Slot]) -> Vec<Verdict<'_>> {
 
 #[cfg(test)]
 mod tests {
+    use super::slots::Fault;
     use super::*;
 
     /// Rank 0 holds row 10, and rank 1 holds `keys`.

@@ -176,6 +176,9 @@ extern "C" fn on_crash(signal: c_int) {
 }
 
 /// Fortran's STOP ends with status 0, which no launcher or script may take for success.
+///
+/// The bindings have an exit handler too, and the first to run ends the job. Handlers run last first,
+/// so this one is registered after theirs, or a STOP would be recorded as an exception.
 extern "C" fn on_exit() {
     let mut message = Vec::new();
     if note(Fault::Exit, &mut message) {
