@@ -1,7 +1,7 @@
 //! Hits and hit lists as C gives them.
 
 use spidercube_c_boundary::{self as boundary, BadArgument};
-use spidercube_tracker::{Hits, ranges};
+use spidercube_tracker_arrays::{Hits, ranges};
 use spidercube_tracking::RawEvent;
 
 /// The hits of one event, as in a raw file.

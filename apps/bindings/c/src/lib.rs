@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use spidercube_c_boundary::{self as boundary, BadArgument};
-use spidercube_tracker::Tracker;
+use spidercube_tracker_arrays::Tracker;
 use spidercube_tracking::status;
 
 use crate::arguments::{spc_hit_lists, spc_hits};
@@ -67,8 +67,10 @@ pub unsafe extern "C" fn spc_tracker_new(
     static NEXT_KEY: AtomicUsize = AtomicUsize::new(1);
     let mut key = 0;
     guarded("spc_tracker_new", || unsafe {
-        let detector =
-            spidercube_tracker::detector(boundary::path(detector, "detector")?, tesla.as_ref().copied());
+        let detector = spidercube_tracker_arrays::detector(
+            boundary::path(detector, "detector")?,
+            tesla.as_ref().copied(),
+        );
         let mass = if mass.is_null() { "pion" } else { boundary::text_or_empty(mass, "mass")? };
         let tracker = detector.and_then(|detector| Tracker::new(&detector, mass)).map_err(BadArgument)?;
         key = NEXT_KEY.fetch_add(1, Ordering::Relaxed);

@@ -12,7 +12,8 @@ pub use hits::{Hits, ranges};
 /// The built-in detector of this name or the one in this file, in a uniform field if one is given.
 pub fn detector(name_or_path: &Path, tesla: Option<f64>) -> Result<Detector, String> {
     let detector = spidercube_events::load_detector(name_or_path).map_err(|error| error.to_string())?;
-    tesla.map_or(Ok(detector.clone()), |tesla| detector.with_field(tesla).map_err(|error| error.to_string()))
+    let Some(tesla) = tesla else { return Ok(detector) };
+    detector.with_field(tesla).map_err(|error| error.to_string())
 }
 
 /// Finds and fits the tracks of one detector. Any number of threads may share it.

@@ -8,7 +8,7 @@ use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use spidercube_events::{Error, Provenance, RawContent, RawWriter};
-use spidercube_tracker::{Hits, ranges};
+use spidercube_tracker_arrays::{Hits, ranges};
 use spidercube_tracking::RawEvent;
 
 /// The columns of a raw file. The package has given each its type, and left out the absent ones.
@@ -85,7 +85,7 @@ pub fn write_raw(
     force: bool,
 ) -> PyResult<()> {
     let (py, events) = (columns.py(), Events::new(columns)?);
-    let detector = spidercube_tracker::detector(&detector, tesla).map_err(PyValueError::new_err)?;
+    let detector = spidercube_tracker_arrays::detector(&detector, tesla).map_err(PyValueError::new_err)?;
     if detector.module_count() > 0 && events.modules.len() < events.layers.len() {
         return Err(PyValueError::new_err("this detector has modules, so the hits need a column `module`"));
     }

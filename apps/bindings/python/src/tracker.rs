@@ -6,22 +6,22 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use spidercube_python::to_array;
-use spidercube_tracker::ranges;
+use spidercube_tracker_arrays::ranges;
 use spidercube_tracking::{RawEvent, RecoEvent, status};
 
 use crate::events::{Events, column};
 use crate::results::{datasets, offsets};
 
 #[pyclass(frozen, module = "spidercube._native")]
-pub struct Tracker(spidercube_tracker::Tracker);
+pub struct Tracker(spidercube_tracker_arrays::Tracker);
 
 #[pymethods]
 impl Tracker {
     #[new]
     fn new(detector: PathBuf, mass: &str, tesla: Option<f64>) -> PyResult<Self> {
-        let detector = spidercube_tracker::detector(&detector, tesla);
+        let detector = spidercube_tracker_arrays::detector(&detector, tesla);
         detector
-            .and_then(|detector| spidercube_tracker::Tracker::new(&detector, mass))
+            .and_then(|detector| spidercube_tracker_arrays::Tracker::new(&detector, mass))
             .map(Self)
             .map_err(PyValueError::new_err)
     }

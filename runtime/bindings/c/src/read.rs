@@ -31,7 +31,7 @@ unsafe fn get(
             } else {
                 values.copy_to(ValuesMut(element, &mut target[..size]))
             };
-            Ok(copied.map(|()| count).map_err(|fault| table.blame(column, fault))?)
+            Ok(copied.map(|()| count).map_err(|fault| table.in_column(column, fault))?)
         })
     }
 }

@@ -56,7 +56,7 @@ impl Table {
         for (name, values, offsets, is_text) in columns {
             let numbers = self.with(|table| {
                 let column = table.column(name.as_bytes())?;
-                Numbers::of(&values).map_err(|fault| table.blame(column, fault))
+                Numbers::of(&values).map_err(|fault| table.in_column(column, fault))
             })?;
             held.push((name, numbers, offsets.map(|offsets| offsets.to_vec(py)).transpose()?, is_text));
         }
@@ -212,7 +212,7 @@ fn for_each_value<'t>(
         let column = table.column(text.as_bytes())?;
         let given =
             with_values(&value, table.schema().0[column].kind, |values| Ok(give(table, column, values)));
-        given.map_err(|fault| table.blame(column, fault))??;
+        given.map_err(|fault| table.in_column(column, fault))??;
     }
     Ok(())
 }

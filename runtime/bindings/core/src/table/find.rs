@@ -33,7 +33,7 @@ impl OpenTable<'_> {
             }
         };
         let named = &self.schema.0[column];
-        let value = value.literal(named.kind).map_err(|fault| self.blame(column, fault))?;
+        let value = value.literal(named.kind).map_err(|fault| self.in_column(column, fault))?;
         self.conditions.push(Predicate::Compare(named.name.clone().into(), comparison, value));
         Ok(())
     }

@@ -75,7 +75,7 @@ impl<'a> OpenTable<'a> {
 
     /// Says which column a fault is about.
     #[cold]
-    pub fn blame(&self, column: usize, fault: Fault) -> Fault {
+    pub fn in_column(&self, column: usize, fault: Fault) -> Fault {
         fault.in_column(self.name, &self.schema.0[column].name)
     }
 }

@@ -61,7 +61,7 @@ impl OpenTable<'_> {
                     self.column_length(column)
                 ))),
             };
-            copied.map_err(|fault| self.blame(column, fault))?;
+            copied.map_err(|fault| self.in_column(column, fault))?;
             ends_at(end);
             start = end;
         }

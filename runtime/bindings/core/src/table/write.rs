@@ -11,7 +11,7 @@ impl OpenTable<'_> {
     /// Sets one column of the next row.
     #[inline]
     pub fn set(&mut self, column: usize, values: Values<'_>) -> Result<()> {
-        self.draft.set(column, values).map_err(|fault| self.blame(column, fault))
+        self.draft.set(column, values).map_err(|fault| self.in_column(column, fault))
     }
 
     /// Forgets the columns that have been set, and any conditions for the next search.
@@ -50,8 +50,8 @@ impl OpenTable<'_> {
         for given in columns {
             let column = self.column(given.name)?;
             let source = Source::new(given, self.schema.0[column].kind, rows);
-            if sources[column].replace(source.map_err(|fault| self.blame(column, fault))?).is_some() {
-                return Err(self.blame(column, Kind::Argument.because("values are given twice")));
+            if sources[column].replace(source.map_err(|fault| self.in_column(column, fault))?).is_some() {
+                return Err(self.in_column(column, Kind::Argument.because("values are given twice")));
             }
         }
         let sources =
