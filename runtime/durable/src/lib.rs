@@ -31,6 +31,8 @@ pub use taker::Taker;
 pub use time_limit::TimeLimit;
 pub use work::Work;
 
+use std::io::Write;
+
 use spidercube::Failure;
 
 /// The version of every file in a work folder, and of the attribute `durable` of a result.
@@ -46,4 +48,9 @@ pub fn file_failure(error: spidercube_files::Error) -> Failure {
 
 fn cannot(action: &str, path: &std::path::Path, cause: impl std::fmt::Display) -> Failure {
     Failure::new(format!("cannot {action} {}: {cause}", path.display()))
+}
+
+/// Most programs have no logger. One write keeps the launcher from mixing it with other output.
+fn warn(message: impl std::fmt::Display) {
+    let _ = std::io::stderr().write_all(format!("warning: {message}\n").as_bytes());
 }

@@ -13,9 +13,11 @@ use crate::folder::{Folder, HELD, JOB, JobFile, PARTIAL, SEGMENT, STATUS, STRIKE
 use crate::identity::{Identity, Input, this_build};
 use crate::parts::Outputs;
 use crate::store::Stamp;
-use crate::{Durable, Parts, Start, Totals, cannot, file_failure};
+use crate::{Durable, Parts, Start, Totals, cannot, file_failure, warn};
 
-const OR_FORCE: &str = "or give --force to start again";
+/// The command has flags for these, and a user's program has none.
+const RESUME: &str = "--resume (in a program, set `start` to resume)";
+const FORCE: &str = "--force (in a program, set `start` to force)";
 
 /// What the leading rank finds, and tells the others.
 #[derive(Serialize, Deserialize)]
@@ -74,7 +76,7 @@ impl Recovery<'_> {
             self.clear()?;
         }
         let (mut strikes, findings) = Strikes::judge(self.folder)?;
-        findings.iter().for_each(|finding| log::warn!("in the last run, {finding}"));
+        findings.iter().for_each(|finding| warn(format_args!("in the last run, {finding}")));
         if *start == Start::Retry && !job.is_retrying && !strikes.set_aside().is_empty() {
             (job.stage, job.is_retrying) = (Stage::Working, true);
             strikes.suspects.values_mut().for_each(|suspect| *suspect = Default::default());
@@ -128,17 +130,17 @@ impl Recovery<'_> {
             false => Err(Failure::bad_input(message)),
         };
         let Some(earlier) = self.folder.read::<JobFile>(JOB)? else {
-            return refuse(format!("{place} has lost its {JOB}; restore it, {OR_FORCE}"));
+            return refuse(format!("{place} has lost its {JOB}; restore it, or give {FORCE} to start again"));
         };
         let other_build =
             || new.identity.build_difference(&earlier.identity).filter(|_| start != Start::Retry);
         match new.identity.difference(&earlier.identity).or_else(other_build) {
             _ if start == Start::Fresh => refuse(format!(
-                "{place} holds the work of an earlier run; give --resume to go on with it, {OR_FORCE}"
+                "{place} holds the work of an earlier run; give {RESUME} to go on with it, or give {FORCE} to start again"
             )),
-            Some(difference) => {
-                refuse(format!("cannot resume the work in {place}: {difference}; undo that, {OR_FORCE}"))
-            }
+            Some(difference) => refuse(format!(
+                "cannot resume the work in {place}: {difference}; undo that, or give {FORCE} to start again"
+            )),
             None => Ok(Some(JobFile { identity: new.identity.clone(), ..earlier })),
         }
     }
@@ -149,7 +151,7 @@ impl Recovery<'_> {
         for part in self.outputs.candidates()? {
             let path = self.outputs.path(part);
             let refuse = |cause: &str| {
-                Err(Failure::bad_input(format!("{}: {cause}; give --force to replace it", path.display())))
+                Err(Failure::bad_input(format!("{}: {cause}; give {FORCE} to replace it", path.display())))
             };
             if !path.exists() {
                 continue;

@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 use spidercube::{Failure, World};
 
-use crate::Keys;
 use crate::folder::Folder;
 use crate::recovery::Found;
 use crate::store::{ReadError, Segment, SegmentReader, Stock, put_away};
+use crate::{Keys, warn};
 
 /// Segments that have been read through.
 #[derive(Default, Serialize, Deserialize)]
@@ -63,10 +63,10 @@ impl Found {
                     verified.stock.add(segment);
                 }
                 Err(ReadError::Damaged(_, cause)) => {
-                    log::warn!(
+                    warn(format_args!(
                         "{} is damaged ({cause}), so its rows are done again",
                         folder.path(name).display()
-                    );
+                    ));
                     put_away(folder, name)?;
                 }
                 Err(ReadError::Other(failure)) => return Err(failure),

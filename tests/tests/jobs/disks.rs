@@ -69,3 +69,14 @@ fn damaged_and_doubled_segments_are_never_trusted() {
     assert!(segments[..2].iter().all(|name| stderr.contains(&format!("{name} is damaged"))), "{stderr}");
     place.assert_holds("reco.h5", &place.reference(""));
 }
+
+#[test]
+fn a_program_with_no_logger_names_a_damaged_segment() {
+    let place = Place::new();
+    place.run(0, "farm out=out.h5 forget=17").fails(1, &["key 17"]);
+    let segment = format!("out.h5.work/{}", place.list("out.h5.work", ".segment")[0]);
+    place.write(&segment, "overwritten");
+    let stderr = place.run(0, "farm out=out.h5").ok().stderr;
+    assert!(stderr.contains(&format!("warning: {segment} is damaged")), "{stderr}");
+    place.assert_squares("out.h5", 0..100);
+}

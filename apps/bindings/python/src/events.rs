@@ -92,10 +92,13 @@ pub fn write_raw(
     let content =
         RawContent { errors: events.errors.iter().any(|axis| !axis.is_empty()), ..RawContent::default() };
     let written = py.detach(|| {
+        if !force && path.is_file() {
+            return Err(Error::input(&path, "the output exists; give force=True to replace it"));
+        }
         let mut writer =
             RawWriter::create(&path, force, &Provenance::of_this_process(&[]), &detector, content)?;
         events.iter().try_for_each(|event| writer.append(&event, &[]))?;
         writer.finish().map(drop)
     });
-    written.map_err(|error: Error| PyOSError::new_err(error.to_string().replace("--force", "force=True")))
+    written.map_err(|error: Error| PyOSError::new_err(error.to_string()))
 }
