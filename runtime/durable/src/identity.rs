@@ -1,7 +1,7 @@
 //! What makes two runs the same job, and how they differ if they are not.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::BufReader;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
-/// An input is known by its size, its time, and this many pieces spread over it.
+/// A file is known by its size, its time, and this many pieces spread over it.
 const SAMPLES: u64 = 16;
 const SAMPLE_BYTES: u64 = 4096;
 
@@ -26,6 +26,8 @@ pub(crate) struct Input {
     pub path: String,
     /// `None` if it cannot be read.
     content: Option<Content>,
+    /// Version 1 allows it to be absent, and a folder then has no content to compare.
+    is_folder: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,19 +40,51 @@ struct Content {
 
 impl Input {
     pub fn of(path: &Path) -> Self {
-        Self { path: path.to_string_lossy().into_owned(), content: Content::of(path).ok() }
+        let content = Content::of(path, &mut BTreeSet::new()).ok();
+        Self { path: path.to_string_lossy().into_owned(), content, is_folder: Some(path.is_dir()) }
+    }
+
+    pub fn is_readable(&self) -> bool {
+        self.content.is_some()
+    }
+
+    fn differs_from(&self, earlier: &Self) -> bool {
+        let is_unknown = self.is_folder == Some(true) && (earlier.is_folder, earlier.content) == (None, None);
+        self.content != earlier.content && !is_unknown
     }
 }
 
 impl Content {
-    fn of(path: &Path) -> std::io::Result<Self> {
+    /// `folders` has the device and inode of those seen so far, since links may lead in a circle.
+    fn of(path: &Path, folders: &mut BTreeSet<(u64, u64)>) -> std::io::Result<Self> {
         let metadata = path.metadata()?;
-        // Opening a pipe would wait for its writer.
-        let file = if metadata.is_file() {
-            File::open(path)?
+        if metadata.is_file() {
+            Self::of_file(&File::open(path)?, &metadata)
+        } else if metadata.is_dir() && folders.insert((metadata.dev(), metadata.ino())) {
+            Self::of_folder(path, folders)
         } else {
-            return Err(std::io::ErrorKind::InvalidInput.into());
-        };
+            // Opening a pipe would wait for its writer.
+            Err(std::io::ErrorKind::InvalidInput.into())
+        }
+    }
+
+    /// The sum of its entries' sizes and times, and a hash of their names and samples.
+    fn of_folder(path: &Path, folders: &mut BTreeSet<(u64, u64)>) -> std::io::Result<Self> {
+        let names = path.read_dir()?.map(|entry| entry.map(|entry| entry.file_name()));
+        let (mut bytes, mut time, mut hash) = (0_u64, (0_i64, 0_i64), Xxh3::new());
+        for name in names.collect::<Result<BTreeSet<_>, _>>()? {
+            hash.update(name.as_encoded_bytes());
+            hash.update(b"/");
+            let Ok(entry) = Self::of(&path.join(name), folders) else { continue };
+            hash.update([entry.bytes, entry.samples].map(u64::to_le_bytes).as_flattened());
+            let (seconds, nanoseconds) = entry.modified.unwrap_or_default();
+            bytes = bytes.wrapping_add(entry.bytes);
+            time = (time.0.wrapping_add(seconds), time.1.wrapping_add(nanoseconds));
+        }
+        Ok(Self { bytes, modified: Some(time), samples: hash.digest() })
+    }
+
+    fn of_file(file: &File, metadata: &Metadata) -> std::io::Result<Self> {
         let (bytes, mut hash, mut piece) = (metadata.len(), Xxh3::new(), [0; SAMPLE_BYTES as usize]);
         let piece = &mut piece[..bytes.min(SAMPLE_BYTES) as usize];
         for sample in 0..SAMPLES {
@@ -93,7 +127,7 @@ impl Identity {
             ));
         }
         if let Some((now, then)) =
-            self.inputs.iter().zip(&earlier.inputs).find(|(now, then)| now.content != then.content)
+            self.inputs.iter().zip(&earlier.inputs).find(|(now, then)| now.differs_from(then))
         {
             let how = match (now.content, then.content) {
                 (None, _) => "it cannot be read any more".to_owned(),
@@ -118,5 +152,51 @@ impl Identity {
     pub fn build_difference(&self, earlier: &Self) -> Option<String> {
         (self.build != earlier.build)
             .then(|| format!("the program's build was {}, and now is {}", earlier.build, self.build))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    fn identity(input: Input) -> Identity {
+        Identity { inputs: vec![input], ..Identity::default() }
+    }
+
+    #[test]
+    fn a_folder_changes_with_any_file_below_it_but_not_by_moving() {
+        let place = tempfile::tempdir().unwrap();
+        let path = |name: &str| place.path().join(name);
+        let mut before = identity(Input::of(&path("table")));
+        let mut assert_change = |phrase: &str| {
+            let now = identity(Input::of(&path("table")));
+            let difference = now.difference(&before);
+            assert!(difference.as_ref().is_some_and(|text| text.contains(phrase)), "{difference:?}");
+            before = now;
+        };
+        fs::create_dir_all(path("table/below")).unwrap();
+        std::os::unix::fs::symlink("..", path("table/below/circle")).unwrap();
+        assert_change("could not be read before");
+        fs::write(path("table/below/a"), vec![1; 100_000]).unwrap();
+        assert_change("had 0 bytes, and now has 100000");
+        fs::write(path("table/below/a"), vec![2; 100_000]).unwrap();
+        assert_change("content differs");
+        fs::rename(path("table/below/a"), path("table/below/b")).unwrap();
+        assert_change("content differs");
+        File::open(path("table/below/b")).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        assert_change("another time");
+        fs::rename(path("table"), path("moved")).unwrap();
+        assert_eq!(identity(Input::of(&path("moved"))).difference(&before), None);
+    }
+
+    #[test]
+    fn a_record_with_no_content_and_no_kind_fits_a_folder_but_not_a_file() {
+        let recorded = identity(serde_json::from_str(r#"{"path": "table", "content": null}"#).unwrap());
+        let place = tempfile::tempdir().unwrap();
+        fs::write(place.path().join("file"), "late").unwrap();
+        assert_eq!(identity(Input::of(place.path())).difference(&recorded), None);
+        assert!(identity(Input::of(&place.path().join("file"))).difference(&recorded).is_some());
     }
 }

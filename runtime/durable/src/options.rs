@@ -69,7 +69,8 @@ impl Durable {
         Self { start, ..self }
     }
 
-    /// Names files that the results depend on. A resume is refused if one has changed.
+    /// Names files or folders that the results depend on. A resume is refused if one has changed,
+    /// gone or appeared.
     #[must_use]
     pub fn inputs(mut self, paths: impl IntoIterator<Item: Into<PathBuf>>) -> Self {
         self.inputs.extend(paths.into_iter().map(Into::into));

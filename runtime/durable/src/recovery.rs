@@ -54,6 +54,9 @@ impl Recovery<'_> {
             stage: Stage::Working,
         };
         self.check_paths()?;
+        if let Some(input) = new.identity.inputs.iter().find(|input| !input.is_readable()) {
+            warn(format_args!("the input {} cannot be read, so it is recorded as missing", input.path));
+        }
         if !self.folder.0.exists() {
             let finished = self.finished_parts(&new)?;
             if !self.outputs.are_live() && self.outputs.fixed().all(|part| finished.contains_key(&part)) {
@@ -112,6 +115,15 @@ impl Recovery<'_> {
         };
         let inputs: BTreeMap<_, _> =
             self.options.inputs.iter().filter_map(|path| Some((inode(path)?, path.clone()))).collect();
+        let beside = std::path::Path::new(".").join(self.folder.0.with_file_name(""));
+        let beside = beside.canonicalize().unwrap_or_default();
+        if let Some(input) = beside.ancestors().find_map(|folder| inputs.get(&inode(folder)?)) {
+            return Err(Failure::bad_input(format!(
+                "{}: the output would change the input folder {}; put it elsewhere, or name the files",
+                output.display(),
+                input.display()
+            )));
+        }
         for path in self.outputs.candidates()?.into_iter().map(|part| self.outputs.path(part)) {
             let same = inode(&path).and_then(|inode| inputs.get(&inode));
             check_output(&path, true, same.map_or(&[], std::slice::from_ref)).map_err(file_failure)?;

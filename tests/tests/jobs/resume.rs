@@ -69,6 +69,25 @@ fn partial_work_is_never_discarded_or_mixed_with_other_work() {
 }
 
 #[test]
+fn an_input_folder_is_compared_by_its_files() {
+    let place = Place::new();
+    let line = "farm out=out.h5 input=table";
+    assert!(place.run(0, &format!("{line} tasks=0")).ok().stderr.contains("input table cannot be read"));
+    std::fs::create_dir(place.path("table")).unwrap();
+    place.write("table/part", "old");
+    place.run(0, line).fails(2, &["table has changed"]);
+    std::fs::remove_file(place.path("out.h5")).unwrap();
+
+    place.run(0, &format!("{line} forget=17")).fails(1, &["key 17"]);
+    place.write("table/part", "new");
+    place.run(0, line).fails(2, &["table has changed", "set `start` to force"]);
+    place.write("table/part", "old");
+    place.run(0, &format!("{line} log=log")).ok();
+    assert_eq!(place.text("log"), "17\n");
+    place.run(0, "farm out=table/out.h5 input=.").fails(2, &["would change the input folder ."]);
+}
+
+#[test]
 fn a_complete_result_is_left_alone_and_force_starts_again() {
     let place = Place::with_events(3000);
     stop_early(&place);

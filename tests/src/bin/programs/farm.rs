@@ -33,6 +33,7 @@ pub fn run(world: &World, options: &Options) -> Result<(), Failure> {
     let (tasks, results) = (job.table("tasks")?, job.table("results")?);
     let work = Durable::new(options.get::<String>("out").expect("there is an output"))
         .start(if options.get("retry") == Some(true) { Start::Retry } else { Start::Resume })
+        .inputs(options.get::<String>("input"))
         .time_limit(
             options.get("limit_ms").map(Duration::from_millis).map_or(TimeLimit::FromSlurm, TimeLimit::After),
         )
