@@ -54,6 +54,32 @@ fn a_retry_of_a_row_that_is_still_bad_comes_to_an_end() {
 }
 
 #[test]
+fn a_crash_in_a_live_run_is_named_and_not_held_against_the_next_row_with_its_key() {
+    let place = Place::new();
+    let line = "farm out=live.h5 live=100 tasks=5";
+    for _ in 0..2 {
+        let ended = place.run(0, &format!("{line} abort=0"));
+        assert!(ended.stderr.contains("on rank 0, row 0 crashed"), "{ended:?}");
+    }
+    assert!(place.run(0, line).ok().stderr.contains("in the last run, row 0 crashed with SIGABRT"));
+    place.assert_squares("live-000000.h5", 0..5);
+    assert_eq!(place.list("", ".work"), [""; 0]);
+}
+
+#[test]
+fn a_row_whose_result_was_saved_before_its_second_crash_is_done() {
+    let place = Place::new();
+    let line = "farm out=out.h5 tasks=2";
+    for fault in ["abort", "abort_once_saved"] {
+        let ended = place.run(0, &format!("{line} {fault}=1"));
+        assert!(ended.stderr.contains("on rank 0, row 1 crashed"), "{ended:?}");
+    }
+    place.run(0, &format!("{line} log=log")).ok();
+    place.assert_squares("out.h5", 0..2);
+    assert_eq!((place.text("log"), place.list("", ".work")), (String::new(), vec![]));
+}
+
+#[test]
 fn a_crash_of_another_role_blames_no_row() {
     let place = Place::new();
     for _ in 0..2 {

@@ -112,3 +112,12 @@ fn a_live_run_writes_every_event_that_it_accepted_and_the_next_adds_to_them() {
     assert!(saved > 0 && ids.len() as u64 == accepted + saved + 150);
     assert!(ids.starts_with(&Vec::from_iter(0..accepted)) && ids.ends_with(&Vec::from_iter(0..150)));
 }
+
+#[test]
+fn no_key_of_a_live_run_is_done_beforehand() {
+    let place = Place::new();
+    for file in ["live-000000.h5", "live-000001.h5"] {
+        place.run(0, "farm out=live.h5 live=100 tasks=30 asks=true").ok();
+        place.assert_squares(file, 0..30);
+    }
+}

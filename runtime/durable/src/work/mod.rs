@@ -89,14 +89,18 @@ impl<T: Row, R: Row> Work<T, R> {
     }
 
     /// Whether an earlier run has done this key. Workers skip such tasks, so a generator need not.
+    /// No key of a [live](crate::Parts::Live) run is, since each run counts its own from 0.
     pub fn is_done(&self, key: u64) -> bool {
-        self.shared.done.contains(&key)
+        !self.shared.plan.outputs.are_live() && self.shared.done.contains(&key)
     }
 
     /// The runs of `keys` that no earlier run has done.
     pub fn pending(&self, keys: Range<u64>) -> Vec<Range<u64>> {
         if keys.is_empty() {
             return Vec::new();
+        }
+        if self.shared.plan.outputs.are_live() {
+            return vec![keys];
         }
         self.shared.done.gaps(&(keys.start..=keys.end - 1)).map(|gap| *gap.start()..gap.end() + 1).collect()
     }

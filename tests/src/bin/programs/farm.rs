@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rustix::process::{Signal, getpid, kill_process};
 use spidercube::{Failure, Job, Layout, Ranks, RoleLayout, Row, TableLayout, World};
-use spidercube_durable::{Durable, Start, TimeLimit};
+use spidercube_durable::{Durable, Inspection, Parts, Start, TimeLimit};
 
 use crate::Options;
 
@@ -34,15 +34,22 @@ pub fn run(world: &World, options: &Options) -> Result<(), Failure> {
     let work = Durable::new(options.get::<String>("out").expect("there is an output"))
         .start(if options.get("retry") == Some(true) { Start::Retry } else { Start::Resume })
         .inputs(options.get::<String>("input"))
+        .parts(options.get("live").map_or(Parts::One, Parts::Live))
         .time_limit(
             options.get("limit_ms").map(Duration::from_millis).map_or(TimeLimit::FromSlurm, TimeLimit::After),
         )
         .open(world, &job, tasks, results, "key")?;
+    let generator = work.clone();
     job.role("generator", move |handle| {
         if let Some(delay) = options.get("generator_aborts_ms") {
             let _ = handle.insert(tasks, &Task { key: 0 });
             std::thread::sleep(Duration::from_millis(delay));
             std::process::abort();
+        }
+        if options.get("asks") == Some(true) {
+            let pending = generator.pending(0..options.get("tasks").unwrap_or(100)).into_iter().flatten();
+            let keys = pending.filter(|&key| !generator.is_done(key));
+            return Ok(handle.insert_batch(tasks, keys.map(|key| Task { key: key as i32 }))?);
         }
         let keys = (0..options.get("tasks").unwrap_or(100)).chain(options.get("again"));
         Ok(handle.insert_batch(tasks, keys.map(|key| Task { key }))?)
@@ -59,6 +66,10 @@ pub fn run(world: &World, options: &Options) -> Result<(), Failure> {
                 compute(key, options)?;
                 let padding = vec![key as u8; options.get("padding").unwrap_or(0)];
                 handle.insert(results, &Square { key, square: (key as u64).pow(2), padding })?;
+                if options.get("abort_once_saved") == Some(key) {
+                    handle.flush(results)?;
+                    abort_once_saved(key as u64 + 1, options)?;
+                }
             }
         }
     });
@@ -86,6 +97,14 @@ fn compute(key: i32, options: &Options) -> Result<(), Failure> {
         None => {}
     }
     Ok(())
+}
+
+fn abort_once_saved(results: u64, options: &Options) -> Result<(), Failure> {
+    let output: std::path::PathBuf = options.get("out").expect("there is an output");
+    while Inspection::of(&output)?.is_none_or(|work| work.saved < results) {
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    std::process::abort()
 }
 
 fn overflow(depth: u64) -> u64 {
