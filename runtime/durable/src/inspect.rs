@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 
 use spidercube::Failure;
 
+use crate::Parts;
 use crate::blame::Strikes;
 use crate::claim::is_held;
 use crate::folder::{BOOKMARK, Folder, JOB, JobFile, SEGMENT, STATUS, Stage};
+use crate::parts::{live_parts, numbered};
 use crate::store::{Checkpoint, SegmentReader, Stamp};
 
 /// The state of the work on an output.
@@ -21,7 +23,7 @@ pub struct Inspection {
     pub is_running: Option<bool>,
     /// Where a running job keeps its status.
     pub status_file: PathBuf,
-    /// The results in the work folder, or in a single finished file.
+    /// The results in the work folder, or in the result files once that has gone.
     pub saved: u64,
     /// The rows that are set aside, and what they did.
     pub set_aside: BTreeMap<u64, String>,
@@ -35,15 +37,7 @@ impl Inspection {
     /// `None` if the output has neither work nor a result.
     pub fn of(output: &Path) -> Result<Option<Self>, Failure> {
         let folder = Folder::of(output, output.is_dir());
-        let Some(job) = folder.read::<JobFile>(JOB)? else {
-            return Ok(Stamp::read(output).map(|stamp| Self {
-                is_finished: true,
-                is_running: Some(false),
-                saved: stamp.totals.keys,
-                progress: "finished".to_owned(),
-                ..Self::default()
-            }));
-        };
+        let Some(job) = folder.read::<JobFile>(JOB)? else { return Ok(Self::of_results(output)) };
         let segments =
             folder.list(SEGMENT)?.into_iter().filter_map(|name| SegmentReader::describe(&folder, &name).ok());
         let (saved, key_sum) = segments.fold((0, 0_u64), |(keys, sum), segment| {
@@ -56,7 +50,7 @@ impl Inspection {
             .collect();
         let (is_running, (strikes, findings)) = (is_held(&folder)?, Strikes::judge(&folder)?);
         let marks: u32 = strikes.suspects.values().map(|suspect| suspect.strikes + suspect.doubts).sum();
-        let files = if output.is_dir() { output.read_dir().map_or(0, Iterator::count) } else { 0 };
+        let files = files_of(output).len();
         Ok(Some(Self {
             is_finished: matches!(job.stage, Stage::Finished { .. }),
             is_merging: matches!(job.stage, Stage::Merging { .. }),
@@ -71,4 +65,32 @@ impl Inspection {
             ),
         }))
     }
+
+    fn of_results(output: &Path) -> Option<Self> {
+        // A file that is the whole result of its job belongs to no other output.
+        let is_part =
+            |stamp: &Stamp| stamp.identity.settings.get(Parts::SETTING) != Some(&Parts::One.describe());
+        let stamps = match Stamp::read(output) {
+            Some(stamp) => vec![stamp],
+            None => files_of(output).iter().filter_map(|path| Stamp::read(path)).filter(is_part).collect(),
+        };
+        let saved = stamps.iter().map(|stamp| stamp.totals.keys).sum();
+        (!stamps.is_empty()).then(|| Self {
+            is_finished: true,
+            is_running: Some(false),
+            saved,
+            progress: format!("finished saved={saved} files={}", stamps.len()),
+            ..Self::default()
+        })
+    }
+}
+
+/// What may be the results of an output of several files: those in a folder, or the numbered ones beside it.
+fn files_of(output: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<PathBuf> = match output.read_dir() {
+        Ok(entries) => entries.flatten().map(|entry| entry.path()).collect(),
+        Err(_) => live_parts(output).into_iter().flatten().map(|part| numbered(output, part)).collect(),
+    };
+    paths.retain(|path| path.is_file());
+    paths
 }

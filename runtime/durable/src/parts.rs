@@ -26,6 +26,19 @@ pub enum Parts {
     Live(NonZeroU64),
 }
 
+impl Parts {
+    /// The setting that holds [`describe`](Self::describe).
+    pub(crate) const SETTING: &str = "result files";
+
+    pub(crate) fn describe(&self) -> String {
+        match self {
+            Self::One | Self::OneOf(_) => "one".to_owned(),
+            Self::PerInput(_) => "one an input".to_owned(),
+            Self::Live(keys) => format!("one every {keys} rows"),
+        }
+    }
+}
+
 /// The result files of a job, each known by its number.
 #[derive(Debug)]
 pub(crate) struct Outputs {
@@ -95,14 +108,7 @@ impl Outputs {
         match &self.parts {
             Parts::One | Parts::OneOf(_) => self.output.clone(),
             Parts::PerInput(files) => self.output.join(&files[part as usize].0),
-            Parts::Live(_) => {
-                let mut name = self.output.file_stem().unwrap_or_default().to_owned();
-                name.push(format!("-{part:06}"));
-                if let Some(extension) = self.output.extension() {
-                    name.extend([".".as_ref(), extension]);
-                }
-                self.output.with_file_name(name)
-            }
+            Parts::Live(_) => numbered(&self.output, part),
         }
     }
 
@@ -122,19 +128,30 @@ impl Outputs {
 
     /// Those, and any other whose file exists.
     pub fn candidates(&self) -> Result<Vec<u64>, Failure> {
-        if !matches!(self.parts, Parts::Live(_)) {
-            return Ok(self.fixed().collect());
-        }
-        let folder = Path::new(".").join(self.output.with_file_name(""));
-        let entries = folder
-            .read_dir()
-            .map_err(|error| Failure::bad_input(cannot("use the folder", &folder, error)))?;
-        let parts = entries.flatten().filter_map(|entry| {
-            let part = entry.path().file_stem()?.to_string_lossy().rsplit_once('-')?.1.parse().ok()?;
-            (self.path(part).file_name()? == entry.file_name()).then_some(part)
-        });
-        Ok(parts.collect())
+        if self.are_live() { live_parts(&self.output) } else { Ok(self.fixed().collect()) }
     }
+}
+
+/// A file of a live output.
+pub(crate) fn numbered(output: &Path, part: u64) -> PathBuf {
+    let mut name = output.file_stem().unwrap_or_default().to_owned();
+    name.push(format!("-{part:06}"));
+    if let Some(extension) = output.extension() {
+        name.extend([".".as_ref(), extension]);
+    }
+    output.with_file_name(name)
+}
+
+/// The numbers of those that exist.
+pub(crate) fn live_parts(output: &Path) -> Result<Vec<u64>, Failure> {
+    let folder = Path::new(".").join(output.with_file_name(""));
+    let entries =
+        folder.read_dir().map_err(|error| Failure::bad_input(cannot("use the folder", &folder, error)))?;
+    let parts = entries.flatten().filter_map(|entry| {
+        let part = entry.path().file_stem()?.to_string_lossy().rsplit_once('-')?.1.parse().ok()?;
+        (numbered(output, part).file_name()? == entry.file_name()).then_some(part)
+    });
+    Ok(parts.collect())
 }
 
 #[cfg(test)]

@@ -121,3 +121,21 @@ fn no_key_of_a_live_run_is_done_beforehand() {
         place.assert_squares(file, 0..30);
     }
 }
+
+#[test]
+fn status_finds_the_files_of_a_finished_folder_or_live_run() {
+    let place = Place::with_events(30);
+    std::fs::copy(place.path("raw.h5"), place.path("copy.h5")).unwrap();
+    place.run(0, "reconstruct raw.h5 copy.h5 -o results --per-input").ok();
+    assert_eq!(place.run(0, "status results --watch").ok().stdout, "results: finished, with 60 results\n");
+
+    let progress = || place.run(0, "status live.h5 --progress").ok().stdout;
+    for saved in [25, 50] {
+        let before = progress();
+        place.run(0, "farm out=live.h5 live=10 tasks=25").ok();
+        assert_ne!(progress(), before);
+        assert!(place.run(0, "status live.h5").ok().stdout.contains(&format!("with {saved} results")));
+    }
+    place.run(0, "farm out=other-000000.h5").ok();
+    place.run(0, "status other.h5").fails(2, &["no such file"]);
+}

@@ -164,12 +164,11 @@ impl Durable {
 
     /// Adds the settings and attributes that every job has.
     fn complete(&mut self, schema: &Schema) {
-        let files = match self.parts {
-            Parts::One | Parts::OneOf(_) => "one".to_owned(),
-            Parts::PerInput(_) => "one an input".to_owned(),
-            Parts::Live(keys) => format!("one every {keys} rows"),
-        };
-        let own = [("columns", schema.to_string()), ("keep", self.keep.to_string()), ("result files", files)];
+        let own = [
+            ("columns", schema.to_string()),
+            ("keep", self.keep.to_string()),
+            (Parts::SETTING, self.parts.describe()),
+        ];
         self.settings.extend(own.map(|(name, value)| (name.to_owned(), value)));
         let defaults = [
             ("format", Attribute::Text("spidercube results".to_owned())),
