@@ -26,6 +26,9 @@ pub(crate) const ATTACHMENT: &str = "attachment";
 pub(crate) const HELD: &str = "held";
 pub(crate) const CLAIM: &str = "claim";
 
+/// The name and content of a dataset of bytes.
+pub(crate) type Attachment = (String, Vec<u8>);
+
 /// The content of [`JOB`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct JobFile {
@@ -125,6 +128,16 @@ impl Folder {
     pub fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Failure> {
         let content = self.read_bytes(name)?.map(|bytes| from_json(&bytes)).transpose();
         content.map_err(|cause| Failure::bad_input(cannot("read", &self.path(name), cause)))
+    }
+
+    /// It lists the folder, which may hold thousands of segments, so call it once for many result files.
+    pub fn attachments(&self) -> Result<Vec<Attachment>, Failure> {
+        let mut attachments = Vec::new();
+        for name in self.list(ATTACHMENT)? {
+            let stem = name[..name.len() - ATTACHMENT.len() - 1].to_owned();
+            attachments.extend(self.read_bytes(&name)?.map(|bytes| (stem, bytes)));
+        }
+        Ok(attachments)
     }
 
     pub fn write_bytes(&self, name: &str, bytes: &[u8]) -> Result<(), Failure> {

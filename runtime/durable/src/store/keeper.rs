@@ -48,32 +48,47 @@ pub(super) fn keep(
     is_closing: &AtomicBool,
 ) -> Result<Stock, Failure> {
     // No more can come for the parts of an earlier live run.
-    let inherited = Vec::from_iter(stock.segments.keys().copied().filter(|_| plan.outputs.are_live()));
-    inherited.into_iter().try_for_each(|part| finish(plan, &mut stock, part, is_closing))?;
-    for segment in committed {
-        let part = segment.part;
-        stock.add(segment);
-        if is_closing.load(Relaxed) {
-            continue;
+    let inherited = stock
+        .segments
+        .iter()
+        .filter(|(part, segments)| plan.outputs.are_live() || is_full(plan, **part, segments));
+    let inherited = inherited.map(|(part, _)| *part).collect();
+    finish(plan, &mut stock, inherited, is_closing)?;
+    while let Ok(first) = committed.recv() {
+        let mut full = Vec::new();
+        for segment in Vec::from_iter(std::iter::once(first).chain(committed.try_iter())) {
+            let part = segment.part;
+            stock.add(segment);
+            let segments = stock.segments.get_mut(&part).expect("it has just got one");
+            if is_full(plan, part, segments) {
+                full.push(part);
+            } else if !is_closing.load(Relaxed) {
+                while compact(plan, segments, is_closing).map_err(|error| plan.read_failure(error))? {}
+            }
         }
-        let segments = stock.segments.get_mut(&part).expect("it has just got one");
-        let keys = segments.iter().map(|segment| segment.totals.keys).sum();
-        if plan.outputs.are_several() && Some(keys) == plan.outputs.size(part) && !plan.awaits_retry(part) {
-            finish(plan, &mut stock, part, is_closing)?;
-        } else {
-            while compact(plan, segments, is_closing).map_err(|error| plan.read_failure(error))? {}
-        }
+        finish(plan, &mut stock, full, is_closing)?;
     }
     Ok(stock)
 }
 
-fn finish(plan: &Plan, stock: &mut Stock, part: u64, is_closing: &AtomicBool) -> Result<(), Failure> {
-    let segments = &stock.segments[&part];
-    if (ResultFile { plan, part, segments, is_final: true, run_record: None })
-        .write(|_| is_closing.load(Relaxed))?
-    {
-        stock.finished.insert(part, segments.iter().map(|segment| &segment.totals).sum());
-        stock.segments.remove(&part);
+/// Whether these segments are all that one of several result files will ever get.
+fn is_full(plan: &Plan, part: u64, segments: &[Segment]) -> bool {
+    let keys = segments.iter().map(|segment| segment.totals.keys).sum();
+    plan.outputs.are_several() && Some(keys) == plan.outputs.size(part) && !plan.awaits_retry(part)
+}
+
+fn finish(plan: &Plan, stock: &mut Stock, parts: Vec<u64>, is_closing: &AtomicBool) -> Result<(), Failure> {
+    if parts.is_empty() {
+        return Ok(());
+    }
+    let attached = &plan.folder.attachments()?;
+    for part in parts.into_iter().take_while(|_| !is_closing.load(Relaxed)) {
+        let segments = &stock.segments[&part];
+        let file = ResultFile { plan, part, segments, is_final: true, run_record: None, attached };
+        if file.write(|_| is_closing.load(Relaxed))? {
+            stock.finished.insert(part, segments.iter().map(|segment| &segment.totals).sum());
+            stock.segments.remove(&part);
+        }
     }
     Ok(())
 }
@@ -116,6 +131,29 @@ fn compact(plan: &Plan, segments: &mut Vec<Segment>, is_closing: &AtomicBool) ->
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Parts;
+    use crate::parts::Outputs;
+
+    #[test]
+    fn a_part_that_an_earlier_run_filled_is_finished_with_no_new_row() {
+        let folder = tempfile::tempdir().unwrap();
+        let (mut plan, _claim) = Plan::for_test(folder.path());
+        let files = [("full.h5", 1), ("half.h5", 2), ("set-aside.h5", 1)];
+        let parts = Parts::PerInput(files.map(|(name, keys)| (name.into(), keys)).into());
+        plan.outputs = Outputs::new(folder.path().to_owned(), parts);
+        plan.set_aside.insert(3, "crashed".to_owned());
+        let mut inherited = Stock::default();
+        for (part, key) in [(0, 0), (1, 1), (2, 3)] {
+            let segment = plan.new_segment(part, key == 3, key, Totals { keys: 1, ..Totals::default() });
+            let mut writer = SegmentWriter::create(&plan.folder, segment).unwrap();
+            writer.push(key, None).unwrap();
+            inherited.add(writer.commit().unwrap());
+        }
+        let (_, nothing) = std::sync::mpsc::channel();
+        let stock = keep(&plan, inherited, nothing, &false.into()).unwrap();
+        assert_eq!(plan.folder.list("h5").unwrap(), ["full.h5"]);
+        assert_eq!(Vec::from_iter(stock.segments.into_keys()), [1, 2]);
+    }
 
     #[test]
     fn a_long_job_leaves_few_segments_with_every_row() {

@@ -10,7 +10,7 @@ use spidercube_files::{Attribute, Bookmark, ColumnFile, Header, open_hdf5, renam
 use super::merge::Merge;
 use super::segment::{ReadError, Segment};
 use super::{COMMIT_EVERY, Plan};
-use crate::folder::{ATTACHMENT, BOOKMARK, MERGING, from_json, to_json};
+use crate::folder::{Attachment, BOOKMARK, MERGING, from_json, to_json};
 use crate::identity::Identity;
 use crate::{Totals, claim, file_failure};
 
@@ -53,6 +53,7 @@ pub(crate) struct ResultFile<'a> {
     pub segments: &'a [Segment],
     pub is_final: bool,
     pub run_record: Option<&'a str>,
+    pub attached: &'a [Attachment],
 }
 
 impl ResultFile<'_> {
@@ -152,7 +153,7 @@ impl ResultFile<'_> {
     }
 
     fn header(&self, totals: Totals) -> Result<Header, Failure> {
-        let Plan { folder, job, outputs, set_aside, .. } = self.plan;
+        let Plan { job, outputs, set_aside, .. } = self.plan;
         let (mut header, identity) = (self.plan.header.clone(), outputs.identity(self.part, &job.identity));
         let inputs: Vec<&str> = identity.inputs.iter().map(|input| &*input.path).collect();
         let own = set_aside.iter().filter(|(key, _)| outputs.part_of(**key) == Some(self.part));
@@ -168,10 +169,7 @@ impl ResultFile<'_> {
         header.attributes.extend(
             texts.into_iter().filter_map(|(name, text)| Some((name.to_owned(), Attribute::Text(text?)))),
         );
-        for name in folder.list(ATTACHMENT)? {
-            let stem = name[..name.len() - ATTACHMENT.len() - 1].to_owned();
-            header.attachments.extend(folder.read_bytes(&name)?.map(|bytes| (stem, bytes)));
-        }
+        header.attachments.extend_from_slice(self.attached);
         Ok(header)
     }
 }

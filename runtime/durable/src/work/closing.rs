@@ -145,7 +145,7 @@ impl Shared {
             let is_late = has_progressed && self.deadline.is_some_and(|deadline| Instant::now() >= deadline);
             StopSignals::caught().or(is_late.then_some("the time limit")).filter(|_| !plan.outputs.are_live())
         };
-        let mut has_progressed = false;
+        let (attached, mut has_progressed) = (&plan.folder.attachments()?, false);
         for part in
             parts.into_iter().filter(|part| self.is_keeper_of(*part) && !stock.finished.contains_key(part))
         {
@@ -153,7 +153,8 @@ impl Shared {
                 continue;
             }
             let segments = stock.segments.get(&part).map_or(&[][..], Vec::as_slice);
-            let file = ResultFile { plan, part, segments, is_final: !plan.awaits_retry(part), run_record };
+            let file =
+                ResultFile { plan, part, segments, is_final: !plan.awaits_retry(part), run_record, attached };
             if has_progressed && reason(true).is_some()
                 || !file.write(|has_stepped| reason(has_stepped).is_some())?
             {
