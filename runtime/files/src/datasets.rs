@@ -1,7 +1,9 @@
 //! Says how the rows of a table become flat datasets, and so how long those will be.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
-use spidercube_engine::{ColumnType, Scalar, Schema};
+use spidercube_engine::{Column, ColumnType, Scalar, Schema};
 
 /// One dataset of a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,9 +52,48 @@ impl Dataset {
         });
         datasets.collect()
     }
+
+    /// Says why rows of these columns cannot fill some datasets, if they cannot.
+    pub fn check(datasets: &[Self], schema: &Schema) -> Result<(), String> {
+        let mut names = BTreeSet::new();
+        datasets.iter().try_for_each(|Self { name, source, .. }| {
+            let checked =
+                if names.insert(name) { source.check(schema) } else { Err("is given twice".to_owned()) };
+            checked.map_err(|problem| format!("dataset `{name}` {problem}"))
+        })
+    }
 }
 
 impl Source {
+    fn check(self, schema: &Schema) -> Result<(), String> {
+        let column = |at: usize| {
+            schema.0.get(at).ok_or_else(|| format!("names column {at}, counted from 0, of only {schema}"))
+        };
+        let (Self::Values(first)
+        | Self::Matrix(first, _)
+        | Self::Offsets(first)
+        | Self::RunningSum(first)
+        | Self::Repeated(first, _)
+        | Self::RowNumbers(first)
+        | Self::Indices(first, _)) = self;
+        let Column { name, kind } = column(first)?;
+        if let Self::Repeated(_, second) | Self::Indices(_, second) = self {
+            column(second)?;
+        }
+        match self {
+            Self::Matrix(_, 0) => Err("is a matrix of width 0".to_owned()),
+            Self::RunningSum(_) | Self::Indices(..)
+                if matches!(kind.element(), Scalar::F32 | Scalar::F64) =>
+            {
+                Err(format!("needs integers, and column `{name}` is {kind}"))
+            }
+            Self::Repeated(..) if !matches!(kind, ColumnType::Scalar(_)) => {
+                Err(format!("repeats a single number, and column `{name}` is {kind}"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) fn element(self, schema: &Schema) -> Scalar {
         match self {
             Self::Values(column) | Self::Matrix(column, _) | Self::Repeated(column, _) => {
@@ -108,5 +149,30 @@ impl Tally {
         self.rows += other.rows;
         self.numbers.resize(self.numbers.len().max(other.numbers.len()), 0);
         self.numbers.iter_mut().zip(&other.numbers).for_each(|(own, other)| *own += other);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dataset_that_its_columns_cannot_fill_is_named() {
+        let column = |(name, kind): (&str, &str)| Column { name: name.into(), kind: kind.parse().unwrap() };
+        let schema = Schema([("id", "u8"), ("x", "f32[]")].map(column).into());
+        for (source, phrase) in [
+            (Source::Values(2), "`bad` names column 2"),
+            (Source::Indices(0, 7), "`bad` names column 7"),
+            (Source::Matrix(1, 0), "width 0"),
+            (Source::RunningSum(1), "needs integers, and column `x` is f32[]"),
+            (Source::Indices(1, 0), "needs integers"),
+            (Source::Repeated(1, 0), "a single number"),
+        ] {
+            let problem = Dataset::check(&[Dataset::new("bad", "", source)], &schema).unwrap_err();
+            assert!(problem.contains(phrase), "{problem}");
+        }
+        let twice =
+            [Source::Repeated(0, 1), Source::Matrix(1, 3)].map(|source| Dataset::new("a", "", source));
+        assert_eq!(Dataset::check(&twice, &schema), Err("dataset `a` is given twice".into()));
     }
 }

@@ -130,3 +130,10 @@ fn a_key_with_no_result_or_with_two_is_an_error() {
     place.run(2, "farm out=a.h5 log=log").ok();
     assert_eq!(place.text("log"), "17\n");
 }
+
+#[test]
+fn a_dataset_of_no_column_is_refused_before_any_work() {
+    let place = Place::new();
+    place.run(2, "farm out=out.h5 only_column=3 log=log").fails(2, &["dataset `only` names column 3"]);
+    assert_eq!(place.list("", ""), [""; 0]);
+}

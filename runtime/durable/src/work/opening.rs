@@ -136,6 +136,8 @@ impl Durable {
             tables[table].columns().cloned().ok_or_else(unknown)
         };
         let (task_schema, schema) = (columns(tasks)?, columns(results)?);
+        Dataset::check(self.datasets.as_deref().unwrap_or_default(), &schema)
+            .map_err(|problem| Failure::bad_input(format!("for table `{results}`, {problem}")))?;
         let writer = match tables[results].consumers() {
             [only] => only.clone(),
             several if several.iter().any(|role| role == "writer") => "writer".to_owned(),

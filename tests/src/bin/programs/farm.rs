@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rustix::process::{Signal, getpid, kill_process};
 use spidercube::{Failure, Job, Layout, Ranks, RoleLayout, Row, TableLayout, World};
-use spidercube_durable::{Durable, Inspection, Parts, Start, TimeLimit};
+use spidercube_durable::{Dataset, Durable, Inspection, Parts, Source, Start, TimeLimit};
 
 use crate::Options;
 
@@ -31,14 +31,17 @@ pub fn run(world: &World, options: &Options) -> Result<(), Failure> {
         .table("results", TableLayout::new(["worker"], ["writer"]));
     let mut job = Job::new(layout);
     let (tasks, results) = (job.table("tasks")?, job.table("results")?);
-    let work = Durable::new(options.get::<String>("out").expect("there is an output"))
+    let mut durable = Durable::new(options.get::<String>("out").expect("there is an output"))
         .start(if options.get("retry") == Some(true) { Start::Retry } else { Start::Resume })
         .inputs(options.get::<String>("input"))
         .parts(options.get("live").map_or(Parts::One, Parts::Live))
         .time_limit(
             options.get("limit_ms").map(Duration::from_millis).map_or(TimeLimit::FromSlurm, TimeLimit::After),
-        )
-        .open(world, &job, tasks, results, "key")?;
+        );
+    if let Some(column) = options.get("only_column") {
+        durable = durable.datasets(vec![Dataset::new("only", "", Source::Values(column))]);
+    }
+    let work = durable.open(world, &job, tasks, results, "key")?;
     let generator = work.clone();
     job.role("generator", move |handle| {
         if let Some(delay) = options.get("generator_aborts_ms") {
