@@ -3,13 +3,33 @@ use std::time::Duration;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use rustix::process::Signal;
+use spidercube_durable::Inspection;
 
 use crate::reconstruct::built_in_layout;
 use crate::support::{Place, signal};
 
 const EVENTS: u64 = 12_000;
 const RATE: u64 = 3000;
-const MOST_SECONDS_REDONE: u64 = 3;
+
+fn saved(place: &Place) -> u64 {
+    Inspection::of(&place.path("reco.h5")).ok().flatten().map_or(0, |work| work.saved)
+}
+
+#[test]
+fn what_is_done_gets_saved_while_the_job_runs() {
+    let place = Place::with_events(3000);
+    // Slow enough never to end by itself, or to fill a batch.
+    let mut job = place.start(place.command(0, "reconstruct raw.h5 -o reco.h5 --rate 20"));
+    let pid = job.pids("reco.h5")[0];
+    let first = job.until(|| Some(saved(&place)).filter(|&saved| saved > 0));
+    let done =
+        job.until(|| place.json("reco.h5.work/status.json")["done"].as_u64().filter(|&done| done > first));
+    job.until(|| (saved(&place) >= done).then_some(()));
+    signal(pid, Signal::KILL);
+    job.end();
+    place.run(0, "reconstruct raw.h5 -o reco.h5 --resume --summary s.json").ok();
+    assert!((done..3000).contains(&place.json("s.json")["resumed_events"].as_u64().unwrap()));
+}
 
 /// `SPIDERCUBE_KILLS` is the number of rounds, or `FIRST..END` to replay some.
 #[test]
@@ -45,22 +65,21 @@ fn a_killed_job_resumes_to_the_same_datasets() {
                 (place.path("reco.h5.work/0.merging").exists() || place.path("reco.h5").exists())
                     .then_some(())
             });
+        } else if round % 4 != 0 {
+            job.until(|| (saved(&place) > 0).then_some(()));
         }
-        std::thread::sleep(Duration::from_millis(random.random_range(0..if in_merge { 30 } else { 3500 })));
-        let done = place.json("reco.h5.work/status.json")["done"].as_u64().unwrap_or(0);
+        std::thread::sleep(Duration::from_millis(random.random_range(0..if in_merge { 30 } else { 3000 })));
+        let on_disk = saved(&place);
         victims.iter().for_each(|&pid| signal(pid, Signal::KILL));
         job.end();
-        println!("round {round}: killed {} of {ranks} ranks after {done} events", victims.len());
+        println!("round {round}: killed {} of {ranks} ranks with {on_disk} events saved", victims.len());
         if place.path("reco.h5").exists() {
             place.assert_holds("reco.h5", &expected);
         }
         place.run((ranks + random.random_range(1..6)) % 7, &resume).ok();
         place.assert_holds("reco.h5", &expected);
         let resumed = place.json("s.json")["resumed_events"].as_u64().unwrap();
-        assert!(
-            if in_merge { resumed == EVENTS } else { resumed + MOST_SECONDS_REDONE * RATE >= done },
-            "{resumed} were saved"
-        );
+        assert!(if in_merge { resumed == EVENTS } else { resumed >= on_disk }, "{resumed} were resumed");
         assert!(!place.path("reco.h5.work").exists());
         std::fs::remove_file(place.path("reco.h5")).unwrap();
     }

@@ -1,3 +1,4 @@
+use hdf5::types::VarLenUnicode;
 use rustix::process::Signal;
 use spidercube_tests::{Run, built, command};
 
@@ -167,12 +168,12 @@ fn an_input_that_one_rank_could_not_open_shifts_no_events() {
 #[test]
 fn a_merge_goes_on_from_where_it_was_stopped() {
     let place = stopped_in_the_merge();
-    let started =
-        std::os::unix::fs::MetadataExt::ino(&place.path("out.h5.work/0.merging").metadata().unwrap());
-    place.run(2, LARGE_FARM).ok();
-    assert_eq!(std::os::unix::fs::MetadataExt::ino(&place.path("out.h5").metadata().unwrap()), started);
+    place.run(2, &format!("{LARGE_FARM} run=second")).ok();
     assert_eq!(place.text("log").lines().count(), 3000);
     let file = crate::support::open(&place.path("out.h5"));
+    // The attributes are written when a merge starts.
+    let started_by: VarLenUnicode = file.attr("command").unwrap().read_scalar().unwrap();
+    assert!(started_by.ends_with(LARGE_FARM), "{started_by}");
     let padding: Vec<u8> = file.dataset("padding/values").unwrap().read_raw().unwrap();
     assert!(
         padding.len() == 150_000_000
