@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # A job array: each task reconstructs one of the files, into a result of the same name in FOLDER.
-#     sbatch --array=0-99 array.sbatch FOLDER RAW.h5...
+#     sbatch --array=0-99 array.sbatch FOLDER RAW.h5... [OPTION...]
 
 # Site settings: add --partition, --account and `module load` here.
 #SBATCH --job-name=spidercube
@@ -11,7 +11,13 @@
 set -euo pipefail
 
 folder=${1:?give FOLDER}
-files=("${@:2}")
+shift
+files=()
+while (($#)) && [[ $1 != -* ]]; do
+    files+=("$1")
+    shift
+done
+[[ ${1:-} != -- ]] || shift
 task=${SLURM_ARRAY_TASK_ID:?submit it with --array=0-$((${#files[@]} - 1))}
 raw=${files[task]:?there is no file for task $task; tasks count from 0}
 if [[ $(basename -a -- "${files[@]}" | grep -cxF -- "${raw##*/}") != 1 ]]; then
@@ -19,4 +25,4 @@ if [[ $(basename -a -- "${files[@]}" | grep -cxF -- "${raw##*/}") != 1 ]]; then
     exit 2
 fi
 mkdir -p -- "$folder"
-exec mpirun spidercube reconstruct "$raw" -o "$folder/${raw##*/}" --resume
+exec mpirun spidercube reconstruct "$raw" -o "$folder/${raw##*/}" --resume "$@"

@@ -1,8 +1,12 @@
 use std::process::Command;
 
-use spidercube_tests::{Run, built, checkout};
+use spidercube_tests::{Run, built, checkout, command};
 
 use crate::support::Place;
+
+fn path() -> String {
+    format!("{}:{}", built("spidercube").with_file_name("").display(), std::env::var("PATH").unwrap())
+}
 
 /// Runs a function of `slurm.sh` beside a cluster of its own, unless this machine cannot have one.
 fn on_cluster(place: &Place, function: &str) -> Option<String> {
@@ -10,13 +14,11 @@ fn on_cluster(place: &Place, function: &str) -> Option<String> {
         eprintln!("skipped: a Slurm cluster needs root");
         return None;
     }
-    let path =
-        format!("{}:{}", built("spidercube").with_file_name("").display(), std::env::var("PATH").unwrap());
     let mut command = Command::new("timeout");
     command.args(["--kill-after=5", "400"]).arg(checkout().join("tools/with-slurm"));
     command.arg(checkout().join("tests/tests/jobs/slurm.sh")).arg(function);
     let ended = command
-        .env("PATH", path)
+        .env("PATH", path())
         .env("RUST_BACKTRACE", "0")
         .env("SCRIPTS", checkout().join("job-scripts"))
         .current_dir(place.path(""))
@@ -45,6 +47,21 @@ fn every_script_gives_the_same_datasets() {
         line.split_whitespace().nth(2).filter(|word| word.len() == 2 && word.starts_with('n'))
     });
     assert_eq!(hosts.collect::<String>(), "n1n1n1n2n2n2n3n3n3n4n4n4", "{report}");
+}
+
+#[test]
+fn the_array_script_tells_options_from_files() {
+    let place = Place::with_events(50);
+    let task = |number: &str| {
+        command(checkout().join("job-scripts/array.sbatch"))
+            .args(["array", "raw.h5", "--mass", "kaon"])
+            .envs([("PATH", &*path()), ("SLURM_ARRAY_TASK_ID", number)])
+            .current_dir(place.path(""))
+            .run()
+    };
+    task("0").ok();
+    place.assert_holds("array/raw.h5", &place.reference("--mass kaon"));
+    assert!(task("1").stderr.contains("there is no file for task 1"));
 }
 
 #[test]
