@@ -64,6 +64,8 @@ def test_bad_arrays_are_refused_with_their_cause(spidercube):
         "not a valid number": lambda: tracker.find(hits | {"z": [0, np.nan]}),
         "hits of several events": lambda: tracker.fit(hits, [[0, 1]], [0, 1, 2]),
         "does not exist": lambda: tracker.fit(hits, [[-1]]),
+        "need a column `module`": lambda: spidercube.Tracker("trackml").reconstruct(hits),
+        "detector has modules": lambda: spidercube.write_raw("raw.h5", "trackml", hits),
         "unknown particle": lambda: spidercube.Tracker("cplear", mass="quark"),
     }.items():
         with pytest.raises(ValueError, match=phrase):
@@ -84,7 +86,13 @@ def test_c_and_cpp_give_the_commands_result(program, raw, reco):
     tracks = [[t.d0, t.qop, t.cov[14], t.chi2, list(own.id).index(t.hit_id[0])] for t in expected.tracks]
     others = [[value] for value in (*expected.vertices.z, *expected.v0s.mass)]
     assert [list(map(float, line.split())) for line in ended.stdout.splitlines()] == tracks + others
-    causes = ["neither a built-in detector", "`lists` is a null pointer", "detector lacks", "has been freed"]
+    causes = [
+        "neither a built-in detector",
+        "`lists` is a null pointer",
+        "detector lacks",
+        "has been freed",
+        "need a column `module`",
+    ]
     assert all(cause in line for cause, line in zip(causes, ended.stderr.splitlines(), strict=True))
 
     printed = run(*program(EXAMPLES / "cpp/tracks.cpp", package="spidercube-tracker"), input=lines).stdout

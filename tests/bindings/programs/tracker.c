@@ -25,5 +25,8 @@ int main(void) {
     spc_tracker_free(tracker);
     spc_tracker_free(tracker);
     if (spc_tracker_reconstruct(tracker, &hits, &event)) fprintf(stderr, "%s\n", spc_tracker_last_error());
+    tracker = spc_tracker_new("trackml", NULL, NULL);
+    if (spc_tracker_reconstruct(tracker, &hits, &event)) fprintf(stderr, "%s\n", spc_tracker_last_error());
+    spc_tracker_free(tracker);
     return 0;
 }

@@ -2,7 +2,7 @@
 
 use spidercube_c_boundary::{self as boundary, BadArgument};
 use spidercube_tracker_arrays::{Hits, ranges};
-use spidercube_tracking::RawEvent;
+use spidercube_tracking::{Detector, RawEvent};
 
 /// The hits of one event, as in a raw file.
 #[repr(C)]
@@ -35,7 +35,7 @@ unsafe fn optional<'a, T>(values: *const T, count: usize, name: &str) -> Result<
     unsafe { boundary::slice(values, if values.is_null() { 0 } else { count }, name) }
 }
 
-pub(crate) unsafe fn event(hits: *const spc_hits) -> Result<RawEvent, BadArgument> {
+pub(crate) unsafe fn event(hits: *const spc_hits, detector: &Detector) -> Result<RawEvent, BadArgument> {
     unsafe {
         let &spc_hits { count, layer, x, y, z, module, sigma_u, sigma_v } =
             boundary::present(hits, "hits")?.as_ref();
@@ -50,7 +50,7 @@ pub(crate) unsafe fn event(hits: *const spc_hits) -> Result<RawEvent, BadArgumen
             ],
             errors: [optional(sigma_u, count, "sigma_u")?, optional(sigma_v, count, "sigma_v")?],
         };
-        Ok(hits.event(0..count))
+        Ok(hits.event(0..hits.count(detector).map_err(BadArgument)?))
     }
 }
 

@@ -94,8 +94,8 @@ pub unsafe extern "C" fn spc_tracker_find(
     lists: *mut spc_hit_lists,
 ) -> c_int {
     guarded("spc_tracker_find", || unsafe {
-        let target = boundary::present(lists, "lists")?;
-        let found = look_up(tracker)?.find(&[arguments::event(hits)?]).remove(0);
+        let (target, tracker) = (boundary::present(lists, "lists")?, look_up(tracker)?);
+        let found = tracker.find(&[arguments::event(hits, tracker.detector())?]).remove(0);
         target.write(keep_lists(&found.map_err(bad_event)?));
         Ok(())
     })
@@ -110,9 +110,10 @@ pub unsafe extern "C" fn spc_tracker_fit(
     event: *mut spc_event,
 ) -> c_int {
     guarded("spc_tracker_fit", || unsafe {
-        let (target, mut raw) = (boundary::present(event, "event")?, arguments::event(hits)?);
+        let (target, tracker) = (boundary::present(event, "event")?, look_up(tracker)?);
+        let mut raw = arguments::event(hits, tracker.detector())?;
         arguments::add_lists(&mut raw, lists)?;
-        let (result, sources) = look_up(tracker)?.fit(&[raw]).remove(0);
+        let (result, sources) = tracker.fit(&[raw]).remove(0);
         target.write(keep_event(result, sources).map_err(bad_event)?);
         Ok(())
     })
@@ -126,8 +127,8 @@ pub unsafe extern "C" fn spc_tracker_reconstruct(
     event: *mut spc_event,
 ) -> c_int {
     guarded("spc_tracker_reconstruct", || unsafe {
-        let target = boundary::present(event, "event")?;
-        let result = look_up(tracker)?.reconstruct(&[arguments::event(hits)?]).remove(0);
+        let (target, tracker) = (boundary::present(event, "event")?, look_up(tracker)?);
+        let result = tracker.reconstruct(&[arguments::event(hits, tracker.detector())?]).remove(0);
         target.write(keep_event(result, 0..).map_err(bad_event)?);
         Ok(())
     })

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use spidercube_tracking::RawEvent;
+use spidercube_tracking::{Detector, RawEvent};
 
 /// Hits as the columns of a raw file. An optional one that is not given is empty.
 #[derive(Clone, Copy, Debug)]
@@ -11,7 +11,7 @@ pub struct Hits<'a> {
     pub ids: &'a [u64],
     /// Counted from 0 in the order of the detector file.
     pub layers: &'a [u32],
-    /// Optional.
+    /// Optional if the detector has no modules.
     pub modules: &'a [u32],
     /// x, y and z, in mm.
     pub positions: [&'a [f64]; 3],
@@ -20,8 +20,11 @@ pub struct Hits<'a> {
 }
 
 impl Hits<'_> {
-    /// How many there are, if all columns agree.
-    pub fn count(&self) -> Result<usize, String> {
+    /// How many there are, if all columns agree and the detector needs no other.
+    pub fn count(&self, detector: &Detector) -> Result<usize, String> {
+        if self.modules.is_empty() && !self.layers.is_empty() && detector.module_count() > 0 {
+            return Err("this detector has modules, so the hits need a column `module`".to_owned());
+        }
         let (count, [x, y, z], [u, v]) =
             (self.layers.len(), self.positions.map(<[_]>::len), self.errors.map(<[_]>::len));
         let optional =

@@ -18,6 +18,7 @@ pub fn detector(name_or_path: &Path, tesla: Option<f64>) -> Result<Detector, Str
 
 /// Finds and fits the tracks of one detector. Any number of threads may share it.
 pub struct Tracker {
+    detector: Detector,
     finding: Reconstructor,
     /// Takes its hit lists from the caller.
     fitting: Reconstructor,
@@ -31,7 +32,12 @@ impl Tracker {
             Reconstructor::new(detector, Settings { mass, true_hits, ..Settings::default() })
                 .map_err(|error| error.to_string())
         };
-        Ok(Self { finding: with(false)?, fitting: with(true)? })
+        Ok(Self { detector: detector.clone(), finding: with(false)?, fitting: with(true)? })
+    }
+
+    /// Its detector.
+    pub fn detector(&self) -> &Detector {
+        &self.detector
     }
 
     /// What the command gives for these events.

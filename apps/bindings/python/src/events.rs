@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use spidercube_events::{Error, Provenance, RawContent, RawWriter};
 use spidercube_tracker_arrays::{Hits, ranges};
-use spidercube_tracking::RawEvent;
+use spidercube_tracking::{Detector, RawEvent};
 
 /// The columns of a raw file. The package has given each its type, and left out the absent ones.
 pub struct Events {
@@ -32,7 +32,7 @@ pub fn column<T: Element>(columns: &Bound<'_, PyDict>, name: &str) -> PyResult<V
 }
 
 impl Events {
-    pub fn new(columns: &Bound<'_, PyDict>) -> PyResult<Self> {
+    pub fn new(columns: &Bound<'_, PyDict>, detector: &Detector) -> PyResult<Self> {
         let mut events = Self {
             event_ids: column(columns, "event_id")?,
             runs: column(columns, "run")?,
@@ -44,8 +44,9 @@ impl Events {
             errors: [column(columns, "sigma_u")?, column(columns, "sigma_v")?],
         };
         let offsets = column(columns, "hit_offsets")?;
-        events.ranges = (events.hits().count().and_then(|count| ranges("hit_offsets", &offsets, count)))
-            .map_err(PyValueError::new_err)?;
+        events.ranges =
+            (events.hits().count(detector).and_then(|count| ranges("hit_offsets", &offsets, count)))
+                .map_err(PyValueError::new_err)?;
         let count = events.ranges.len();
         for (name, length) in [("event_id", events.event_ids.len()), ("run", events.runs.len())] {
             if ![0, count].contains(&length) {
@@ -84,11 +85,8 @@ pub fn write_raw(
     columns: &Bound<'_, PyDict>,
     force: bool,
 ) -> PyResult<()> {
-    let (py, events) = (columns.py(), Events::new(columns)?);
     let detector = spidercube_tracker_arrays::detector(&detector, tesla).map_err(PyValueError::new_err)?;
-    if detector.module_count() > 0 && events.modules.len() < events.layers.len() {
-        return Err(PyValueError::new_err("this detector has modules, so the hits need a column `module`"));
-    }
+    let (py, events) = (columns.py(), Events::new(columns, &detector)?);
     let content =
         RawContent { errors: events.errors.iter().any(|axis| !axis.is_empty()), ..RawContent::default() };
     let written = py.detach(|| {

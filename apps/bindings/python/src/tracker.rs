@@ -27,13 +27,13 @@ impl Tracker {
     }
 
     fn reconstruct<'py>(&self, columns: &Bound<'py, PyDict>) -> PyResult<Bound<'py, PyDict>> {
-        let (py, events) = (columns.py(), Events::new(columns)?);
+        let (py, events) = (columns.py(), Events::new(columns, self.0.detector())?);
         datasets(py, &py.detach(|| self.0.reconstruct(&events.iter().collect::<Vec<_>>())))
     }
 
     /// Gives the places of the tracks' hits in the columns, and the offsets of each track among them.
     fn find<'py>(&self, columns: &Bound<'py, PyDict>) -> PyResult<[Bound<'py, PyAny>; 2]> {
-        let (py, events) = (columns.py(), Events::new(columns)?);
+        let (py, events) = (columns.py(), Events::new(columns, self.0.detector())?);
         let found = py.detach(|| self.0.find(&events.iter().collect::<Vec<_>>()));
         let (mut places, mut lengths) = (Vec::new(), Vec::new());
         for (number, (lists, hits)) in found.into_iter().zip(&events.ranges).enumerate() {
@@ -50,7 +50,7 @@ impl Tracker {
 
     /// The lists are in the columns `list_hits` and `list_offsets`, as `find` gives them.
     fn fit<'py>(&self, columns: &Bound<'py, PyDict>) -> PyResult<Bound<'py, PyDict>> {
-        let (py, events) = (columns.py(), Events::new(columns)?);
+        let (py, events) = (columns.py(), Events::new(columns, self.0.detector())?);
         let mut raw: Vec<RawEvent> = events.iter().collect();
         let numbers =
             deal_lists(&events, &mut raw, &column(columns, "list_hits")?, &column(columns, "list_offsets")?);

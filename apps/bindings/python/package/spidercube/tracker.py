@@ -1,8 +1,8 @@
 """Tracks and raw files from arrays, with no MPI.
 
 `hits` is a dict or a DataFrame with the columns of a raw file's `hits/`: `layer`, `x`, `y` and `z`,
-and optionally `id`, `module`, `sigma_u` and `sigma_v`. `hit_offsets` says where each event starts
-among them and where the last ends; without it they are one event.
+`module` if the detector has modules, and optionally `id`, `sigma_u` and `sigma_v`. `hit_offsets` says
+where each event starts among them and where the last ends; without it they are one event.
 """
 
 from collections.abc import Iterable, Mapping
