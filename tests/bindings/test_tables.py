@@ -100,6 +100,10 @@ def test_a_host_that_called_plain_mpi_init_is_told_what_to_call(program):
     assert "MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided)" in error
 
 
+def test_large_integers_in_python_lists_keep_every_bit(program):
+    run(*program("python_cases.py"), "large_integers")
+
+
 def test_python_waits_without_the_gil(program):
     run(*program("python_cases.py"), "waits_without_the_gil")
 

@@ -60,6 +60,7 @@ def test_bad_arrays_are_refused_with_their_cause(spidercube):
         "`z` has 1 hits": lambda: tracker.find(hits | {"z": [0]}),
         "`layer` holds -1": lambda: tracker.find(hits | {"layer": [0, -1]}),
         "`layer` holds 0.5": lambda: tracker.find(hits | {"layer": [0, 0.5]}),
+        "may be rounded": lambda: tracker.find(hits | {"id": [1.0, 2**53 + 1]}),
         "must ascend from 0 to 2": lambda: tracker.find(hits, [0, 3]),
         "not a valid number": lambda: tracker.find(hits | {"z": [0, np.nan]}),
         "hits of several events": lambda: tracker.fit(hits, [[0, 1]], [0, 1, 2]),
@@ -107,6 +108,14 @@ def test_a_raw_file_from_arrays_gives_the_same_result(spidercube, raw, reco):
         spidercube.write_raw("own.h5", "cplear", *raw)
     with pytest.raises(ValueError, match="is no result"):
         spidercube.read_result("own.h5")
+
+
+def test_large_ids_in_a_list_keep_every_bit(spidercube):
+    ids = [1, 2**63 + 1]
+    hits = {"id": ids, "layer": [0, 0], "x": [95, 0], "y": [0, 95], "z": [0, 0]}
+    spidercube.write_raw("own.h5", "cplear", hits, [0, 1, 2], event_id=ids)
+    with h5py.File("own.h5") as file:
+        assert file["hits/id"][()].tolist() == file["events/id"][()].tolist() == ids
 
 
 def test_a_root_tree_has_every_track_and_hit(reco):

@@ -71,6 +71,18 @@ def mistakes():
     assert failure.value.status == 2
 
 
+def large_integers():
+    def alone():
+        wide, large = spidercube.Table("wide"), 2**63 + 1
+        wide.insert(id=0, list=[1, large])
+        wide.insert_batch(id=[1, large], list=[[2], [3, large]])
+        found = {row["id"]: row["list"].tolist() for row in wide.select()}
+        assert found == {0: [1, large], 1: [2], large: [3, large]}
+        assert spidercube.Group().sum([1, large]).tolist() == [1, large]
+
+    run(alone)
+
+
 def waits_without_the_gil():
     def alone():
         ticks = []

@@ -5,7 +5,7 @@ use pyo3::buffer::{ElementType, PyUntypedBuffer};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyBytes, PyList, PyRange, PyTuple};
 use spidercube::{Number, Scalar};
 use spidercube_foreign::{Element, Fault, Kind, Values, ValuesMut};
 
@@ -23,6 +23,7 @@ impl Numbers {
                 return PyUntypedBuffer::get(value);
             }
             let array = CONTIGUOUS.import(py, "numpy", "ascontiguousarray")?.call1((value,))?;
+            let array = unrounded(value, array)?;
             let kind = array.getattr(intern!(py, "dtype"))?;
             if kind.getattr(intern!(py, "isnative"))?.is_truthy()? {
                 return PyUntypedBuffer::get(&array);
@@ -60,6 +61,30 @@ impl Numbers {
             size => unsafe { std::slice::from_raw_parts(self.0.buf_ptr().cast(), size) },
         };
         Values(Element::Number(self.1), bytes)
+    }
+}
+
+/// `numpy.asarray`, but a list of integers from 0 to 2^64 − 1 stays one of integers.
+#[pyfunction]
+pub fn as_array<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    static AS_ARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    unrounded(value, AS_ARRAY.import(value.py(), "numpy", "asarray")?.call1((value,))?)
+}
+
+/// NumPy makes floats of integers that it takes partly for signed and partly for unsigned, as in `[1, 2**63]`.
+fn unrounded<'py>(value: &Bound<'py, PyAny>, array: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    let py = value.py();
+    let is_plain = value.is_instance_of::<PyList>()
+        || value.is_instance_of::<PyTuple>()
+        || value.is_instance_of::<PyRange>();
+    if !is_plain
+        || !array.getattr(intern!(py, "dtype"))?.getattr(intern!(py, "kind"))?.eq(intern!(py, "f"))?
+    {
+        return Ok(array);
+    }
+    match value.extract::<Vec<u64>>() {
+        Ok(integers) if !integers.is_empty() => to_array(py, &integers),
+        _ => Ok(array),
     }
 }
 

@@ -13,6 +13,7 @@ pub use arrays::to_array;
 /// Adds the tables to the package's compiled module.
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<table::Table>()?;
+    module.add_function(wrap_pyfunction!(arrays::as_array, module)?)?;
     errors::register(module)?;
     job::register(module)
 }

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from spidercube import _native
+
 
 @dataclass(frozen=True, eq=False)
 class Lists:
@@ -19,10 +21,17 @@ class Lists:
     @staticmethod
     def of(rows: Iterable[ArrayLike]) -> "Lists":
         """Joins some arrays, lists or `bytes`."""
-        arrays = [np.frombuffer(row, np.uint8) if isinstance(row, bytes) else np.ravel(row) for row in rows]
+        arrays = [
+            np.frombuffer(row, np.uint8) if isinstance(row, bytes) else _native.as_array(row).ravel()
+            for row in rows
+        ]
         # An empty list has the type float, which would spread to integers.
         filled = [array for array in arrays if array.size] or [np.empty(0, np.uint8)]
-        return Lists(np.concatenate(filled), np.cumsum([0, *map(len, arrays)], dtype=np.int64))
+        values = np.concatenate(filled)
+        # Signed and unsigned integers together become floats too.
+        if values.dtype.kind == "f" and all(row.dtype.kind != "f" for row in filled) and values.min() >= 0:
+            values = np.concatenate(filled, dtype=np.uint64, casting="unsafe")
+        return Lists(values, np.cumsum([0, *map(len, arrays)], dtype=np.int64))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -80,13 +80,17 @@ def _columns(hits: Mapping[str, Any], hit_offsets: ArrayLike | None) -> dict[str
 
 def _exactly(name: str, values: ArrayLike, kind: DTypeLike) -> NDArray[Any]:
     """Converts a column, unless that changes an integer."""
-    given = np.asarray(values)
+    given = _native.as_array(values)
     if given.ndim != 1 or given.dtype.kind not in "iuf":
         raise TypeError(f"`{name}` must be one column of numbers, not {given.shape} of {given.dtype}")
     with np.errstate(invalid="ignore"):
         converted = given.astype(kind, copy=False)
     if converted.dtype.kind != "f" and len(changed := given[converted != given]):
         raise ValueError(f"`{name}` holds {changed[0]}, which is no {converted.dtype}")
+    if converted.dtype.kind != "f" and given.dtype.kind == "f":
+        exact_below = 2.0 ** (np.finfo(given.dtype).nmant + 1)
+        if len(large := given[np.abs(given) >= exact_below]):
+            raise ValueError(f"`{name}` holds the float {large[0]}, which may be rounded; give integers")
     return np.require(converted, requirements=["C", "A"])
 
 
