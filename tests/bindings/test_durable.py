@@ -44,6 +44,8 @@ def test_python_stops_resumes_and_sets_a_failing_task_aside(program):
         assert "(on row 700)" in the_error(run(*farm, "first", status=1))
     assert "1 row is set aside:\n  row 700" in the_error(run(MPIRUN, "-n", 2, *farm, "first", status=3))
     assert results_in("squares.h5") == [(start, start**2) for start in range(1000) if start != 700]
+    with h5py.File("squares.h5") as file:
+        assert file.attrs["inputs"] == "durable.toml"
 
 
 @pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("slurmd"), reason="starting Slurm takes root")

@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 from pytest import raises
@@ -52,6 +53,9 @@ def mistakes():
             rows.delete(id=1, colour=2)
         with raises(TimeoutError):
             rows.select_and_delete(timeout=0.01)
+        for batches in (rows.batches, rows.select_batches):
+            with raises(ValueError, match="at least one row"):
+                next(batches(rows=0))
         rows.insert_batch(id=[], name=[], list=[])
         rows.insert_batch(id=[2, 3], name=np.array(["a", ""]), list=np.ones((3, 2)).T)
         assert [(row["name"], len(row["list"])) for row in rows.select()] == [("a", 3), ("", 3)]
@@ -120,7 +124,14 @@ def durable():
     """The first run signals itself after some tasks. Task 700 always fails."""
     job = spidercube.Job("durable.toml")
     tasks, results = spidercube.Table("tasks"), spidercube.Table("results")
-    job.durable("squares.h5", "tasks", "results", "start", settings={"version": sys.argv[2]})
+    job.durable(
+        "squares.h5",
+        "tasks",
+        "results",
+        "start",
+        inputs=Path("durable.toml"),
+        settings={"version": sys.argv[2]},
+    )
 
     @job.role
     def generator():

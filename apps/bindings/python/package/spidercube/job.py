@@ -62,7 +62,7 @@ class Job:
         key: str,
         *,
         start: Literal["resume", "retry", "fresh", "force"] = "resume",
-        inputs: Iterable[File] = (),
+        inputs: File | Iterable[File] = (),
         settings: Mapping[str, object] | None = None,
         build: str | None = None,
         keep: str | None = None,
@@ -77,7 +77,7 @@ class Job:
         once = {"start": start, "build": build or _hash_of_script(), "keep": keep, "time_limit": time_limit}
         self._options += [(name, value) for name, value in once.items() if value is not None]
         self._options += [
-            ("input", fspath(path)) for path in ([inputs] if isinstance(inputs, str) else inputs)
+            ("input", fspath(path)) for path in ([inputs] if isinstance(inputs, str | PathLike) else inputs)
         ]
         self._options += [("setting", f"{name}={value}") for name, value in (settings or {}).items()]
 

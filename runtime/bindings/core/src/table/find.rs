@@ -6,7 +6,7 @@ use std::time::Duration;
 use spidercube::{Comparison, Found, Predicate};
 
 use super::OpenTable;
-use crate::fault::{Kind, Result};
+use crate::fault::{Fault, Kind, Result};
 use crate::values::Values;
 
 /// The ways to look for rows that can wait for one.
@@ -57,7 +57,7 @@ impl OpenTable<'_> {
         let until_the_end = |row: Option<_>| row.map_or(Found::Ended, Found::Some);
         let one = |row| self.rows.push(row);
         let found = match (search, timeout) {
-            (Search::Take(0), _) => return Err(Kind::Argument.because("a batch has at least one row")),
+            (Search::Take(0), _) => return Err(empty_batch()),
             (Search::Take(1), None) => until_the_end(handle.select_and_delete(table, &predicate)?).map(one),
             (Search::Take(1), Some(limit)) => {
                 handle.try_select_and_delete(table, &predicate, limit)?.map(one)
@@ -91,6 +91,9 @@ impl OpenTable<'_> {
 
     /// Puts up to `most` further rows of a selection at hand, and says how many. None ends it.
     pub fn advance(&mut self, id: u64, most: usize) -> Result<usize> {
+        if most == 0 {
+            return Err(empty_batch());
+        }
         let Some((_, selection)) = self.selections.iter_mut().find(|(own, _)| *own == id) else {
             return Err(
                 Kind::State.because(format!("this thread has no open select on table `{}`", self.name))
@@ -109,6 +112,10 @@ impl OpenTable<'_> {
     pub fn end_selection(&mut self, id: u64) {
         self.selections.retain(|(own, _)| *own != id);
     }
+}
+
+fn empty_batch() -> Fault {
+    Kind::Argument.because("a batch has at least one row")
 }
 
 /// The predicate `text`, with the conditions that have been waiting for it. No text matches every row.
