@@ -78,6 +78,7 @@ test-mpich:
 	tools/setup mpich
 	tools/test-mpich
 
+# `--test commands` makes Cargo build the spidercube command, which the jobs run.
 kills:
 	tools/setup test
 	SPIDERCUBE_KILLS=100 cargo test --locked --workspace --test commands --test jobs a_killed_job -- --nocapture

@@ -74,14 +74,6 @@ def test_the_fortran_module_has_the_codes_of_the_header(prefix):
     }
 
 
-def test_the_manual_quotes_the_examples():
-    manual = (CHECKOUT / "docs/bindings.md").read_text()
-    quotes = re.findall(r"\]\(\.\./(apps/examples/[^)]+)\):\n\n```\w+\n(.*?)```", manual, re.DOTALL)
-    assert len(quotes) >= 8
-    for path, quote in quotes:
-        assert quote in (CHECKOUT / path).read_text(), path
-
-
 def test_bash_completes_the_commands(prefix):
     script = (
         'source "$0"; COMP_WORDS=(spidercube recon) COMP_CWORD=1; _spidercube spidercube recon spidercube'

@@ -54,7 +54,7 @@ pub fn large_rows(world: &World) -> Outcome {
     job.run(world).map(drop)
 }
 
-/// More than 2^23 inserts and takes, through a table so small that messages pass the 15-bit tags too.
+/// More than 2^23 inserts and takes, through a table that holds few rows at a time.
 pub fn many_operations(world: &World) -> Outcome {
     const ROWS: u64 = (1 << 23) + 1000;
     let (mut job, items) = pipeline::<Item>(Ranks::Last, |table| table.capacity(2000));
