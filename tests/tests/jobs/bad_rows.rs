@@ -16,10 +16,10 @@ fn each_kind_of_bad_row_is_named_and_set_aside_after_two_runs() {
         let line = format!("farm out=out.h5 {fault}=42 row_ms=1500");
         for _ in 0..2 {
             let ended = place.run(ranks, &line);
+            // A warning names the row of the run before.
+            let own: String = ended.stderr.lines().filter(|line| !line.starts_with("warning:")).collect();
             assert!(
-                ![0, 3, 75].contains(&ended.status)
-                    && ended.stderr.contains("row 42")
-                    && ended.stderr.contains(cause),
+                ![0, 3, 75].contains(&ended.status) && own.contains("row 42") && own.contains(cause),
                 "{ended:?}"
             );
         }
