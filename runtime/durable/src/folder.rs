@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use spidercube::Failure;
-use spidercube_files::write_atomically;
+use spidercube_files::replace_own_file;
 
 use crate::identity::Identity;
 use crate::{FORMAT_VERSION, cannot, file_failure};
@@ -25,6 +25,9 @@ pub(crate) const BOOKMARK: &str = "bookmark";
 pub(crate) const ATTACHMENT: &str = "attachment";
 pub(crate) const HELD: &str = "held";
 pub(crate) const CLAIM: &str = "claim";
+
+/// The name and content of a dataset of bytes.
+pub(crate) type Attachment = (String, Vec<u8>);
 
 /// The content of [`JOB`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -127,9 +130,18 @@ impl Folder {
         content.map_err(|cause| Failure::bad_input(cannot("read", &self.path(name), cause)))
     }
 
+    /// It lists the folder, which may hold thousands of segments, so call it once for many result files.
+    pub fn attachments(&self) -> Result<Vec<Attachment>, Failure> {
+        let mut attachments = Vec::new();
+        for name in self.list(ATTACHMENT)? {
+            let stem = name[..name.len() - ATTACHMENT.len() - 1].to_owned();
+            attachments.extend(self.read_bytes(&name)?.map(|bytes| (stem, bytes)));
+        }
+        Ok(attachments)
+    }
+
     pub fn write_bytes(&self, name: &str, bytes: &[u8]) -> Result<(), Failure> {
-        write_atomically(&self.path(name), bytes)
-            .map_err(|error| Failure { status: 1, ..file_failure(error) })
+        replace_own_file(&self.path(name), bytes).map_err(file_failure)
     }
 
     pub fn write(&self, name: &str, content: &impl Serialize) -> Result<(), Failure> {

@@ -16,18 +16,22 @@ mod recovery;
 mod store;
 mod taker;
 mod time_limit;
+mod verify;
 mod work;
 
 pub use spidercube_files::{Attribute, Dataset, Source, Tally};
 
+pub use blame::Hold;
 pub use inspect::Inspection;
 pub use options::{Durable, Start};
 pub use outcome::{Outcome, SET_ASIDE, Totals};
 pub use parts::Parts;
 pub use store::Store;
-pub use taker::{Hold, Taker};
+pub use taker::Taker;
 pub use time_limit::TimeLimit;
 pub use work::Work;
+
+use std::io::Write;
 
 use spidercube::Failure;
 
@@ -39,12 +43,14 @@ type Keys = rangemap::RangeInclusiveSet<u64>;
 
 /// Keeps the difference between bad input and other failures.
 pub fn file_failure(error: spidercube_files::Error) -> Failure {
-    match error {
-        spidercube_files::Error::BadInput(message) => Failure::bad_input(message),
-        spidercube_files::Error::Other(message) => Failure::new(message),
-    }
+    Failure { status: error.status(), message: error.to_string() }
 }
 
 fn cannot(action: &str, path: &std::path::Path, cause: impl std::fmt::Display) -> Failure {
     Failure::new(format!("cannot {action} {}: {cause}", path.display()))
+}
+
+/// Most programs have no logger. One write keeps the launcher from mixing it with other output.
+fn warn(message: impl std::fmt::Display) {
+    let _ = std::io::stderr().write_all(format!("warning: {message}\n").as_bytes());
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use spidercube::{Failure, World};
+use spidercube::Failure;
 use spidercube_files::check_output;
 
 use crate::blame::Strikes;
@@ -12,10 +12,12 @@ use crate::claim::Claim;
 use crate::folder::{Folder, HELD, JOB, JobFile, PARTIAL, SEGMENT, STATUS, STRIKES, Stage, leading_number};
 use crate::identity::{Identity, Input, this_build};
 use crate::parts::Outputs;
-use crate::store::{ReadError, Segment, SegmentReader, Stamp, Stock, put_away};
-use crate::{Durable, Keys, Parts, Start, Totals, cannot, file_failure};
+use crate::store::Stamp;
+use crate::{Durable, Parts, Start, Totals, cannot, file_failure, warn};
 
-const OR_FORCE: &str = "or give --force to start again";
+/// The command has flags for these, and a user's program has none.
+const RESUME: &str = "--resume (in a program, set `start` to resume)";
+const FORCE: &str = "--force (in a program, set `start` to force)";
 
 /// What the leading rank finds, and tells the others.
 #[derive(Serialize, Deserialize)]
@@ -52,6 +54,9 @@ impl Recovery<'_> {
             stage: Stage::Working,
         };
         self.check_paths()?;
+        if let Some(input) = new.identity.inputs.iter().find(|input| !input.is_readable()) {
+            warn(format_args!("the input {} cannot be read, so it is recorded as missing", input.path));
+        }
         if !self.folder.0.exists() {
             let finished = self.finished_parts(&new)?;
             if !self.outputs.are_live() && self.outputs.fixed().all(|part| finished.contains_key(&part)) {
@@ -74,7 +79,7 @@ impl Recovery<'_> {
             self.clear()?;
         }
         let (mut strikes, findings) = Strikes::judge(self.folder)?;
-        findings.iter().for_each(|finding| log::warn!("in the last run, {finding}"));
+        findings.iter().for_each(|finding| warn(format_args!("in the last run, {finding}")));
         if *start == Start::Retry && !job.is_retrying && !strikes.set_aside().is_empty() {
             (job.stage, job.is_retrying) = (Stage::Working, true);
             strikes.suspects.values_mut().for_each(|suspect| *suspect = Default::default());
@@ -110,6 +115,15 @@ impl Recovery<'_> {
         };
         let inputs: BTreeMap<_, _> =
             self.options.inputs.iter().filter_map(|path| Some((inode(path)?, path.clone()))).collect();
+        let beside = std::path::Path::new(".").join(self.folder.0.with_file_name(""));
+        let beside = beside.canonicalize().unwrap_or_default();
+        if let Some(input) = beside.ancestors().find_map(|folder| inputs.get(&inode(folder)?)) {
+            return Err(Failure::bad_input(format!(
+                "{}: the output would change the input folder {}; put it elsewhere, or name the files",
+                output.display(),
+                input.display()
+            )));
+        }
         for path in self.outputs.candidates()?.into_iter().map(|part| self.outputs.path(part)) {
             let same = inode(&path).and_then(|inode| inputs.get(&inode));
             check_output(&path, true, same.map_or(&[], std::slice::from_ref)).map_err(file_failure)?;
@@ -128,17 +142,17 @@ impl Recovery<'_> {
             false => Err(Failure::bad_input(message)),
         };
         let Some(earlier) = self.folder.read::<JobFile>(JOB)? else {
-            return refuse(format!("{place} has lost its {JOB}; restore it, {OR_FORCE}"));
+            return refuse(format!("{place} has lost its {JOB}; restore it, or give {FORCE} to start again"));
         };
         let other_build =
             || new.identity.build_difference(&earlier.identity).filter(|_| start != Start::Retry);
         match new.identity.difference(&earlier.identity).or_else(other_build) {
             _ if start == Start::Fresh => refuse(format!(
-                "{place} holds the work of an earlier run; give --resume to go on with it, {OR_FORCE}"
+                "{place} holds the work of an earlier run; give {RESUME} to go on with it, or give {FORCE} to start again"
             )),
-            Some(difference) => {
-                refuse(format!("cannot resume the work in {place}: {difference}; undo that, {OR_FORCE}"))
-            }
+            Some(difference) => refuse(format!(
+                "cannot resume the work in {place}: {difference}; undo that, or give {FORCE} to start again"
+            )),
             None => Ok(Some(JobFile { identity: new.identity.clone(), ..earlier })),
         }
     }
@@ -149,7 +163,7 @@ impl Recovery<'_> {
         for part in self.outputs.candidates()? {
             let path = self.outputs.path(part);
             let refuse = |cause: &str| {
-                Err(Failure::bad_input(format!("{}: {cause}; give --force to replace it", path.display())))
+                Err(Failure::bad_input(format!("{}: {cause}; give {FORCE} to replace it", path.display())))
             };
             if !path.exists() {
                 continue;
@@ -182,95 +196,5 @@ impl Recovery<'_> {
             }
         }
         Ok(())
-    }
-}
-
-/// Segments that have been read through.
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Verified {
-    pub stock: Stock,
-    pub keys: Keys,
-    /// Those of them whose results are stand-ins.
-    pub stood_in: Keys,
-}
-
-impl Found {
-    /// Reads every segment, with the work shared among `peers`. *Collective.*
-    pub fn verify(&self, world: &World, peers: &[u32], folder: &Folder) -> Result<Verified, Failure> {
-        if self.segments.is_empty() {
-            return Ok(Verified::default());
-        }
-        // Neighbours in the order of keys fill each other's gaps, which keeps the sets small.
-        let place = peers.partition_point(|&peer| peer < world.rank());
-        let share =
-            self.segments.chunks(self.segments.len().div_ceil(peers.len())).nth(place).unwrap_or_default();
-        let (mut all, mut overlaps) = (Verified::default(), false);
-        for share in world.all(&world.agree(self.verify_share(folder, share))?)? {
-            overlaps |= share.keys.iter().any(|run| all.keys.overlaps(run));
-            all.keys.extend(share.keys);
-            all.stood_in.extend(share.stood_in);
-            all.stock.append(share.stock);
-        }
-        if !overlaps {
-            return Ok(all);
-        }
-        let sound: Vec<String> =
-            all.stock.segments.into_values().flatten().map(|segment| segment.name).collect();
-        world.once(place == 0, || self.verify_share(folder, &sound))
-    }
-
-    /// A crash during compaction leaves a key in two segments, and the larger one stays.
-    fn verify_share(&self, folder: &Folder, names: &[String]) -> Result<Verified, Failure> {
-        let mut verified = Verified::default();
-        let mut names: Vec<&String> = names.iter().collect();
-        names.sort_by_cached_key(|name| {
-            std::cmp::Reverse(SegmentReader::describe(folder, name).map_or(0, |segment| segment.totals.keys))
-        });
-        for name in names {
-            match self.read_through(folder, name) {
-                Ok((segment, _)) if self.finished.contains_key(&segment.part) => folder.remove(name)?,
-                Ok((segment, keys))
-                    if keys.iter().any(|run| verified.keys.overlaps(run)) || self.is_outdated(&segment) =>
-                {
-                    folder.remove(name)?;
-                }
-                Ok((segment, keys)) => {
-                    verified.stood_in.extend(keys.iter().filter(|_| segment.stands_in).cloned());
-                    verified.keys.extend(keys);
-                    verified.stock.add(segment);
-                }
-                Err(ReadError::Damaged(_, cause)) => {
-                    log::warn!(
-                        "{} is damaged ({cause}), so its rows are done again",
-                        folder.path(name).display()
-                    );
-                    put_away(folder, name)?;
-                }
-                Err(ReadError::Other(failure)) => return Err(failure),
-            }
-        }
-        Ok(verified)
-    }
-
-    /// Stand-ins go once their rows are to be tried again.
-    fn is_outdated(&self, segment: &Segment) -> bool {
-        segment.stands_in
-            && !self.strikes.suspects.get(&segment.first_key).is_some_and(|suspect| suspect.is_set_aside)
-    }
-
-    fn read_through(&self, folder: &Folder, name: &str) -> Result<(Segment, Keys), ReadError> {
-        let segment = SegmentReader::describe(folder, name)?;
-        if segment.job != self.job.started {
-            return Err(ReadError::Damaged(name.to_owned(), "it belongs to another job"));
-        }
-        let (mut reader, mut runs) =
-            (SegmentReader::new(folder, name, segment.bytes), Vec::<(u64, u64)>::new());
-        while reader.advance()? {
-            match runs.last_mut() {
-                Some((_, last)) if last.checked_add(1) == Some(reader.key) => *last = reader.key,
-                _ => runs.push((reader.key, reader.key)),
-            }
-        }
-        Ok((segment, runs.into_iter().map(|(first, last)| first..=last).collect()))
     }
 }

@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 from pytest import raises
@@ -52,6 +53,9 @@ def mistakes():
             rows.delete(id=1, colour=2)
         with raises(TimeoutError):
             rows.select_and_delete(timeout=0.01)
+        for batches in (rows.batches, rows.select_batches):
+            with raises(ValueError, match="at least one row"):
+                next(batches(rows=0))
         rows.insert_batch(id=[], name=[], list=[])
         rows.insert_batch(id=[2, 3], name=np.array(["a", ""]), list=np.ones((3, 2)).T)
         assert [(row["name"], len(row["list"])) for row in rows.select()] == [("a", 3), ("", 3)]
@@ -69,6 +73,18 @@ def mistakes():
     with raises(spidercube.JobFailed, match=r"missing\.toml") as failure:
         spidercube.Job("missing.toml").run()
     assert failure.value.status == 2
+
+
+def large_integers():
+    def alone():
+        wide, large = spidercube.Table("wide"), 2**63 + 1
+        wide.insert(id=0, list=[1, large])
+        wide.insert_batch(id=[1, large], list=[[2], [3, large]])
+        found = {row["id"]: row["list"].tolist() for row in wide.select()}
+        assert found == {0: [1, large], 1: [2], large: [3, large]}
+        assert spidercube.Group().sum([1, large]).tolist() == [1, large]
+
+    run(alone)
 
 
 def waits_without_the_gil():
@@ -108,7 +124,14 @@ def durable():
     """The first run signals itself after some tasks. Task 700 always fails."""
     job = spidercube.Job("durable.toml")
     tasks, results = spidercube.Table("tasks"), spidercube.Table("results")
-    job.durable("squares.h5", "tasks", "results", "start", settings={"version": sys.argv[2]})
+    job.durable(
+        "squares.h5",
+        "tasks",
+        "results",
+        "start",
+        inputs=Path("durable.toml"),
+        settings={"version": sys.argv[2]},
+    )
 
     @job.role
     def generator():

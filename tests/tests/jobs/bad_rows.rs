@@ -16,10 +16,10 @@ fn each_kind_of_bad_row_is_named_and_set_aside_after_two_runs() {
         let line = format!("farm out=out.h5 {fault}=42 row_ms=1500");
         for _ in 0..2 {
             let ended = place.run(ranks, &line);
+            // A warning names the row of the run before.
+            let own: String = ended.stderr.lines().filter(|line| !line.starts_with("warning:")).collect();
             assert!(
-                ![0, 3, 75].contains(&ended.status)
-                    && ended.stderr.contains("row 42")
-                    && ended.stderr.contains(cause),
+                ![0, 3, 75].contains(&ended.status) && own.contains("row 42") && own.contains(cause),
                 "{ended:?}"
             );
         }
@@ -51,6 +51,32 @@ fn a_retry_of_a_row_that_is_still_bad_comes_to_an_end() {
             [(); 3].map(|()| place.run(0, &format!("farm out=out.h5 tasks=3 exit=1 {option}")).status);
         assert_eq!(statuses, [1, 1, 3], "{option}");
     }
+}
+
+#[test]
+fn a_crash_in_a_live_run_is_named_and_not_held_against_the_next_row_with_its_key() {
+    let place = Place::new();
+    let line = "farm out=live.h5 live=100 tasks=5";
+    for _ in 0..2 {
+        let ended = place.run(0, &format!("{line} abort=0"));
+        assert!(ended.stderr.contains("on rank 0, row 0 crashed"), "{ended:?}");
+    }
+    assert!(place.run(0, line).ok().stderr.contains("in the last run, row 0 crashed with SIGABRT"));
+    place.assert_squares("live-000000.h5", 0..5);
+    assert_eq!(place.list("", ".work"), [""; 0]);
+}
+
+#[test]
+fn a_row_whose_result_was_saved_before_its_second_crash_is_done() {
+    let place = Place::new();
+    let line = "farm out=out.h5 tasks=2";
+    for fault in ["abort", "abort_once_saved"] {
+        let ended = place.run(0, &format!("{line} {fault}=1"));
+        assert!(ended.stderr.contains("on rank 0, row 1 crashed"), "{ended:?}");
+    }
+    place.run(0, &format!("{line} log=log")).ok();
+    place.assert_squares("out.h5", 0..2);
+    assert_eq!((place.text("log"), place.list("", ".work")), (String::new(), vec![]));
 }
 
 #[test]
@@ -103,4 +129,11 @@ fn a_key_with_no_result_or_with_two_is_an_error() {
     assert!(place.list("", ".h5").is_empty());
     place.run(2, "farm out=a.h5 log=log").ok();
     assert_eq!(place.text("log"), "17\n");
+}
+
+#[test]
+fn a_dataset_of_no_column_is_refused_before_any_work() {
+    let place = Place::new();
+    place.run(2, "farm out=out.h5 only_column=3 log=log").fails(2, &["dataset `only` names column 3"]);
+    assert_eq!(place.list("", ""), [""; 0]);
 }

@@ -1,3 +1,4 @@
+use hdf5::types::VarLenUnicode;
 use rustix::process::Signal;
 use spidercube_tests::{Run, built, command};
 
@@ -66,6 +67,25 @@ fn partial_work_is_never_discarded_or_mixed_with_other_work() {
 
     place.run(0, &RESUME.replace("raw.h5", "moved.h5")).ok();
     assert!(place.json("s.json")["resumed_events"].as_u64() > Some(0));
+}
+
+#[test]
+fn an_input_folder_is_compared_by_its_files() {
+    let place = Place::new();
+    let line = "farm out=out.h5 input=table";
+    assert!(place.run(0, &format!("{line} tasks=0")).ok().stderr.contains("input table cannot be read"));
+    std::fs::create_dir(place.path("table")).unwrap();
+    place.write("table/part", "old");
+    place.run(0, line).fails(2, &["table has changed"]);
+    std::fs::remove_file(place.path("out.h5")).unwrap();
+
+    place.run(0, &format!("{line} forget=17")).fails(1, &["key 17"]);
+    place.write("table/part", "new");
+    place.run(0, line).fails(2, &["table has changed", "set `start` to force"]);
+    place.write("table/part", "old");
+    place.run(0, &format!("{line} log=log")).ok();
+    assert_eq!(place.text("log"), "17\n");
+    place.run(0, "farm out=table/out.h5 input=.").fails(2, &["would change the input folder ."]);
 }
 
 #[test]
@@ -148,12 +168,12 @@ fn an_input_that_one_rank_could_not_open_shifts_no_events() {
 #[test]
 fn a_merge_goes_on_from_where_it_was_stopped() {
     let place = stopped_in_the_merge();
-    let started =
-        std::os::unix::fs::MetadataExt::ino(&place.path("out.h5.work/0.merging").metadata().unwrap());
-    place.run(2, LARGE_FARM).ok();
-    assert_eq!(std::os::unix::fs::MetadataExt::ino(&place.path("out.h5").metadata().unwrap()), started);
+    place.run(2, &format!("{LARGE_FARM} run=second")).ok();
     assert_eq!(place.text("log").lines().count(), 3000);
     let file = crate::support::open(&place.path("out.h5"));
+    // The attributes are written when a merge starts.
+    let started_by: VarLenUnicode = file.attr("command").unwrap().read_scalar().unwrap();
+    assert!(started_by.ends_with(LARGE_FARM), "{started_by}");
     let padding: Vec<u8> = file.dataset("padding/values").unwrap().read_raw().unwrap();
     assert!(
         padding.len() == 150_000_000

@@ -12,11 +12,13 @@ pub use hits::{Hits, ranges};
 /// The built-in detector of this name or the one in this file, in a uniform field if one is given.
 pub fn detector(name_or_path: &Path, tesla: Option<f64>) -> Result<Detector, String> {
     let detector = spidercube_events::load_detector(name_or_path).map_err(|error| error.to_string())?;
-    tesla.map_or(Ok(detector.clone()), |tesla| detector.with_field(tesla).map_err(|error| error.to_string()))
+    let Some(tesla) = tesla else { return Ok(detector) };
+    detector.with_field(tesla).map_err(|error| error.to_string())
 }
 
 /// Finds and fits the tracks of one detector. Any number of threads may share it.
 pub struct Tracker {
+    detector: Detector,
     finding: Reconstructor,
     /// Takes its hit lists from the caller.
     fitting: Reconstructor,
@@ -30,7 +32,12 @@ impl Tracker {
             Reconstructor::new(detector, Settings { mass, true_hits, ..Settings::default() })
                 .map_err(|error| error.to_string())
         };
-        Ok(Self { finding: with(false)?, fitting: with(true)? })
+        Ok(Self { detector: detector.clone(), finding: with(false)?, fitting: with(true)? })
+    }
+
+    /// Its detector.
+    pub fn detector(&self) -> &Detector {
+        &self.detector
     }
 
     /// What the command gives for these events.

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use spidercube::{ColumnType, Failure, Job, Row, Scalar, Schema, StopSignals, Table, World};
 use spidercube_engine::Filter;
-use spidercube_files::{Attribute, Dataset};
+use spidercube_files::{Attribute, CREATOR, Dataset, command_line};
 
 use super::{Shared, Work};
 use crate::blame::SlotFile;
@@ -136,6 +136,8 @@ impl Durable {
             tables[table].columns().cloned().ok_or_else(unknown)
         };
         let (task_schema, schema) = (columns(tasks)?, columns(results)?);
+        Dataset::check(self.datasets.as_deref().unwrap_or_default(), &schema)
+            .map_err(|problem| Failure::bad_input(format!("for table `{results}`, {problem}")))?;
         let writer = match tables[results].consumers() {
             [only] => only.clone(),
             several if several.iter().any(|role| role == "writer") => "writer".to_owned(),
@@ -164,19 +166,17 @@ impl Durable {
 
     /// Adds the settings and attributes that every job has.
     fn complete(&mut self, schema: &Schema) {
-        let files = match self.parts {
-            Parts::One | Parts::OneOf(_) => "one".to_owned(),
-            Parts::PerInput(_) => "one an input".to_owned(),
-            Parts::Live(keys) => format!("one every {keys} rows"),
-        };
-        let own = [("columns", schema.to_string()), ("keep", self.keep.to_string()), ("result files", files)];
+        let own = [
+            ("columns", schema.to_string()),
+            ("keep", self.keep.to_string()),
+            (Parts::SETTING, self.parts.describe()),
+        ];
         self.settings.extend(own.map(|(name, value)| (name.to_owned(), value)));
-        let command: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
         let defaults = [
             ("format", Attribute::Text("spidercube results".to_owned())),
             ("format_version", Attribute::Integer(FORMAT_VERSION.into())),
-            ("creator", Attribute::Text(concat!("spidercube ", env!("CARGO_PKG_VERSION")).to_owned())),
-            ("command", Attribute::Text(command.join(" "))),
+            ("creator", Attribute::Text(CREATOR.to_owned())),
+            ("command", Attribute::Text(command_line())),
         ];
         for (name, value) in defaults {
             if self.header.attributes.iter().all(|(given, _)| given != name) {
