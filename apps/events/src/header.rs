@@ -22,7 +22,7 @@ const MAX_DETECTOR_BYTES: usize = 1 << 29;
 pub struct Provenance {
     /// The command line that made it.
     pub command: String,
-    /// The files that it was made from, none of which it may replace. `events/file` counts them from 0.
+    /// The files that it was made from, none of which it may replace.
     pub inputs: Vec<PathBuf>,
 }
 
@@ -39,8 +39,9 @@ fn variable_text(container: &Container) -> Option<String> {
     Some(String::from_utf8_lossy(text.as_bytes()).into_owned())
 }
 
-pub fn write(file: &File, kind: &str, detector: &Detector, provenance: &Provenance) -> hdf5::Result<()> {
-    set_text(file, "format", kind)?;
+/// Makes a file one of raw events.
+pub fn write(file: &File, detector: &Detector, provenance: &Provenance) -> hdf5::Result<()> {
+    set_text(file, "format", RAW)?;
     file.new_attr::<i64>().create("format_version")?.write_scalar(&FORMAT_VERSION)?;
     set_text(file, "creator", concat!("spidercube ", env!("CARGO_PKG_VERSION")))?;
     set_text(file, "command", &provenance.command)?;

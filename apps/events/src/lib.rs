@@ -3,7 +3,7 @@
 //! docs/file-formats.md describes the files.
 #![forbid(unsafe_code)]
 
-mod columns;
+mod growing_columns;
 mod header;
 pub mod import;
 mod lists;

@@ -1,6 +1,5 @@
 //! Small text files that go with a job.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use crate::{Error, Result, text};
@@ -9,12 +8,8 @@ const MAX_BYTES: u64 = 1 << 26;
 
 /// The text of a file of up to 64 MiB.
 pub fn read_text(path: &Path) -> Result<String> {
-    let mut content = String::new();
-    let read = text::open(path).and_then(|text| text.take(MAX_BYTES + 1).read_to_string(&mut content));
-    match read.map_err(|error| Error::input(path, error))? as u64 {
-        ..=MAX_BYTES => Ok(content),
-        _ => Err(Error::input(path, format!("this file may have at most {} MiB", MAX_BYTES >> 20))),
-    }
+    let bytes = text::read_bounded(path, MAX_BYTES).map_err(|error| Error::input(path, error))?;
+    String::from_utf8(bytes).map_err(|error| Error::input(path, format!("this is not text: {error}")))
 }
 
 /// One path a line. Blank lines, lines that begin with `#` and quotes around a path do not count.

@@ -6,8 +6,8 @@ use std::path::Path;
 use spidercube_tracking::{Detector, Particle, RawEvent};
 
 use crate::Result;
-use crate::columns::Columns;
-use crate::header::{self, Provenance};
+use crate::growing_columns::GrowingColumns;
+use crate::header::Provenance;
 
 /// Which of its optional parts a raw file has.
 #[derive(Clone, Copy, Debug, Default)]
@@ -31,7 +31,7 @@ pub struct RawTotals {
 
 /// A raw file being written. Unless it is finished, nothing is left of it.
 pub struct RawWriter {
-    columns: Columns,
+    columns: GrowingColumns,
     content: RawContent,
     totals: RawTotals,
 }
@@ -45,7 +45,7 @@ impl RawWriter {
         detector: &Detector,
         content: RawContent,
     ) -> Result<Self> {
-        let columns = Columns::create(path, force, header::RAW, detector, provenance)?;
+        let columns = GrowingColumns::create(path, force, detector, provenance)?;
         let mut writer = Self { columns, content, totals: RawTotals::default() };
         writer.put(None, &RawEvent::default(), &[])?;
         Ok(writer)
@@ -70,9 +70,9 @@ impl RawWriter {
         out.put(("events/id", ""), id.into_iter())?;
         out.put(("events/run", ""), repeat_n(event.run, rows))?;
         out.put_offsets("events/hit_offsets", repeat_n(event.hit_count(), rows))?;
-        out.put_slices(("hits/id", ""), 1, once(&event.hit_ids[..]))?;
-        out.put_slices(("hits/layer", ""), 1, once(&event.layers[..]))?;
-        out.put_slices(("hits/module", ""), 1, once(&event.modules[..]))?;
+        out.put_slices(("hits/id", ""), once(&event.hit_ids[..]))?;
+        out.put_slices(("hits/layer", ""), once(&event.layers[..]))?;
+        out.put_slices(("hits/module", ""), once(&event.modules[..]))?;
         for (axis, name) in ["hits/x", "hits/y", "hits/z"].into_iter().enumerate() {
             out.put((name, "mm"), event.positions.chunks_exact(3).map(|position| position[axis]))?;
         }
@@ -98,6 +98,6 @@ impl RawWriter {
             out.put((name, "GeV"), each().map(|particle| particle.momentum[axis]))?;
         }
         out.put_offsets("particles/hit_offsets", each().map(|particle| particle.hits.len()))?;
-        out.put_slices(("particle_hits/hit", ""), 1, each().map(|particle| &particle.hits[..]))
+        out.put_slices(("particle_hits/hit", ""), each().map(|particle| &particle.hits[..]))
     }
 }

@@ -24,21 +24,24 @@ pub(crate) fn open(path: &Path) -> io::Result<impl Read + use<>> {
     Ok(DecodeReaderBytes::new(bytes))
 }
 
+/// All of that text, unless it is longer than `most` bytes.
+pub(crate) fn read_bounded(path: &Path, most: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if open(path)?.take(most + 1).read_to_end(&mut bytes)? as u64 > most {
+        return Err(io::Error::other(format!("this file may have at most {} MiB", most >> 20)));
+    }
+    Ok(bytes)
+}
+
 /// The built-in detector of this name, or else the one in this file.
 pub fn load_detector(name_or_path: &Path) -> Result<Detector> {
     if let Some(detector) = name_or_path.to_str().and_then(Detector::built_in) {
         return Ok(detector);
     }
     let refuse = |cause: String| Error::input(name_or_path, cause);
-    let mut bytes = Vec::new();
-    open(name_or_path).and_then(|text| text.take(MAX_DETECTOR_BYTES + 1).read_to_end(&mut bytes)).map_err(
-        |error| {
-            let names = BUILT_IN_DETECTORS.map(|(name, _)| name).join(", ");
-            refuse(format!("this is neither a built-in detector ({names}) nor a readable file: {error}"))
-        },
-    )?;
-    if bytes.len() as u64 > MAX_DETECTOR_BYTES {
-        return Err(refuse(format!("a detector file may have at most {} MiB", MAX_DETECTOR_BYTES >> 20)));
-    }
+    let bytes = read_bounded(name_or_path, MAX_DETECTOR_BYTES).map_err(|error| {
+        let names = BUILT_IN_DETECTORS.map(|(name, _)| name).join(", ");
+        refuse(format!("this is neither a built-in detector ({names}) nor a readable file: {error}"))
+    })?;
     Detector::from_toml(&String::from_utf8_lossy(&bytes)).map_err(|error| refuse(error.to_string()))
 }
