@@ -89,8 +89,20 @@ fn a_faulty_file_is_refused_with_its_line_and_cause() {
     let with_row = |row: &str| file(HEADER, &[&mm[..2], &[row.to_owned()], &mm[2..]].concat());
     let faults = [
         (String::new(), "empty"),
-        (file("event,x,y,height", &mm), "line 1: the header lacks the columns z"),
-        (file(HEADER, &rows(10.0)), "give --unit cm"),
+        (
+            file("event,x,y,height", &mm),
+            "line 1: the header lacks the columns z; it has event, x, y, height; --column",
+        ),
+        (file(HEADER, &rows(10.0)), "in cm: give --unit cm"),
+        (file(&HEADER.replace("x,", "x (cm),"), &rows(10.0)), "in cm: give --unit cm"),
+        (
+            file(&HEADER.replace("x,y,z", "x (m),y (m),z (mm)"), &mm),
+            "in mm: correct the unit of 'x (m)', 'y (m)' in the header\n",
+        ),
+        (
+            file(&HEADER.replace("x,", "x (m),"), &rows(10.0)),
+            "in cm: correct the unit of 'x (m)' in the header, and give --unit cm",
+        ),
         (with_row("0,95,abc,0,0,99,1"), "line 4: y is 'abc'"),
         (with_row("\n0,95,abc,0,0,99,1").replace('\n', "\r\n"), "line 5: y is 'abc'"),
         (with_row("0,95,abc,0,0,99,1").replace('\n', "\r"), "line 4: y is 'abc'"),

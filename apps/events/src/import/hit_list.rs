@@ -12,7 +12,7 @@ use crate::{Error, RawContent, RawWriter, Result, check_output};
 /// All rows are held in memory, to bring each event's together.
 const MAX_ROWS: usize = 100_000_000;
 
-/// Each kind of column, by the headings that it is recognised by. The first four are required.
+/// Each kind of column, by the headings that it is recognised by. The required ones come first.
 const KINDS: [Names; 9] = [
     &["event", "event_id", "event_number", "event_no", "evt"],
     &["x"],
@@ -24,6 +24,8 @@ const KINDS: [Names; 9] = [
     &["sigma_v"],
     &["particle", "particle_id"],
 ];
+
+const REQUIRED_KINDS: usize = 4;
 
 /// How to read a list of hits.
 #[derive(Clone, Debug)]
@@ -58,6 +60,13 @@ pub(super) struct Row {
     pub place: Option<Place>,
 }
 
+/// The unit in which a column of lengths is read.
+pub(super) struct Unit {
+    pub mm: f64,
+    /// The column's heading, if that names the unit.
+    pub heading: Option<String>,
+}
+
 /// Imports a table with one hit a row. Events are written in ascending order of their ids.
 pub fn import_csv(
     path: &Path,
@@ -66,9 +75,9 @@ pub fn import_csv(
     to: Destination,
 ) -> Result<Imported> {
     check_output(to.path, to.force, &[&to.provenance.inputs[..], &[path.to_owned()]].concat())?;
-    let (mut rows, content) = read_rows(path, options)?;
+    let (mut rows, units, content) = read_rows(path, options)?;
     let mut notes =
-        placement::place(&mut rows, detector, options).map_err(|cause| Error::input(path, cause))?;
+        placement::place(&mut rows, &units, detector, options).map_err(|cause| Error::input(path, cause))?;
     rows.sort_unstable_by_key(|row| (row.event, row.line));
     let events = || rows.chunk_by(|a, b| a.event == b.event);
 
@@ -128,7 +137,7 @@ fn zero_is_noise<'a>(events: impl Iterator<Item = &'a [Row]>) -> std::result::Re
     }
 }
 
-fn read_rows(path: &Path, options: &CsvOptions) -> Result<(Vec<Row>, RawContent)> {
+fn read_rows(path: &Path, options: &CsvOptions) -> Result<(Vec<Row>, [Unit; 3], RawContent)> {
     let (mut names, mut chosen) = (KINDS.map(<[&str]>::to_vec), [false; KINDS.len()]);
     for (kind, heading) in &options.columns {
         let known = KINDS.map(|names| names[0]).join(", ");
@@ -137,24 +146,21 @@ fn read_rows(path: &Path, options: &CsvOptions) -> Result<(Vec<Row>, RawContent)
             .iter()
             .position(|names| names.contains(&kind.to_lowercase().as_str()))
             .ok_or_else(unknown)?;
-        if heading.is_empty() && index < 4 {
+        if heading.is_empty() && index < REQUIRED_KINDS {
             return Err(Error::BadInput(format!("the column {kind} is required, so it needs a heading")));
         }
         (names[index], chosen[index]) =
             (if heading.is_empty() { vec![] } else { vec![heading.as_str()] }, !heading.is_empty());
     }
-    let required: Vec<Names> =
-        (0..KINDS.len()).filter(|&kind| kind < 4 || chosen[kind]).map(|kind| &names[kind][..]).collect();
-    let mut table = Table::open(path, &required).map_err(|error| match error {
-        Error::BadInput(message) if message.contains("the columns") => {
-            Error::BadInput(format!("{message}; --column KIND=HEADING names a column"))
-        }
-        other => other,
-    })?;
+    let required: Vec<Names> = (0..KINDS.len())
+        .filter(|&kind| kind < REQUIRED_KINDS || chosen[kind])
+        .map(|kind| &names[kind][..])
+        .collect();
+    let mut table = Table::open(path, &required, "; --column KIND=HEADING names a column")?;
 
-    let [event, x, y, z] = [0, 1, 2, 3].map(|kind| table.column(&names[kind]));
-    let [layer, hit_id, sigma_u, sigma_v, particle] =
-        [4, 5, 6, 7, 8].map(|kind| table.optional(&names[kind]));
+    let [event, x, y, z, optional @ ..] = names;
+    let [event, x, y, z] = [event, x, y, z].map(|names| table.column(&names));
+    let [layer, hit_id, sigma_u, sigma_v, particle] = optional.map(|names| table.optional(&names));
     let (event, layer, hit_id, particle) = (event?, layer?, hit_id?, particle?);
     let with_unit = |column: usize| unit_of(&table, column, options.unit).map(|unit| (column, unit));
     let axes = [with_unit(x?)?, with_unit(y?)?, with_unit(z?)?];
@@ -166,11 +172,12 @@ fn read_rows(path: &Path, options: &CsvOptions) -> Result<(Vec<Row>, RawContent)
             return Err(table
                 .error(format!("a file may have at most {MAX_ROWS} hits; split it and import each part")));
         }
-        let [x, y, z] = axes.map(|(column, unit)| table.number(column).map(|length| length * unit));
-        let [u, v] = sigmas.map(|sigma| match sigma {
-            Some((column, unit)) if !is_missing(table.text(column)) => match table.number(column)? {
+        let [x, y, z] =
+            axes.each_ref().map(|(column, unit)| table.number(*column).map(|length| length * unit.mm));
+        let [u, v] = sigmas.each_ref().map(|sigma| match sigma {
+            &Some((column, ref unit)) if !is_missing(table.text(column)) => match table.number(column)? {
                 error if error < 0.0 => Err(table.error(format!("an error of {error} is negative"))),
-                error => Ok((error * unit) as f32),
+                error => Ok((error * unit.mm) as f32),
             },
             _ => Ok(0.0),
         });
@@ -186,16 +193,19 @@ fn read_rows(path: &Path, options: &CsvOptions) -> Result<(Vec<Row>, RawContent)
             place: None,
         });
     }
-    Ok((rows, RawContent { errors: sigmas.iter().any(Option::is_some), truth: particle.is_some() }))
+    let content = RawContent { errors: sigmas.iter().any(Option::is_some), truth: particle.is_some() };
+    Ok((rows, axes.map(|(_, unit)| unit), content))
 }
 
-fn unit_of(table: &Table, column: usize, chosen: Option<f64>) -> Result<f64> {
+fn unit_of(table: &Table, column: usize, chosen: Option<f64>) -> Result<Unit> {
     let heading = &table.headings[column];
     match (heading.unit.as_deref().map(length_unit), chosen) {
-        (None, _) => Ok(chosen.unwrap_or(1.0)),
-        (Some(Some(own)), _) if chosen.is_none_or(|chosen| chosen == own) => Ok(own),
+        (None, _) => Ok(Unit { mm: chosen.unwrap_or(1.0), heading: None }),
+        (Some(Some(own)), _) if chosen.is_none_or(|chosen| chosen == own) => {
+            Ok(Unit { mm: own, heading: Some(heading.text.clone()) })
+        }
         (Some(Some(_)), _) => Err(table.error(format!("the heading '{}' contradicts --unit", heading.text))),
-        (Some(None), Some(chosen)) => Ok(chosen),
+        (Some(None), Some(chosen)) => Ok(Unit { mm: chosen, heading: None }),
         (Some(None), None) => {
             Err(table.error(format!("the unit of '{}' is not um, mm, cm or m; give --unit", heading.text)))
         }

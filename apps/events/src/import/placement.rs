@@ -2,7 +2,7 @@
 
 use spidercube_tracking::{Detector, Locator};
 
-use super::hit_list::{CsvOptions, Row};
+use super::hit_list::{CsvOptions, Row, Unit};
 
 /// How many hits are tried in other units, to explain why they lie on no layer.
 const SAMPLE: usize = 200;
@@ -10,6 +10,7 @@ const SAMPLE: usize = 200;
 /// Sets each row's place, and returns notes for the user or the reason to refuse the file.
 pub(super) fn place(
     rows: &mut [Row],
+    units: &[Unit; 3],
     detector: &Detector,
     options: &CsvOptions,
 ) -> Result<Vec<String>, String> {
@@ -43,8 +44,12 @@ pub(super) fn place(
         x.hypot(y),
         detector.name()
     );
-    if let Some(unit) = better_unit(rows, &locator, options).filter(|_| 2 * count > total) {
-        Err(format!("{finding}. They would if lengths were in {unit}: give --unit {unit}"))
+    if let Some(unit) = better_unit(rows, units, &locator, options).filter(|_| 2 * count > total) {
+        Err(format!(
+            "{finding}. They would if lengths were in {}: {}",
+            unit.0,
+            how_to_use(unit, units, options)
+        ))
     } else if options.skip_unplaced && count < total {
         notes.push(format!("{finding}, and were left out"));
         Ok(notes)
@@ -53,13 +58,33 @@ pub(super) fn place(
     }
 }
 
-/// A unit in which nearly all hits would lie on layers.
-fn better_unit(rows: &[Row], locator: &Locator, options: &CsvOptions) -> Option<&'static str> {
+/// A unit in which nearly all hits would lie on layers, by its name and in mm.
+fn better_unit(
+    rows: &[Row],
+    units: &[Unit; 3],
+    locator: &Locator,
+    options: &CsvOptions,
+) -> Option<(&'static str, f64)> {
     let sample = || rows.iter().step_by(rows.len().div_ceil(SAMPLE));
-    ["mm", "cm", "m", "um"].into_iter().find(|name| {
-        let factor = super::length_unit(name).unwrap_or(1.0) / options.unit.unwrap_or(1.0);
-        let fits =
-            |row: &&Row| locator.locate(row.position.map(|x| x * factor), None, options.tolerance).is_some();
+    let mut candidates =
+        ["mm", "cm", "m", "um"].into_iter().filter_map(|name| Some((name, super::length_unit(name)?)));
+    candidates.find(|(_, mm)| {
+        let reread = |row: &Row| std::array::from_fn(|axis| row.position[axis] / units[axis].mm * mm);
+        let fits = |row: &&Row| locator.locate(reread(row), None, options.tolerance).is_some();
         10 * sample().filter(fits).count() >= 9 * sample().count()
     })
+}
+
+/// `--unit` may not contradict a heading, so a wrong heading has to change.
+fn how_to_use((name, mm): (&str, f64), units: &[Unit; 3], options: &CsvOptions) -> String {
+    let wrong = || units.iter().filter(|unit| unit.mm != mm);
+    let headings: Vec<&str> = wrong().filter_map(|unit| unit.heading.as_deref()).collect();
+    let needs_option =
+        wrong().any(|unit| unit.heading.is_none()) || options.unit.is_some_and(|given| given != mm);
+    let steps = [
+        (!headings.is_empty())
+            .then(|| format!("correct the unit of '{}' in the header", headings.join("', '"))),
+        needs_option.then(|| format!("give --unit {name}")),
+    ];
+    Vec::from_iter(steps.into_iter().flatten()).join(", and ")
 }

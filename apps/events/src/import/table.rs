@@ -92,7 +92,8 @@ pub struct Table {
 
 impl Table {
     /// Opens a table whose header is the first line with all the `required` columns.
-    pub fn open(path: &Path, required: &[Names]) -> Result<Self> {
+    /// `hint` ends the message that some are missing.
+    pub fn open(path: &Path, required: &[Names], hint: &str) -> Result<Self> {
         let mut text = text::open(path).map_err(|error| Error::input(path, error))?;
         let mut head = Vec::new();
         text.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(|error| Error::input(path, error))?;
@@ -141,9 +142,12 @@ impl Table {
         let cause = match found {
             _ if head.is_empty() => "the file is empty".to_owned(),
             _ if head.contains(&0) => "this is not a text file; save it as CSV in UTF-8".to_owned(),
-            0 => format!("found no header line with the columns {missing}"),
+            0 => format!("found no header line with the columns {missing}{hint}"),
             _ => {
-                format!("line {line}: the header lacks the columns {missing}; it has {}", present.join(", "))
+                format!(
+                    "line {line}: the header lacks the columns {missing}; it has {}{hint}",
+                    present.join(", ")
+                )
             }
         };
         Err(Error::input(path, cause))
@@ -151,7 +155,7 @@ impl Table {
 
     /// Opens a table that has these columns, and tells where each is.
     pub fn with_columns<const N: usize>(path: &Path, names: [&str; N]) -> Result<(Self, [usize; N])> {
-        let table = Self::open(path, &names.each_ref().map(std::slice::from_ref))?;
+        let table = Self::open(path, &names.each_ref().map(std::slice::from_ref), "")?;
         table.columns(names).map(|columns| (table, columns))
     }
 
