@@ -3,6 +3,7 @@
 //! docs/file-formats.md describes the files.
 #![forbid(unsafe_code)]
 
+mod faults;
 mod growing_columns;
 mod header;
 pub mod import;

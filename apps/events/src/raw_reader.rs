@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use hdf5::File;
 use spidercube_tracking::{Detector, RawEvent, status};
 
+use crate::faults::Faults;
 use crate::source_column::SourceColumn;
 use crate::{Error, Result, header};
 use spidercube_files::root_cause;
@@ -13,8 +14,9 @@ use spidercube_files::root_cause;
 /// About what a hit and an event take in a [`RawEvent`].
 const HIT_BYTES: usize = 52;
 const EVENT_BYTES: usize = size_of::<RawEvent>();
-/// An event's true hit lists may be this many times as long as its hit limit.
+/// An event may have this many times its hit limit of true particles and of their hits, up to a ceiling.
 const TRUTH_A_HIT: usize = 10;
+const MAX_TRUTH: usize = 1 << 28;
 
 /// An open and checked file of raw events.
 pub struct RawReader {
@@ -69,12 +71,24 @@ impl RawReader {
     }
 
     /// The next events: as many as fit in about `max_bytes`, but at least one. Empty at the end of the file.
-    /// An event past the detector's hit limit is not read, and comes without hits and with its status set.
+    /// An event past the detector's hit limit or with a negative id comes without hits and with its status set.
     pub fn read_block(&mut self, max_bytes: usize) -> Result<Vec<RawEvent>> {
-        let events = self.columns.read(self.next, max_bytes, self.detector.max_event_hits());
-        let events = events.map_err(|cause| Error::input(&self.path, cause))?;
+        let (events, damage) = self.salvage_block(max_bytes);
+        damage.map_or(Ok(events), Err)
+    }
+
+    /// The same from a file that may be damaged: just the events that cannot be read are marked,
+    /// and the error says why for the first.
+    pub fn salvage_block(&mut self, max_bytes: usize) -> (Vec<RawEvent>, Option<Error>) {
+        let mut faults = Faults::default();
+        let events = self.columns.read(self.next, max_bytes, self.detector.max_event_hits(), &mut faults);
+        // Offsets were readable when the file was opened, but its disk may have failed since.
+        let events = events.unwrap_or_else(|cause| {
+            faults.damage = Some(cause);
+            vec![RawEvent { status: status::UNREADABLE, ..RawEvent::default() }]
+        });
         self.next += events.len();
-        Ok(events)
+        (events, faults.damage.map(|cause| Error::input(&self.path, cause)))
     }
 }
 
@@ -141,92 +155,142 @@ impl RawColumns {
         first: usize,
         max_bytes: usize,
         max_hits: usize,
+        faults: &mut Faults,
     ) -> std::result::Result<Vec<RawEvent>, String> {
         let most = (self.event_ids.rows - first).min((max_bytes / EVENT_BYTES).max(1));
         if most == 0 {
             return Ok(Vec::new());
         }
         let offsets: Vec<u64> = self.hit_offsets.read(first..first + most + 1)?;
-        let hits_of = |event: usize| (offsets[event + 1] - offsets[event]) as usize;
-        let fits = |event: usize| {
-            let bytes = ((offsets[event + 1] - offsets[0]) as usize).saturating_mul(HIT_BYTES)
-                + (event + 1) * EVENT_BYTES;
-            hits_of(event) <= max_hits && (event == 0 || bytes <= max_bytes)
-        };
-        let count = (0..most).take_while(|&event| fits(event)).count();
-        let ids = self.event_ids.read_ids(first..first + count.max(1))?;
-        let runs = self.runs.as_ref().map(|runs| runs.read_ids(first..first + ids.len())).transpose()?;
-        let run = |event: usize| runs.as_ref().map_or(0, |runs| runs[event]);
-        if count == 0 {
-            return Ok(vec![RawEvent {
-                id: ids[0],
-                run: run(0),
-                status: status::TOO_MANY_HITS,
-                ..RawEvent::default()
-            }]);
-        }
-
-        let rows = offsets[0] as usize..offsets[count] as usize;
-        let (hit_ids, layers) =
-            (self.hit_ids.read_ids(rows.clone())?, self.layers.read_indices(rows.clone())?);
-        let modules = self
-            .modules
+        let count = lists_that_fit(&offsets, max_hits, |events, hits| {
+            hits.saturating_mul(HIT_BYTES).saturating_add(events * EVENT_BYTES) <= max_bytes
+        });
+        let limit = max_hits.saturating_mul(TRUTH_A_HIT).min(MAX_TRUTH);
+        let truth = self
+            .truth
             .as_ref()
-            .map_or(Ok(vec![0; rows.len()]), |column| column.read_indices(rows.clone()))?;
-        let [x, y, z] = self.positions.each_ref().map(|column| column.read::<f64>(rows.clone()));
-        let (x, y, z) = (x?, y?, z?);
-        let has_errors = self.errors.iter().any(Option::is_some);
-        let zeros = || Ok(vec![0.0; if has_errors { rows.len() } else { 0 }]);
-        let [u, v] = self
-            .errors
-            .each_ref()
-            .map(|column| column.as_ref().map_or_else(zeros, |column| column.read::<f32>(rows.clone())));
-        let (u, v) = (u?, v?);
+            .map(|truth| truth.locate(first..first + count, limit, max_bytes))
+            .transpose()?;
+        let count = truth.as_ref().map_or(count, TruthRows::events);
 
-        let event = |(event, id): (usize, u64)| {
-            let hits = within(&offsets, event);
-            let with_errors = if has_errors { hits.clone() } else { 0..0 };
-            RawEvent {
-                id,
-                run: run(event),
-                hit_ids: hit_ids[hits.clone()].to_vec(),
-                layers: layers[hits.clone()].to_vec(),
-                modules: modules[hits.clone()].to_vec(),
-                positions: hits.map(|hit| [x[hit], y[hit], z[hit]]).collect::<Vec<_>>().into_flattened(),
-                errors: with_errors.map(|hit| [u[hit], v[hit]]).collect::<Vec<_>>().into_flattened(),
-                ..RawEvent::default()
-            }
-        };
-        let mut events: Vec<RawEvent> = ids.into_iter().enumerate().map(event).collect();
-        if let Some(truth) = &self.truth {
-            truth.read(first, &mut events, TRUTH_A_HIT * max_hits)?;
+        let mut events = self.read_names(first..first + count.max(1), faults);
+        if count == 0 {
+            events[0].status = events[0].status.max(status::TOO_MANY_HITS);
+            return Ok(events);
+        }
+        self.read_hits(&mut events, &offsets[..=count], faults);
+        if let Some(truth) = truth {
+            truth.read(&mut events, faults);
         }
         Ok(events)
     }
+
+    /// Events that have only their ids and runs so far.
+    fn read_names(&self, rows: Range<usize>, faults: &mut Faults) -> Vec<RawEvent> {
+        let ids = self.event_ids.ids(rows.clone(), faults);
+        let runs =
+            self.runs.as_ref().map_or_else(|| vec![0; rows.len()], |runs| runs.ids(rows.clone(), faults));
+        let mut events: Vec<RawEvent> =
+            ids.into_iter().zip(runs).map(|(id, run)| RawEvent { id, run, ..RawEvent::default() }).collect();
+        faults.mark(&mut events, &Vec::from_iter(rows.start as u64..=rows.end as u64));
+        events
+    }
+
+    fn read_hits(&self, events: &mut [RawEvent], offsets: &[u64], faults: &mut Faults) {
+        let rows = span(offsets);
+        let (ids, layers) =
+            (self.hit_ids.ids(rows.clone(), faults), self.layers.indices(rows.clone(), faults));
+        let modules = self
+            .modules
+            .as_ref()
+            .map_or_else(|| vec![0; rows.len()], |column| column.indices(rows.clone(), faults));
+        let [x, y, z] = self.positions.each_ref().map(|column| column.salvage::<f64>(rows.clone(), faults));
+        let has_errors = self.errors.iter().any(Option::is_some);
+        let zeros = || vec![0.0; if has_errors { rows.len() } else { 0 }];
+        let [u, v] = self.errors.each_ref().map(|column| {
+            column.as_ref().map_or_else(zeros, |column| column.salvage::<f32>(rows.clone(), faults))
+        });
+
+        for (number, event) in sound(events) {
+            let hits = within(offsets, number);
+            let with_errors = if has_errors { hits.clone() } else { 0..0 };
+            event.hit_ids = ids[hits.clone()].to_vec();
+            event.layers = layers[hits.clone()].to_vec();
+            event.modules = modules[hits.clone()].to_vec();
+            event.positions = hits.map(|hit| [x[hit], y[hit], z[hit]]).collect::<Vec<_>>().into_flattened();
+            event.errors = with_errors.map(|hit| [u[hit], v[hit]]).collect::<Vec<_>>().into_flattened();
+        }
+        faults.mark(events, offsets);
+    }
+}
+
+/// Where the true hit lists of some consecutive events lie.
+struct TruthRows<'a> {
+    hits: &'a SourceColumn,
+    /// Each event's rows of `particles/`, and each of those particles' rows of `particle_hits/`.
+    particle_offsets: Vec<u64>,
+    hit_offsets: Vec<u64>,
+    /// Each event's rows of `particle_hits/`.
+    event_offsets: Vec<u64>,
 }
 
 impl TruthColumns {
-    fn read(&self, first: usize, events: &mut [RawEvent], limit: usize) -> std::result::Result<(), String> {
-        let span = |offsets: &[u64], what: &str| {
-            let rows = offsets[0] as usize..offsets[offsets.len() - 1] as usize;
-            let too_many = || format!("from row {first} on, an event has more than {limit} {what}");
-            (rows.len() <= limit.saturating_mul(offsets.len()).min(1 << 28))
-                .then_some(rows)
-                .ok_or_else(too_many)
-        };
-        let particle_offsets: Vec<u64> = self.particle_offsets.read(first..first + events.len() + 1)?;
-        let particles = span(&particle_offsets, "particles")?;
+    /// Leaves out the events from the first that has more than `limit` particles or true hits, or finds no room.
+    fn locate(
+        &self,
+        events: Range<usize>,
+        limit: usize,
+        max_bytes: usize,
+    ) -> std::result::Result<TruthRows<'_>, String> {
+        let has_room = |_, rows| rows <= max_bytes / size_of::<u32>();
+        let mut particle_offsets: Vec<u64> = self.particle_offsets.read(events.start..events.end + 1)?;
+        particle_offsets.truncate(1 + lists_that_fit(&particle_offsets, limit, has_room));
+        let particles = span(&particle_offsets);
         let hit_offsets: Vec<u64> = self.hit_offsets.read(particles.start..particles.end + 1)?;
-        let hits = self.hits.read_indices(span(&hit_offsets, "true hits")?)?;
-        for (number, event) in events.iter_mut().enumerate() {
-            let particles = within(&particle_offsets, number);
-            let listed = |particle: usize| (hit_offsets[particle] - hit_offsets[0]) as usize;
-            event.true_hits = hits[listed(particles.start)..listed(particles.end)].to_vec();
-            event.true_hit_counts =
-                particles.map(|particle| within(&hit_offsets, particle).len() as u32).collect();
-        }
-        Ok(())
+        let mut event_offsets: Vec<u64> = particle_offsets
+            .iter()
+            .map(|&particle| hit_offsets[particle as usize - particles.start])
+            .collect();
+        event_offsets.truncate(1 + lists_that_fit(&event_offsets, limit, has_room));
+        Ok(TruthRows { hits: &self.hits, particle_offsets, hit_offsets, event_offsets })
     }
+}
+
+impl TruthRows<'_> {
+    fn events(&self) -> usize {
+        self.event_offsets.len() - 1
+    }
+
+    fn read(&self, events: &mut [RawEvent], faults: &mut Faults) {
+        let hits = self.hits.indices(span(&self.event_offsets), faults);
+        for (number, event) in sound(events) {
+            let particles = within(&self.particle_offsets, number);
+            event.true_hits = hits[within(&self.event_offsets, number)].to_vec();
+            event.true_hit_counts =
+                particles.map(|particle| within(&self.hit_offsets, particle).len() as u32).collect();
+        }
+        faults.mark(events, &self.event_offsets);
+    }
+}
+
+/// How many lists from the first on have at most `limit` rows each. `has_room` is asked about
+/// so many lists of so many rows in all, but never about the first alone.
+fn lists_that_fit(offsets: &[u64], limit: usize, has_room: impl Fn(usize, usize) -> bool) -> usize {
+    let fits = |&list: &usize| {
+        let rows = within(offsets, list);
+        rows.len() <= limit && (list == 0 || has_room(list + 1, rows.end))
+    };
+    (0..offsets.len() - 1).take_while(fits).count()
+}
+
+/// The events that are not marked, with their numbers.
+fn sound(events: &mut [RawEvent]) -> impl Iterator<Item = (usize, &mut RawEvent)> {
+    events.iter_mut().enumerate().filter(|(_, event)| event.status == status::OK)
+}
+
+/// The rows of all the lists.
+fn span(offsets: &[u64]) -> Range<usize> {
+    offsets[0] as usize..offsets[offsets.len() - 1] as usize
 }
 
 /// The rows of one list, counted from the start of the first.

@@ -7,8 +7,12 @@ use hdf5::{Dataset, File, H5Type};
 
 use spidercube_files::root_cause;
 
+use crate::faults::Faults;
+
 /// Offsets are checked in pieces of this many.
 const PIECE: usize = 1 << 16;
+/// A column without chunks is searched for damage in pieces of this many rows, about a disk's sector.
+const SECTOR: usize = 512;
 
 /// Errors are causes, to which the reader adds the file's name.
 type Result<T> = std::result::Result<T, String>;
@@ -105,21 +109,40 @@ impl SourceColumn {
         }
     }
 
-    /// Ids, of which none may be negative.
-    pub fn read_ids(&self, rows: Range<usize>) -> Result<Vec<u64>> {
+    /// The same with 0 for the rows that cannot be read, which go into `faults`.
+    pub fn salvage<T: H5Type + Clone + Default>(&self, rows: Range<usize>, faults: &mut Faults) -> Vec<T> {
+        self.read(rows.clone()).unwrap_or_else(|_| {
+            // A chunk fails as a whole, so one try for each finds the same rows wherever the reading began.
+            let chunk = self.dataset.chunk().map_or(SECTOR, |shape| shape[0]);
+            let mut values = Vec::with_capacity(rows.len());
+            for start in (rows.start - rows.start % chunk..rows.end).step_by(chunk) {
+                let piece = start.max(rows.start)..rows.end.min(start + chunk);
+                values.extend(self.read(piece.clone()).unwrap_or_else(|cause| {
+                    faults.damaged(piece.clone(), cause);
+                    vec![T::default(); piece.len()]
+                }));
+            }
+            values
+        })
+    }
+
+    /// Ids. A negative one is a fault, and becomes 0.
+    pub fn ids(&self, rows: Range<usize>, faults: &mut Faults) -> Vec<u64> {
         if let TypeDescriptor::Unsigned(_) = self.kind {
-            return self.read(rows);
+            return self.salvage(rows, faults);
         }
-        let negative = |row, id| format!("`{}` must not be negative, but row {row} is {id}", self.name);
-        let ids = self.read::<i64>(rows.clone())?.into_iter().zip(rows);
-        ids.map(|(id, row)| u64::try_from(id).map_err(|_| negative(row, id))).collect()
+        let ids = self.salvage::<i64>(rows.clone(), faults).into_iter().zip(rows);
+        ids.map(|(id, row)| u64::try_from(id).inspect_err(|_| faults.bad_value(row)).unwrap_or(0)).collect()
     }
 
     /// Numbers of layers, modules or hits. One out of range becomes the largest, which nothing has.
-    pub fn read_indices(&self, rows: Range<usize>) -> Result<Vec<u32>> {
+    pub fn indices(&self, rows: Range<usize>, faults: &mut Faults) -> Vec<u32> {
         if let TypeDescriptor::Unsigned(_) = self.kind {
-            return self.read(rows);
+            return self.salvage(rows, faults);
         }
-        Ok(self.read::<i64>(rows)?.into_iter().map(|index| index.try_into().unwrap_or(u32::MAX)).collect())
+        self.salvage::<i64>(rows, faults)
+            .into_iter()
+            .map(|index| index.try_into().unwrap_or(u32::MAX))
+            .collect()
     }
 }

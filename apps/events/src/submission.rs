@@ -98,12 +98,12 @@ impl TrackColumns {
             |offsets: &[u64]| -> Range<usize> { offsets[0] as usize..offsets[offsets.len() - 1] as usize };
         let tracks = span(&self.track_offsets.read(row..row + 2)?);
         let offsets: Vec<u64> = self.hit_offsets.read(tracks.start..tracks.end + 1)?;
-        let (mut hits, mut owners) = (self.hit_ids.read_ids(span(&offsets))?.into_iter(), HashMap::new());
+        let (mut hits, mut owners) = (self.hit_ids.read::<u64>(span(&offsets))?.into_iter(), HashMap::new());
         for (ends, track) in offsets.windows(2).zip(1..) {
             for hit in hits.by_ref().take(span(ends).len()) {
                 owners.entry(hit).or_insert(track);
             }
         }
-        Ok((self.event_ids.read_ids(row..row + 1)?[0], owners))
+        Ok((self.event_ids.read(row..row + 1)?[0], owners))
     }
 }

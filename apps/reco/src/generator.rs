@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use spidercube::{Error, Failure, Handle, Table};
 use spidercube_events::RawReader;
-use spidercube_tracking::{RawEvent, status};
+use spidercube_tracking::RawEvent;
 
 use crate::input::Input;
 use crate::pace::{Schedule, now};
@@ -13,8 +13,6 @@ use crate::{Rate, RawRow, Work, file_failure};
 
 /// A size for reads at which HDF5's cost a call no longer shows.
 const BLOCK_BYTES: usize = 1 << 20;
-/// Events that cannot be read are marked this many at a time.
-const UNREADABLE_BLOCK: u64 = 4096;
 /// A generator that waits for an event's time looks this often whether the job is stopping.
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
@@ -60,45 +58,32 @@ impl Generator<'_> {
         mut deliver: impl FnMut(Block) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         let (Input { files, starts, skips_unreadable, .. }, mut position) = (self.input, 0);
-        let (mut open, mut reader) = (None, None);
+        let (mut open, mut warned_of) = (None::<(usize, RawReader)>, None);
         let run_from = |position: u64| pending.get(pending.partition_point(|run| run.end <= position));
         while let Some(run) = run_from(position) {
             position = position.max(run.start);
             let file = self.input.file_of(position);
-            if open.replace(file) != Some(file) {
-                reader = Some(RawReader::open(&files[file], self.true_hits).map_err(file_failure)?);
+            let (_, reader) = match &mut open {
+                Some(open) if open.0 == file => open,
+                _ => {
+                    open.insert((file, RawReader::open(&files[file], self.true_hits).map_err(file_failure)?))
+                }
+            };
+            reader.seek(position - starts[file]);
+            let (events, damage) = reader.salvage_block(BLOCK_BYTES);
+            match damage {
+                Some(error) if !skips_unreadable => return Err(file_failure(error)),
+                Some(error) if warned_of.replace(file) != Some(file) => {
+                    log::warn!("{error}; the events in its damaged parts are marked as unreadable");
+                }
+                _ => {}
             }
-            let unreadable = || {
-                let count = UNREADABLE_BLOCK.min(starts[file + 1] - position);
-                vec![RawEvent { status: status::UNREADABLE, ..RawEvent::default() }; count as usize]
-            };
-            let read = reader.as_mut().map(|reader| {
-                reader.seek(position - starts[file]);
-                reader.read_block(BLOCK_BYTES)
-            });
-            let events = match read {
-                Some(Ok(events))
-                    if !events.is_empty() && position + events.len() as u64 <= starts[file + 1] =>
-                {
-                    events
-                }
-                Some(Ok(_)) => {
-                    return Err(Failure::bad_input(format!(
-                        "{} changed while it was read",
-                        files[file].display()
-                    )));
-                }
-                Some(Err(error)) if !skips_unreadable => return Err(file_failure(error)),
-                Some(Err(error)) => {
-                    log::warn!(
-                        "{error}; its events from row {} on are marked as unreadable",
-                        position - starts[file]
-                    );
-                    reader = None;
-                    unreadable()
-                }
-                None => unreadable(),
-            };
+            if events.is_empty() || position + events.len() as u64 > starts[file + 1] {
+                return Err(Failure::bad_input(format!(
+                    "{} changed while it was read",
+                    files[file].display()
+                )));
+            }
             let positions = position..position + events.len() as u64;
             position = positions.end;
             let is_pending = |(position, _): &(u64, RawEvent)| {

@@ -1,3 +1,4 @@
+use crate::reconstruct::built_in_layout;
 use crate::support::{Place, edit};
 
 #[test]
@@ -65,23 +66,48 @@ fn unreadable_inputs_are_listed_and_skipped_on_request() {
     assert_eq!(place.json("s.json")["skipped_inputs"].as_array().unwrap().len(), 2);
 }
 
-#[test]
-fn damage_within_an_input_fails_the_job_or_marks_its_events() {
-    let place = Place::with_events(3000);
-    let (xs, file) = (place.floats("raw.h5", "hits/x"), edit(&place.path("raw.h5")));
+/// Stores `hits/x` in checksummed chunks, spoils those named, and gives the status that each event then deserves.
+fn damage(place: &Place, chunks: impl Iterator<Item = usize> + Clone) -> Vec<u64> {
+    const CHUNK: usize = 1000;
+    let (xs, offsets) = (place.floats("raw.h5", "hits/x"), place.floats("raw.h5", "events/hit_offsets"));
+    let file = edit(&place.path("raw.h5"));
     file.relink("hits/x", "old_x").unwrap();
-    file.new_dataset_builder().chunk(1000).fletcher32().with_data(&xs).create("hits/x").unwrap();
+    let column =
+        file.new_dataset_builder().chunk(CHUNK).fletcher32().with_data(&xs).create("hits/x").unwrap();
+    file.flush().unwrap();
+    let addresses = Vec::from_iter(chunks.clone().map(|chunk| column.chunk_info(chunk).unwrap().addr));
+    drop(column);
     file.close().unwrap();
     let mut bytes = std::fs::read(place.path("raw.h5")).unwrap();
-    let last_x = bytes.windows(8).rposition(|word| word == xs[xs.len() - 1].to_le_bytes()).unwrap();
-    bytes[last_x] ^= 1;
+    addresses.into_iter().for_each(|address| bytes[address as usize] ^= 1);
     place.write("raw.h5", bytes);
+    let is_lost = |hit: usize| chunks.clone().any(|chunk| chunk == hit / CHUNK);
+    offsets
+        .windows(2)
+        .map(|ends| if (ends[0] as usize..ends[1] as usize).any(is_lost) { 9 } else { 0 })
+        .collect()
+}
+
+#[test]
+fn damage_within_an_input_fails_the_job_or_marks_just_its_events() {
+    let place = Place::with_events(3000);
+    let sound = place.reference("");
+    let expected = damage(&place, [30].into_iter().chain(45..80));
+    assert!(expected[2999] == 0 && expected.contains(&9));
     place.run(2, "reconstruct raw.h5 -o reco.h5").fails(2, &["raw.h5", "hits/x"]);
     assert!(!place.path("reco.h5").exists());
     let ended = place.run(2, "reconstruct raw.h5 -o reco.h5 --resume --skip-unreadable").ok();
-    let statuses = &place.datasets("reco.h5")["/events/status"];
-    assert!(ended.stdout.contains("could not be read") && statuses.len() == 3000);
-    assert!(statuses.is_sorted() && statuses[1000] == 0 && statuses[2999] != 0);
+    assert!(ended.stdout.contains("could not be read"));
+    assert_eq!(ended.stderr.matches("marked as unreadable").count(), 1, "{}", ended.stderr);
+    let reco = place.datasets("reco.h5");
+    assert_eq!([&reco["/events/status"], &reco["/events/id"]], [&expected, &sound["/events/id"]]);
+    let tracks = sound["/tracks/qop"].iter().zip(&sound["/tracks/event_index"]);
+    let spared = tracks.filter(|(_, event)| expected[**event as usize] == 0).map(|(qop, _)| qop);
+    assert!(spared.eq(&reco["/tracks/qop"]));
+
+    place.write("readers.toml", built_in_layout("farm").replace("\"first\"", "\"all\""));
+    place.run(3, "reconstruct raw.h5 -o shared.h5 --skip-unreadable --layout readers.toml").ok();
+    place.assert_holds("shared.h5", &reco);
 }
 
 #[test]

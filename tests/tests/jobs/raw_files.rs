@@ -83,6 +83,37 @@ fn an_event_past_the_hit_limit_is_marked_and_the_run_goes_on() {
     assert_eq!(place.reference("")["/events/status"], expected);
 }
 
+#[test]
+fn a_negative_number_marks_only_its_event() {
+    let (place, events) = (Place::new(), simulated(8));
+    let file = write(&place, &events, "");
+    put(&file, "events/run", [0, 0, 0, 0, 0, -1, 0, 0]);
+    put(&file, "hits/layer", events.iter().flat_map(|event| &event.layers).map(|&layer| layer as i8));
+    let first_hit = |event: usize| events[..event].iter().map(RawEvent::hit_count).sum::<usize>();
+    for (name, row) in [("hits/id", first_hit(1)), ("events/id", 3), ("hits/layer", first_hit(7) - 1)] {
+        file.dataset(name).unwrap().write_slice(&[-1], row..row + 1).unwrap();
+    }
+    drop(file);
+    let reco = place.reference("");
+    assert_eq!(reco["/events/status"], [0, 1, 0, 1, 0, 1, 2, 0]);
+    assert_eq!(reco["/events/id"], [0, 1, 2, 0, 4, 5, 6, 7]);
+}
+
+#[test]
+fn the_limit_on_truth_holds_for_each_event() {
+    let place = Place::new();
+    let file = write(&place, &simulated(5), "max_event_hits = 100");
+    // Events 1 and 3 have 1,000 and 1,001 true hits, and events 2 and 4 have 1,001 and 1,000 particles.
+    let lengths = [vec![0], vec![500; 2], vec![0; 1001], vec![500, 501], vec![0; 1000]];
+    let offsets =
+        |lengths: Vec<usize>| (0..=lengths.len()).map(move |end| lengths[..end].iter().sum::<usize>() as u32);
+    put(&file, "events/particle_offsets", offsets(lengths.iter().map(Vec::len).collect()));
+    put(&file, "particles/hit_offsets", offsets(lengths.concat()));
+    put(&file, "particle_hits/hit", [0_u32; 2001]);
+    drop(file);
+    assert_eq!(place.reference("--true-hits")["/events/status"], [0, 0, 4, 4, 0]);
+}
+
 type Spoil = fn(&File);
 
 #[test]
