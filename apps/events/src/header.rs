@@ -1,18 +1,18 @@
 //! What every file says about itself: its kind, version, origin and detector.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use hdf5::types::VarLenUnicode;
 use hdf5::{Container, File};
-use spidercube_files::{set_text, text};
+use spidercube_files::set_text;
 use spidercube_tracking::{Detector, DetectorError};
 
-use crate::{Error, Result};
+use crate::{ColumnReader, Result};
 
 /// The `format_version` of raw files and of results.
 pub const FORMAT_VERSION: i64 = 1;
-pub const RAW: &str = "spidercube raw events";
+const RAW: &str = "spidercube raw events";
 /// The attribute `format` of a result.
 pub const RECO: &str = "spidercube reconstructed events";
 const MAX_DETECTOR_BYTES: usize = 1 << 29;
@@ -51,18 +51,21 @@ pub fn write(file: &File, detector: &Detector, provenance: &Provenance) -> hdf5:
     set_text(&dataset, "units", "")
 }
 
-/// Checks that a file holds raw events in the version that this program reads, and returns its detector.
-pub fn read_raw(file: &File, path: &Path) -> Result<Detector> {
-    let refuse = |cause: &str| Err(Error::input(path, cause));
-    match text(file, "format").as_deref() {
-        Some(RAW) => {}
-        Some(RECO) => return refuse("this is a result of `reconstruct`, not a file of raw events"),
+/// Checks that a file holds raw events, and returns its detector.
+pub fn read_raw(raw: &ColumnReader) -> Result<Detector> {
+    match raw.text("format").as_deref() {
+        Some(RAW) => read_detector(raw),
+        Some(RECO) => Err(raw.refuse("this is a result of `reconstruct`, not a file of raw events")),
         _ => {
-            return refuse(&format!(
-                "this HDF5 file holds no raw events: its attribute `format` is not '{RAW}'"
-            ));
+            Err(raw
+                .refuse(format!("this HDF5 file holds no raw events: its attribute `format` is not '{RAW}'")))
         }
     }
+}
+
+/// Checks that a raw file or a result is of the version that this program reads, and returns its detector.
+pub fn read_detector(columns: &ColumnReader) -> Result<Detector> {
+    let (file, refuse) = (&columns.file, |cause: &str| Err(columns.refuse(cause)));
     match file.attr("format_version").and_then(|attribute| attribute.read_scalar::<i64>()) {
         Ok(FORMAT_VERSION) => {}
         Ok(other) => {
@@ -79,7 +82,7 @@ pub fn read_raw(file: &File, path: &Path) -> Result<Detector> {
     let Some(bytes) = bytes else {
         return refuse("the dataset `detector` is not the text of a detector file");
     };
-    detector_of(bytes).map_err(|error| Error::input(path, format!("its detector is not valid: {error}")))
+    detector_of(bytes).map_err(|error| columns.refuse(format!("its detector is not valid: {error}")))
 }
 
 /// The inputs of a job repeat one detector, and building it costs as much as fitting 500 tracks.

@@ -8,8 +8,7 @@ use spidercube_tracking::{Detector, RawEvent, status};
 
 use crate::faults::Faults;
 use crate::source_column::SourceColumn;
-use crate::{Error, Result, header};
-use spidercube_files::root_cause;
+use crate::{ColumnReader, Error, Result, header};
 
 /// About what a hit and an event take in a [`RawEvent`].
 const HIT_BYTES: usize = 52;
@@ -48,10 +47,15 @@ impl RawReader {
     /// Opens a file read-only and without locks, and checks its layout.
     /// With `true_hits`, the file must have truth and events carry their true hit lists; without, truth is never read.
     pub fn open(path: &Path, true_hits: bool) -> Result<Self> {
-        let file = open_hdf5(path)?;
-        let detector = header::read_raw(&file, path)?;
+        let foreign =
+            |what| Error::input(path, format!("this is {what}; `spidercube import` makes raw files"));
+        if path.is_dir() {
+            return Err(foreign("a directory"));
+        }
+        let raw = ColumnReader::open_if_hdf5(path)?.ok_or_else(|| foreign("not an HDF5 file"))?;
+        let detector = header::read_raw(&raw)?;
         let columns =
-            RawColumns::open(&file, &detector, true_hits).map_err(|cause| Error::input(path, cause))?;
+            RawColumns::open(&raw.file, &detector, true_hits).map_err(|cause| Error::input(path, cause))?;
         Ok(Self { path: path.to_owned(), detector, columns, next: 0 })
     }
 
@@ -90,29 +94,6 @@ impl RawReader {
         self.next += events.len();
         (events, faults.damage.map(|cause| Error::input(&self.path, cause)))
     }
-}
-
-pub(crate) fn open_hdf5(path: &Path) -> Result<File> {
-    let metadata = path.metadata().map_err(|error| Error::input(path, error))?;
-    if !metadata.is_file() {
-        let hint = if metadata.is_dir() {
-            "a directory; `spidercube import` makes raw files"
-        } else {
-            "no plain file"
-        };
-        return Err(Error::input(path, format!("this is {hint}")));
-    }
-    spidercube_files::open_hdf5(path).map_err(|error| {
-        let cause = match root_cause(error) {
-            _ if metadata.len() == 0 => "the file is empty".into(),
-            cause if cause.contains("truncated") => "the file is truncated; copy or make it again".into(),
-            cause if cause.contains("signature") => {
-                "this is not an HDF5 file; `spidercube import` makes raw files".into()
-            }
-            cause => format!("cannot open it as HDF5: {cause}"),
-        };
-        Error::input(path, cause)
-    })
 }
 
 impl RawColumns {

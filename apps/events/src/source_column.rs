@@ -18,14 +18,14 @@ const SECTOR: usize = 512;
 type Result<T> = std::result::Result<T, String>;
 
 pub struct SourceColumn {
-    name: &'static str,
+    name: String,
     dataset: Dataset,
     kind: TypeDescriptor,
     pub rows: usize,
 }
 
 impl SourceColumn {
-    fn open(file: &File, name: &'static str, rows: Option<usize>) -> Result<Self> {
+    pub fn open(file: &File, name: &str, rows: Option<usize>) -> Result<Self> {
         let dataset =
             file.dataset(name).map_err(|_| format!("the dataset `{name}` is missing or damaged"))?;
         let kind = dataset
@@ -36,13 +36,13 @@ impl SourceColumn {
             (&[found], Some(rows)) if found != rows => {
                 Err(format!("`{name}` has {found} rows, but needs {rows}"))
             }
-            (&[rows], _) => Ok(Self { name, dataset, kind, rows }),
+            (&[rows], _) => Ok(Self { name: name.to_owned(), dataset, kind, rows }),
             (shape, _) => Err(format!("`{name}` must have one dimension, but its shape is {shape:?}")),
         }
     }
 
     /// A column of integers, of the given length if there is one.
-    pub fn integers(file: &File, name: &'static str, rows: Option<usize>) -> Result<Self> {
+    pub fn integers(file: &File, name: &str, rows: Option<usize>) -> Result<Self> {
         let column = Self::open(file, name, rows)?;
         // An empty list has no type of its own in Python.
         if column.is_integer() || column.rows == 0 {
@@ -53,7 +53,7 @@ impl SourceColumn {
     }
 
     /// A column of lengths in mm.
-    pub fn lengths(file: &File, name: &'static str, rows: usize) -> Result<Self> {
+    pub fn lengths(file: &File, name: &str, rows: usize) -> Result<Self> {
         let column = Self::open(file, name, Some(rows))?;
         if !column.is_integer() && !matches!(column.kind, TypeDescriptor::Float(_)) {
             return Err(format!("`{name}` must hold numbers, but holds {}", column.kind));
@@ -67,7 +67,7 @@ impl SourceColumn {
     /// A column of offsets that cuts `items` rows into lists; into `lists` of them, if that is given.
     pub fn offsets(
         file: &File,
-        name: &'static str,
+        name: &str,
         lists: Option<usize>,
         items: Option<usize>,
     ) -> Result<(Self, usize)> {
@@ -78,14 +78,7 @@ impl SourceColumn {
             if start == 0 && piece.first() != Some(&0) {
                 return Err(format!("`{name}` must start with 0"));
             }
-            for (row, offset) in (start..).zip(piece) {
-                if offset < last {
-                    return Err(format!(
-                        "`{name}` must not decrease, but row {row} is {offset}, after {last}"
-                    ));
-                }
-                last = offset;
-            }
+            last = check_ascent(name, start, last, &piece)?;
         }
         match items {
             Some(items) if last as usize != items => {
@@ -145,4 +138,12 @@ impl SourceColumn {
             .map(|index| index.try_into().unwrap_or(u32::MAX))
             .collect()
     }
+}
+
+/// Checks that the offsets from row `first` on go on from `last` without decreasing, and gives the new last.
+pub fn check_ascent(name: &str, first: usize, last: i64, offsets: &[i64]) -> Result<i64> {
+    (first..).zip(offsets).try_fold(last, |last, (row, &offset)| match offset < last {
+        true => Err(format!("`{name}` must not decrease, but row {row} is {offset}, after {last}")),
+        false => Ok(offset),
+    })
 }

@@ -5,22 +5,21 @@ mod chart;
 mod page;
 mod physics;
 mod run;
-mod source;
 mod statistics;
 
 use std::path::{Path, PathBuf};
 
+use spidercube_events::{ColumnReader, ResultReader};
 use spidercube_files::{Error, Result};
 
 use crate::page::Section;
-use crate::source::Source;
 
 /// The page for a result of `reconstruct`, for that of any durable work, or for a run record.
 /// `truth` is empty, or has the raw file of each of the result's inputs.
 pub fn report(path: &Path, truth: &[PathBuf]) -> Result<String> {
-    let source = Source::open_if_hdf5(path)?;
-    let mut sections: Vec<Section> = match source.as_ref().filter(|source| physics::is_in(source)) {
-        Some(result) => physics::sections(result, truth)?,
+    let file = ColumnReader::open_if_hdf5(path)?;
+    let mut sections: Vec<Section> = match file.as_ref().map(ResultReader::of).transpose()?.flatten() {
+        Some(result) => physics::sections(&result, truth)?,
         None if truth.is_empty() => Vec::new(),
         None => {
             return Err(Error::input(
@@ -29,7 +28,7 @@ pub fn report(path: &Path, truth: &[PathBuf]) -> Result<String> {
             ));
         }
     };
-    match run::read_record(path, source.as_ref())? {
+    match run::read_record(path, file.as_ref())? {
         Some(record) => sections.extend(run::sections(&record)),
         None if sections.is_empty() => {
             return Err(Error::input(

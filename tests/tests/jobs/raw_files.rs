@@ -84,6 +84,27 @@ fn an_event_past_the_hit_limit_is_marked_and_the_run_goes_on() {
 }
 
 #[test]
+fn a_submission_lists_every_hit_or_is_refused() {
+    let (place, events) = (Place::new(), simulated(20));
+    let submit = || place.run(0, "submission reference.h5 --raw raw.h5 -o hits.csv --force");
+    drop(write(&place, &events, "max_event_hits = 35"));
+    place.reference("");
+    let large = events.iter().find(|event| event.hit_count() > 35).unwrap();
+    submit().fails(2, &[&format!("event {},", large.id), "max_event_hits"]);
+    assert!(!place.path("hits.csv").exists());
+
+    drop(write(&place, &events, ""));
+    place.reference("");
+    submit().ok();
+    assert_eq!(
+        place.text("hits.csv").lines().count(),
+        1 + events.iter().map(RawEvent::hit_count).sum::<usize>()
+    );
+    edit(&place.path("reference.h5")).attr("format_version").unwrap().write_scalar(&2).unwrap();
+    submit().fails(2, &["reference.h5", "format_version is 2"]);
+}
+
+#[test]
 fn a_negative_number_marks_only_its_event() {
     let (place, events) = (Place::new(), simulated(8));
     let file = write(&place, &events, "");

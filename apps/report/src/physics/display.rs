@@ -5,15 +5,13 @@ use std::f64::consts::{PI, TAU};
 use std::path::{Path, PathBuf};
 
 use maud::{Markup, html};
-use spidercube_events::RawReader;
+use spidercube_events::{RawReader, ResultEvent, ResultReader, ResultTrack};
 use spidercube_files::Result;
 use spidercube_tracking::{Detector, Perigee, RawEvent};
 
-use super::events::{self, Event};
 use super::helix::{curvature, point_at};
 use crate::chart::{self, GREY, Mark, Point, SQUARE, colour};
 use crate::page::{Section, figure, figures};
-use crate::source::Source;
 
 const EVENTS: usize = 2;
 const BLOCK_BYTES: usize = 1 << 20;
@@ -25,8 +23,8 @@ const STEPS_TO_THE_EDGE: f64 = 24.0;
 
 type Position = [f64; 3];
 
-pub fn section(result: &Source, detector: &Detector, inputs: &[PathBuf]) -> Result<Section> {
-    let candidates = events::reconstructed(result)?.take(CANDIDATES);
+pub fn section(result: &ResultReader, inputs: &[PathBuf]) -> Result<Section> {
+    let (detector, candidates) = (result.detector(), result.events()?.take(CANDIDATES));
     let chosen =
         candidates.filter(|event| event.as_ref().map_or(true, |event| !event.tracks.is_empty())).take(EVENTS);
     let (mut views, mut lacks_hits) = (Vec::new(), false);
@@ -44,7 +42,7 @@ pub fn section(result: &Source, detector: &Detector, inputs: &[PathBuf]) -> Resu
     Ok(Section { title: "Events", body })
 }
 
-fn raw_event(path: &Path, detector: &Detector, event: &Event) -> Option<RawEvent> {
+fn raw_event(path: &Path, detector: &Detector, event: &ResultEvent) -> Option<RawEvent> {
     let mut reader = RawReader::open(path, false).ok().filter(|reader| reader.detector() == detector)?;
     let blocks = std::iter::from_fn(|| reader.read_block(BLOCK_BYTES).ok().filter(|block| !block.is_empty()));
     blocks.flatten().find(|raw| raw.id == event.id)
@@ -54,13 +52,13 @@ fn radius([x, y, _]: Position) -> f64 {
     x.hypot(y)
 }
 
-fn draw(detector: &Detector, event: &Event, raw: &RawEvent) -> [Markup; 2] {
+fn draw(detector: &Detector, event: &ResultEvent, raw: &RawEvent) -> [Markup; 2] {
     let outlines: Vec<[Point; 2]> = detector.layer_outlines().collect();
     let extent = |part: fn(&Point) -> f64| outlines.iter().flatten().map(part).fold(0.0, f64::max);
     let (half_length, outer) = (extent(|end| end.0.abs()), extent(|end| end.1));
     let mut loose: HashMap<u64, Position> =
         raw.hit_ids.iter().copied().zip(raw.positions.as_chunks().0.iter().copied()).collect();
-    let track_of = |track: &events::Track| {
+    let track_of = |track: &ResultTrack| {
         let hits: Vec<Position> = track.hit_ids.iter().filter_map(|id| loose.remove(id)).collect();
         let reach = hits.iter().copied().map(radius).reduce(f64::max).unwrap_or(outer);
         (path(&track.perigee, detector.central_field(), reach, half_length), hits)

@@ -1,6 +1,6 @@
 //! Which true particle a track belongs to.
 
-use super::events::{Track, TrueEvent};
+use spidercube_events::{ResultTrack, TrueEvent};
 
 /// Keeps its buffers from event to event.
 #[derive(Default)]
@@ -13,7 +13,7 @@ pub struct Matcher {
 impl Matcher {
     /// For each track, the particle with which it shares more than half of the hits of both.
     /// Gives none at all if a track has a hit that the event lacks.
-    pub fn particles_of(&mut self, tracks: &[Track], event: &TrueEvent) -> Option<Vec<Option<usize>>> {
+    pub fn particles_of(&mut self, tracks: &[ResultTrack], event: &TrueEvent) -> Option<Vec<Option<usize>>> {
         let Self { owners, votes } = self;
         owners.clear();
         owners.extend(event.hit_ids.iter().map(|&id| (id, None)));
@@ -23,7 +23,7 @@ impl Matcher {
             }
         }
         owners.sort_unstable_by_key(|owner| owner.0);
-        let particle_of = |track: &Track| {
+        let particle_of = |track: &ResultTrack| {
             votes.clear();
             for id in &track.hit_ids {
                 votes.extend(owners[owners.binary_search_by_key(id, |owner| owner.0).ok()?].1);

@@ -1,20 +1,18 @@
 //! Efficiency, resolutions and pulls, against the truth.
 
 use std::f64::consts::TAU;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use maud::{Markup, html};
-use spidercube_events::RawReader;
+use spidercube_events::{ResultReader, ResultTrack, TrueEvent, read_truth};
 use spidercube_files::{Error, Result};
-use spidercube_tracking::{Detector, Particle, Perigee};
+use spidercube_tracking::{Particle, Perigee};
 
-use super::events::{self, Track, TrueEvent};
 use super::helix::{perigee_of, wrapped};
 use super::matching::Matcher;
 use super::spectra::Tracks;
 use crate::chart::{self, Mark, WIDE, colour};
 use crate::page::{Section, facts, figure, figures, number, percent, table};
-use crate::source::Source;
 use crate::statistics::{Histogram, Sample, Sorted};
 
 const FINDABLE_HITS: usize = 7;
@@ -42,12 +40,8 @@ struct Tally {
     pt_residuals: Vec<Sample>,
 }
 
-pub fn sections(
-    result: &Source,
-    detector: &Detector,
-    truth: &[PathBuf],
-    tracks: &Tracks,
-) -> Result<[Section; 2]> {
+pub fn sections(result: &ResultReader, truth: &[PathBuf], tracks: &Tracks) -> Result<[Section; 2]> {
+    let detector = result.detector();
     let efficiency =
         |like: &Histogram| Efficiency([(); 2].map(|()| Histogram::new(like.range.clone(), PROFILE_BINS)));
     let mut tally = Tally {
@@ -62,20 +56,25 @@ pub fn sections(
         pulls: Default::default(),
         pt_residuals: vec![Sample::default(); PROFILE_BINS],
     };
-    let (mut results, mut matcher) = (events::reconstructed(result)?.peekable(), Matcher::default());
+    let (mut results, mut matcher) = (result.events()?.peekable(), Matcher::default());
     for (file, path) in truth.iter().enumerate() {
-        let raw = open_truth(path, detector)?;
-        let mut true_events = events::truth(&raw)?;
+        let (own_detector, mut true_events) = read_truth(path)?;
+        if own_detector != *detector {
+            return Err(Error::input(path, "its detector or field differs from the result's"));
+        }
         while let Some(event) =
             results.next_if(|event| event.as_ref().map_or(true, |event| event.file == file))
         {
             let event = event?;
             let foreign = |how: &str| {
-                raw.refuse(format!(
-                    "this is not the input of {}: event {} {how}",
-                    result.path.display(),
-                    event.id
-                ))
+                Error::input(
+                    path,
+                    format!(
+                        "this is not the input of {}: event {} {how}",
+                        result.columns().path().display(),
+                        event.id
+                    ),
+                )
             };
             // The result may keep only some of the events.
             let own = true_events.find(|own| own.as_ref().map_or(true, |own| own.id == event.id));
@@ -86,7 +85,7 @@ pub fn sections(
         }
     }
     if let Some(event) = results.next() {
-        return Err(result.refuse(format!(
+        return Err(result.columns().refuse(format!(
             "it has events of input {}; give --truth all the inputs, in their order",
             event?.file + 1
         )));
@@ -94,19 +93,8 @@ pub fn sections(
     Ok([tally.efficiency(), tally.resolution()])
 }
 
-fn open_truth(path: &Path, detector: &Detector) -> Result<Source> {
-    let is_same_detector = RawReader::open(path, false)?.detector() == detector;
-    match Source::open_if_hdf5(path)?.filter(|raw| raw.has("particles/hit_offsets")) {
-        None => Err(Error::input(path, "it holds no truth")),
-        Some(_) if !is_same_detector => {
-            Err(Error::input(path, "its detector or field differs from the result's"))
-        }
-        Some(raw) => Ok(raw),
-    }
-}
-
 impl Tally {
-    fn add(&mut self, tracks: &[Track], particles: &[Option<usize>], event: &TrueEvent) {
+    fn add(&mut self, tracks: &[ResultTrack], particles: &[Option<usize>], event: &TrueEvent) {
         let mut is_found = vec![false; event.particles.len()];
         self.tracks += tracks.len() as u64;
         for (track, particle) in tracks.iter().zip(particles) {
@@ -129,7 +117,7 @@ impl Tally {
         }
     }
 
-    fn compare(&mut self, track: &Track, particle: &Particle) {
+    fn compare(&mut self, track: &ResultTrack, particle: &Particle) {
         if particle.vertex[0].hypot(particle.vertex[1]) > PROMPT_RADIUS {
             return;
         }

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use maud::Markup;
+use spidercube_events::ColumnReader;
 use spidercube_files::Result;
 
 use crate::chart::{self, Mark, colour};
 use crate::page::{Section, figure, figures, number};
-use crate::source::Source;
 use crate::statistics::{Histogram, Sample, Sorted};
 
 const BINS: usize = 60;
@@ -24,7 +24,7 @@ enum Quantity {
 }
 
 impl Quantity {
-    fn for_each(self, result: &Source, mut visit: impl FnMut(f64)) -> Result<()> {
+    fn for_each(self, result: &ColumnReader, mut visit: impl FnMut(f64)) -> Result<()> {
         match self {
             Self::Column(name) => {
                 for rows in result.pieces(name, 0)? {
@@ -49,7 +49,7 @@ impl Quantity {
         Ok(())
     }
 
-    fn sample(self, result: &Source, within: Range<f64>) -> Result<Sorted> {
+    fn sample(self, result: &ColumnReader, within: Range<f64>) -> Result<Sorted> {
         let mut sample = Sample::default();
         self.for_each(result, |value| {
             if within.contains(&value) {
@@ -59,12 +59,12 @@ impl Quantity {
         Ok(sample.sorted())
     }
 
-    fn count(self, result: &Source, mut histogram: Histogram) -> Result<Histogram> {
+    fn count(self, result: &ColumnReader, mut histogram: Histogram) -> Result<Histogram> {
         self.for_each(result, |value| histogram.add(value))?;
         Ok(histogram)
     }
 
-    fn histogram(self, result: &Source) -> Result<Histogram> {
+    fn histogram(self, result: &ColumnReader) -> Result<Histogram> {
         let range = self.sample(result, f64::MIN..f64::MAX)?.bulk();
         let is_whole = matches!(self, Self::ListLength(_));
         self.count(
@@ -90,7 +90,7 @@ pub struct Tracks {
 }
 
 impl Tracks {
-    pub fn of(result: &Source) -> Result<Self> {
+    pub fn of(result: &ColumnReader) -> Result<Self> {
         let others = [
             (Quantity::Column("tracks/phi"), "Azimuth", "φ (rad)", "tracks"),
             (Quantity::Column("tracks/d0"), "Distance from the axis", "d0 (mm)", "tracks"),
@@ -118,7 +118,7 @@ impl Tracks {
     }
 }
 
-pub fn vertices(result: &Source) -> Result<Section> {
+pub fn vertices(result: &ColumnReader) -> Result<Section> {
     let mass = Quantity::Column("v0s/mass");
     let window = K_SHORT_MASS - PEAK_WINDOW..K_SHORT_MASS + PEAK_WINDOW;
     let (near, median) = (

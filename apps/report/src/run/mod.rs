@@ -9,15 +9,15 @@ use std::path::Path;
 
 use maud::html;
 use spidercube::{RunRecord, STATUS_VERSION};
+use spidercube_events::ColumnReader;
 use spidercube_files::{Error, Result};
 
 use crate::page::{Section, facts, number};
-use crate::source::Source;
 
 const MAX_RECORD_BYTES: u64 = 1 << 28;
 
 /// The record in a result's attribute, or else in the JSON file at `path`.
-pub fn read_record(path: &Path, result: Option<&Source>) -> Result<Option<RunRecord>> {
+pub fn read_record(path: &Path, result: Option<&ColumnReader>) -> Result<Option<RunRecord>> {
     let json: serde_json::Result<serde_json::Value> = match result.map(|result| result.text("run_record")) {
         Some(None) => return Ok(None),
         Some(Some(text)) => serde_json::from_str(&text),
