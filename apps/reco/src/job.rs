@@ -133,7 +133,7 @@ impl<'a> Setup<'a> {
         let Request { source, output, start, time_limit, settings, keep, .. } = self.request;
         let (hits, detector) = (if settings.true_hits { "true" } else { "found" }, self.detector.to_bytes());
         let digest = |bytes: &[u8]| format!("{:016x}", xxh3_64(bytes));
-        let calibration = self.calibrator.as_ref().map(Calibrator::to_toml).transpose()?;
+        let calibration = self.calibrator.as_ref().map(Calibrator::to_toml);
         let (input, text) = (self.input.clone(), |text: &str| Attribute::Text(text.to_owned()));
         let parts = match source {
             Source::Files { .. } => self.input.parts()?,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use spidercube::{ALL, Failure, Handle, Table};
 use spidercube_tracking::{Calibration, Detector};
 
-use super::set::{CalibrationSet, Moment, from_toml, to_toml};
+use super::set::{CalibrationSet, Moment, from_toml, to_entry, to_toml};
 use crate::Work;
 
 /// The dataset of a result that holds its sets.
@@ -19,7 +19,8 @@ const MOST_SETS: usize = 100_000;
 #[derive(Clone)]
 pub(crate) struct Calibrator {
     detector: Detector,
-    sets: BTreeMap<Moment, CalibrationSet>,
+    /// Each with its text, since all are saved again for every new one.
+    sets: BTreeMap<Moment, (CalibrationSet, String)>,
 }
 
 impl Calibrator {
@@ -33,8 +34,8 @@ impl Calibrator {
     }
 
     /// The same text for the same sets.
-    pub fn to_toml(&self) -> Result<String, Failure> {
-        Ok(to_toml(self.sets.values())?)
+    pub fn to_toml(&self) -> String {
+        to_toml(self.sets.values().map(|(_, entry)| entry.as_str()))
     }
 
     /// Says whether the set is new. A resumed job is offered its sets again.
@@ -45,17 +46,21 @@ impl Calibrator {
         };
         let own = constants(set)?;
         own.check(self.detector.layer_count()).map_err(|problem| format!("{set} is not valid: {problem}"))?;
-        match self.sets.range(..=set.last()).next_back().filter(|(_, other)| other.last() >= set.first()) {
-            Some((_, other))
+        let before = self.sets.range(..=set.last()).next_back().map(|(_, (other, _))| other);
+        match before.filter(|other| other.last() >= set.first()) {
+            Some(other)
                 if (other.first(), other.last()) == (set.first(), set.last()) && constants(other)? == own =>
             {
                 Ok(false)
             }
-            Some((_, other)) => Err(format!("{set} overlaps {other}; each event needs exactly one")),
+            Some(other) => Err(format!("{set} overlaps {other}; each event needs exactly one")),
             None if self.sets.len() == MOST_SETS => {
                 Err(format!("a job has at most {MOST_SETS} calibration sets"))
             }
-            None => Ok(self.sets.insert(set.first(), set.clone()).is_none()),
+            None => {
+                let entry = to_entry(set).map_err(|error| format!("{set} cannot be saved: {error}"))?;
+                Ok(self.sets.insert(set.first(), (set.clone(), entry)).is_none())
+            }
         }
     }
 
@@ -72,21 +77,37 @@ impl Calibrator {
         let saved = work.attached(ATTACHMENT)?.unwrap_or_default();
         let saved = from_toml(&String::from_utf8_lossy(&saved)).map_err(Failure::new)?;
         saved.iter().try_for_each(|set| self.admit(set).map(drop)).map_err(Failure::bad_input)?;
-        let mut new: Vec<CalibrationSet> = self.sets.values().cloned().collect();
+        let mut new: Vec<CalibrationSet> = self.sets.values().map(|(set, _)| set.clone()).collect();
         loop {
-            work.attach(ATTACHMENT, self.to_toml()?.as_bytes())?;
-            handle.insert_batch(sets, new.drain(..))?;
-            let offered =
-                offers.map(|offers| handle.select_and_delete_batch(offers, ALL, MOST_SETS)).transpose()?;
-            let Some(offered) = offered.filter(|offered| !offered.is_empty()) else {
-                handle.pause(if offers.is_some() { STOP_SPREADS_WITHIN } else { Duration::ZERO });
+            work.attach(ATTACHMENT, self.to_toml().as_bytes())?;
+            handle.insert_batch(sets, new)?;
+            let Some(offers) = offers else { return Ok(()) };
+            new = self.wait_for_new(handle, offers)?;
+            if new.is_empty() {
+                handle.pause(STOP_SPREADS_WITHIN);
                 return Ok(());
-            };
+            }
+        }
+    }
+
+    /// Admits offers until some are new, and gives those. Gives none once the offers have ended.
+    fn wait_for_new(
+        &mut self,
+        handle: &Handle<'_>,
+        offers: Table<CalibrationSet>,
+    ) -> Result<Vec<CalibrationSet>, Failure> {
+        let mut new = Vec::new();
+        while new.is_empty() {
+            let offered = handle.select_and_delete_batch(offers, ALL, MOST_SETS)?;
+            if offered.is_empty() {
+                break;
+            }
             for set in offered {
                 if self.admit(&set).map_err(Failure::bad_input)? {
                     new.push(set);
                 }
             }
         }
+        Ok(new)
     }
 }

@@ -1,12 +1,14 @@
 //! Calibration in flight: each event is reconstructed with the set of a replicated table that covers it.
 
 mod calibrator;
+mod recent;
 mod set;
 
 use spidercube::{Failure, Handle, Layout, Placement, Predicate, Ranks, Table, TableLayout, column};
 use spidercube_tracking::Reconstructor;
 
 pub(crate) use calibrator::Calibrator;
+use recent::Recent;
 pub use set::CalibrationSet;
 pub(crate) use set::Moment;
 
@@ -29,30 +31,30 @@ pub(crate) struct Calibrated<'a> {
     nominal: &'a Reconstructor,
     layers: usize,
     sets: Option<Table<CalibrationSet>>,
-    current: Option<(CalibrationSet, Reconstructor)>,
+    recent: Recent<Reconstructor>,
 }
 
 impl<'a> Calibrated<'a> {
     pub fn new(nominal: &'a Reconstructor, layers: usize, sets: Option<Table<CalibrationSet>>) -> Self {
-        Self { nominal, layers, sets, current: None }
+        Self { nominal, layers, sets, recent: Recent::new() }
     }
 
     /// Waits for the set that covers `moment`, and says whether there is one.
     pub fn turn_to(&mut self, handle: &Handle<'_>, moment: Moment) -> Result<bool, Failure> {
-        let Some(sets) = self.sets.filter(|_| !self.covers(moment)) else { return Ok(true) };
+        let Some(sets) = self.sets.filter(|_| !self.recent.recall(moment)) else { return Ok(true) };
         let Some(set) = handle.wait_for(sets, &covering(moment))? else { return Ok(false) };
         let reconstructor =
             self.nominal.calibrated(&set.constants(self.layers).map_err(Failure::bad_input)?)?;
-        self.current = Some((set, reconstructor));
+        self.recent.add(set, reconstructor);
         Ok(true)
     }
 
     pub fn covers(&self, moment: Moment) -> bool {
-        self.sets.is_none() || self.current.as_ref().is_some_and(|(set, _)| set.covers(moment))
+        self.sets.is_none() || self.recent.in_use().is_some_and(|(set, _)| set.covers(moment))
     }
 
     pub fn reconstructor(&self) -> &Reconstructor {
-        self.current.as_ref().map_or(self.nominal, |(_, reconstructor)| reconstructor)
+        self.recent.in_use().map_or(self.nominal, |(_, reconstructor)| reconstructor)
     }
 }
 

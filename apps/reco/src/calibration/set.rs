@@ -127,19 +127,29 @@ pub(crate) fn from_toml(text: &str) -> Result<Vec<CalibrationSet>, String> {
     sets.collect()
 }
 
-pub(crate) fn to_toml<'a>(
-    sets: impl Iterator<Item = &'a CalibrationSet>,
-) -> Result<String, toml::ser::Error> {
-    let sets = sets.map(|set| {
-        let shifts = (0..).zip(set.layer_shifts.as_chunks::<3>().0).filter(|(_, shift)| **shift != [0.0; 3]);
-        SetInFile {
-            first: Bound { run: set.first_run, event: Some(set.first_event) },
-            last: Bound { run: set.last_run, event: Some(set.last_event).filter(|&event| event != u64::MAX) },
-            field_scale: Some(set.field_scale),
-            shifts: shifts.map(|(layer, &[x, y, z])| Shift { layer, x, y, z }).collect(),
-        }
-    });
-    toml::to_string(&File { format_version: Some(FORMAT_VERSION), set: sets.collect() })
+/// A set's `[[set]]` in a file.
+pub(crate) fn to_entry(set: &CalibrationSet) -> Result<String, toml::ser::Error> {
+    toml::to_string(&File { format_version: None, set: vec![in_file(set)] })
+}
+
+/// The file of these [entries](to_entry). Saved work is known by its digest, so not a byte may change.
+pub(crate) fn to_toml<'a>(entries: impl ExactSizeIterator<Item = &'a str>) -> String {
+    let mut text = format!("format_version = {FORMAT_VERSION}\n");
+    if entries.len() == 0 {
+        text += "set = []\n";
+    }
+    text.extend(entries.flat_map(|entry| ["\n", entry]));
+    text
+}
+
+fn in_file(set: &CalibrationSet) -> SetInFile {
+    let shifts = (0..).zip(set.layer_shifts.as_chunks::<3>().0).filter(|(_, shift)| **shift != [0.0; 3]);
+    SetInFile {
+        first: Bound { run: set.first_run, event: Some(set.first_event) },
+        last: Bound { run: set.last_run, event: Some(set.last_event).filter(|&event| event != u64::MAX) },
+        field_scale: Some(set.field_scale),
+        shifts: shifts.map(|(layer, &[x, y, z])| Shift { layer, x, y, z }).collect(),
+    }
 }
 
 #[cfg(test)]
@@ -147,8 +157,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn sets_survive_their_file() {
-        let set = CalibrationSet {
+    fn joined_entries_are_the_file_that_toml_writes_and_give_the_sets_back() {
+        let shifted = CalibrationSet {
             first_run: 2,
             first_event: u64::MAX - 5,
             last_run: 3,
@@ -156,6 +166,13 @@ mod tests {
             field_scale: 1.0 + f64::EPSILON,
             layer_shifts: vec![0.0, 0.0, 0.0, 0.1, -0.2, 0.0],
         };
-        assert_eq!(from_toml(&to_toml([&set].into_iter()).unwrap()).unwrap(), [set]);
+        let all = [shifted.clone(), CalibrationSet { layer_shifts: Vec::new(), ..shifted.clone() }, shifted];
+        for sets in (0..=all.len()).map(|count| &all[..count]) {
+            let entries = Vec::from_iter(sets.iter().map(|set| to_entry(set).unwrap()));
+            let text = to_toml(entries.iter().map(String::as_str));
+            let whole = File { format_version: Some(1), set: sets.iter().map(in_file).collect() };
+            assert_eq!(text, toml::to_string(&whole).unwrap());
+            assert_eq!(from_toml(&text).unwrap(), sets);
+        }
     }
 }
