@@ -11,10 +11,13 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::calibration::{self, Calibrator, OFFERS, SETS};
 use crate::generator::Generator;
 use crate::input::Input;
+use crate::outputs::Outputs;
 use crate::raw_row::Origin;
+use crate::result_row::{result_rows, stand_in};
 use crate::spread::Spread;
-use crate::worker::{Threads, Worker, result_rows, stand_in};
-use crate::{Outcome, Pace, RawRow, Request, Source, Work, file_failure, result_columns, result_row};
+use crate::threads::Threads;
+use crate::worker::Worker;
+use crate::{Outcome, Pace, RawRow, Request, Source, Work, file_failure, fitter, result_columns, result_row};
 
 /// The events that a plain loop reconstructs together take about this much, as a worker's do.
 const SEQUENTIAL_BATCH_HITS: usize = 6000;
@@ -50,7 +53,9 @@ pub fn reconstruct(
     }
     job.threaded_role("worker", |handle| worker.work(handle));
     if let Some(spread) = &worker.spread {
-        job.threaded_role("fitter", |handle| worker.fit(handle, spread));
+        job.threaded_role("fitter", |handle| {
+            fitter::fit(handle, spread, &worker.threads, &work, worker.calibrated())
+        });
     }
     if let Some((calibrator, sets)) = setup.calibrator.clone().zip(worker.sets) {
         let offers = job.layout().tables().contains_key(OFFERS).then(|| job.table(OFFERS));
@@ -173,8 +178,7 @@ impl<'a> Setup<'a> {
         work: &'w Work,
         results: Table<Record>,
     ) -> Result<Worker<'w>, Failure> {
-        let (has_copies, has_fitters) =
-            (job.layout().tables().contains_key("copies"), job.layout().roles().contains_key("fitter"));
+        let has_fitters = job.layout().roles().contains_key("fitter");
         Ok(Worker {
             reconstructor: &self.reconstructor,
             layers: self.detector.layer_count(),
@@ -182,8 +186,7 @@ impl<'a> Setup<'a> {
             work,
             threads: Threads::new(self.request.threads.unwrap_or(world.cores()))?,
             is_live: matches!(self.request.source, Source::Live { .. }),
-            results,
-            copies: has_copies.then(|| job.records("copies", Some(result_columns()))).transpose()?,
+            outputs: Outputs::declare(job, results)?,
             sets: self.calibrator.as_ref().map(|_| job.table(SETS)).transpose()?,
             spread: has_fitters.then(|| Spread::declare(job, world)).transpose()?,
         })

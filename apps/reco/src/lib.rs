@@ -3,14 +3,17 @@
 #![forbid(unsafe_code)]
 
 mod calibration;
+mod fitter;
 mod generator;
 mod input;
 mod job;
+mod outputs;
 mod pace;
 mod raw_row;
 mod request;
 mod result_row;
 pub mod spread;
+mod threads;
 mod worker;
 
 pub use calibration::CalibrationSet;

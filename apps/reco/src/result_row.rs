@@ -4,9 +4,10 @@ use std::sync::LazyLock;
 
 use spidercube::{Bytes, Column, ColumnType, Number, Record, Schema};
 use spidercube_durable::{Dataset, Source};
-use spidercube_tracking::{RawEvent, RecoEvent};
+use spidercube_tracking::{RawEvent, RecoEvent, status};
 
-use crate::raw_row::Origin;
+use crate::input::Input;
+use crate::raw_row::{Origin, RawRow};
 
 /// A column's name, and the name and units of the dataset of its values. That has none if its name is empty.
 type Label = (&'static str, &'static str, &'static str);
@@ -40,11 +41,11 @@ const V0: [Label; RecoEvent::V0_VALUES] = [
 
 /// One event's result, with what it came from.
 #[derive(Clone, Copy)]
-pub(crate) struct ResultRow<'a> {
-    pub origin: Origin,
-    pub file: u32,
-    pub raw: &'a RawEvent,
-    pub event: &'a RecoEvent,
+struct ResultRow<'a> {
+    origin: Origin,
+    file: u32,
+    raw: &'a RawEvent,
+    event: &'a RecoEvent,
 }
 
 trait Columns {
@@ -129,8 +130,30 @@ impl Columns for Vec<u8> {
     }
 }
 
+pub(crate) fn result_rows(
+    input: &Input,
+    origins: &[Origin],
+    events: &[RawEvent],
+    results: &[RecoEvent],
+) -> Vec<Record> {
+    let rows = origins.iter().zip(events).zip(results);
+    encode(rows.map(|((&origin, raw), event)| ResultRow {
+        origin,
+        file: input.file_in_result(origin.position),
+        raw,
+        event,
+    }))
+}
+
+/// The result of an event that is set aside.
+pub(crate) fn stand_in(input: &Input, row: &Record) -> Record {
+    let (origin, event) = row.to::<RawRow>().split();
+    let result = RecoEvent { id: event.id, status: status::SET_ASIDE, ..RecoEvent::default() };
+    result_rows(input, &[origin], &[event], &[result]).swap_remove(0)
+}
+
 /// Encodes rows into one buffer, which they share.
-pub(crate) fn encode<'a>(rows: impl Iterator<Item = ResultRow<'a>> + Clone) -> Vec<Record> {
+fn encode<'a>(rows: impl Iterator<Item = ResultRow<'a>> + Clone) -> Vec<Record> {
     let size = |ResultRow { event, .. }| 512 + 200 * event.track_count() + size_of_val(&event.hit_ids[..]);
     let (mut buffer, mut pts) = (Vec::with_capacity(rows.clone().map(size).sum()), Vec::new());
     let mut span = |row: ResultRow<'_>| {

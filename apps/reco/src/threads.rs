@@ -1,0 +1,24 @@
+//! The threads that share the computing of one rank.
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use spidercube::Failure;
+
+/// A single thread is the role's own, and needs no pool.
+pub(crate) struct Threads(Option<ThreadPool>);
+
+impl Threads {
+    pub fn new(count: usize) -> Result<Self, Failure> {
+        Ok(Self((count > 1).then(|| ThreadPoolBuilder::new().num_threads(count).build()).transpose()?))
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.as_ref().map_or(1, ThreadPool::current_num_threads)
+    }
+
+    pub fn run<T: Send>(&self, compute: impl FnOnce() -> T + Send) -> T {
+        match &self.0 {
+            Some(pool) => pool.install(compute),
+            None => compute(),
+        }
+    }
+}
