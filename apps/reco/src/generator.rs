@@ -8,7 +8,7 @@ use spidercube_events::RawReader;
 use spidercube_tracking::RawEvent;
 
 use crate::input::Input;
-use crate::pace::{Schedule, now};
+use crate::pace::{Schedule, ScheduleEnd, now};
 use crate::{Rate, RawRow, Work, file_failure};
 
 /// A size for reads at which HDF5's cost a call no longer shows.
@@ -25,13 +25,13 @@ pub(crate) struct Generator<'a> {
 }
 
 impl Generator<'_> {
-    /// Inserts this rank's share of the events that are not yet done. Gives the span of its schedule.
+    /// Inserts this rank's share of the events that are not yet done. Gives the end of its schedule.
     pub fn generate(
         &self,
         handle: &Handle<'_>,
         raw: Table<RawRow>,
         rate: Option<Rate>,
-    ) -> Result<Option<(f64, f64)>, Failure> {
+    ) -> Result<Option<ScheduleEnd>, Failure> {
         let pending = share(&self.work.pending(0..self.input.events()), handle.place_in_role());
         let (mut schedule, mut left) = (None, pending.iter().map(|run| run.end - run.start).sum());
         self.read(&pending, |block| {
@@ -48,7 +48,7 @@ impl Generator<'_> {
             }?)
         })?;
         handle.note_backlog(0);
-        Ok(schedule.as_ref().map(Schedule::span))
+        Ok(schedule.as_ref().map(Schedule::end))
     }
 
     /// Hands the events at the `pending` positions to `deliver`.

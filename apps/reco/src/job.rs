@@ -19,7 +19,7 @@ use crate::threads::Threads;
 use crate::worker::Worker;
 use crate::{Outcome, Pace, RawRow, Request, Source, Work, file_failure, fitter, result_columns, result_row};
 
-/// The events that a plain loop reconstructs together take about this much, as a worker's do.
+/// The events that a plain loop reconstructs together have about this many hits, as a worker's do.
 const SEQUENTIAL_BATCH_HITS: usize = 6000;
 
 /// What every rank knows before the roles start.
@@ -39,16 +39,20 @@ pub fn reconstruct(
 ) -> Result<Outcome, Failure> {
     let _signals = StopSignals::catch();
     let setup = Setup::new(world, request)?;
-    let (work, worker, span);
-    span = OnceLock::new();
+    // The job's roles borrow these, so they are declared before it and dropped after it.
+    let (work, worker);
+    let own_schedule_end = OnceLock::new();
     let (mut job, raw, results) = world.agree(setup.job())?;
     work = setup.open(world, &job, raw, results)?;
     worker = world.agree(setup.worker(world, &mut job, &work, results))?;
     if let Source::Files { rate, .. } = request.source {
-        let (generator, span) =
-            (Generator { input: &setup.input, work: &work, true_hits: request.settings.true_hits }, &span);
+        let generator = Generator { input: &setup.input, work: &work, true_hits: request.settings.true_hits };
+        let own_schedule_end = &own_schedule_end;
         job.role("generator", move |handle| {
-            generator.generate(handle, raw, rate).map(|own| *span.get_or_init(|| own)).map(drop)
+            if let Some(end) = generator.generate(handle, raw, rate)? {
+                own_schedule_end.get_or_init(|| end);
+            }
+            Ok(())
         });
     }
     job.threaded_role("worker", |handle| worker.work(handle));
@@ -64,17 +68,17 @@ pub fn reconstruct(
     }
     job.watch().on_status = on_status;
     let outcome = work.run(world, job)?;
-    let span = world
-        .all(&span.get().copied().flatten())?
-        .into_iter()
-        .flatten()
-        .max_by(|one, other| one.1.total_cmp(&other.1));
-    let pace = outcome.summary.as_ref().and_then(|summary| Pace::of(summary.record.as_ref()?, span));
+    let schedule_ends = world.all(&own_schedule_end.get().copied())?.into_iter().flatten();
+    let latest_end = schedule_ends.max_by(|one, other| one.last_due.total_cmp(&other.last_due));
+    let pace = outcome.summary.as_ref().and_then(|summary| Pace::of(summary.record.as_ref()?, latest_end));
     Ok(Outcome { pace, ..setup.outcome(outcome) })
 }
 
 /// Reads, reconstructs and stores in a plain loop on one rank, against which the job can be timed.
+///
+/// A live source, a rate and calibration need roles, and are refused.
 pub fn reconstruct_sequentially(world: &World, request: &Request) -> Result<Outcome, Failure> {
+    refuse_what_needs_roles(request)?;
     let setup = Setup::new(world, request)?;
     let (job, raw, results) = setup.job()?;
     let (work, input) = (setup.open(world, &job, raw, results)?, &setup.input);
@@ -91,6 +95,16 @@ pub fn reconstruct_sequentially(world: &World, request: &Request) -> Result<Outc
         })
     })?;
     Ok(setup.outcome(outcome))
+}
+
+fn refuse_what_needs_roles(request: &Request) -> Result<(), Failure> {
+    let feature = match request.source {
+        Source::Live { .. } => "a live source",
+        Source::Files { rate: Some(_), .. } => "a rate",
+        _ if request.calibration.is_some() || request.layout.tables().contains_key(OFFERS) => "calibration",
+        _ => return Ok(()),
+    };
+    Err(Failure::bad_input(format!("a plain loop cannot reconstruct with {feature}; run the whole job")))
 }
 
 impl<'a> Setup<'a> {
@@ -195,5 +209,41 @@ impl<'a> Setup<'a> {
     fn outcome(&self, work: spidercube_durable::Outcome) -> Outcome {
         let tracks = work.totals.kept.numbers(result_row::column("track_chi2"));
         Outcome { work, tracks, skipped: self.input.unreadable.clone(), pace: None }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::num::NonZeroU64;
+
+    use super::*;
+    use crate::{Rate, Start, TimeLimit};
+
+    #[test]
+    fn a_plain_loop_refuses_what_it_would_ignore() {
+        let files =
+            |rate| Source::Files { paths: Vec::new(), per_input: false, skip_unreadable: false, rate };
+        let refusal = |source, calibration: Option<&str>| {
+            let request = Request {
+                source,
+                output: "reco.h5".into(),
+                start: Start::Fresh,
+                time_limit: TimeLimit::Never,
+                layout: spidercube::Layout::new(),
+                threads: None,
+                settings: Default::default(),
+                keep: spidercube::Predicate::All,
+                calibration: calibration.map(Into::into),
+            };
+            refuse_what_needs_roles(&request).err().map(|failure| failure.message)
+        };
+        let live = Source::Live {
+            detector: Detector::built_in("cplear").unwrap(),
+            events_per_file: NonZeroU64::MIN,
+        };
+        assert_eq!(refusal(files(None), None), None);
+        assert!(refusal(files(None), Some("sets.toml")).unwrap().contains("calibration"));
+        assert!(refusal(files(Some(Rate { hertz: 1.0, poisson: false })), None).unwrap().contains("a rate"));
+        assert!(refusal(live, None).unwrap().contains("live"));
     }
 }

@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
+use serde::{Deserialize, Serialize};
 use spidercube::RunRecord;
 
 /// A job has kept up if it ends within this share of the schedule after the last event was due, or
@@ -29,6 +30,14 @@ pub(crate) struct Schedule {
     seconds: f64,
 }
 
+/// How a schedule ended, in seconds.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct ScheduleEnd {
+    pub length: f64,
+    /// When its last event was due, since 1970.
+    pub last_due: f64,
+}
+
 pub(crate) fn now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
 }
@@ -51,9 +60,8 @@ impl Schedule {
         (time.as_secs_f64() * self.rate.hertz) as u64
     }
 
-    /// How long it has lasted, and when its last event was due, in seconds.
-    pub fn span(&self) -> (f64, f64) {
-        (self.seconds, self.start as f64 * 1e-9 + self.seconds)
+    pub fn end(&self) -> ScheduleEnd {
+        ScheduleEnd { length: self.seconds, last_due: self.start as f64 * 1e-9 + self.seconds }
     }
 }
 
@@ -71,11 +79,11 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub(crate) fn of(record: &RunRecord, span: Option<(f64, f64)>) -> Option<Self> {
+    pub(crate) fn of(record: &RunRecord, end: Option<ScheduleEnd>) -> Option<Self> {
         let [short, latency_p50, latency_p99] =
             [0.1, 0.5, 0.99].map(|fraction| record.latencies.quantile(fraction).unwrap_or(0.0));
-        let kept_up = span.map(|(length, end)| {
-            record.last.written_at - end
+        let kept_up = end.map(|ScheduleEnd { length, last_due }| {
+            record.last.written_at - last_due
                 <= (SLACK_SHARE * length).max(SLACK_LATENCIES * short + CLOSING_SECONDS)
         });
         (kept_up.is_some() || latency_p99 > 0.0).then_some(Self {
