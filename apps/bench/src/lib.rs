@@ -1,8 +1,9 @@
-//! Benchmarks of the table layer. Each measures its baseline in the same run.
+//! Benchmarks of the tables, the fit and the whole job. Each measures its baseline in the same run.
 //!
 //! Those that take a [`World`](spidercube::World) are collective, and rank 0's result counts.
 
 mod farm;
+mod fit;
 mod idle;
 mod measurement;
 mod ordered;
@@ -13,6 +14,7 @@ mod stream;
 mod tracks;
 
 pub use farm::{Tasks, farm};
+pub use fit::fit;
 pub use idle::idle;
 pub use measurement::{Measurement, median};
 pub use ordered::{balance, lookup_scale};

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
 use spidercube::{Failure, World};
 use spidercube_reco::{
-    FARM_LAYOUT, Request, Source, Start, TimeLimit, reconstruct, reconstruct_sequentially,
+    Request, Source, Start, TimeLimit, load_layout, reconstruct, reconstruct_sequentially,
 };
 use spidercube_tracking::Settings;
 
@@ -37,7 +37,7 @@ pub fn overhead(world: &World, input: &Path) -> Result<Measurement, Failure> {
         time_limit: TimeLimit::Never,
         keep: spidercube::Predicate::All,
         calibration: None,
-        layout: FARM_LAYOUT.parse()?,
+        layout: load_layout("farm")?,
         threads: Some(1),
         settings: Settings::default(),
     };

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use spidercube::{Failure, Handle, Job, Layout, Ranks, World};
-use spidercube_reco::LAYOUTS;
+use spidercube_reco::load_layout;
 use spidercube_reco::spread::{Spread, Tracks};
 use spidercube_tracking::{Detector, FittedTrack, RawTrack, Reconstructor, Settings, Simulator};
 
@@ -24,8 +24,7 @@ fn with_fitters<T: Send>(
     fit: Fit<'_>,
     worker: impl FnOnce(&Handle<'_>, &Spread) -> Result<T, Failure> + Send,
 ) -> Result<Option<T>, Failure> {
-    let built_in: Layout =
-        LAYOUTS.iter().find(|(name, _)| *name == "tracks").expect("it is built in").1.parse()?;
+    let built_in = load_layout("tracks")?;
     let consumers = ["fitter"].into_iter().chain(worker_fits.then_some("worker"));
     let raw = spidercube::TableLayout::new(["worker"], consumers).placement(spidercube::Placement::Local);
     let layout = Layout::new()

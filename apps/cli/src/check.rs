@@ -1,8 +1,8 @@
 //! `spidercube check`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use spidercube::{Layout, LayoutError};
+use spidercube_reco::load_layout;
 
 use crate::detector::print;
 use crate::failure::Failure;
@@ -19,15 +19,6 @@ pub struct Arguments {
     /// How many of them each host holds [default: all]
     #[arg(long, value_parser = rank_count())]
     ranks_per_host: Option<u32>,
-}
-
-/// A built-in layout by its name, or else a file.
-pub fn load_layout(name: &Path) -> Result<Layout, LayoutError> {
-    built_in(name).map_or_else(|| Layout::from_file(name), str::parse)
-}
-
-fn built_in(name: &Path) -> Option<&'static str> {
-    spidercube_reco::LAYOUTS.iter().find(|(known, _)| name == Path::new(known)).map(|(_, text)| *text)
 }
 
 pub fn run(arguments: &Arguments) -> Result<(), Failure> {

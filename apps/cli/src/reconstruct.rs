@@ -8,10 +8,9 @@ use std::time::{Duration, Instant};
 use spidercube::{Failure, Predicate, StopSignals};
 use spidercube_events::{check_output, load_detector, read_input_list};
 use spidercube_files::write_atomically;
-use spidercube_reco::{Rate, Request, Source, Start, TimeLimit, file_failure, reconstruct};
+use spidercube_reco::{Rate, Request, Source, Start, TimeLimit, file_failure, load_layout, reconstruct};
 use spidercube_tracking::{Settings, Species};
 
-use crate::check::load_layout;
 use crate::detector::print;
 use crate::progress::Display;
 use crate::summary::Summary;
@@ -24,8 +23,8 @@ pub struct Arguments {
     /// The result file
     #[arg(short, long, value_name = "RECO.h5")]
     output: PathBuf,
-    /// Where roles and tables live [default: farm]
-    #[arg(long, value_name = "farm|tracks|FILE.toml")]
+    /// Where roles and tables live [default: farm, or live with --live]
+    #[arg(long, value_name = "farm|tracks|live|FILE.toml")]
     layout: Option<PathBuf>,
     /// Threads for each worker [default: the cores that its rank has to itself]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..=4096))]

@@ -7,6 +7,7 @@ mod fitter;
 mod generator;
 mod input;
 mod job;
+mod layouts;
 mod outputs;
 mod pace;
 mod raw_row;
@@ -18,20 +19,11 @@ mod worker;
 
 pub use calibration::CalibrationSet;
 pub use job::{reconstruct, reconstruct_sequentially};
+pub use layouts::load_layout;
 pub use pace::{Pace, Rate};
 pub use raw_row::RawRow;
 pub use request::{Outcome, Request, Source};
 pub use result_row::result_columns;
 pub use spidercube_durable::{Start, TimeLimit, file_failure};
-
-/// The built-in layouts by name, as TOML.
-pub const LAYOUTS: [(&str, &str); 3] = [
-    ("farm", FARM_LAYOUT),
-    ("tracks", include_str!("../layouts/tracks.toml")),
-    ("live", include_str!("../layouts/live.toml")),
-];
-
-/// The default one.
-pub const FARM_LAYOUT: &str = include_str!("../layouts/farm.toml");
 
 type Work = spidercube_durable::Work<RawRow, spidercube::Record>;

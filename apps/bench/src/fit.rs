@@ -1,33 +1,29 @@
-//! `spidercube bench fit`: the vector fit beside the same code with one track at a time.
+//! The vector fit beside the same code with one track at a time.
 
 use std::hint::black_box;
-use std::path::PathBuf;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
-use spidercube_bench::{Measurement, median};
+use spidercube::Failure;
 use spidercube_events::RawReader;
+use spidercube_reco::file_failure;
 use spidercube_tracking::{
     Detector, InstructionSet, RawEvent, RecoEvent, Reconstructor, Settings, Simulator,
 };
 
-use crate::failure::Failure;
+use crate::measurement::{Measurement, median};
 
 const SIMULATED_EVENTS: u64 = 20;
 /// How much of a file is fitted.
 const MAX_BYTES: usize = 64 << 20;
 const DURATION: Duration = Duration::from_secs(2);
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// Fit the true hit lists of this raw file [default: 4,000 simulated tracks in acts-generic]
-    #[arg(long, value_name = "RAW.h5")]
-    input: Option<PathBuf>,
-}
-
 /// Times everything from raw hits to perigee parameters: checks, seeds, material and outliers included.
-pub fn run(arguments: Arguments) -> Result<Measurement, Failure> {
-    let widest = InstructionSet::from_environment()?;
-    let (detector, events) = sample(arguments.input)?;
+///
+/// The tracks are the true hit lists of a raw file, or else simulated.
+pub fn fit(input: Option<&Path>) -> Result<Measurement, Failure> {
+    let widest = InstructionSet::from_environment().map_err(Failure::bad_input)?;
+    let (detector, events) = sample(input)?;
     let settings = Settings { true_hits: true, ..Settings::default() };
     let fits = [widest, InstructionSet::SCALAR]
         .map(|set| Reconstructor::with_instruction_set(&detector, settings, set));
@@ -38,7 +34,7 @@ pub fn run(arguments: Arguments) -> Result<Measurement, Failure> {
         return Err(Failure::bad_input("the input has no track to fit"));
     }
     if results[0] != results[1] {
-        return Err(Failure::other(format!(
+        return Err(Failure::new(format!(
             "the fit gives other results with {} than in one lane",
             widest.name()
         )));
@@ -61,10 +57,10 @@ pub fn run(arguments: Arguments) -> Result<Measurement, Failure> {
     ))
 }
 
-fn sample(input: Option<PathBuf>) -> Result<(Detector, Vec<RawEvent>), Failure> {
+fn sample(input: Option<&Path>) -> Result<(Detector, Vec<RawEvent>), Failure> {
     if let Some(path) = input {
-        let mut reader = RawReader::open(&path, true)?;
-        return Ok((reader.detector().clone(), reader.read_block(MAX_BYTES)?));
+        let mut reader = RawReader::open(path, true).map_err(file_failure)?;
+        return Ok((reader.detector().clone(), reader.read_block(MAX_BYTES).map_err(file_failure)?));
     }
     let detector = Detector::built_in("acts-generic").expect("it is built in");
     let simulator = Simulator::new(&detector, 1);

@@ -1,7 +1,5 @@
 //! `spidercube bench`: each benchmark measures a value and its baseline in one run.
 
-mod fit;
-
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -27,7 +25,11 @@ pub struct Arguments {
 #[derive(clap::Subcommand)]
 enum Benchmark {
     /// The vector fit beside the same fit in one lane
-    Fit(fit::Arguments),
+    Fit {
+        /// Fit the true hit lists of this raw file [default: 4,000 simulated tracks in acts-generic]
+        #[arg(long, value_name = "RAW.h5")]
+        input: Option<PathBuf>,
+    },
     /// A remote select of 1 KiB beside an MPI request and reply, on 2 ranks
     Select,
     /// A remote lookup in an ordered table beside an MPI request and reply, on 2 ranks
@@ -97,7 +99,9 @@ pub fn run(Arguments { benchmark, json }: Arguments) -> ExitCode {
         })
     };
     match benchmark {
-        Benchmark::Fit(arguments) => conclude(fit::run(arguments).and_then(show)),
+        Benchmark::Fit { input } => {
+            conclude(bench::fit(input.as_deref()).map_err(Failure::from).and_then(show))
+        }
         Benchmark::Scale { ranks } => conclude(bench::scale(ranks).map_err(Failure::from).and_then(show)),
         Benchmark::Select => on_ranks(&bench::select),
         Benchmark::Lookup { simulate: None } => on_ranks(&bench::lookup),
