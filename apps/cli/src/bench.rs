@@ -4,11 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use spidercube::World;
+use spidercube::{Failure, World};
 use spidercube_bench::{self as bench, Keys, Measurement, Tasks};
 
-use crate::detector::print;
-use crate::failure::{Failure, conclude};
+use crate::terminal::{conclude, print};
 
 const TASKS_A_WORKER: u32 = 200;
 const SKEWED_TASKS_A_WORKER: u32 = 1000;
@@ -92,22 +91,18 @@ pub fn run(Arguments { benchmark, json }: Arguments) -> ExitCode {
         true => print(&format!("{}\n", serde_json::json!(measurement))),
         false => print(&format!("{measurement}\n")),
     };
-    let on_ranks = |measure: &dyn Fn(&World) -> Result<Measurement, spidercube::Failure>| {
+    let on_ranks = |measure: &dyn Fn(&World) -> Result<Measurement, Failure>| {
         spidercube::launch(|world| {
             let measurement = measure(world)?;
-            if world.rank() == 0 { Ok(show(measurement)?) } else { Ok(()) }
+            if world.rank() == 0 { show(measurement) } else { Ok(()) }
         })
     };
     match benchmark {
-        Benchmark::Fit { input } => {
-            conclude(bench::fit(input.as_deref()).map_err(Failure::from).and_then(show))
-        }
-        Benchmark::Scale { ranks } => conclude(bench::scale(ranks).map_err(Failure::from).and_then(show)),
+        Benchmark::Fit { input } => conclude(bench::fit(input.as_deref()).and_then(show)),
+        Benchmark::Scale { ranks } => conclude(bench::scale(ranks).and_then(show)),
         Benchmark::Select => on_ranks(&bench::select),
         Benchmark::Lookup { simulate: None } => on_ranks(&bench::lookup),
-        Benchmark::Lookup { simulate: Some(ranks) } => {
-            conclude(bench::lookup_scale(ranks).map_err(Failure::from).and_then(show))
-        }
+        Benchmark::Lookup { simulate: Some(ranks) } => conclude(bench::lookup_scale(ranks).and_then(show)),
         Benchmark::Balance { keys, rows } => on_ranks(&|world| bench::balance(world, keys, rows.into())),
         Benchmark::Tracks { real } => {
             on_ranks(if real { &bench::real_tracks } else { &bench::sleeping_tracks })

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
+use spidercube::Failure;
 use spidercube_reco::load_layout;
 
-use crate::detector::print;
-use crate::failure::Failure;
+use crate::terminal::print;
 use crate::topology::rank_count;
 
 #[derive(clap::Args)]

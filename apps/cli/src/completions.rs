@@ -1,10 +1,9 @@
 //! `spidercube completions`
 
-use std::io::Write;
-
 use clap_complete::Shell;
+use spidercube::Failure;
 
-use crate::failure::Failure;
+use crate::terminal::print;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -15,5 +14,5 @@ pub struct Arguments {
 pub fn run(Arguments { shell }: Arguments, mut command: clap::Command) -> Result<(), Failure> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "spidercube", &mut script);
-    std::io::stdout().write_all(&script).map_err(Failure::other)
+    print(&String::from_utf8_lossy(&script))
 }

@@ -1,12 +1,13 @@
 //! `spidercube detector`, and the options by which other commands choose a detector.
 
-use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use spidercube::Failure;
 use spidercube_events::load_detector;
+use spidercube_reco::file_failure;
 use spidercube_tracking::{BUILT_IN_DETECTORS, Detector};
 
-use crate::failure::Failure;
+use crate::terminal::print;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -35,8 +36,10 @@ impl DetectorChoice {
     }
 
     pub fn load(&self) -> Result<Detector, Failure> {
-        let detector = load_detector(&self.detector)?;
-        Ok(self.field.map_or(Ok(detector.clone()), |tesla| detector.with_field(tesla))?)
+        let detector = load_detector(&self.detector).map_err(file_failure)?;
+        self.field
+            .map_or(Ok(detector.clone()), |tesla| detector.with_field(tesla))
+            .map_err(Failure::bad_input)
     }
 
     /// The detector's file, unless it is built in.
@@ -58,16 +61,6 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
     };
     match built_in_text(&name) {
         Some(text) if !arguments.summary => print(text),
-        _ => print(&load_detector(&name)?.summary()),
-    }
-}
-
-/// Writes to standard output. A reader that stops early, as `head` does, is no failure.
-pub fn print(text: &str) -> Result<(), Failure> {
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Failure::other(format!("cannot print: {error}")))
-        }
-        _ => Ok(()),
+        _ => print(&load_detector(&name).map_err(file_failure)?.summary()),
     }
 }

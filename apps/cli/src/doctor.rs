@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use spidercube::{Failure, Layout, Ranks, RoundTrip, Seat, World};
 
-use crate::detector::print;
+use crate::terminal::print;
 
 /// Past this many ranks, only the first and last of each host get a line.
 const MOST_LISTED: usize = 64;
@@ -53,7 +53,7 @@ pub fn run(world: &World) -> Result<(), Failure> {
     let advice = advice(&seats, &versions, network);
     text.extend(advice.iter().map(|line| format!("\nadvice: {line}")));
     text += if advice.is_empty() { "\nNothing needs changing.\n" } else { "\n" };
-    Ok(print(&text)?)
+    print(&text)
 }
 
 fn advice(seats: &[Seat], versions: &[String], network: Option<f64>) -> Vec<String> {

@@ -2,14 +2,16 @@
 
 use std::path::PathBuf;
 
+use spidercube::Failure;
+use spidercube_events::Provenance;
 use spidercube_events::import::{
     CsvOptions, Destination, Imported, import_acts, import_csv, import_trackml, length_unit,
 };
-use spidercube_events::{Provenance, RawTotals};
+use spidercube_reco::file_failure;
 use spidercube_tracking::Detector;
 
-use crate::detector::{DetectorChoice, print};
-use crate::failure::Failure;
+use crate::detector::DetectorChoice;
+use crate::output::Output;
 
 #[derive(clap::Subcommand)]
 pub enum Arguments {
@@ -46,17 +48,6 @@ pub enum Arguments {
         #[command(flatten)]
         reading: Reading,
     },
-}
-
-/// The raw file that a command makes.
-#[derive(clap::Args)]
-pub struct Output {
-    /// The raw file to write
-    #[arg(short = 'o', long = "output", value_name = "RAW.h5")]
-    pub path: PathBuf,
-    /// Replace the output if it exists
-    #[arg(long)]
-    pub force: bool,
 }
 
 #[derive(clap::Args)]
@@ -119,14 +110,9 @@ fn import(
         force: output.force,
         provenance: &Provenance::of_this_process(&inputs),
     };
-    let Imported { totals, notes } = importer(&choice.load()?, to)?;
+    let Imported { totals, notes } = importer(&choice.load()?, to).map_err(file_failure)?;
     for note in notes {
         eprintln!("note: {}: {note}", inputs[0].display());
     }
-    describe(output, totals)
-}
-
-/// Says what a raw file holds.
-pub fn describe(output: &Output, RawTotals { events, hits, particles }: RawTotals) -> Result<(), Failure> {
-    print(&format!("{}: {events} events, {hits} hits, {particles} true particles\n", output.path.display()))
+    output.describe(totals)
 }

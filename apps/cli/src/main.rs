@@ -6,8 +6,8 @@ mod check;
 mod completions;
 mod detector;
 mod doctor;
-mod failure;
 mod import;
+mod output;
 mod progress;
 mod reconstruct;
 mod report;
@@ -15,11 +15,14 @@ mod simulate;
 mod status;
 mod submission;
 mod summary;
+mod terminal;
 mod topology;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
+
+use crate::terminal::conclude;
 
 /// Reconstructs particle tracks on a hypercube of MPI ranks.
 #[derive(Parser)]
@@ -57,17 +60,17 @@ fn main() -> ExitCode {
         .format_target(false)
         .init();
     match parse_arguments() {
-        Command::Simulate(arguments) => failure::conclude(simulate::run(arguments)),
-        Command::Import(arguments) => failure::conclude(import::run(arguments)),
+        Command::Simulate(arguments) => conclude(simulate::run(arguments)),
+        Command::Import(arguments) => conclude(import::run(arguments)),
         Command::Reconstruct(arguments) => reconstruct::run(&arguments),
-        Command::Submission(arguments) => failure::conclude(submission::run(arguments)),
-        Command::Status(arguments) => failure::conclude(status::run(&arguments)),
+        Command::Submission(arguments) => conclude(submission::run(arguments)),
+        Command::Status(arguments) => conclude(status::run(&arguments)),
         Command::Doctor => spidercube::launch(doctor::run),
-        Command::Detector(arguments) => failure::conclude(detector::run(arguments)),
-        Command::Topology(arguments) => failure::conclude(topology::run(arguments)),
-        Command::Check(arguments) => failure::conclude(check::run(&arguments)),
-        Command::Completions(arguments) => failure::conclude(completions::run(arguments, Command::command())),
-        Command::Report(arguments) => failure::conclude(report::run(&arguments)),
+        Command::Detector(arguments) => conclude(detector::run(arguments)),
+        Command::Topology(arguments) => conclude(topology::run(arguments)),
+        Command::Check(arguments) => conclude(check::run(&arguments)),
+        Command::Completions(arguments) => conclude(completions::run(arguments, Command::command())),
+        Command::Report(arguments) => conclude(report::run(&arguments)),
         Command::Bench(arguments) => bench::run(arguments),
     }
 }

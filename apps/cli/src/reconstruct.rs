@@ -11,9 +11,9 @@ use spidercube_files::write_atomically;
 use spidercube_reco::{Rate, Request, Source, Start, TimeLimit, file_failure, load_layout, reconstruct};
 use spidercube_tracking::{Settings, Species};
 
-use crate::detector::print;
 use crate::progress::Display;
 use crate::summary::Summary;
+use crate::terminal::print;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -2,12 +2,15 @@
 
 use std::path::PathBuf;
 
+use spidercube::Failure;
 use spidercube_files::{Error, PendingFile};
+use spidercube_reco::file_failure;
 
-use crate::detector::print;
-use crate::failure::Failure;
+use crate::output::{Output, shown_as};
+use crate::terminal::print;
 
 #[derive(clap::Args)]
+#[command(mut_arg("path", shown_as("REPORT.html", "The page to write")))]
 pub struct Arguments {
     /// A result of `reconstruct` or of any durable work, or the record of a run
     #[arg(value_name = "RECO.h5|RECORD.json")]
@@ -15,18 +18,19 @@ pub struct Arguments {
     /// The raw file with the true particles, for efficiency, resolutions and pulls; one for each input
     #[arg(long, value_name = "RAW.h5", num_args = 1..)]
     truth: Vec<PathBuf>,
-    /// The page to write
-    #[arg(short, long, value_name = "REPORT.html")]
-    output: PathBuf,
-    /// Replace the output if it exists
-    #[arg(long)]
-    force: bool,
+    #[command(flatten)]
+    output: Output,
 }
 
-pub fn run(Arguments { input, truth, output, force }: &Arguments) -> Result<(), Failure> {
-    let file = PendingFile::create(output, *force, &[&truth[..], std::slice::from_ref(input)].concat())?;
+pub fn run(arguments: &Arguments) -> Result<(), Failure> {
+    write_page(arguments).map_err(file_failure)?;
+    print(&format!("Open {} in a browser.\n", arguments.output.path.display()))
+}
+
+fn write_page(Arguments { input, truth, output }: &Arguments) -> Result<(), Error> {
+    let file =
+        PendingFile::create(&output.path, output.force, &[&truth[..], std::slice::from_ref(input)].concat())?;
     let page = spidercube_report::report(input, truth)?;
-    std::fs::write(file.temporary_path(), page).map_err(|error| Error::writing(output, error))?;
-    file.commit()?;
-    print(&format!("Open {} in a browser.\n", output.display()))
+    std::fs::write(file.temporary_path(), page).map_err(|error| Error::writing(&output.path, error))?;
+    file.commit()
 }

@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
-use spidercube_events::{Error, Provenance, RawContent, RawWriter};
+use spidercube::Failure;
+use spidercube_events::{Provenance, RawContent, RawWriter};
+use spidercube_reco::file_failure;
 use spidercube_tracking::{Calibration, RawEvent, Simulation, Simulator, Source};
 
 use crate::detector::DetectorChoice;
-use crate::failure::Failure;
-use crate::import::{Output, describe};
+use crate::output::Output;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -53,11 +54,11 @@ fn parse_shift(text: &str) -> Result<(usize, [f64; 3]), &'static str> {
 }
 
 impl Drift {
-    fn calibration(&self, layers: usize) -> Result<Calibration, Error> {
+    fn calibration(&self, layers: usize) -> Result<Calibration, Failure> {
         let mut layer_shifts = vec![[0.0; 3]; layers];
         for &(layer, shift) in &self.shift {
             let unknown = || format!("--shift names layer {layer}, but the layers are 0 to {}", layers - 1);
-            *layer_shifts.get_mut(layer).ok_or_else(|| Error::BadInput(unknown()))? = shift;
+            *layer_shifts.get_mut(layer).ok_or_else(|| Failure::bad_input(unknown()))? = shift;
         }
         Ok(Calibration { layer_shifts, field_scale: self.field_scale })
     }
@@ -106,9 +107,11 @@ impl Overrides {
 pub fn run(arguments: Arguments) -> Result<(), Failure> {
     let Arguments { detector: choice, events, seed, run, output, drift, overrides } = arguments;
     let detector = choice.load()?;
-    let detector = detector.with_simulation(overrides.applied_to(detector.simulation()))?;
+    let detector =
+        detector.with_simulation(overrides.applied_to(detector.simulation())).map_err(Failure::bad_input)?;
     let nominal = Simulator::new(&detector, seed);
-    let drifted = nominal.miscalibrated(&drift.calibration(detector.layer_count())?)?;
+    let drifted =
+        nominal.miscalibrated(&drift.calibration(detector.layer_count())?).map_err(Failure::bad_input)?;
     let inputs: Vec<PathBuf> = choice.file().into_iter().collect();
     let content = RawContent { errors: false, truth: true };
     let mut writer = RawWriter::create(
@@ -117,10 +120,11 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
         &Provenance::of_this_process(&inputs),
         &detector,
         content,
-    )?;
+    )
+    .map_err(file_failure)?;
     for id in 0..events {
         let (event, particles) = if id < drift.from_event { &nominal } else { &drifted }.event(id);
-        writer.append(&RawEvent { run, ..event }, &particles)?;
+        writer.append(&RawEvent { run, ..event }, &particles).map_err(file_failure)?;
     }
-    describe(&output, writer.finish()?)
+    output.describe(writer.finish().map_err(file_failure)?)
 }

@@ -6,17 +6,16 @@ use std::io::{ErrorKind, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use spidercube::{Ranks, STATUS_VERSION, Status, ThreadStatus};
-use spidercube_durable::Inspection;
+use spidercube::{Failure, Ranks, Status, ThreadStatus};
+use spidercube_durable::{Inspection, file_failure};
+use spidercube_report::read_job_json;
 
-use crate::detector::print;
-use crate::failure::Failure;
+use crate::terminal::{print, print_if_read};
 
 /// Ranks report each second. After this many, a file is stale, a rank silent and a computation long.
 const OVERDUE: f64 = 2.5;
 /// Past this many threads, only those that stand out get a line.
 const MOST_LISTED: usize = 64;
-const MAX_FILE_BYTES: u64 = 1 << 28;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -42,8 +41,9 @@ pub fn run(Arguments { path, watch, progress }: &Arguments) -> Result<(), Failur
         let (text, goes_on) = describe(path)?;
         let clear = if *watch && std::io::stdout().is_terminal() { "\x1b[H\x1b[2J" } else { "" };
         // Names come from a file, and must not steer the terminal.
-        print(&format!("{clear}{}", text.replace(|c: char| c.is_control() && c != '\n', "?")))?;
-        if !(*watch && goes_on) {
+        let is_read =
+            print_if_read(&format!("{clear}{}", text.replace(|c: char| c.is_control() && c != '\n', "?")))?;
+        if !(*watch && goes_on && is_read) {
             return Ok(());
         }
         std::thread::sleep(Duration::from_secs(1));
@@ -86,19 +86,11 @@ fn describe(path: &Path) -> Result<(String, bool), Failure> {
 }
 
 fn read(path: &Path) -> Result<Option<Status>, Failure> {
-    let refuse = |cause: String| Failure::bad_input(format!("{}: {cause}", path.display()));
     let file = match std::fs::File::open(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        file => std::io::Read::take(file.map_err(|error| refuse(error.to_string()))?, MAX_FILE_BYTES),
+        file => file.map_err(|error| Failure::bad_input(format!("{}: {error}", path.display())))?,
     };
-    let unknown = |error| refuse(format!("this is neither the output of a job nor a status file ({error})"));
-    let json: serde_json::Value = serde_json::from_reader(std::io::BufReader::new(file)).map_err(unknown)?;
-    match json["format_version"].as_u64() {
-        Some(other) if other != u64::from(STATUS_VERSION) => {
-            Err(refuse(format!("format_version is {other}, but this program reads {STATUS_VERSION}")))
-        }
-        _ => serde_json::from_value(json).map(Some).map_err(unknown),
-    }
+    read_job_json(file, path, "neither the output of a job nor a status file").map(Some).map_err(file_failure)
 }
 
 fn age(status: &Status) -> f64 {

@@ -2,12 +2,15 @@
 
 use std::path::PathBuf;
 
+use spidercube::Failure;
 use spidercube_events::{SubmissionTotals, write_submission};
+use spidercube_reco::file_failure;
 
-use crate::detector::print;
-use crate::failure::Failure;
+use crate::output::{Output, shown_as};
+use crate::terminal::print;
 
 #[derive(clap::Args)]
+#[command(mut_arg("path", shown_as("FILE.csv", "The table to write")))]
 pub struct Arguments {
     /// The result of `reconstruct`
     #[arg(value_name = "RECO.h5")]
@@ -15,18 +18,15 @@ pub struct Arguments {
     /// The raw file that it was made from, since a submission lists the hits on no track too
     #[arg(long, value_name = "RAW.h5")]
     raw: PathBuf,
-    /// The table to write
-    #[arg(short, long, value_name = "FILE.csv")]
-    output: PathBuf,
-    /// Replace the output if it exists
-    #[arg(long)]
-    force: bool,
+    #[command(flatten)]
+    output: Output,
 }
 
-pub fn run(Arguments { reco, raw, output, force }: Arguments) -> Result<(), Failure> {
-    let SubmissionTotals { events, hits, hits_on_tracks } = write_submission(&reco, &raw, &output, force)?;
+pub fn run(Arguments { reco, raw, output }: Arguments) -> Result<(), Failure> {
+    let SubmissionTotals { events, hits, hits_on_tracks } =
+        write_submission(&reco, &raw, &output.path, output.force).map_err(file_failure)?;
     print(&format!(
         "{}: {events} events, {hits} hits, {hits_on_tracks} of them on tracks\n",
-        output.display()
+        output.path.display()
     ))
 }

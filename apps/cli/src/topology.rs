@@ -1,9 +1,9 @@
 //! `spidercube topology`
 
+use spidercube::Failure;
 use spidercube::topology::{Cube, MAX_RANKS, Rank, Sequence};
 
-use crate::detector::print;
-use crate::failure::Failure;
+use crate::terminal::print;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -36,3 +36,43 @@ fn the_simulated_lookup_gives_a_value_beside_its_baseline() {
     assert!((0.8..1.0).contains(&ratio) && (ratio - value / baseline).abs() < 1e-9, "{json}");
     assert_eq!(output("bench lookup --simulate 5").0, Some(2));
 }
+
+#[test]
+fn a_reader_that_has_gone_ends_a_command_quietly() {
+    let file = format!("{}/running.json", env!("CARGO_TARGET_TMPDIR"));
+    let running = spidercube::Status { format_version: 1, has_ended: false, ..Default::default() };
+    std::fs::write(&file, serde_json::to_string(&running).unwrap()).unwrap();
+    for arguments in [&["status", &file, "--watch"][..], &["completions", "bash"]] {
+        let (_, unread) = std::io::pipe().unwrap();
+        let mut command = Command::new("timeout");
+        let ended = command
+            .args(["20", env!("CARGO_BIN_EXE_spidercube")])
+            .args(arguments)
+            .stdout(unread)
+            .output()
+            .unwrap();
+        assert!(ended.status.success() && ended.stderr.is_empty(), "{arguments:?}: {ended:?}");
+    }
+}
+
+#[test]
+fn bad_input_has_status_2_in_every_command() {
+    for line in [
+        "bench fit --input missing.h5",
+        "check missing.toml --ranks 2",
+        "detector missing.toml",
+        "import csv missing.csv --detector cplear -o raw.h5",
+        "report missing.h5 -o report.html",
+        "simulate --events 1 --detector missing.toml -o raw.h5",
+        "simulate --events 1 --detector cplear -o missing/raw.h5",
+        "simulate --events 1 --detector cplear -o raw.h5 --field nan",
+        "simulate --events 1 --detector cplear -o raw.h5 --particle quark",
+        "simulate --events 1 --detector cplear -o raw.h5 --shift 99:1,0,0",
+        "simulate --events 1 --detector cplear -o raw.h5 --shift 1:99,0,0",
+        "status Cargo.toml",
+        "submission missing.h5 --raw missing.h5 -o hits.csv",
+    ] {
+        let (status, text) = output(line);
+        assert!(status == Some(2) && !text.contains("Usage"), "{line}: {status:?} {text}");
+    }
+}

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod chart;
+mod job_json;
 mod page;
 mod physics;
 mod run;
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 use spidercube_events::{ColumnReader, ResultReader};
 use spidercube_files::{Error, Result};
 
+pub use crate::job_json::read_job_json;
 use crate::page::Section;
 
 /// The page for a result of `reconstruct`, for that of any durable work, or for a run record.

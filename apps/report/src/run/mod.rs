@@ -4,39 +4,24 @@ mod progress;
 mod roles;
 mod traffic;
 
-use std::io::{BufReader, Read};
 use std::path::Path;
 
 use maud::html;
-use spidercube::{RunRecord, STATUS_VERSION};
+use spidercube::RunRecord;
 use spidercube_events::ColumnReader;
 use spidercube_files::{Error, Result};
 
 use crate::page::{Section, facts, number};
-
-const MAX_RECORD_BYTES: u64 = 1 << 28;
+use crate::read_job_json;
 
 /// The record in a result's attribute, or else in the JSON file at `path`.
 pub fn read_record(path: &Path, result: Option<&ColumnReader>) -> Result<Option<RunRecord>> {
-    let json: serde_json::Result<serde_json::Value> = match result.map(|result| result.text("run_record")) {
-        Some(None) => return Ok(None),
-        Some(Some(text)) => serde_json::from_str(&text),
-        None => {
-            let file = std::fs::File::open(path).map_err(|error| Error::input(path, error))?;
-            serde_json::from_reader(BufReader::new(file.take(MAX_RECORD_BYTES)))
-        }
+    let unlike = "neither a job's result nor the record of a run";
+    let Some(result) = result else {
+        let file = std::fs::File::open(path).map_err(|error| Error::input(path, error))?;
+        return read_job_json(file, path, unlike).map(Some);
     };
-    let unknown = |error| {
-        Error::input(path, format!("this is neither a job's result nor the record of a run ({error})"))
-    };
-    let json = json.map_err(unknown)?;
-    match json["format_version"].as_u64() {
-        Some(other) if other != u64::from(STATUS_VERSION) => Err(Error::input(
-            path,
-            format!("the record's format_version is {other}, but this program reads {STATUS_VERSION}"),
-        )),
-        _ => serde_json::from_value(json).map(Some).map_err(unknown),
-    }
+    result.text("run_record").map(|text| read_job_json(text.as_bytes(), path, unlike)).transpose()
 }
 
 pub fn sections(record: &RunRecord) -> [Section; 3] {
