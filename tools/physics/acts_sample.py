@@ -4,7 +4,8 @@
 It needs `pip install pyacts==48.1.0 numpy`.
 
 OUT/            ACTS's standard CSV files, untouched: the input of `spidercube import acts`
-OUT/reference/  ACTS's own tracks (kf: true hit lists; ckf: found), flat truth, material and timing.csv
+OUT/reference/  ACTS's own tracks (kf: true hit lists; ckf: found), flat truth and timing.csv. Its
+                modules.csv and passive.csv are the geometry to check acts-generic.toml against.
 Units: mm, GeV, rad, e, tesla. The same arguments give the same events.
 """
 
@@ -376,22 +377,6 @@ def main() -> None:
         s, field, tracks=P + "ambi_tracks", vertexFinder=rec.VertexFinder.AMVF, outputDirCsv=std
     )
 
-    for key, stem in (("kf_tracks", "kf"), (P + "ambi_tracks", "ambi")):
-        s.addWriter(
-            ex.CsvTrackParameterWriter(
-                level=QUIET, inputTracks=key, outputDir=str(std), outputStem="params_" + stem
-            )
-        )
-        s.addWriter(
-            ex.CsvTrackWriter(
-                level=QUIET,
-                inputTracks=key,
-                outputDir=str(std),
-                fileName=f"tracks_{stem}.csv",
-                inputMeasurementParticlesMap="measurement_particles_map",
-            )
-        )
-    s.addWriter(ex.CsvSpacePointWriter(level=QUIET, inputSpacePoints=P + "spacepoints", outputDir=str(std)))
     s.addWriter(
         ex.CsvTrackingGeometryWriter(
             level=QUIET, trackingGeometry=geo, outputDir=str(std), writePerEvent=False

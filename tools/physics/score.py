@@ -4,6 +4,9 @@
 score.py acts RECO.h5 SAMPLE_DIR     tracks and vertices beside ACTS's, on a sample of acts_sample.py
 score.py trackml RECO.h5 TRUTH.csv   the challenge's score of the event in the truth file's name
 score.py raw RECO.h5 RAW.h5          tracks and K0S against the truth in a raw file
+
+For `raw`, a particle counts with six hits, four of them beyond layers 0 and 1, which in CPLEAR
+are the proportional chambers. Any other detector is scored by the same rule.
 """
 
 import argparse
@@ -26,6 +29,7 @@ FINDABLE_HITS = 7
 VERTEX_WINDOW_MM = 0.2
 ETA_BINS = [0, 1, 1.5, 2, 2.5, 3, 3.5, 5]
 K0S = 310
+RAW_HITS, RAW_OUTER_HITS, RAW_FIRST_OUTER_LAYER = 6, 4, 2
 
 
 def read_tracks(path: Path) -> pd.DataFrame:
@@ -167,7 +171,6 @@ def judge_curvature(matched: pd.DataFrame) -> Scores:
 
 
 def score_raw(reco: Path, raw: Path) -> Scores:
-    """Particles count if they leave six hits, four of them beyond the first two layers."""
     with h5py.File(raw) as file:
         first_hits, offsets = file["events/hit_offsets"][:], file["particles/hit_offsets"][:]
         per_event, parents = np.diff(file["events/particle_offsets"][:]), file["particles/parent_pdg"][:]
@@ -177,9 +180,9 @@ def score_raw(reco: Path, raw: Path) -> Scores:
         hits = hits.assign(
             event=file["events/id"][:][events[hits.particle]],
             hit_id=file["hits/id"][:][rows].astype(np.int64),
-            outer=file["hits/layer"][:][rows] >= 2,
+            outer=file["hits/layer"][:][rows] >= RAW_FIRST_OUTER_LAYER,
         )
-    counts = (sizes >= 6) & (np.bincount(hits.particle, hits.outer, len(sizes)) >= 4)
+    counts = (sizes >= RAW_HITS) & (np.bincount(hits.particle, hits.outer, len(sizes)) >= RAW_OUTER_HITS)
     tracks = read_tracks(reco)
     links = tracks.explode("hits").rename_axis("track").reset_index()
     links = links.assign(hit_id=links.hits.astype(np.int64)).merge(hits, on=["event", "hit_id"])
