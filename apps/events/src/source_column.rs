@@ -7,21 +7,25 @@ use hdf5::{Dataset, File, H5Type};
 
 use spidercube_files::root_cause;
 
+use crate::faults::Faults;
+
 /// Offsets are checked in pieces of this many.
 const PIECE: usize = 1 << 16;
+/// A column without chunks is searched for damage in pieces of this many rows, about a disk's sector.
+const SECTOR: usize = 512;
 
 /// Errors are causes, to which the reader adds the file's name.
 type Result<T> = std::result::Result<T, String>;
 
 pub struct SourceColumn {
-    name: &'static str,
+    name: String,
     dataset: Dataset,
     kind: TypeDescriptor,
     pub rows: usize,
 }
 
 impl SourceColumn {
-    fn open(file: &File, name: &'static str, rows: Option<usize>) -> Result<Self> {
+    pub fn open(file: &File, name: &str, rows: Option<usize>) -> Result<Self> {
         let dataset =
             file.dataset(name).map_err(|_| format!("the dataset `{name}` is missing or damaged"))?;
         let kind = dataset
@@ -32,13 +36,13 @@ impl SourceColumn {
             (&[found], Some(rows)) if found != rows => {
                 Err(format!("`{name}` has {found} rows, but needs {rows}"))
             }
-            (&[rows], _) => Ok(Self { name, dataset, kind, rows }),
+            (&[rows], _) => Ok(Self { name: name.to_owned(), dataset, kind, rows }),
             (shape, _) => Err(format!("`{name}` must have one dimension, but its shape is {shape:?}")),
         }
     }
 
     /// A column of integers, of the given length if there is one.
-    pub fn integers(file: &File, name: &'static str, rows: Option<usize>) -> Result<Self> {
+    pub fn integers(file: &File, name: &str, rows: Option<usize>) -> Result<Self> {
         let column = Self::open(file, name, rows)?;
         // An empty list has no type of its own in Python.
         if column.is_integer() || column.rows == 0 {
@@ -49,7 +53,7 @@ impl SourceColumn {
     }
 
     /// A column of lengths in mm.
-    pub fn lengths(file: &File, name: &'static str, rows: usize) -> Result<Self> {
+    pub fn lengths(file: &File, name: &str, rows: usize) -> Result<Self> {
         let column = Self::open(file, name, Some(rows))?;
         if !column.is_integer() && !matches!(column.kind, TypeDescriptor::Float(_)) {
             return Err(format!("`{name}` must hold numbers, but holds {}", column.kind));
@@ -63,7 +67,7 @@ impl SourceColumn {
     /// A column of offsets that cuts `items` rows into lists; into `lists` of them, if that is given.
     pub fn offsets(
         file: &File,
-        name: &'static str,
+        name: &str,
         lists: Option<usize>,
         items: Option<usize>,
     ) -> Result<(Self, usize)> {
@@ -74,14 +78,7 @@ impl SourceColumn {
             if start == 0 && piece.first() != Some(&0) {
                 return Err(format!("`{name}` must start with 0"));
             }
-            for (row, offset) in (start..).zip(piece) {
-                if offset < last {
-                    return Err(format!(
-                        "`{name}` must not decrease, but row {row} is {offset}, after {last}"
-                    ));
-                }
-                last = offset;
-            }
+            last = check_ascent(name, start, last, &piece)?;
         }
         match items {
             Some(items) if last as usize != items => {
@@ -105,21 +102,48 @@ impl SourceColumn {
         }
     }
 
-    /// Ids, of which none may be negative.
-    pub fn read_ids(&self, rows: Range<usize>) -> Result<Vec<u64>> {
+    /// The same with 0 for the rows that cannot be read, which go into `faults`.
+    pub fn salvage<T: H5Type + Clone + Default>(&self, rows: Range<usize>, faults: &mut Faults) -> Vec<T> {
+        self.read(rows.clone()).unwrap_or_else(|_| {
+            // A chunk fails as a whole, so one try for each finds the same rows wherever the reading began.
+            let chunk = self.dataset.chunk().map_or(SECTOR, |shape| shape[0]);
+            let mut values = Vec::with_capacity(rows.len());
+            for start in (rows.start - rows.start % chunk..rows.end).step_by(chunk) {
+                let piece = start.max(rows.start)..rows.end.min(start + chunk);
+                values.extend(self.read(piece.clone()).unwrap_or_else(|cause| {
+                    faults.damaged(piece.clone(), cause);
+                    vec![T::default(); piece.len()]
+                }));
+            }
+            values
+        })
+    }
+
+    /// Ids. A negative one is a fault, and becomes 0.
+    pub fn ids(&self, rows: Range<usize>, faults: &mut Faults) -> Vec<u64> {
         if let TypeDescriptor::Unsigned(_) = self.kind {
-            return self.read(rows);
+            return self.salvage(rows, faults);
         }
-        let negative = |row, id| format!("`{}` must not be negative, but row {row} is {id}", self.name);
-        let ids = self.read::<i64>(rows.clone())?.into_iter().zip(rows);
-        ids.map(|(id, row)| u64::try_from(id).map_err(|_| negative(row, id))).collect()
+        let ids = self.salvage::<i64>(rows.clone(), faults).into_iter().zip(rows);
+        ids.map(|(id, row)| u64::try_from(id).inspect_err(|_| faults.bad_value(row)).unwrap_or(0)).collect()
     }
 
     /// Numbers of layers, modules or hits. One out of range becomes the largest, which nothing has.
-    pub fn read_indices(&self, rows: Range<usize>) -> Result<Vec<u32>> {
+    pub fn indices(&self, rows: Range<usize>, faults: &mut Faults) -> Vec<u32> {
         if let TypeDescriptor::Unsigned(_) = self.kind {
-            return self.read(rows);
+            return self.salvage(rows, faults);
         }
-        Ok(self.read::<i64>(rows)?.into_iter().map(|index| index.try_into().unwrap_or(u32::MAX)).collect())
+        self.salvage::<i64>(rows, faults)
+            .into_iter()
+            .map(|index| index.try_into().unwrap_or(u32::MAX))
+            .collect()
     }
+}
+
+/// Checks that the offsets from row `first` on go on from `last` without decreasing, and gives the new last.
+pub fn check_ascent(name: &str, first: usize, last: i64, offsets: &[i64]) -> Result<i64> {
+    (first..).zip(offsets).try_fold(last, |last, (row, &offset)| match offset < last {
+        true => Err(format!("`{name}` must not decrease, but row {row} is {offset}, after {last}")),
+        false => Ok(offset),
+    })
 }

@@ -1,16 +1,13 @@
 //! `spidercube bench`: each benchmark measures a value and its baseline in one run.
 
-mod fit;
-
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use spidercube::World;
+use spidercube::{Failure, World};
 use spidercube_bench::{self as bench, Keys, Measurement, Tasks};
 
-use crate::detector::print;
-use crate::failure::{Failure, conclude};
+use crate::terminal::{conclude, print};
 
 const TASKS_A_WORKER: u32 = 200;
 const SKEWED_TASKS_A_WORKER: u32 = 1000;
@@ -27,7 +24,11 @@ pub struct Arguments {
 #[derive(clap::Subcommand)]
 enum Benchmark {
     /// The vector fit beside the same fit in one lane
-    Fit(fit::Arguments),
+    Fit {
+        /// Fit the true hit lists of this raw file [default: 4,000 simulated tracks in acts-generic]
+        #[arg(long, value_name = "RAW.h5")]
+        input: Option<PathBuf>,
+    },
     /// A remote select of 1 KiB beside an MPI request and reply, on 2 ranks
     Select,
     /// A remote lookup in an ordered table beside an MPI request and reply, on 2 ranks
@@ -90,20 +91,18 @@ pub fn run(Arguments { benchmark, json }: Arguments) -> ExitCode {
         true => print(&format!("{}\n", serde_json::json!(measurement))),
         false => print(&format!("{measurement}\n")),
     };
-    let on_ranks = |measure: &dyn Fn(&World) -> Result<Measurement, spidercube::Failure>| {
+    let on_ranks = |measure: &dyn Fn(&World) -> Result<Measurement, Failure>| {
         spidercube::launch(|world| {
             let measurement = measure(world)?;
-            if world.rank() == 0 { Ok(show(measurement)?) } else { Ok(()) }
+            if world.rank() == 0 { show(measurement) } else { Ok(()) }
         })
     };
     match benchmark {
-        Benchmark::Fit(arguments) => conclude(fit::run(arguments).and_then(show)),
-        Benchmark::Scale { ranks } => conclude(bench::scale(ranks).map_err(Failure::from).and_then(show)),
+        Benchmark::Fit { input } => conclude(bench::fit(input.as_deref()).and_then(show)),
+        Benchmark::Scale { ranks } => conclude(bench::scale(ranks).and_then(show)),
         Benchmark::Select => on_ranks(&bench::select),
         Benchmark::Lookup { simulate: None } => on_ranks(&bench::lookup),
-        Benchmark::Lookup { simulate: Some(ranks) } => {
-            conclude(bench::lookup_scale(ranks).map_err(Failure::from).and_then(show))
-        }
+        Benchmark::Lookup { simulate: Some(ranks) } => conclude(bench::lookup_scale(ranks).and_then(show)),
         Benchmark::Balance { keys, rows } => on_ranks(&|world| bench::balance(world, keys, rows.into())),
         Benchmark::Tracks { real } => {
             on_ranks(if real { &bench::real_tracks } else { &bench::sleeping_tracks })
