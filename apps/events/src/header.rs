@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use hdf5::types::VarLenUnicode;
 use hdf5::{Container, File};
-use spidercube_files::set_text;
+use spidercube_files::{CREATOR, command_line, set_text};
 use spidercube_tracking::{Detector, DetectorError};
 
 use crate::{ColumnReader, Result};
@@ -29,8 +29,7 @@ pub struct Provenance {
 impl Provenance {
     /// That of a file which this process makes from `inputs`.
     pub fn of_this_process(inputs: &[PathBuf]) -> Self {
-        let arguments: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
-        Self { command: arguments.join(" "), inputs: inputs.to_vec() }
+        Self { command: command_line(), inputs: inputs.to_vec() }
     }
 }
 
@@ -43,7 +42,7 @@ fn variable_text(container: &Container) -> Option<String> {
 pub fn write(file: &File, detector: &Detector, provenance: &Provenance) -> hdf5::Result<()> {
     set_text(file, "format", RAW)?;
     file.new_attr::<i64>().create("format_version")?.write_scalar(&FORMAT_VERSION)?;
-    set_text(file, "creator", concat!("spidercube ", env!("CARGO_PKG_VERSION")))?;
+    set_text(file, "creator", CREATOR)?;
     set_text(file, "command", &provenance.command)?;
     let inputs: Vec<_> = provenance.inputs.iter().map(|path| path.to_string_lossy()).collect();
     set_text(file, "inputs", &inputs.join("\n"))?;

@@ -78,13 +78,13 @@ impl Particle {
 pub mod status {
     /// The event was reconstructed.
     pub const OK: u32 = 0;
-    /// A position or an error is NaN or infinite, or an error is negative.
+    /// A position or an error is NaN or infinite, or an error, an id or the run is negative.
     pub const BAD_NUMBER: u32 = 1;
     /// A hit names a layer or module that the detector lacks.
     pub const UNKNOWN_SURFACE: u32 = 2;
     /// A hit lies far from the layer or module that it names.
     pub const OFF_SURFACE: u32 = 3;
-    /// The event has more hits than the limit.
+    /// The event has more hits than the limit, or over ten times that many true particles or true hits.
     pub const TOO_MANY_HITS: u32 = 4;
     /// The event's lists differ in length, or a true hit list names a hit that does not exist.
     pub const INCONSISTENT: u32 = 5;
@@ -94,14 +94,14 @@ pub mod status {
     pub const SET_ASIDE: u32 = 7;
     /// No calibration covers the event.
     pub const NO_CALIBRATION: u32 = 8;
-    /// Its file is damaged at or before the event.
+    /// The event lies in a damaged part of its file.
     pub const UNREADABLE: u32 = 9;
 
     /// Says what a status means, in words that fit after "events".
     pub fn describe(status: u32) -> &'static str {
         match status {
             OK => "reconstructed",
-            BAD_NUMBER => "with a position or error that is not a valid number",
+            BAD_NUMBER => "with a position, error or id that is not a valid number",
             UNKNOWN_SURFACE => "with a hit on a layer or module that the detector lacks",
             OFF_SURFACE => "with a hit far from its layer or module",
             TOO_MANY_HITS => "past the hit limit",
