@@ -26,7 +26,7 @@ while true; do
     esac
     after=$(spidercube status --progress -- "$output")
     if [[ $after == "$before" ]]; then
-        echo "error: the run ended with status $status and made no progress, so it is not repeated" >&2
+        echo "error: the run ended with status $status and made no progress on $output, so it is not repeated" >&2
         exit "$status"
     elif ((status != 75)); then
         echo "the run ended with status $status; starting again" >&2

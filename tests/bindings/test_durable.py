@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import h5py
@@ -42,10 +43,63 @@ def test_python_stops_resumes_and_sets_a_failing_task_aside(program):
     assert "setting `version` was `first`" in the_error(run(*farm, "second", status=2))
     for _ in range(2):
         assert "(on row 700)" in the_error(run(*farm, "first", status=1))
-    assert "1 row is set aside:\n  row 700" in the_error(run(MPIRUN, "-n", 2, *farm, "first", status=3))
+    ended = run(MPIRUN, "-n", 2, *farm, "first", status=3)
+    assert "1 row is set aside:\n  row 700 failed: " in the_error(ended)
     assert results_in("squares.h5") == [(start, start**2) for start in range(1000) if start != 700]
     with h5py.File("squares.h5") as file:
         assert file.attrs["inputs"] == "durable.toml"
+
+
+def farm_of(function, ending=""):
+    """Writes a farm of 100 tasks whose function lies in a module beside it."""
+    Path("analysis.py").write_text(f"def compute(start):\n    return {function}\n")
+    Path("farm.py").write_text(f"""
+import sys, analysis, spidercube
+job, results = spidercube.Job("durable.toml"), spidercube.Table("results")
+job.durable("out.h5", "tasks", "results", key="start", start=(sys.argv + ["resume"])[1])
+job.role(lambda: spidercube.Table("tasks").insert_batch(start=range(100)), "generator")
+@job.role
+def worker():
+    for task in spidercube.Table("tasks"):
+        results.insert(task, primes=analysis.compute(task["start"]))
+    {ending}
+job.run()
+""")
+    return [sys.executable, "-B", "farm.py"]
+
+
+def test_an_edited_module_is_another_build_and_may_retry_its_bad_row(prefix):
+    farm = farm_of("start + 0 // (start - 50)")
+    for status in (1, 1, 3):
+        ended = run(*farm, status=status)
+    assert "row 50 failed: ZeroDivisionError: " in the_error(ended)
+    farm = farm_of("start")
+    assert "set `start` to retry" in the_error(run(*farm, status=2))
+    run(*farm, "retry")
+    assert "out.h5 is complete" in run(*farm).stderr
+    assert "the program has changed" in the_error(run(*farm_of("2 * start"), status=2))
+    assert results_in("out.h5") == [(start, start) for start in range(100)]
+
+
+def test_a_program_that_fails_on_every_row_is_not_run_for_each(prefix):
+    farm = farm_of("strat")
+    for _ in range(16):
+        run(*farm, status=1)
+    assert re.search(
+        "8 rows are set aside and none .*\n  row 0 failed: NameError", the_error(run(*farm, status=2))
+    )
+    run(*farm_of("start"))
+    assert results_in("out.h5") == [(start, start) for start in range(100)]
+
+
+def test_a_sum_that_a_resume_would_spoil_is_refused(prefix):
+    farm = farm_of("start", ending="spidercube.Group().sum([1])")
+    assert "put the terms in the results" in the_error(run(MPIRUN, "-n", 2, *farm, status=1))
+
+
+def test_a_job_that_is_never_run_says_so(prefix):
+    code = "import spidercube; job = spidercube.Job('durable.toml'); job.role(lambda: None, 'worker')"
+    assert "run() was never called" in run(sys.executable, "-c", code).stderr
 
 
 @pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("slurmd"), reason="starting Slurm takes root")

@@ -17,7 +17,7 @@ use crate::terminal::print;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Raw files, all of one detector
+    /// Raw files, all of one detector, which they carry
     #[arg(value_name = "RAW.h5", required_unless_present_any = ["input_list", "live"])]
     inputs: Vec<PathBuf>,
     /// The result file
@@ -58,7 +58,7 @@ pub struct Arguments {
     #[arg(long, help_heading = "Batch jobs")]
     retry: bool,
     /// Replace the output, and discard the work of earlier runs
-    #[arg(long, conflicts_with_all = ["resume", "retry"], help_heading = "Batch jobs")]
+    #[arg(long, overrides_with = "resume", conflicts_with = "retry", help_heading = "Batch jobs")]
     force: bool,
     /// Save the work and stop after this long, such as 90s, 2h or none [default: shortly before the Slurm job's end]
     #[arg(long, value_name = "DURATION", value_parser = parse_time_limit, help_heading = "Batch jobs")]

@@ -163,6 +163,7 @@ impl<'a> Setup<'a> {
         Durable::new(output)
             .setting("readable events of each input", digest(bytemuck::cast_slice(starts)))
             .start(*start)
+            .with_flags()
             .time_limit(*time_limit)
             .inputs(&self.input.files)
             .setting("mass", settings.mass.name)

@@ -40,7 +40,7 @@ impl Holder {
         let text = |path: &str| fs::read_to_string(path).ok().map(|text| text.trim().to_owned());
         let space = text("/proc/sys/kernel/random/boot_id").zip(fs::read_link("/proc/self/ns/pid").ok());
         Self {
-            host: text("/proc/sys/kernel/hostname").unwrap_or_default(),
+            host: spidercube::host_name(),
             process_space: space.map(|(boot, namespace)| format!("{boot} {}", namespace.display())),
             pid: std::process::id(),
             process_start: start_of(std::process::id()),

@@ -26,8 +26,6 @@ pub(crate) struct Input {
     pub path: String,
     /// `None` if it cannot be read.
     content: Option<Content>,
-    /// Version 1 allows it to be absent, and a folder then has no content to compare.
-    is_folder: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,16 +39,11 @@ struct Content {
 impl Input {
     pub fn of(path: &Path) -> Self {
         let content = Content::of(path, &mut BTreeSet::new()).ok();
-        Self { path: path.to_string_lossy().into_owned(), content, is_folder: Some(path.is_dir()) }
+        Self { path: path.to_string_lossy().into_owned(), content }
     }
 
     pub fn is_readable(&self) -> bool {
         self.content.is_some()
-    }
-
-    fn differs_from(&self, earlier: &Self) -> bool {
-        let is_unknown = self.is_folder == Some(true) && (earlier.is_folder, earlier.content) == (None, None);
-        self.content != earlier.content && !is_unknown
     }
 }
 
@@ -127,7 +120,7 @@ impl Identity {
             ));
         }
         if let Some((now, then)) =
-            self.inputs.iter().zip(&earlier.inputs).find(|(now, then)| now.differs_from(then))
+            self.inputs.iter().zip(&earlier.inputs).find(|(now, then)| now.content != then.content)
         {
             let how = match (now.content, then.content) {
                 (None, _) => "it cannot be read any more".to_owned(),
@@ -150,8 +143,9 @@ impl Identity {
     }
 
     pub fn build_difference(&self, earlier: &Self) -> Option<String> {
-        (self.build != earlier.build)
-            .then(|| format!("the program's build was {}, and now is {}", earlier.build, self.build))
+        (self.build != earlier.build).then(|| {
+            format!("the program has changed (its build was {}, and now is {})", earlier.build, self.build)
+        })
     }
 }
 
@@ -189,14 +183,5 @@ mod tests {
         assert_change("another time");
         fs::rename(path("table"), path("moved")).unwrap();
         assert_eq!(identity(Input::of(&path("moved"))).difference(&before), None);
-    }
-
-    #[test]
-    fn a_record_with_no_content_and_no_kind_fits_a_folder_but_not_a_file() {
-        let recorded = identity(serde_json::from_str(r#"{"path": "table", "content": null}"#).unwrap());
-        let place = tempfile::tempdir().unwrap();
-        fs::write(place.path().join("file"), "late").unwrap();
-        assert_eq!(identity(Input::of(place.path())).difference(&recorded), None);
-        assert!(identity(Input::of(&place.path().join("file"))).difference(&recorded).is_some());
     }
 }

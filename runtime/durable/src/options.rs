@@ -28,6 +28,7 @@ pub(crate) type StandIn = Box<dyn Fn(&Record) -> Record + Send + Sync>;
 pub struct Durable {
     pub(crate) output: PathBuf,
     pub(crate) start: Start,
+    pub(crate) has_flags: bool,
     pub(crate) parts: Parts,
     pub(crate) inputs: Vec<PathBuf>,
     pub(crate) settings: BTreeMap<String, String>,
@@ -38,7 +39,6 @@ pub struct Durable {
     pub(crate) keep: Predicate,
     pub(crate) count_by: Option<String>,
     pub(crate) due: Option<String>,
-
     pub(crate) stand_in: Option<StandIn>,
 }
 
@@ -48,6 +48,7 @@ impl Durable {
         Self {
             output: output.into(),
             start: Start::default(),
+            has_flags: false,
             parts: Parts::default(),
             inputs: Vec::new(),
             settings: BTreeMap::new(),
@@ -58,7 +59,6 @@ impl Durable {
             keep: Predicate::All,
             count_by: None,
             due: None,
-
             stand_in: None,
         }
     }
@@ -67,6 +67,12 @@ impl Durable {
     #[must_use]
     pub fn start(self, start: Start) -> Self {
         Self { start, ..self }
+    }
+
+    /// Has messages advise `--resume`, `--retry` and `--force`, for a program whose `start` comes from those.
+    #[must_use]
+    pub fn with_flags(self) -> Self {
+        Self { has_flags: true, ..self }
     }
 
     /// Names files or folders that the results depend on. A resume is refused if one has changed,

@@ -15,9 +15,8 @@ use crate::parts::Outputs;
 use crate::store::Stamp;
 use crate::{Durable, Parts, Start, Totals, cannot, file_failure, warn};
 
-/// The command has flags for these, and a user's program has none.
-const RESUME: &str = "--resume (in a program, set `start` to resume)";
-const FORCE: &str = "--force (in a program, set `start` to force)";
+/// When so many rows are set aside before any has been done, the fault is the program's.
+const HOPELESS: usize = 8;
 
 /// What the leading rank finds, and tells the others.
 #[derive(Serialize, Deserialize)]
@@ -60,6 +59,7 @@ impl Recovery<'_> {
         if !self.folder.0.exists() {
             let finished = self.finished_parts(&new)?;
             if !self.outputs.are_live() && self.outputs.fixed().all(|part| finished.contains_key(&part)) {
+                warn(format_args!("{} is complete, so nothing is run", self.outputs.output.display()));
                 let job = JobFile {
                     stage: Stage::Finished { keys: finished.values().map(|totals| totals.keys).sum() },
                     ..new
@@ -84,6 +84,9 @@ impl Recovery<'_> {
             (job.stage, job.is_retrying) = (Stage::Working, true);
             strikes.suspects.values_mut().for_each(|suspect| *suspect = Default::default());
         }
+        if !job.is_retrying && finished.is_empty() && self.folder.list(SEGMENT)?.is_empty() {
+            self.refuse_if_hopeless(&strikes)?;
+        }
         if self.outputs.are_live() {
             job.stage = Stage::Working;
             // No task comes again, though its key may.
@@ -100,6 +103,26 @@ impl Recovery<'_> {
         let mut segments = self.folder.list(SEGMENT)?;
         segments.sort_by_key(|name| leading_number(name));
         Ok((Found { job, run: claim.run, finished, segments, strikes }, Some(claim)))
+    }
+
+    fn refuse_if_hopeless(&self, strikes: &Strikes) -> Result<(), Failure> {
+        let rows = strikes.set_aside();
+        let is_hopeless = rows.len() >= HOPELESS && !strikes.has_done_a_row;
+        let Some((key, cause)) = rows.first_key_value().filter(|_| is_hopeless) else { return Ok(()) };
+        Err(Failure::bad_input(format!(
+            "{} rows are set aside and none has been done; mend the program, or {} to go on\n  row {key} {cause}",
+            rows.len(),
+            self.how_to("retry"),
+        )))
+    }
+
+    fn how_to(&self, start: &str) -> String {
+        if self.options.has_flags { format!("give --{start}") } else { format!("set `start` to {start}") }
+    }
+
+    /// A `start` of force that stays in a program's source would discard the work of every run.
+    fn how_to_discard(&self, what: &str) -> String {
+        if self.options.has_flags { self.how_to("force") } else { format!("remove {what}") }
     }
 
     fn check_paths(&self) -> Result<(), Failure> {
@@ -141,20 +164,29 @@ impl Recovery<'_> {
             true => Ok(None),
             false => Err(Failure::bad_input(message)),
         };
+        let or_again = format!("or {} to start again", self.how_to_discard("that folder"));
         let Some(earlier) = self.folder.read::<JobFile>(JOB)? else {
-            return refuse(format!("{place} has lost its {JOB}; restore it, or give {FORCE} to start again"));
+            return refuse(format!("{place} has lost its {JOB}; restore it, {or_again}"));
         };
-        let other_build =
-            || new.identity.build_difference(&earlier.identity).filter(|_| start != Start::Retry);
-        match new.identity.difference(&earlier.identity).or_else(other_build) {
+        match (new.identity.difference(&earlier.identity), self.other_build(&new.identity, &earlier.identity))
+        {
             _ if start == Start::Fresh => refuse(format!(
-                "{place} holds the work of an earlier run; give {RESUME} to go on with it, or give {FORCE} to start again"
+                "{place} holds the work of an earlier run; {} to go on with it, {or_again}",
+                self.how_to("resume")
             )),
-            Some(difference) => refuse(format!(
-                "cannot resume the work in {place}: {difference}; undo that, or give {FORCE} to start again"
+            (Some(difference), _) => {
+                refuse(format!("cannot resume the work in {place}: {difference}; undo that, {or_again}"))
+            }
+            (None, Some(difference)) => refuse(format!(
+                "cannot resume the work in {place}: {difference}; {} if its results still hold, {or_again}",
+                self.how_to("retry")
             )),
-            None => Ok(Some(JobFile { identity: new.identity.clone(), ..earlier })),
+            (None, None) => Ok(Some(JobFile { identity: new.identity.clone(), ..earlier })),
         }
+    }
+
+    fn other_build(&self, now: &Identity, earlier: &Identity) -> Option<String> {
+        now.build_difference(earlier).filter(|_| self.options.start != Start::Retry)
     }
 
     /// The parts whose files need no more work. Any other file that exists must be one to replace.
@@ -163,7 +195,8 @@ impl Recovery<'_> {
         for part in self.outputs.candidates()? {
             let path = self.outputs.path(part);
             let refuse = |cause: &str| {
-                Err(Failure::bad_input(format!("{}: {cause}; give {FORCE} to replace it", path.display())))
+                let how = self.how_to_discard("it");
+                Err(Failure::bad_input(format!("{}: {cause}; {how} to make it anew", path.display())))
             };
             if !path.exists() {
                 continue;
@@ -173,13 +206,16 @@ impl Recovery<'_> {
                 _ if job.replaces => continue,
                 _ if self.options.start == Start::Fresh => return refuse("the output exists"),
                 None => return refuse("the output exists, and is no result of this job"),
-                Some(stamp) => match self.outputs.identity(part, &job.identity).difference(&stamp.identity) {
-                    Some(difference) => {
+                Some(stamp) => {
+                    let own = self.outputs.identity(part, &job.identity);
+                    // An unfinished file is replaced, and each live run adds files of its own.
+                    let is_kept = stamp.is_final && !self.outputs.are_live();
+                    let other_build = self.other_build(&own, &stamp.identity).filter(|_| is_kept);
+                    if let Some(difference) = own.difference(&stamp.identity).or(other_build) {
                         return refuse(&format!("this is the result of another job: {difference}"));
                     }
-
-                    None => stamp,
-                },
+                    stamp
+                }
             };
             finished.extend(stamp.is_final.then_some((part, stamp.totals)));
         }

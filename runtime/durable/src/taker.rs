@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
 use spidercube::{ALL, Failure, Handle, Limit, Record, Row};
 
 use crate::blame::{Hold, MOST_HELD};
@@ -12,6 +13,22 @@ use crate::work::Shared;
 /// A batch is sized to take no longer than this, or than an eighth of the time limit for a row.
 const LONGEST_BATCH: Duration = Duration::from_secs(1);
 
+/// The tasks that workers have met in this run.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Intake {
+    /// Those that need a result.
+    pub taken: Ledger,
+    /// Those that an earlier run has done.
+    pub skipped: u64,
+}
+
+impl Intake {
+    pub fn add(&mut self, other: Self) {
+        self.taken.add(other.taken);
+        self.skipped += other.skipped;
+    }
+}
+
 /// One thread's way to the tasks that are not yet done. Insert a result for each before taking more.
 pub struct Taker<'a, T> {
     shared: &'a Shared,
@@ -19,7 +36,7 @@ pub struct Taker<'a, T> {
     hold: Hold<'a>,
     /// Rows that were taken with a suspect, which runs alone.
     waiting: VecDeque<(u64, Record)>,
-    ledger: Ledger,
+    intake: Intake,
     longest_batch: Duration,
     most_rows: usize,
     /// The size of the batch in hand, and when it was handed out.
@@ -29,13 +46,16 @@ pub struct Taker<'a, T> {
 
 impl<'a, T: Row> Taker<'a, T> {
     pub(crate) fn new(shared: &'a Shared, handle: &'a Handle<'a>) -> Result<Self, Failure> {
+        if !shared.plan.outputs.are_live() {
+            handle.refuse_sums();
+        }
         let limit = shared.row_time_limits.get(handle.role());
         Ok(Self {
             shared,
             handle,
             hold: Hold::new(shared, handle)?,
             waiting: VecDeque::new(),
-            ledger: Ledger::default(),
+            intake: Intake::default(),
             longest_batch: limit.map_or(LONGEST_BATCH, |&limit| LONGEST_BATCH.min(limit / 8)),
             most_rows: 1,
             last_batch: None,
@@ -68,7 +88,7 @@ impl<'a, T: Row> Taker<'a, T> {
         let innocent =
             self.waiting.iter().take(rows).take_while(|(key, _)| !self.shared.suspects.contains(key));
         let (keys, rows): (Vec<u64>, Vec<Record>) = self.waiting.drain(..innocent.count().max(1)).unzip();
-        keys.iter().for_each(|&key| self.ledger.count(key));
+        keys.iter().for_each(|&key| self.intake.taken.count(key));
         self.hold.rows(&keys)?;
         self.last_batch = Some((keys.len(), Instant::now()));
         Ok(rows.iter().map(Record::to).collect())
@@ -93,10 +113,10 @@ impl<'a, T: Row> Taker<'a, T> {
         for row in rows.into_iter().filter(|_| !discards) {
             let key = plan.key_of(task_schema, &row.0, *task_key)?;
             match stand_in {
-                _ if self.shared.done.contains(&key) => {}
+                _ if self.shared.done.contains(&key) => self.intake.skipped += 1,
                 _ if !plan.set_aside.contains_key(&key) => self.waiting.push_back((key, row)),
                 Some(stand_in) => {
-                    self.ledger.count(key);
+                    self.intake.taken.count(key);
                     handle.insert(*results, &stand_in(&row))?;
                 }
                 None => {}
@@ -109,9 +129,9 @@ impl<'a, T: Row> Taker<'a, T> {
 impl<T> Drop for Taker<'_, T> {
     fn drop(&mut self) {
         // Rows that are left here have no result, and must show as such.
-        self.waiting.iter().for_each(|(key, _)| self.ledger.count(*key));
-        if let Ok(mut taken) = self.shared.taken.lock() {
-            taken.add(self.ledger);
+        self.waiting.iter().for_each(|(key, _)| self.intake.taken.count(*key));
+        if let Ok(mut intake) = self.shared.intake.lock() {
+            intake.add(self.intake);
         }
     }
 }

@@ -56,6 +56,12 @@ pub enum Error {
         "the members of a group must make the same collective call, on equal lengths, and exactly one broadcasts"
     )]
     Mismatch,
+    /// This role sees only the durable tasks of one run, and asked for a sum.
+    #[error(
+        "role `{0}` takes durable tasks, so after a resume its sum would lack those of earlier runs; \
+         put the terms in the results, and add them up from the output"
+    )]
+    PartialSum(String),
     /// The table or group was declared on another job.
     #[error("a table or group of another job was used; declare it on this one")]
     OtherJob,

@@ -171,7 +171,7 @@ impl<'a> Job<'a> {
         let plan = Arc::new(plan);
         let roles: Vec<RoleId> = programs.iter().map(|(role, _)| *role).collect();
         let engine = Engine::new(plan.clone(), world.rank(), &roles);
-        let may_spin = world.has_a_core_for_each(roles.len());
+        let may_spin = world.share_of_cores() >= roles.len() as f64;
         let (mut monitor, stopping) = Monitor::agree(world, self.watch.take(), &self.layout, &plan)?;
         let driver = Driver::new(engine, transport::connect(world), roles.len(), may_spin, stopping);
 

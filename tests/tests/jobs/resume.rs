@@ -81,7 +81,7 @@ fn an_input_folder_is_compared_by_its_files() {
 
     place.run(0, &format!("{line} forget=17")).fails(1, &["key 17"]);
     place.write("table/part", "new");
-    place.run(0, line).fails(2, &["table has changed", "set `start` to force"]);
+    place.run(0, line).fails(2, &["table has changed", "remove that folder"]);
     place.write("table/part", "old");
     place.run(0, &format!("{line} log=log")).ok();
     assert_eq!(place.text("log"), "17\n");
@@ -92,15 +92,24 @@ fn an_input_folder_is_compared_by_its_files() {
 fn a_complete_result_is_left_alone_and_force_starts_again() {
     let place = Place::with_events(3000);
     stop_early(&place);
-    place.run(0, "reconstruct raw.h5 -o reco.h5 --force --summary s.json").ok();
+    place.run(0, &format!("{RESUME} --force")).ok();
     assert_eq!(place.json("s.json")["resumed_events"], 0);
     let modified = || place.path("reco.h5").metadata().unwrap().modified().unwrap();
     let (before, tracks) = (modified(), place.json("s.json")["tracks"].clone());
-    place.run(3, RESUME).ok();
+    assert!(place.run(3, RESUME).ok().stderr.contains("reco.h5 is complete"));
     assert_eq!((modified(), &place.json("s.json")["tracks"]), (before, &tracks));
     assert_eq!(place.json("s.json")["resumed_events"], 3000);
     place.run(0, &format!("{RESUME} --true-hits")).fails(2, &["another job", "true-hits"]);
     assert!(place.run(0, "status reco.h5").ok().stdout.contains("finished, with 3000"));
+}
+
+#[test]
+fn results_whose_tasks_are_no_longer_made_are_refused() {
+    let place = Place::new();
+    place.run(2, "farm out=out.h5 forget=17").fails(1, &["key 17"]);
+    place.run(2, "farm out=out.h5 tasks=20").fails(2, &["saved 99 results", "only 19 of their tasks"]);
+    place.run(2, "farm out=out.h5").ok();
+    place.assert_squares("out.h5", 0..100);
 }
 
 #[test]

@@ -18,6 +18,7 @@ pub struct Hold<'a> {
     slots: Option<(Arc<SlotFile>, u64)>,
     buffer: Vec<u8>,
     is_holding: bool,
+    has_done_a_row: bool,
     _stack: SpareStack,
     /// The rows and the time spent on them, as the watchdog counts it, which ends with the sender.
     watched: Option<(Arc<Mutex<Watched>>, Sender<()>)>,
@@ -56,12 +57,13 @@ impl<'a> Hold<'a> {
             slots,
             buffer: Vec::new(),
             is_holding: false,
+            has_done_a_row: false,
             _stack: SpareStack::install(),
             watched,
         })
     }
 
-    /// From now on this thread works on the tasks with these keys, of which the first 2,039 count.
+    /// From now on this thread works on the tasks with these keys, of which the first 2,015 count.
     pub fn rows(&mut self, keys: &[u64]) -> Result<(), Failure> {
         let Some((slots, slot)) = self.slots.as_ref().filter(|_| self.is_holding || !keys.is_empty()) else {
             return Ok(());
@@ -72,6 +74,9 @@ impl<'a> Hold<'a> {
             *watched.lock().expect("watching does not panic") = in_hand.map(|rows| (rows, Duration::ZERO));
         }
         slots.write_keys(*slot, keys, &mut self.buffer)?;
+        if keys.is_empty() && !std::mem::replace(&mut self.has_done_a_row, true) {
+            slots.write_done_a_row(*slot)?;
+        }
         IN_HAND.set(in_hand);
         self.is_holding = in_hand.is_some();
         self.handle.note_rows(keys);
@@ -82,7 +87,7 @@ impl<'a> Hold<'a> {
     /// A role that merely returns an error blames none.
     pub fn blame(&mut self, failure: Failure) -> Failure {
         let Some(((slots, slot), rows)) = self.slots.take().zip(IN_HAND.take()) else { return failure };
-        slots.write_fault(slot, Fault::Panic);
+        slots.write_error(slot, &failure.message);
         Failure { message: format!("{failure}\n(on {rows})"), ..failure }
     }
 }
@@ -97,10 +102,10 @@ fn overrun(watched: &mut Watched, activity: &Activity, limit: Duration) -> Optio
 impl Drop for Hold<'_> {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            if let Some(rows) = IN_HAND.get() {
+            if let Some(((slots, slot), rows)) = self.slots.take().zip(IN_HAND.take()) {
                 eprintln!("on rank {}, {rows} {}", self.handle.rank(), Fault::Panic);
+                slots.write_fault(slot, Fault::Panic);
             }
-            self.blame(Failure::new(""));
         } else {
             // A slot that cannot be cleared costs its rows a run alone, at worst.
             let _ = self.rows(&[]);

@@ -28,6 +28,7 @@ const KILLED: &str = "was in hand when its rank was killed";
 pub(crate) struct Strikes {
     /// The last run that has been judged.
     run: u64,
+    pub has_done_a_row: bool,
     /// Each is run alone, unless it is set aside.
     pub suspects: BTreeMap<u64, Suspect>,
 }
@@ -54,6 +55,7 @@ impl Strikes {
         }
         for (run, slots) in runs {
             strikes.run = run;
+            strikes.has_done_a_row |= slots.iter().any(|slot| slot.has_done_a_row);
             findings.extend(verdicts(&slots).into_iter().map(|verdict| strikes.apply(&verdict)));
         }
         Ok((strikes, findings))
@@ -111,7 +113,7 @@ fn verdicts(slots: &[Slot]) -> Vec<Verdict<'_>> {
         let at_fault = holders
             .values()
             .flatten()
-            .filter_map(|slot| Some(Verdict { slot, cause: slot.fault?.to_string(), is_certain: true }));
+            .filter_map(|slot| Some(Verdict { slot, cause: slot.cause()?, is_certain: true }));
         verdicts.extend(at_fault);
         return verdicts;
     }
@@ -136,6 +138,7 @@ mod tests {
             rank,
             role: role.into(),
             keys: keys.into(),
+            ..Slot::default()
         };
         let slots = [
             slot(0, "", endings[0], None, &[]),

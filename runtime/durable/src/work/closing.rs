@@ -1,4 +1,4 @@
-//! After the roles have ended: checks that every task has its result, and makes the result files.
+//! After the roles have ended: checks the accounts, and makes the result files.
 
 use std::collections::BTreeSet;
 use std::time::Instant;
@@ -9,15 +9,15 @@ use super::Shared;
 use crate::Outcome;
 use crate::folder::{HELD, JOB, JobFile, RUN_RECORD, Stage};
 use crate::identity::{Identity, Input};
-use crate::store::{Ledger, Plan, ResultFile, Stock};
+use crate::store::{Plan, ResultFile, Stock};
 
 impl Shared {
     /// *Collective.*
     pub(super) fn close(&self, world: &World, summary: Option<Summary>) -> Result<Outcome, Failure> {
         let Plan { folder, job, run, set_aside, .. } = &self.plan;
-        let (stock, taken, stored) = self.take_stock(world)?;
+        let accounts = self.gather_accounts(world)?;
         let mut outcome = Outcome {
-            totals: stock.totals(),
+            totals: accounts.stock.totals(),
             resumed: self.inherited.totals().keys,
             set_aside: set_aside.clone(),
             stopped: summary
@@ -29,6 +29,7 @@ impl Shared {
         if *run == 0 {
             return Ok(outcome);
         }
+        let has_met_all_tasks = outcome.stopped.is_none();
         let (leads, keys) = (self.peers[0] == world.rank(), outcome.totals.keys);
         if Some(keys) == self.plan.outputs.total_keys() {
             outcome.stopped = None;
@@ -36,7 +37,10 @@ impl Shared {
         let is_live = self.plan.outputs.are_live();
         let is_done = outcome.stopped.is_none() || is_live;
         if is_done && !is_live && job.stage == Stage::Working {
-            self.check_results(&stock, taken, stored, outcome.summary.as_ref())?;
+            self.check_results(&accounts, outcome.summary.as_ref())?;
+        }
+        if has_met_all_tasks && !is_live && job.stage == Stage::Working {
+            self.check_for_strays(&accounts)?;
         }
         let enter = |stage: Stage| {
             let is_retrying = job.is_retrying && !matches!(stage, Stage::Finished { .. });
@@ -44,7 +48,6 @@ impl Shared {
         };
         let run_record = world.once(leads, || {
             folder.remove_all(HELD)?;
-
             if is_done && job.stage == Stage::Working {
                 self.check_inputs()?;
                 enter(Stage::Merging { keys })?;
@@ -55,7 +58,7 @@ impl Shared {
             return Ok(outcome);
         }
 
-        if let Some(reason) = world.first(world.agree(self.merge(&stock, run_record.as_deref()))?)? {
+        if let Some(reason) = world.first(world.agree(self.merge(&accounts.stock, run_record.as_deref()))?)? {
             return Ok(Outcome { stopped: Some(reason), ..outcome });
         }
         world.once(leads, || {
@@ -63,56 +66,9 @@ impl Shared {
         })?;
         // Live results are written first, since nothing could make them again.
         if is_live {
-            self.check_results(&stock, taken, stored, outcome.summary.as_ref())?;
+            self.check_results(&accounts, outcome.summary.as_ref())?;
         }
         Ok(outcome)
-    }
-
-    /// What all writers have on disk, and the keys that this run has taken and stored.
-    fn take_stock(&self, world: &World) -> Result<(Stock, Ledger, Ledger), Failure> {
-        let own = self.stored.lock().expect("storing does not panic").take();
-        let own = (
-            own.unwrap_or_else(|| (self.own_inheritance(), Ledger::default())),
-            *self.taken.lock().expect("counting does not panic"),
-        );
-        let mut stock = Stock { finished: self.inherited.finished.clone(), ..Stock::default() };
-        let (mut taken, mut stored) = (Ledger::default(), Ledger::default());
-        for ((its_stock, its_stored), its_taken) in world.all(&own)? {
-            stock.append(its_stock);
-            taken.add(its_taken);
-            stored.add(its_stored);
-        }
-        Ok((stock, taken, stored))
-    }
-
-    fn check_results(
-        &self,
-        stock: &Stock,
-        taken: Ledger,
-        stored: Ledger,
-        summary: Option<&Summary>,
-    ) -> Result<(), Failure> {
-        let left =
-            summary.and_then(|summary| summary.table(&self.task_table)).map_or(0, |table| table.rows_left);
-        let unanswered = if self.stand_in.is_some() { 0 } else { self.plan.set_aside.len() as u64 };
-        let (answered, expected) = (stock.totals().keys + unanswered, self.plan.outputs.total_keys());
-        let problem = match expected {
-            _ if left > 0 => {
-                format!("the workers ended with {left} tasks still in table `{}`", self.task_table)
-            }
-            _ if taken.count == stored.count + 1 => {
-                format!("the task with key {} got no result", taken.sum.wrapping_sub(stored.sum))
-            }
-            _ if taken.count != stored.count => {
-                format!("{} tasks were taken from the work, and got {} results", taken.count, stored.count)
-            }
-            _ if taken != stored => "the results do not have the keys of their tasks".to_owned(),
-            Some(expected) if answered != expected => {
-                format!("only {answered} of {expected} tasks were made")
-            }
-            _ => return Ok(()),
-        };
-        Err(Failure::new(format!("{problem}; the other results are saved")))
     }
 
     /// The record of the last run that had tasks, as JSON. It is not worth a sync, or a failure.

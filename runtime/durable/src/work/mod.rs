@@ -1,11 +1,13 @@
 //! Durable work that has been opened: what roles may ask of it, and running its job.
 
+mod accounts;
 mod closing;
 mod opening;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::marker::PhantomData;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -16,6 +18,7 @@ use crate::claim::Claim;
 use crate::folder::{ATTACHMENT, STATUS, Stage};
 use crate::options::StandIn;
 use crate::store::{Ledger, Plan, Stock, integer};
+use crate::taker::Intake;
 use crate::{Hold, Keys, Outcome, Store, Taker};
 
 /// A writer takes this much at once.
@@ -33,7 +36,6 @@ pub(crate) struct Shared {
     pub results: Table<Record>,
     pub task_schema: Schema,
     pub task_key: usize,
-
     pub stand_in: Option<StandIn>,
     pub row_time_limits: BTreeMap<String, Duration>,
     /// The keys that earlier runs have done, and those that may have ended one.
@@ -41,7 +43,9 @@ pub(crate) struct Shared {
     pub suspects: BTreeSet<u64>,
     /// `None` if there is nothing to do.
     pub slots: Option<Arc<SlotFile>>,
-    pub taken: Mutex<Ledger>,
+    pub intake: Mutex<Intake>,
+    /// Whether a role here has asked what is done, and so may have left those tasks out.
+    was_asked: AtomicBool,
     task_table: String,
     inputs: Vec<std::path::PathBuf>,
     due_column: Option<usize>,
@@ -91,11 +95,13 @@ impl<T: Row, R: Row> Work<T, R> {
     /// Whether an earlier run has done this key. Workers skip such tasks, so a generator need not.
     /// No key of a [live](crate::Parts::Live) run is, since each run counts its own from 0.
     pub fn is_done(&self, key: u64) -> bool {
+        self.shared.was_asked.store(true, Relaxed);
         !self.shared.plan.outputs.are_live() && self.shared.done.contains(&key)
     }
 
     /// The runs of `keys` that no earlier run has done.
     pub fn pending(&self, keys: Range<u64>) -> Vec<Range<u64>> {
+        self.shared.was_asked.store(true, Relaxed);
         if keys.is_empty() {
             return Vec::new();
         }
@@ -144,7 +150,7 @@ impl<T: Row, R: Row> Work<T, R> {
         self.shared.conduct(world, || {
             self.shared.store(fill)?;
             let stored = self.shared.stored.lock().expect("storing does not panic");
-            *self.shared.taken.lock().expect("counting does not panic") =
+            self.shared.intake.lock().expect("counting does not panic").taken =
                 stored.as_ref().map(|stored| stored.1).unwrap_or_default();
             Ok(None)
         })

@@ -62,12 +62,39 @@ impl Handle<'_> {
 
     /// Adds up the members' histograms, bin by bin. All get the same bits, whatever the timing.
     pub fn sum<T: Addend>(&self, group: Group, bins: &[T]) -> Result<Vec<T>, Error> {
-        T::sums(self.combine(group, Reach::Everyone, T::contribute(bins))?).ok_or(Error::Mismatch)
+        self.may_sum().and_then(|()| self.add_up(group, Reach::Everyone, bins))
     }
 
     /// Adds up the values of the members before this one along the sequence. The first gets zeros.
     pub fn prefix_sum<T: Addend>(&self, group: Group, values: &[T]) -> Result<Vec<T>, Error> {
-        T::sums(self.combine(group, Reach::Earlier, T::contribute(values))?).ok_or(Error::Mismatch)
+        self.may_sum().and_then(|()| self.add_up(group, Reach::Earlier, values))
+    }
+
+    /// Makes this thread's later sums fail, because it sees only what earlier runs have left to do.
+    pub fn refuse_sums(&self) {
+        self.refuses_sums.set(true);
+    }
+
+    /// This thread's position among the members of `group`, and how many those are.
+    pub fn place_in_group(&self, group: Group) -> Result<(usize, usize), Error> {
+        let count = |reach| self.add_up(group, reach, &[1_u64]).map(|sums| sums[0] as usize);
+        Ok((count(Reach::Earlier)?, count(Reach::Everyone)?))
+    }
+
+    /// Gives every member the values of all, in the order of the members.
+    pub fn gather(&self, group: Group, value: u64) -> Result<Vec<u64>, Error> {
+        let (place, members) = self.place_in_group(group)?;
+        let mut values = vec![0; members];
+        values[place] = value;
+        self.add_up(group, Reach::Everyone, &values)
+    }
+
+    fn may_sum(&self) -> Result<(), Error> {
+        if self.refuses_sums.get() { Err(Error::PartialSum(self.role().to_owned())) } else { Ok(()) }
+    }
+
+    fn add_up<T: Addend>(&self, group: Group, reach: Reach, terms: &[T]) -> Result<Vec<T>, Error> {
+        T::sums(self.combine(group, reach, T::contribute(terms))?).ok_or(Error::Mismatch)
     }
 
     fn combine(&self, group: Group, reach: Reach, contribution: Contribution) -> Result<Contribution, Error> {

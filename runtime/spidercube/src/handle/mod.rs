@@ -7,7 +7,7 @@ mod select;
 mod snapshot;
 mod take;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use spidercube_engine::{
@@ -48,6 +48,7 @@ pub struct Handle<'a> {
     /// Rows are encoded and decoded outside the engine's lock, through these.
     outgoing: RefCell<Packed>,
     incoming: RefCell<Rows>,
+    refuses_sums: Cell<bool>,
 }
 
 impl<'a> Handle<'a> {
@@ -59,7 +60,8 @@ impl<'a> Handle<'a> {
         id: HandleId,
         role: RoleId,
     ) -> Self {
-        Self { driver, plan, job, rank, id, role, outgoing: RefCell::default(), incoming: RefCell::default() }
+        let (outgoing, incoming, refuses_sums) = Default::default();
+        Self { driver, plan, job, rank, id, role, outgoing, incoming, refuses_sums }
     }
 
     /// Runs its role's code. A failure or panic of that ends the whole job.

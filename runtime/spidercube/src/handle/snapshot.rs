@@ -17,19 +17,6 @@ pub struct SnapshotShare<'a, R> {
 }
 
 impl Handle<'_> {
-    /// This thread's position among the members of `group`, and how many those are. *Collective.*
-    pub fn place_in_group(&self, group: Group) -> Result<(usize, usize), Error> {
-        Ok((self.prefix_sum(group, &[1_u64])?[0] as usize, self.sum(group, &[1_u64])?[0] as usize))
-    }
-
-    /// Gives every member the values of all, in the order of the members. *Collective.*
-    pub fn gather(&self, group: Group, value: u64) -> Result<Vec<u64>, Error> {
-        let (place, members) = self.place_in_group(group)?;
-        let mut values = vec![0; members];
-        values[place] = value;
-        self.sum(group, &values)
-    }
-
     /// The rows of `table` after every member's earlier calls and before any later one. Other threads
     /// may use it meanwhile, with the promise of [`select`](Self::select). *Collective.*
     ///

@@ -79,6 +79,7 @@ pub(crate) struct Monitor {
     watch: Watch,
     rank: Rank,
     ranks: Rank,
+    cores: f64,
     collector_rank: Rank,
     collector: Option<Collector>,
     channel: SideChannel,
@@ -111,6 +112,7 @@ impl Monitor {
             watch,
             rank,
             ranks: world.ranks(),
+            cores: world.share_of_cores(),
             collector_rank,
             collector,
             channel: SideChannel::new(world),
@@ -174,8 +176,8 @@ impl Monitor {
         reason.is_some_and(|reason| stopping.reason.set(reason.to_owned()).is_ok())
     }
 
-    fn report(&mut self, beat: Beat, stopping: &Stopping) {
-        let beat = Beat { stopping: stopping.reason.get().cloned(), ..beat };
+    fn report(&mut self, mut beat: Beat, stopping: &Stopping) {
+        (beat.stopping, beat.status.cores) = (stopping.reason.get().cloned(), self.cores);
         match &mut self.collector {
             Some(collector) => collector.receive(self.rank, beat),
             None => self.channel.send(self.collector_rank, encode(&beat)),

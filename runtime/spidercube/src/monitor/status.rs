@@ -60,6 +60,8 @@ pub struct RankStatus {
     pub host: String,
     /// Its process there.
     pub pid: u32,
+    /// Its share of that host's cores. Below 1, ranks outnumber them.
+    pub cores: f64,
     /// The age of its report. Ranks report each second.
     pub silent_for: f64,
     /// The threads of its roles.

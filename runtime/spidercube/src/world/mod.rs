@@ -158,8 +158,8 @@ impl World {
         self.ranks_sharing_memory().len() < self.hosts.len()
     }
 
-    pub(crate) fn has_a_core_for_each(&self, threads: usize) -> bool {
-        self.cores >= threads as f64
+    pub(crate) fn share_of_cores(&self) -> f64 {
+        self.cores
     }
 }
 

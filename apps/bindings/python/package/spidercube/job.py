@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike, fspath
 from pathlib import Path
@@ -37,11 +38,16 @@ class Job:
     ) -> None:
         """`spidercube status` shows a `status_file`, and `spidercube report` a `record_file`."""
         world.end_job_on_exception()
-        self._layout = layout
+        self._layout, self._has_run = layout, False
         self._roles: list[tuple[str, Callable[[], object], bool]] = []
         self._durable: tuple[File, list[str]] | None = None
         files = {"status_file": status_file, "record_file": record_file}
         self._options = [(name, fspath(path)) for name, path in files.items() if path is not None]
+
+    def __del__(self) -> None:
+        has_failed = hasattr(sys, "last_value")
+        if getattr(self, "_roles", None) and not self._has_run and not has_failed:
+            warnings.warn("a job has roles, but its run() was never called", RuntimeWarning, stacklevel=1)
 
     def role(self, code: Code, name: str | None = None) -> Code:
         """Makes a function the role of its name, on one thread a rank. It serves as a decorator.
@@ -71,10 +77,11 @@ class Job:
         """Makes a row of table `tasks` done once a row of `results` with its `key` is on disk.
 
         A rerun skips what is done, and the last writes the HDF5 file `output`. It is refused if the
-        `inputs`, the `settings` or the `build` have changed, which is by default the main script.
+        `inputs`, the `settings` or the `build` have changed. By default that is the main script, with
+        the modules that it has imported from its own folder.
         """
         self._durable = (output, [tasks, results, key])
-        once = {"start": start, "build": build or _hash_of_script(), "keep": keep, "time_limit": time_limit}
+        once = {"start": start, "build": build or _hash_of_own_code(), "keep": keep, "time_limit": time_limit}
         self._options += [(name, value) for name, value in once.items() if value is not None]
         self._options += [
             ("input", fspath(path)) for path in ([inputs] if isinstance(inputs, str | PathLike) else inputs)
@@ -87,6 +94,7 @@ class Job:
 
     def run(self) -> str:
         """Runs until every role has ended on every rank, and gives the tables' counters. Collective."""
+        self._has_run = True
         world.ensure_started()
         status, text = _native.run(self._layout, self._roles, self._durable, self._options)
         if status != 0:
@@ -101,6 +109,21 @@ class Job:
         return code
 
 
-def _hash_of_script() -> str | None:
-    script = Path(getattr(sys.modules["__main__"], "__file__", ""))
-    return hashlib.sha256(script.read_bytes()).hexdigest()[:16] if script.is_file() else None
+def _hash_of_own_code() -> str | None:
+    files = {
+        name: getattr(module, "__dict__", {}).get("__file__") for name, module in sys.modules.copy().items()
+    }
+    script = Path(files["__main__"] or "").resolve()
+    if not script.is_file():
+        return None
+    digest = hashlib.sha256(script.read_bytes())
+    for name, file in sorted(files.items()):
+        # By its top-level name, so that a virtual environment in that folder does not count.
+        top = name.partition(".")[0]
+        if file and top != "__main__" and _lies_under(Path(file), script.parent, top):
+            digest.update(Path(file).read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def _lies_under(file: Path, folder: Path, top: str) -> bool:
+    return (file.is_relative_to(folder / top) or file.parent == folder) and file.is_file()

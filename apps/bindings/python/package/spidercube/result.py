@@ -103,7 +103,7 @@ def read_result(path: str | PathLike[str]) -> Result:
     """Reads a file that `spidercube reconstruct` wrote into memory."""
     import h5py
 
-    with h5py.File(path, "r", locking=False) as file:
+    with h5py.File(path, "r") as file:
         if file.attrs.get("format") != FORMAT:
             raise ValueError(f"{path} is no result of `spidercube reconstruct`")
         if (version := file.attrs.get("format_version")) != FORMAT_VERSION:

@@ -38,7 +38,7 @@ class Table:
         return dict(self._table.columns())
 
     def insert(self, row: Mapping[str, Any] | None = None, /, **columns: Any) -> None:
-        """Adds a row, given as a dict or as keywords. Waits while the table is full."""
+        """Adds a row, given as a dict, as keywords, or both together. Waits while the table is full."""
         self._table.insert(columns if row is None else {**row, **columns}, inf)
 
     def try_insert(self, row: Mapping[str, Any], timeout: float = 0) -> bool:
