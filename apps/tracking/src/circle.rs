@@ -1,9 +1,8 @@
 //! First estimates: the circle through three points, and the point where two strips cross.
 
 use crate::hit::Hit;
-use crate::kalman::state::rotated;
 use crate::simd::math::atan2;
-use crate::vector::{Vector, cross, dot, minus, moved, radius, scaled};
+use crate::vector::{Vector, cross, dot, minus, moved, radius, rotated, scaled};
 
 /// The signed curvature, in the transverse plane, of the path through three points in turn.
 #[inline]

@@ -26,6 +26,7 @@ mod reconstruct;
 mod simd;
 mod simulate;
 mod species;
+mod summary;
 mod track;
 mod vector;
 mod vertex;

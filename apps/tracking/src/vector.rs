@@ -1,5 +1,7 @@
 //! Three-vectors as plain arrays.
 
+use crate::simd::Real;
+
 pub type Vector = [f64; 3];
 
 #[inline]
@@ -41,4 +43,10 @@ pub fn radius(a: Vector) -> f64 {
 #[inline]
 pub fn turned(u: Vector, v: Vector, [cos, sin]: [f64; 2]) -> [Vector; 2] {
     [moved(scaled(u, cos), sin, v), moved(scaled(v, cos), -sin, u)]
+}
+
+/// A vector in the transverse plane, turned anticlockwise.
+#[inline(always)]
+pub fn rotated<R: Real>([x, y]: [R; 2], cos: R, sin: R) -> [R; 2] {
+    [x * cos - y * sin, y * cos + x * sin]
 }

@@ -5,6 +5,10 @@ use crate::vector::minus;
 
 /// A track of unit charge and pT = 1 GeV turns by this many rad in 1 mm of a 1 T field.
 pub const BENDING: f64 = 0.299_792_458e-3;
+/// A curvature at q/pT = 1/GeV of at most this, in rad/mm, is that of no field.
+pub const NO_BENDING: f64 = 1e-7;
+/// Without a field, material acts as on a track of this pT, in GeV.
+pub const PT_WITHOUT_FIELD: f64 = 1.0;
 
 const MAX_TESLA: f64 = 100.0;
 

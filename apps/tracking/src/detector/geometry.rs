@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::Slab;
 use crate::vector::{Vector, dot, minus, radius};
 
+/// Two strips this near, in mm, make a point in space.
+pub const MAX_PAIR_GAP: f64 = 15.0;
+
 /// The shape of a surface around the z axis.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -67,6 +70,26 @@ pub struct Layer {
     pub depth: f64,
     /// Where a calibration puts it, relative to the shell and modules above. `depth` allows for it.
     pub shift: Option<Vector>,
+}
+
+/// Whether the strips of two layers cross and lie near enough to each other to give points in space.
+pub fn is_stereo_pair(a: &Layer, b: &Layer) -> bool {
+    let gap = (a.shell.position - b.shell.position).abs();
+    // An inclined track blurs the crossing. On cylinders it is then better to seed without z; discs have no choice.
+    let sharp = gap <= 100.0 * stereo_between(a, b) || a.shell.shape == Shape::Disc;
+    !a.measures_v
+        && !b.measures_v
+        && a.shell.shape == b.shell.shape
+        && a.modules.is_empty() == b.modules.is_empty()
+        && gap <= MAX_PAIR_GAP
+        && sharp
+        && a.shell.spans(b.shell.middle(), 0.0)
+        && stereo_between(a, b) > 0.005
+}
+
+/// The sine of the angle between the strips of two layers.
+pub fn stereo_between(a: &Layer, b: &Layer) -> f64 {
+    (a.stereo[1] * b.stereo[0] - a.stereo[0] * b.stereo[1]).abs()
 }
 
 /// A flat rectangle or trapezoid.

@@ -6,7 +6,6 @@ mod geometry;
 mod locator;
 mod material;
 mod outline;
-mod summary;
 mod surfaces;
 
 use std::sync::Arc;
@@ -14,8 +13,8 @@ use std::sync::Arc;
 pub(crate) use description::{Beam, FinderOverrides, PassEntry};
 use description::{Description, FieldEntry};
 pub use description::{Simulation, Source};
-pub(crate) use field::{BENDING, Field};
-pub(crate) use geometry::{Layer, Module, Shape, Shell};
+pub(crate) use field::{BENDING, Field, NO_BENDING, PT_WITHOUT_FIELD};
+pub(crate) use geometry::{Layer, MAX_PAIR_GAP, Module, Shape, Shell, is_stereo_pair, stereo_between};
 pub use locator::{Locator, Place};
 pub(crate) use material::{Material, Slab};
 use surfaces::require;

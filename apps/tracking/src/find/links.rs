@@ -8,8 +8,7 @@ use super::grid::Grid;
 use super::index::{Point, Points};
 use super::strategy::{Neighbours, Pass};
 use crate::circle::arc_per_chord;
-use crate::detector::{Shape, Shell};
-use crate::fit::seed::PT_WITHOUT_FIELD;
+use crate::detector::{NO_BENDING, PT_WITHOUT_FIELD, Shape, Shell};
 use crate::simd::{LANES, Lanewise, Real, Row, Vectorised, lanewise};
 
 /// So few combinations are quicker to try than to sift.
@@ -228,7 +227,7 @@ impl Pairing<'_> {
             * ((shrink[0] - shrink[1]) * 0.5 + (half_turns[1].squared() * half_turns[1]).squared() * 0.05);
 
         let (slope2, lean2) = (slope.squared(), most.squared().at_most(one));
-        let kappa = if bending.abs() > 1e-7 {
+        let kappa = if bending.abs() > NO_BENDING {
             most * (2.0 / (bending.abs() * middle.r))
         } else {
             one * (1.0 / PT_WITHOUT_FIELD)

@@ -19,7 +19,7 @@ use seeds::{Seed, Seeder};
 pub use strategy::{Cuts, Strategy};
 use strategy::{Neighbours, Round};
 
-use crate::detector::{BENDING, Layer, Shell, Slab};
+use crate::detector::{BENDING, Layer, MAX_PAIR_GAP, Shell, Slab};
 use crate::event::flags;
 use crate::fit::Fitted;
 use crate::hit::Hit;
@@ -162,8 +162,7 @@ fn matter_around(walls: &[Wall], layer: usize) -> Matter<f64> {
     let beside = |wall: &&Wall| wall.shell.shape == own.shape && wall.shell.spans(own.middle(), 0.0);
     let gaps = || walls.iter().filter(beside).map(|wall| (wall, wall.shell.position - own.position));
     let far = |side: f64| {
-        let layers =
-            gaps().filter(|(wall, gap)| wall.layer.is_some() && side * gap > crate::fit::seed::MAX_PAIR_GAP);
+        let layers = gaps().filter(|(wall, gap)| wall.layer.is_some() && side * gap > MAX_PAIR_GAP);
         layers.map(|(_, gap)| gap.abs()).fold(f64::INFINITY, f64::min)
     };
     let (below, above) = (far(-1.0), far(1.0));

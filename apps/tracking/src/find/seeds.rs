@@ -8,8 +8,7 @@ use super::odds::{self, Origin};
 use super::strategy::{Neighbours, Pass};
 use super::{Finder, Round};
 use crate::circle::{Chord, arc_per_chord};
-use crate::detector::Field;
-use crate::fit::seed::PT_WITHOUT_FIELD;
+use crate::detector::{Field, NO_BENDING, PT_WITHOUT_FIELD};
 use crate::kalman::material::Matter;
 use crate::kalman::state::{Covariance, State, Track};
 use crate::simd::Real;
@@ -59,7 +58,7 @@ impl Seed {
         let (bending, slope) = (self.bending, self.origin.slope);
         let [turn, dip] = self.kink_variances.map(|variance| INFLATION * variance.sqrt());
         let [across, along] = a.variances.map(|variance| INFLATION * f64::from(variance).sqrt() + 0.5);
-        let (kappa, kappa_error) = if bending.abs() > 1e-7 {
+        let (kappa, kappa_error) = if bending.abs() > NO_BENDING {
             (
                 self.curvature / bending,
                 (2.0 * turn / self.length + 0.02 * self.curvature.abs()) / bending.abs(),
@@ -299,7 +298,11 @@ impl Finder {
     /// The pT at which material acts on a seed.
     #[inline]
     fn pt_of(&self, curvature: f64, bending: f64) -> f64 {
-        if bending.abs() > 1e-7 { (bending / curvature).abs().clamp(0.005, 100.0) } else { PT_WITHOUT_FIELD }
+        if bending.abs() > NO_BENDING {
+            (bending / curvature).abs().clamp(0.005, 100.0)
+        } else {
+            PT_WITHOUT_FIELD
+        }
     }
 
     /// The variance of the change of azimuth of a track that scatters around a middle point.
@@ -327,7 +330,7 @@ impl Finder {
         }
         let bending_at = |share| field.bending_along(scaled(point.position, share), point.position);
         let (bending, half_way) = (bending_at(1.0), bending_at(0.5));
-        let change = (bending - half_way).abs() / bending.abs().max(1e-7);
+        let change = (bending - half_way).abs() / bending.abs().max(NO_BENDING);
         Middle { point, bending, field_variation: 0.005 + 0.3 * change.min(1.0) }
     }
 }

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::Detector;
-use crate::detector::{BENDING, Layer, PassEntry, Shape};
-use crate::fit::seed::is_stereo_pair;
+use crate::detector::{BENDING, Layer, PassEntry, Shape, is_stereo_pair};
 
 /// The finder's settings, as docs/detectors.md describes them.
 #[derive(Clone, Copy, Debug)]

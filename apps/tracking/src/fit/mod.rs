@@ -10,10 +10,10 @@ pub mod seed;
 mod tests;
 
 use plan::{Planner, Stop};
-use seed::{PT_WITHOUT_FIELD, Seed};
+use seed::Seed;
 
 use crate::Perigee;
-use crate::detector::Field;
+use crate::detector::{Field, PT_WITHOUT_FIELD};
 use crate::event::flags;
 use crate::hit::Hit;
 use crate::kalman::smoother::{Unbiased, smooth};

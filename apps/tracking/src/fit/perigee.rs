@@ -1,8 +1,9 @@
 //! Turns the filter's state at the closest approach to the z axis into perigee parameters.
 
 use crate::Perigee;
-use crate::kalman::state::{Covariance, D, KAPPA, Linear, PHI, SLOPE, State, Z, rotated};
+use crate::kalman::state::{Covariance, D, KAPPA, Linear, PHI, SLOPE, State, Z};
 use crate::simd::math::atan2;
+use crate::vector::rotated;
 
 /// The derivatives of d0, z0, φ, θ and q/p by the filter's parameters.
 struct Derivatives {

@@ -1,16 +1,11 @@
 //! Orders a track's hits and estimates where its fit starts.
 
 use crate::circle::{Chord, crossing, curvature};
-use crate::detector::{Field, Layer, Shape};
+use crate::detector::{Field, Layer, NO_BENDING, is_stereo_pair};
 use crate::hit::Hit;
 use crate::kalman::state::{Covariance, State};
 use crate::kalman::transport::transport_fully;
 use crate::vector::{Vector, length, minus, radius};
-
-/// Without a field, material acts as on a track of this pT, in GeV.
-pub const PT_WITHOUT_FIELD: f64 = 1.0;
-/// Two strips this near, in mm, make a point in space.
-pub const MAX_PAIR_GAP: f64 = 15.0;
 
 /// Sorts hits inside out, for a track that has not turned back towards the axis in the barrel.
 pub fn order(hits: &[Hit], list: &mut [u32]) {
@@ -141,33 +136,13 @@ fn helix(points: &[Point], field: &Field, mut rough: bool) -> Seed {
     let [x, y] = Chord::new(first, middle, omega).end_direction();
     let way = [x, y, slope];
     let (bending, span) = (field.bending_along(middle, way), radius(minus(last, first)).max(1.0));
-    let (kappa, kappa_error) = if bending.abs() > 1e-7 {
+    let (kappa, kappa_error) = if bending.abs() > NO_BENDING {
         (omega / bending, (omega.abs() + 0.4 / span) / bending.abs())
     } else {
         (0.0, 10.0)
     };
     let direction = Chord::new(middle, last, omega).end_direction();
     Seed { state: State { position: [last[0], last[1], z], direction, slope, kappa }, kappa_error, rough }
-}
-
-/// Whether the strips of two layers cross and lie near enough to each other to give points in space.
-pub fn is_stereo_pair(a: &Layer, b: &Layer) -> bool {
-    let gap = (a.shell.position - b.shell.position).abs();
-    // An inclined track blurs the crossing. On cylinders it is then better to seed without z; discs have no choice.
-    let sharp = gap <= 100.0 * stereo_between(a, b) || a.shell.shape == Shape::Disc;
-    !a.measures_v
-        && !b.measures_v
-        && a.shell.shape == b.shell.shape
-        && a.modules.is_empty() == b.modules.is_empty()
-        && gap <= MAX_PAIR_GAP
-        && sharp
-        && a.shell.spans(b.shell.middle(), 0.0)
-        && stereo_between(a, b) > 0.005
-}
-
-/// The sine of the angle between the strips of two layers.
-pub fn stereo_between(a: &Layer, b: &Layer) -> f64 {
-    (a.stereo[1] * b.stereo[0] - a.stereo[0] * b.stereo[1]).abs()
 }
 
 fn paired(a: &Hit, b: &Hit, layers: &[Layer]) -> Option<Vector> {

@@ -4,6 +4,7 @@
 //! the sideways offset, the offset in z, the azimuth, the slope dz/ds and q/pT. Paths `s` are transverse.
 
 use crate::simd::{Real, lanewise};
+use crate::vector::rotated;
 
 /// The offset to the left of the track, in the transverse plane.
 pub const D: usize = 0;
@@ -64,11 +65,6 @@ impl<R: Real> State<R> {
     pub fn rate(&self, vector: &[R; 3]) -> R {
         self.ahead(vector) + vector[2] * self.slope
     }
-}
-
-#[inline(always)]
-pub fn rotated<R: Real>([x, y]: [R; 2], cos: R, sin: R) -> [R; 2] {
-    [x * cos - y * sin, y * cos + x * sin]
 }
 
 /// A symmetric 5×5 matrix: its lower triangle, row by row.

@@ -1,10 +1,10 @@
 //! Moves a track along its helix to a surface.
 
-use super::state::{D, KAPPA, Linear, PHI, SLOPE, State, Z, rotated};
+use super::state::{D, KAPPA, Linear, PHI, SLOPE, State, Z};
 use crate::detector::{BENDING, Field, Shape, Shell};
 use crate::simd::math::{MAX_ARC, arc_series, atan2};
 use crate::simd::{Lanewise, Real, Row, lanewise};
-use crate::vector::{Vector, dot};
+use crate::vector::{Vector, dot, rotated};
 
 /// A track is on a surface when it is this near, in mm.
 const ON_SURFACE: f64 = 1e-5;

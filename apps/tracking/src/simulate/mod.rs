@@ -8,8 +8,7 @@ use random::Random;
 
 use crate::detector::{Layer, Locator, Place, Shape};
 use crate::hit::disc_axes;
-use crate::kalman::state::rotated;
-use crate::vector::{Vector, dot, minus, moved, radius, turned};
+use crate::vector::{Vector, dot, minus, moved, radius, rotated, turned};
 use crate::walls::{Wall, Walls};
 use crate::{Calibration, Detector, DetectorError, Particle, RawEvent, Source, Species};
 

@@ -2,7 +2,8 @@
 
 use std::fmt::Write;
 
-use super::{Detector, Field, Shape};
+use crate::Detector;
+use crate::detector::{Field, Shape};
 use crate::find::{Cuts, Strategy};
 
 impl Detector {
