@@ -49,10 +49,7 @@ impl DetectorChoice {
 }
 
 fn built_in_text(name: &Path) -> Option<&'static str> {
-    BUILT_IN_DETECTORS
-        .iter()
-        .find(|(known, _)| name.as_os_str().eq_ignore_ascii_case(known))
-        .map(|&(_, text)| text)
+    name.to_str().and_then(Detector::built_in_text)
 }
 
 pub fn run(arguments: Arguments) -> Result<(), Failure> {

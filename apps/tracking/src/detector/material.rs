@@ -36,7 +36,7 @@ impl Material {
     pub fn is_valid(&self) -> bool {
         [self.radiation_length, self.density, self.z_over_a, self.excitation]
             .into_iter()
-            .all(super::is_positive)
+            .all(super::check::is_positive)
     }
 
     pub fn radiation_length(&self) -> f64 {

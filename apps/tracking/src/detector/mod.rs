@@ -1,5 +1,6 @@
 //! A detector is data: surfaces, material and a field, read from a TOML file.
 
+mod check;
 mod description;
 mod field;
 mod geometry;
@@ -17,14 +18,13 @@ pub(crate) use field::{BENDING, Field, NO_BENDING, PT_WITHOUT_FIELD};
 pub(crate) use geometry::{Layer, MAX_PAIR_GAP, Module, Shape, Shell, is_stereo_pair, stereo_between};
 pub use locator::{Locator, Place};
 pub(crate) use material::{Material, Slab};
-use surfaces::require;
 
 use crate::Calibration;
 
-const FORMAT_VERSION: u32 = 1;
-const MAX_SURFACES: usize = 500;
-const MAX_PASSES: usize = 32;
-const MAX_MODULES: usize = 2_000_000;
+/// The fewest hits that fix a helix.
+pub(crate) const MIN_HITS: usize = 3;
+/// Seeds start in one of a track's first stations, this many at most.
+pub(crate) const MAX_SEED_DEPTH: usize = 12;
 const MAX_EVENT_HITS: u32 = 200_000;
 
 /// The name and file of each built-in detector.
@@ -63,8 +63,12 @@ impl PartialEq for Detector {
 impl Detector {
     /// One of [`BUILT_IN`].
     pub fn built_in(name: &str) -> Option<Self> {
-        let (_, text) = BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))?;
-        Some(Self::from_toml(text).expect("built-in detectors are valid"))
+        Some(Self::from_toml(Self::built_in_text(name)?).expect("built-in detectors are valid"))
+    }
+
+    /// The file of one of [`BUILT_IN`], whose name may be in any case.
+    pub fn built_in_text(name: &str) -> Option<&'static str> {
+        BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|&(_, text)| text)
     }
 
     /// Reads the text of a detector file.
@@ -164,7 +168,7 @@ impl Detector {
 
 impl Parts {
     fn new(description: Description) -> Result<Self, DetectorError> {
-        check_settings(&description).map_err(DetectorError)?;
+        check::settings(&description).map_err(DetectorError)?;
         let field = Field::new(&description.field).map_err(|why| DetectorError(format!("[field]: {why}")))?;
         let in_entry =
             |kind, index: usize| move |why| DetectorError(format!("[[{kind}]] number {}: {why}", index + 1));
@@ -177,94 +181,7 @@ impl Parts {
                 surfaces::passives(entry, &description.materials).map_err(in_entry("passive", index))?,
             );
         }
-        check_layout(&layers, &passives).map_err(DetectorError)?;
+        check::layout(&layers, &passives).map_err(DetectorError)?;
         Ok(Self { description, layers, passives, field })
     }
-}
-
-fn is_positive(x: f64) -> bool {
-    x > 0.0 && x.is_finite()
-}
-
-fn check_settings(description: &Description) -> Result<(), String> {
-    let Description { format_version, beam, finder, simulation, materials, layers, .. } = description;
-    if *format_version != FORMAT_VERSION {
-        return Err(format!("format_version is {format_version}, but this program reads {FORMAT_VERSION}"));
-    }
-    if layers.iter().map(surfaces::module_count).fold(0, usize::saturating_add) > MAX_MODULES {
-        return Err(format!("a detector may have at most {MAX_MODULES} modules"));
-    }
-    if let Some((name, _)) = materials.iter().find(|(_, material)| !material.is_valid()) {
-        return Err(format!("[materials.{name}]: every value must be above 0"));
-    }
-    let is_size = |x: f64| x >= 0.0 && x.is_finite();
-    require(is_size(beam.sigma_xy) && is_size(beam.sigma_z), "[beam]: a width must be 0 or more")?;
-
-    require(finder.min_hits.is_none_or(|hits| hits >= 3), "[finder]: `min_hits` must be 3 or more")?;
-    require(finder.max_d0.is_none_or(is_size), "[finder]: `max_d0` must be 0 or more")?;
-    require(
-        [finder.min_pt, finder.max_z0, finder.hit_chi2].into_iter().flatten().all(is_positive),
-        "[finder]: `min_pt`, `max_z0` and `hit_chi2` must be above 0",
-    )?;
-
-    require(finder.passes.len() <= MAX_PASSES, "[finder]: there may be at most 32 passes")?;
-    for (pass, number) in finder.passes.iter().zip(1..) {
-        check_pass(pass).map_err(|why| format!("[[finder.pass]] number {number}: {why}"))?;
-    }
-
-    let Simulation { noise, vertices, particles, particle, pt, eta, .. } = simulation;
-    particle.parse::<crate::Species>().map_err(|error| format!("simulation: {error}"))?;
-    require((0.0..=100.0).contains(noise), "simulation: `noise` must lie between 0 and 100; 10% is 0.1")?;
-    require(
-        u64::from(*vertices) * u64::from(*particles.max(&1)) <= 1_000_000,
-        "simulation: an event may have at most 1000000 particles",
-    )?;
-    require(
-        pt[0] >= 1e-3 && pt[0] <= pt[1] && pt[1] <= 1e5,
-        "simulation: `pt` needs 0.001 ≤ min ≤ max ≤ 100000",
-    )?;
-    require(-6.0 <= eta[0] && eta[0] <= eta[1] && eta[1] <= 6.0, "simulation: `eta` needs -6 ≤ min ≤ max ≤ 6")
-}
-
-fn check_pass(pass: &PassEntry) -> Result<(), String> {
-    require(pass.min_hits.is_none_or(|hits| hits >= 3), "`min_hits` must be 3 or more")?;
-    require(pass.max_d0.is_none_or(|d0| d0 == 0.0 || is_positive(d0)), "`max_d0` must be 0 or more")?;
-    require(
-        [pass.min_pt, pass.max_z0, pass.seed_errors, pass.scattering_scale]
-            .into_iter()
-            .flatten()
-            .all(is_positive),
-        "`min_pt`, `max_z0`, `seed_errors` and `scattering_scale` must be above 0",
-    )?;
-    require(pass.seed_starts.iter().flatten().all(|&start| start < 12), "`seed_starts` must be below 12")?;
-    require(
-        pass.max_shared.is_none_or(|share| (0.0..=0.5).contains(&share)),
-        "`max_shared` must lie between 0 and 0.5",
-    )?;
-    require(
-        [pass.min_evidence, pass.min_seed_evidence].into_iter().flatten().all(f64::is_finite),
-        "an evidence must be a number",
-    )
-}
-
-fn check_layout(layers: &[Layer], passives: &[Shell]) -> Result<(), String> {
-    require(layers.len() >= 3, "a detector needs at least three layers, each in a [[layer]] table")?;
-    if layers.len() + passives.len() > MAX_SURFACES {
-        return Err(format!("a detector may have at most {MAX_SURFACES} layers and passive surfaces"));
-    }
-    for (second, Layer { shell: b, .. }) in layers.iter().enumerate() {
-        let coincides = |Layer { shell: a, .. }: &Layer| {
-            a.shape == b.shape
-                && a.position == b.position
-                && a.range[0] < b.range[1]
-                && b.range[0] < a.range[1]
-        };
-        if let Some(first) = layers[..second].iter().position(coincides) {
-            return Err(format!(
-                "layers {first} and {second} both lie at {} mm; set them apart, if only by a sensor's thickness",
-                b.position
-            ));
-        }
-    }
-    Ok(())
 }

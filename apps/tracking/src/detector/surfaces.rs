@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::f64::consts::{PI, TAU};
 
+use super::check::is_positive;
 use super::description::{ModuleEntry, Numbers, RingEntry, SurfaceEntry};
-use super::{Layer, Material, Module, Shape, Shell, Slab, is_positive, material};
+use super::{Layer, Material, Module, Shape, Shell, Slab, material};
 use crate::vector::{Vector, cross, dot, length, moved, scaled};
 
 /// The largest coordinate, in mm.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::Detector;
-use crate::detector::{BENDING, Layer, PassEntry, Shape, is_stereo_pair};
+use crate::detector::{BENDING, Layer, MAX_SEED_DEPTH, PassEntry, Shape, is_stereo_pair};
 
 /// The finder's settings, as docs/detectors.md describes them.
 #[derive(Clone, Copy, Debug)]
@@ -76,8 +76,6 @@ pub struct Strategy {
     pub rounds: Vec<Round>,
 }
 
-/// Seeds start in one of a track's first stations, this many at most.
-const MAX_DEPTH: usize = 12;
 /// With fewer stations that give z, seeds are also made without it.
 const ENOUGH_STATIONS: usize = 5;
 
@@ -162,7 +160,7 @@ fn passes(detector: &Detector, cuts: &Cuts) -> Vec<Pass> {
     let displaced = Pass {
         min_pt: 1.5 * cuts.min_pt,
         max_d0: cuts.max_d0,
-        seed_starts: [0, MAX_DEPTH - 1],
+        seed_starts: [0, MAX_SEED_DEPTH - 1],
         seed_errors: 3.5,
         ..slow
     };
@@ -284,7 +282,7 @@ fn neighbours(routes: &Routes, depth: usize, skips: bool) -> Vec<Neighbours> {
     let mut around: BTreeMap<(bool, usize), [BTreeMap<usize, Range>; 2]> = BTreeMap::new();
     for ((blind, route), ranges) in routes {
         // Many close stations would give seeds too short to tell a track from chance.
-        let stride = route.len().div_ceil(MAX_DEPTH + 2).max(1);
+        let stride = route.len().div_ceil(MAX_SEED_DEPTH + 2).max(1);
         for steps in [[0, 1, 2], [0, 1, 3], [0, 2, 3]].into_iter().take(if skips { 3 } else { 1 }) {
             let [a, b, c] = steps.map(|step| (depth + step) * stride + depth % stride);
             if c < route.len() {

@@ -1,0 +1,124 @@
+//! What a detector's settings, and its surfaces taken together, must meet.
+
+use super::description::Description;
+use super::surfaces::{self, require};
+use super::{Layer, MAX_SEED_DEPTH, MIN_HITS, PassEntry, Shell, Simulation};
+
+const FORMAT_VERSION: u32 = 1;
+const MAX_SURFACES: usize = 500;
+const MAX_PASSES: usize = 32;
+const MAX_MODULES: usize = 2_000_000;
+const MAX_PARTICLES: u64 = 1_000_000;
+const MAX_NOISE: f64 = 100.0;
+const MIN_PT: f64 = 1e-3;
+const MAX_PT: f64 = 1e5;
+const MAX_ETA: f64 = 6.0;
+const MAX_SHARED: f64 = 0.5;
+
+pub fn is_positive(x: f64) -> bool {
+    x > 0.0 && x.is_finite()
+}
+
+pub fn settings(description: &Description) -> Result<(), String> {
+    let Description { format_version, beam, finder, simulation, materials, layers, .. } = description;
+    if *format_version != FORMAT_VERSION {
+        return Err(format!("format_version is {format_version}, but this program reads {FORMAT_VERSION}"));
+    }
+    if layers.iter().map(surfaces::module_count).fold(0, usize::saturating_add) > MAX_MODULES {
+        return Err(format!("a detector may have at most {MAX_MODULES} modules"));
+    }
+    if let Some((name, _)) = materials.iter().find(|(_, material)| !material.is_valid()) {
+        return Err(format!("[materials.{name}]: every value must be above 0"));
+    }
+    let is_size = |x: f64| x >= 0.0 && x.is_finite();
+    require(is_size(beam.sigma_xy) && is_size(beam.sigma_z), "[beam]: a width must be 0 or more")?;
+
+    require(
+        finder.min_hits.is_none_or(|hits| hits as usize >= MIN_HITS),
+        &format!("[finder]: `min_hits` must be {MIN_HITS} or more"),
+    )?;
+    require(finder.max_d0.is_none_or(is_size), "[finder]: `max_d0` must be 0 or more")?;
+    require(
+        [finder.min_pt, finder.max_z0, finder.hit_chi2].into_iter().flatten().all(is_positive),
+        "[finder]: `min_pt`, `max_z0` and `hit_chi2` must be above 0",
+    )?;
+
+    require(
+        finder.passes.len() <= MAX_PASSES,
+        &format!("[finder]: there may be at most {MAX_PASSES} passes"),
+    )?;
+    for (pass, number) in finder.passes.iter().zip(1..) {
+        check_pass(pass).map_err(|why| format!("[[finder.pass]] number {number}: {why}"))?;
+    }
+
+    let Simulation { noise, vertices, particles, particle, pt, eta, .. } = simulation;
+    particle.parse::<crate::Species>().map_err(|error| format!("simulation: {error}"))?;
+    require(
+        (0.0..=MAX_NOISE).contains(noise),
+        &format!("simulation: `noise` must lie between 0 and {MAX_NOISE}; 10% is 0.1"),
+    )?;
+    require(
+        u64::from(*vertices) * u64::from(*particles.max(&1)) <= MAX_PARTICLES,
+        &format!("simulation: an event may have at most {MAX_PARTICLES} particles"),
+    )?;
+    require(
+        pt[0] >= MIN_PT && pt[0] <= pt[1] && pt[1] <= MAX_PT,
+        &format!("simulation: `pt` needs {MIN_PT} ≤ min ≤ max ≤ {MAX_PT}"),
+    )?;
+    require(
+        -MAX_ETA <= eta[0] && eta[0] <= eta[1] && eta[1] <= MAX_ETA,
+        &format!("simulation: `eta` needs -{MAX_ETA} ≤ min ≤ max ≤ {MAX_ETA}"),
+    )
+}
+
+fn check_pass(pass: &PassEntry) -> Result<(), String> {
+    require(
+        pass.min_hits.is_none_or(|hits| hits as usize >= MIN_HITS),
+        &format!("`min_hits` must be {MIN_HITS} or more"),
+    )?;
+    require(pass.max_d0.is_none_or(|d0| d0 == 0.0 || is_positive(d0)), "`max_d0` must be 0 or more")?;
+    require(
+        [pass.min_pt, pass.max_z0, pass.seed_errors, pass.scattering_scale]
+            .into_iter()
+            .flatten()
+            .all(is_positive),
+        "`min_pt`, `max_z0`, `seed_errors` and `scattering_scale` must be above 0",
+    )?;
+    require(
+        pass.seed_starts.iter().flatten().all(|&start| (start as usize) < MAX_SEED_DEPTH),
+        &format!("`seed_starts` must be below {MAX_SEED_DEPTH}"),
+    )?;
+    require(
+        pass.max_shared.is_none_or(|share| (0.0..=MAX_SHARED).contains(&share)),
+        &format!("`max_shared` must lie between 0 and {MAX_SHARED}"),
+    )?;
+    require(
+        [pass.min_evidence, pass.min_seed_evidence].into_iter().flatten().all(f64::is_finite),
+        "an evidence must be a number",
+    )
+}
+
+pub fn layout(layers: &[Layer], passives: &[Shell]) -> Result<(), String> {
+    require(
+        layers.len() >= MIN_HITS,
+        &format!("a detector needs at least {MIN_HITS} layers, each in a [[layer]] table"),
+    )?;
+    if layers.len() + passives.len() > MAX_SURFACES {
+        return Err(format!("a detector may have at most {MAX_SURFACES} layers and passive surfaces"));
+    }
+    for (second, Layer { shell: b, .. }) in layers.iter().enumerate() {
+        let coincides = |Layer { shell: a, .. }: &Layer| {
+            a.shape == b.shape
+                && a.position == b.position
+                && a.range[0] < b.range[1]
+                && b.range[0] < a.range[1]
+        };
+        if let Some(first) = layers[..second].iter().position(coincides) {
+            return Err(format!(
+                "layers {first} and {second} both lie at {} mm; set them apart, if only by a sensor's thickness",
+                b.position
+            ));
+        }
+    }
+    Ok(())
+}
