@@ -12,7 +12,7 @@ use super::seeds::Seed;
 use super::strategy::Pass;
 use crate::detector::Shape;
 use crate::kalman::state::{Covariance, D, KAPPA, State, Track, Z, each_parameter};
-use crate::kalman::transport::Arc;
+use crate::kalman::transport::HelixArc;
 use crate::kalman::{Bundle, MAX_STEPS, Obstacle, Pilot};
 use crate::simd::math::atan2;
 use crate::simd::{LANES, Lanewise, Row};
@@ -435,7 +435,7 @@ fn origin(track: &Track<f64>, bending: f64) -> Origin {
     let (curvature, position) = (bending * state.kappa, &state.position);
     let turn = atan2(curvature * state.ahead(position), 1.0 + curvature * state.left(position));
     let path = if curvature.abs() > 1e-9 { -turn / curvature } else { -state.ahead(position) };
-    let arc = Arc::new(&state, bending, path);
+    let arc = HelixArc::new(&state, bending, path);
     let (end, c) = (arc.end(&state), track.covariance.transformed(&arc));
     Origin {
         d0: end.left(&end.position),

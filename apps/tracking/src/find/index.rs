@@ -65,7 +65,7 @@ impl Binned for Point {
 
 /// How far a layer's hits can lie from their tracks, in rφ and along the layer, in mm.
 #[derive(Clone, Copy, Default)]
-pub struct Spread {
+pub struct HitReach {
     /// The largest errors.
     pub errors: [f64; 2],
     /// What the length of a strip adds.
@@ -103,7 +103,7 @@ struct Band {
 pub struct EventIndex<'a> {
     pub hits: &'a [Hit],
     pub entries: Grid<Entry>,
-    pub spreads: Vec<Spread>,
+    pub reaches: Vec<HitReach>,
     pub points: Points,
     pub used: Vec<bool>,
     pub free_hits: usize,
@@ -123,11 +123,11 @@ impl<'a> EventIndex<'a> {
             Entry { phi: atan2(y, x) as f32, along: along as f32, across, hit: number, layer: hit.layer }
         };
         let entries = Grid::new(layers.len(), &hits.iter().zip(0..).map(entry).collect::<Vec<_>>());
-        let spreads =
-            layers.iter().zip(variances).map(|(layer, variances)| spread(layer, variances)).collect();
+        let reaches =
+            layers.iter().zip(variances).map(|(layer, variances)| reach(layer, variances)).collect();
         let (bands, hit_bands) = bands(layers, &entries);
         let (points, used, free_hits) = (Points::default(), vec![false; hits.len()], hits.len());
-        let mut index = Self { hits, entries, spreads, points, used, free_hits, bands, hit_bands };
+        let mut index = Self { hits, entries, reaches, points, used, free_hits, bands, hit_bands };
 
         let mut points = Vec::with_capacity(hits.len());
         for (station, number) in stations.iter().zip(0..) {
@@ -193,7 +193,7 @@ impl<'a> EventIndex<'a> {
         station: u16,
         points: &mut Vec<Point>,
     ) {
-        let ([layer, partner], [own, other]) = (pair.map(|i| &layers[i]), pair.map(|i| self.spreads[i]));
+        let ([layer, partner], [own, other]) = (pair.map(|i| &layers[i]), pair.map(|i| self.reaches[i]));
         let (hit, gap) =
             (&self.hits[entry.hit as usize], (layer.shell.position - partner.shell.position).abs());
         let blur = own.errors[0] + other.errors[0] + 0.3 * gap;
@@ -209,8 +209,8 @@ impl<'a> EventIndex<'a> {
         for second in runs.into_iter().flatten() {
             let second_hit = &self.hits[second.hit as usize];
             let Some(position) = crossing(hit, second_hit) else { continue };
-            let on_strip = |hit: &Hit, spread: Spread| {
-                length(minus(position, hit.point())) <= spread.strip[1] + gap + 3.0 * error
+            let on_strip = |hit: &Hit, reach: HitReach| {
+                length(minus(position, hit.point())) <= reach.strip[1] + gap + 3.0 * error
             };
             if on_strip(hit, own) && on_strip(second_hit, other) {
                 let (r, phi) = (radius(position), atan2(position[1], position[0]) as f32);
@@ -279,9 +279,9 @@ fn bands(layers: &[Layer], entries: &Grid<Entry>) -> (Vec<Band>, Vec<u32>) {
     (bands, hit_bands)
 }
 
-fn spread(layer: &Layer, [u, v]: [f64; 2]) -> Spread {
+fn reach(layer: &Layer, [u, v]: [f64; 2]) -> HitReach {
     if layer.measures_v {
-        return Spread { errors: unturned(layer, [u, v]).map(f64::sqrt), strip: [0.0; 2] };
+        return HitReach { errors: unturned(layer, [u, v]).map(f64::sqrt), strip: [0.0; 2] };
     }
     // A hit may name any point of its strip, but names the middle as a rule.
     let [cos, sin] = layer.stereo.map(f64::abs);
@@ -291,5 +291,5 @@ fn spread(layer: &Layer, [u, v]: [f64; 2]) -> Spread {
     } else {
         sin
     };
-    Spread { errors: [u.sqrt(); 2], strip: [half_length * fan, 2.0 * half_length] }
+    HitReach { errors: [u.sqrt(); 2], strip: [half_length * fan, 2.0 * half_length] }
 }

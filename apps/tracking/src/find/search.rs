@@ -83,10 +83,10 @@ impl Probe {
         // Neither modules nor the track are on the shell. Going straight from one to the other leaves out a little.
         let offset =
             if layer.shell.shape == Shape::Disc { state.position[2] } else { r } - layer.shell.position;
-        let (spread, furthest) = (index.spreads[number], (layer.depth + offset.abs()) * path.abs());
+        let (hit_reach, furthest) = (index.reaches[number], (layer.depth + offset.abs()) * path.abs());
         let slack = furthest * (0.01 + furthest * (per_r + self.curvature.abs()) * (1.0 + path.abs()));
-        let half_width = (blur_u + slack + errors * spread.errors[0] + spread.strip[0]) * per_r;
-        let reach = blur + slack * (1.0 + drift.abs()) + errors * spread.errors[1] + spread.strip[1];
+        let half_width = (blur_u + slack + errors * hit_reach.errors[0] + hit_reach.strip[0]) * per_r;
+        let reach = blur + slack * (1.0 + drift.abs()) + errors * hit_reach.errors[1] + hit_reach.strip[1];
         let turn = path * sin * per_r;
         let (phi, along) =
             (atan2(state.position[1], state.position[0]) - offset * turn, along - offset * drift);

@@ -118,15 +118,15 @@ impl Pilot for FitPilot<'_> {
 }
 
 impl FitPilot<'_> {
-    /// Ends a lane's pass, and starts another or the next track.
+    /// Ends a lane's sweep, and starts another or the next track.
     fn turn_over(&mut self, lane: usize, bundle: &mut Bundle) -> bool {
         let (fitter, fit) = (self.fitter, &mut self.lanes[lane]);
         if let Some(request) = fit.request {
             let mut track = bundle.tracks.lane(lane);
             track.state = track.estimate();
-            let completed = bundle.arrived(lane) && fit.pass.next == fit.stops.len();
-            if completed && fit.needs_another_pass(fitter, &track) {
-                fit.begin_pass(fitter, lane, bundle);
+            let completed = bundle.arrived(lane) && fit.sweep.next == fit.stops.len();
+            if completed && fit.needs_another_sweep(fitter, &track) {
+                fit.begin_sweep(fitter, lane, bundle);
                 return true;
             }
             self.results[request] = completed.then(|| fit.result(fitter, &track)).flatten();
@@ -150,7 +150,7 @@ impl FitPilot<'_> {
             fit.assumed_pt = assumed_pt(fitter, fit.seed.state.kappa, 0.0);
             (fit.careful, fit.repeats, fit.unsettled) = (fit.seed.rough, 0, false);
             fit.outliers.clear();
-            fit.begin_pass(fitter, lane, bundle);
+            fit.begin_sweep(fitter, lane, bundle);
             return true;
         }
         false
@@ -173,18 +173,18 @@ struct Fit<'a> {
     stops: Vec<Stop<'a>>,
     seed: Seed,
     assumed_pt: f64,
-    /// Whether passes end with the smoother.
+    /// Whether sweeps end with the smoother.
     careful: bool,
     repeats: u32,
     unsettled: bool,
-    pass: Pass,
-    /// The places of the hits that this pass has taken in.
+    sweep: Sweep,
+    /// The places of the hits that this sweep has taken in.
     accepted: Vec<usize>,
     records: Vec<Record<f64>>,
 }
 
 #[derive(Default)]
-struct Pass {
+struct Sweep {
     /// The stop under way.
     next: usize,
     steps: usize,
@@ -198,32 +198,32 @@ impl<'a> Fit<'a> {
         &self.hits[self.list[place] as usize]
     }
 
-    fn begin_pass(&mut self, fitter: &'a Fitter, lane: usize, bundle: &mut Bundle) {
+    fn begin_sweep(&mut self, fitter: &'a Fitter, lane: usize, bundle: &mut Bundle) {
         fitter.planner.plan(self.hits, &self.list, &self.seed.state, &mut self.stops);
         bundle.tracks.set_lane(lane, &Track::new(self.seed.state, self.seed.prior(), self.assumed_pt, -1.0));
-        self.pass = Pass::default();
+        self.sweep = Sweep::default();
         self.accepted.clear();
         self.records.clear();
         self.aim(fitter, lane, bundle);
     }
 
-    /// Notes the last step and aims the next. Returns false at the end of the pass.
+    /// Notes the last step and aims the next. Returns false at the end of the sweep.
     #[inline]
     fn advance(&mut self, fitter: &Fitter, lane: usize, bundle: &mut Bundle) -> bool {
         if self.careful || fitter.residuals {
             self.records.push(bundle.records.lane(lane));
         }
         if let (Stop::Hit { place, hit, .. }, Some(chi2)) =
-            (self.stops[self.pass.next], bundle.accepted_chi2(lane))
+            (self.stops[self.sweep.next], bundle.accepted_chi2(lane))
         {
-            self.pass.chi2 += chi2;
-            self.pass.worst_chi2 = self.pass.worst_chi2.max(chi2);
-            self.pass.dimensions += hit.dimensions();
+            self.sweep.chi2 += chi2;
+            self.sweep.worst_chi2 = self.sweep.worst_chi2.max(chi2);
+            self.sweep.dimensions += hit.dimensions();
             self.accepted.push(place);
         }
-        self.pass.steps += 1;
-        self.pass.next += usize::from(!bundle.under_way(lane));
-        let goes_on = self.pass.next < self.stops.len() && self.pass.steps < MAX_STEPS;
+        self.sweep.steps += 1;
+        self.sweep.next += usize::from(!bundle.under_way(lane));
+        let goes_on = self.sweep.next < self.stops.len() && self.sweep.steps < MAX_STEPS;
         if goes_on {
             self.aim(fitter, lane, bundle);
         }
@@ -233,7 +233,7 @@ impl<'a> Fit<'a> {
     #[inline(always)]
     fn aim(&self, fitter: &Fitter, lane: usize, bundle: &mut Bundle) {
         let detector = &fitter.filter.detector;
-        match self.stops[self.pass.next] {
+        match self.stops[self.sweep.next] {
             Stop::Hit { place, hit, obstacle, gap } => {
                 let gate = if self.outliers.contains(&place) { -1.0 } else { f64::INFINITY };
                 bundle.aim_at_hit(lane, hit, obstacle.with_gap(gap), gate);
@@ -248,9 +248,9 @@ impl<'a> Fit<'a> {
         }
     }
 
-    /// Judges a pass that ended in `track`, and prepares the next if there is to be one.
-    fn needs_another_pass(&mut self, fitter: &Fitter, track: &Track<f64>) -> bool {
-        let ndf = fitter.degrees_of_freedom(self.pass.dimensions);
+    /// Judges a sweep that ended in `track`, and prepares the next if there is to be one.
+    fn needs_another_sweep(&mut self, fitter: &Fitter, track: &Track<f64>) -> bool {
+        let ndf = fitter.degrees_of_freedom(self.sweep.dimensions);
         let pt_of = |kappa| assumed_pt(fitter, kappa, track.covariance[(KAPPA, KAPPA)].sqrt());
         // The more energy a track loses, the more it matters that the loss is that of the right momentum.
         let tilt = (track.state.secant_squared() / self.seed.state.secant_squared()).sqrt();
@@ -262,7 +262,7 @@ impl<'a> Fit<'a> {
             self.unsettled = (ratio - 1.0).abs() > tolerance;
             let missed = self.accepted.len() < self.list.len();
             let suspicious =
-                self.pass.worst_chi2 > SUSPICIOUS_CHI2 || self.pass.chi2 > OUTLIER_CHI2[1] + f64::from(ndf);
+                self.sweep.worst_chi2 > SUSPICIOUS_CHI2 || self.sweep.chi2 > OUTLIER_CHI2[1] + f64::from(ndf);
             self.careful = self.unsettled || missed || suspicious;
             self.assumed_pt *= ratio.clamp(0.7, 1.4);
             return self.careful;
@@ -299,7 +299,7 @@ impl<'a> Fit<'a> {
         outlier.is_some()
     }
 
-    /// Smooths the pass: visits its hits inside out, and returns the change to its seed.
+    /// Smooths the sweep: visits its hits inside out, and returns the change to its seed.
     fn unbiased(&self, mut visit: impl FnMut(usize, Unbiased)) -> [f64; 5] {
         let mut places = self.accepted.iter().rev();
         smooth(&self.records, &self.seed.prior(), |unbiased| {
@@ -311,7 +311,7 @@ impl<'a> Fit<'a> {
 
     fn result(&mut self, fitter: &Fitter, track: &Track<f64>) -> Option<Fitted> {
         let Track { state, covariance, .. } = *track;
-        let (chi2, ndf) = (self.pass.chi2, fitter.degrees_of_freedom(self.pass.dimensions));
+        let (chi2, ndf) = (self.sweep.chi2, fitter.degrees_of_freedom(self.sweep.dimensions));
         let bending = fitter.filter.detector.field().bending(state.position);
         let (perigee, perigee_covariance) = perigee::perigee(&state, &covariance, bending);
         let finite =

@@ -14,7 +14,7 @@ pub mod update;
 use material::{Crossing, Matter};
 use state::Track;
 use step::Step;
-use transport::{Arc, Surface};
+use transport::{HelixArc, Surface};
 use update::{Innovation, Measurement};
 
 use crate::detector::{Shape, Shell, Slab};
@@ -80,7 +80,7 @@ pub struct Record<R> {
     pub arrived: R,
     pub under_way: R,
     pub accepted: R,
-    pub arc: Arc<R>,
+    pub arc: HelixArc<R>,
     pub innovation: Innovation<R>,
     pub gain: [[R; 2]; 5],
     /// dκ'/dκ of the energy loss.

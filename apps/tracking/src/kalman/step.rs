@@ -3,7 +3,7 @@
 use super::material::Crossing;
 use super::state::{D, Linear, Track, Z};
 use super::transport::{Passage, transport};
-use super::update::{Innovation, projection, update};
+use super::update::{Innovation, projection, residual, update};
 use super::{Bundle, Obstacle};
 use crate::Species;
 use crate::detector::Field;
@@ -76,17 +76,18 @@ fn filter<R: Real>(bundle: &mut Bundle, first: usize, zero: R) {
     // A lane without a hit holds an old one, which must leave no trace.
     let (gate, measurement) = (gates.read(zero, first), measurements.read(zero, first));
     let has_hit = records.arrived.read(zero, first).above(0.0) & gate.above(0.0);
-    let ([du, dv], [u, v]) = measurement.compare(&surface, &state.position, has_hit);
+    let (measured, [u, v]) = measurement.compare(&surface, &state.position, has_hit);
     let (normal, per_rate) =
         (surface.normal_at(&state.position), per_rates.read(zero, first).only_if(has_hit));
-    let h @ [[ud, uz], [vd, vz]] =
-        [projection(&state, &u, &normal, per_rate), projection(&state, &v, &normal, per_rate)];
-    let deviation @ [d, z, ..] = arc.apply(tracks.deviation.read(zero, first));
-    let residual = [(du - ud * d - uz * z).only_if(has_hit), (dv - vd * d - vz * z).only_if(has_hit)];
+    let h = [projection(&state, &u, &normal, per_rate), projection(&state, &v, &normal, per_rate)];
+    // The prediction x ← F x
+    let deviation = arc.apply(tracks.deviation.read(zero, first));
+    let residual = residual(measured, h, &deviation, has_hit);
 
     // The material lies a little further along the track or a little earlier, and so acts after or before the hit.
     let (mut track, crossing) =
         (Track { deviation, ..tracks.read(zero, first) }, crossings.read(zero, first));
+    // The prediction C ← F C Fᵀ, to which scattering adds Q
     track.covariance = track.covariance.transformed(&arc);
     let material_first = (crossing.lever * track.sense).below(0.0);
     crossing.scatter(&mut track, material_first);

@@ -83,7 +83,7 @@ impl<R: Real> Surface<R> {
 
 /// A stretch of helix. As a [`Linear`] map it carries parameter changes from its start to its end.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Arc<R> {
+pub struct HelixArc<R> {
     pub path: R,
     /// ω = dφ/ds.
     curvature: R,
@@ -96,9 +96,9 @@ pub struct Arc<R> {
     versine_term: R,
     excess_term: R,
 }
-lanewise!(Arc: path, curvature, bending, slope, cos, sine_term, versine_term, excess_term);
+lanewise!(HelixArc: path, curvature, bending, slope, cos, sine_term, versine_term, excess_term);
 
-impl<R: Real> Arc<R> {
+impl<R: Real> HelixArc<R> {
     #[inline(always)]
     pub fn new(state: &State<R>, bending: R, path: R) -> Self {
         let curvature = bending * state.kappa;
@@ -129,7 +129,7 @@ impl<R: Real> Arc<R> {
     }
 }
 
-impl<R: Real> Linear<R> for Arc<R> {
+impl<R: Real> Linear<R> for HelixArc<R> {
     #[inline(always)]
     fn apply(&self, change: [R; 5]) -> [R; 5] {
         let curvature_change = self.bending * change[KAPPA];
@@ -150,7 +150,7 @@ impl<R: Real> Linear<R> for Arc<R> {
 /// The result of [`transport`]. A track that has neither arrived nor is under way has missed, and not moved.
 pub struct Passage<R: Real> {
     pub state: State<R>,
-    pub arc: Arc<R>,
+    pub arc: HelixArc<R>,
     pub arrived: R::Mask,
     /// In a field map: the track has gone part of the way.
     pub under_way: R::Mask,
@@ -176,7 +176,7 @@ pub fn transport<R: Real>(start: &State<R>, surface: &Surface<R>, field: &Field)
         let mut half_way = start;
         tilt(&mut half_way, first_dip_rate * path * 0.5);
         let (bending, rate) =
-            deflection(field, &Arc::new(&half_way, first_bending, path * 0.5).end(&half_way));
+            deflection(field, &HelixArc::new(&half_way, first_bending, path * 0.5).end(&half_way));
         dip_rate = rate;
         // Of a field that changes steadily, the early part has longer to move the track.
         let lever = path.squared() * (1.0 / 6.0);
@@ -197,7 +197,7 @@ pub fn transport<R: Real>(start: &State<R>, surface: &Surface<R>, field: &Field)
     // Newton's method, for tilted planes. A lane that is done keeps its path, whatever the others need.
     let (mut seeking, mut missed, mut steps) = (reachable & !under_way, !reachable, 0);
     loop {
-        let arc = Arc::new(&start, bending, path);
+        let arc = HelixArc::new(&start, bending, path);
         let mut state = arc.end(&start);
         let distance = surface.distance(&state.position);
         seeking = seeking & !distance.abs().below(ON_SURFACE);

@@ -71,6 +71,12 @@ pub fn projection<R: Real>(state: &State<R>, axis: &[R; 3], normal: &[R; 3], per
     [state.left(axis) - slide * state.left(normal), axis[2] - slide * normal[2]]
 }
 
+/// r = m − H x, or 0 where there is no hit. Both m and x are taken from the state that is linearised about.
+#[inline(always)]
+pub fn residual<R: Real>(m: [R; 2], [u, v]: [[R; 2]; 2], x: &[R; 5], has_hit: R::Mask) -> [R; 2] {
+    [(m[0] - u[0] * x[D] - u[1] * x[Z]).only_if(has_hit), (m[1] - v[0] * x[D] - v[1] * x[Z]).only_if(has_hit)]
+}
+
 impl<R: Real> Innovation<R> {
     /// `dd`, `dz` and `zz` are the part of C that H reaches.
     #[inline(always)]
