@@ -13,9 +13,6 @@ use spidercube_tracking::{FittedTrack, RawTrack};
 const LARGEST_BUNDLE: usize = 128;
 /// A fitter finds its next bundle waiting, and one on its way.
 const BUNDLES_A_FITTER: usize = 3;
-/// A fitted track takes no more than this, and this for each hit.
-const FITTED_TRACK_BYTES: usize = 400;
-const FITTED_HIT_BYTES: usize = 20;
 
 /// A row of table `raw_tracks`.
 #[derive(Row)]
@@ -102,14 +99,11 @@ impl Spread {
         let worker = u64::from(handle.rank()) << 32 | handle.thread() as u64;
         let own: Predicate = column("worker").eq(worker);
         let result_bytes = |range: Range<usize>| -> usize {
-            tracks.raw[range]
-                .iter()
-                .map(|track| FITTED_TRACK_BYTES + FITTED_HIT_BYTES * track.hit_count())
-                .sum()
+            tracks.raw[range].iter().map(|track| FittedTrack::max_bytes(track.hit_count())).sum()
         };
         // One track each, until they outnumber the fitters.
         let size = tracks.raw.len().div_ceil(self.fitters + usize::from(self.worker_fits));
-        let size = size.min(self.room / FITTED_TRACK_BYTES / 4).clamp(1, LARGEST_BUNDLE);
+        let size = size.min(self.room / FittedTrack::max_bytes(0) / 4).clamp(1, LARGEST_BUNDLE);
         let bundle = |first: usize| first..tracks.raw.len().min(first + size);
         let mut unsent = (0..tracks.raw.len()).step_by(size);
         let mut fitted: Vec<Vec<FittedTrack>> = vec![Vec::new(); unsent.len()];

@@ -87,6 +87,13 @@ impl FittedTrack {
         self.0.is_some()
     }
 
+    /// The most that [`Self::write_to`] appends for the fit of so many hits.
+    pub const fn max_bytes(hits: usize) -> usize {
+        let (scalars, covariances, counts) =
+            (size_of::<[f64; 14]>(), 2 * size_of::<Covariance<f64>>(), size_of::<[u32; 4]>());
+        1 + scalars + covariances + counts + hits * (size_of::<u32>() + size_of::<[f32; 4]>())
+    }
+
     /// Appends the track to `bytes`.
     pub fn write_to(&self, bytes: &mut Vec<u8>) {
         bytes.push(self.is_track().into());

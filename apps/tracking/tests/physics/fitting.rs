@@ -1,4 +1,6 @@
-use spidercube_tracking::{Calibration, Detector, Reconstructor, Settings, Simulator, Source, Species};
+use spidercube_tracking::{
+    Calibration, Detector, FittedTrack, RawTrack, Reconstructor, Settings, Simulator, Source, Species,
+};
 
 use crate::support::*;
 
@@ -67,4 +69,19 @@ fn a_calibration_undoes_shifts_and_a_wrong_field() {
         sample.assert_finds(|_, particle| particle.hits.len() >= 7, 0.99, 0.002);
         sample.assert_unit_pulls(1.1 * tesla);
     }
+}
+
+#[test]
+fn a_fit_that_keeps_all_its_hits_and_residuals_takes_the_most_bytes() {
+    let detector = Detector::built_in("cplear").unwrap();
+    let reconstructor =
+        Reconstructor::new(&detector, Settings { residuals: true, ..Settings::default() }).unwrap();
+    let events = Vec::from_iter((0..20).map(|id| Simulator::new(&detector, 1).event(id).0));
+    let raw: Vec<RawTrack> = reconstructor.find(&events).into_iter().flatten().flatten().collect();
+    let spare = |(raw, fitted): (&RawTrack, FittedTrack)| {
+        let mut bytes = Vec::new();
+        fitted.write_to(&mut bytes);
+        FittedTrack::max_bytes(raw.hit_count()) as i64 - bytes.len() as i64
+    };
+    assert_eq!(raw.iter().zip(reconstructor.fit(&raw)).map(spare).min(), Some(0));
 }
