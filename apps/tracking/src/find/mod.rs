@@ -57,7 +57,7 @@ impl Finder {
 
     /// Whether a found track stands after its fit. A short one that loses hits or fits badly was chance.
     pub fn confirms(&self, track: &Fitted) -> bool {
-        let min_hits = self.strategy.cuts.min_hits;
+        let min_hits = self.strategy.fewest_hits;
         let sound = track.flags & (flags::POOR_CHI2 | flags::NOT_CONVERGED) == 0;
         track.hits.len() >= if sound { (min_hits - 1).max(4).min(min_hits) } else { min_hits + min_hits / 2 }
     }

@@ -72,6 +72,8 @@ pub struct Round {
 
 pub struct Strategy {
     pub cuts: Cuts,
+    /// The least `min_hits` of any pass.
+    pub fewest_hits: usize,
     pub stations: Vec<Station>,
     pub rounds: Vec<Round>,
 }
@@ -113,8 +115,9 @@ impl Strategy {
             }
         }
 
-        let mut rounds = Vec::new();
-        for pass in passes(detector, &cuts) {
+        let (passes, mut rounds) = (passes(detector, &cuts), Vec::new());
+        let fewest_hits = passes.iter().map(|pass| pass.min_hits).min().unwrap_or(cuts.min_hits);
+        for pass in passes {
             let [first, last] = pass.seed_starts;
             let depths =
                 (0..=first.abs_diff(last)).map(|step| if first < last { first + step } else { first - step });
@@ -122,7 +125,7 @@ impl Strategy {
                 .map(|depth| Round { pass, neighbours: neighbours(&all_routes, depth, pass.seed_skips) });
             rounds.extend(at_depths.filter(|round| !round.neighbours.is_empty()));
         }
-        Self { cuts, stations, rounds }
+        Self { cuts, fewest_hits, stations, rounds }
     }
 }
 

@@ -130,3 +130,10 @@ fn passes_in_the_file_replace_the_usual_ones() {
         0.01,
     );
 }
+
+#[test]
+fn a_pass_may_ask_for_fewer_hits_than_the_finder() {
+    let detector =
+        five_barrels("[0.02, 0.05]", "[finder]\nmin_hits = 7\n[[finder.pass]]\nmin_hits = 4").unwrap();
+    Sample::new(&detector, Settings::default(), 20).assert_finds(|_, _| true, 0.98, 0.01);
+}

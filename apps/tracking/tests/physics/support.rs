@@ -1,7 +1,7 @@
 use std::f64::consts::{PI, TAU};
 
 use spidercube_tracking::{
-    Detector, Particle, RawEvent, RecoEvent, Reconstructor, Settings, Simulation, Simulator,
+    Detector, DetectorError, Particle, RawEvent, RecoEvent, Reconstructor, Settings, Simulation, Simulator,
 };
 
 /// The radius in mm of a track with pT = 1 GeV in 1 T.
@@ -37,6 +37,15 @@ pub fn wire_chamber() -> Detector {
         );
     }
     Detector::from_toml(&text).unwrap()
+}
+
+/// Five cylinders of this `resolution`, which all of the gun's particles cross, and then `more` of the file.
+pub fn five_barrels(resolution: &str, more: &str) -> Result<Detector, DetectorError> {
+    Detector::from_toml(&format!(
+        "format_version = 1\nname = 'five'\nfield.bz = 1.5\nbeam = {{ sigma_xy = 0.02, sigma_z = 10 }}
+        [[layer]]\nshape = 'cylinder'\nr = [35, 70, 140, 250, 400]\nz = [-600, 600]\nthickness = 0.3
+        resolution = {resolution}\n{more}"
+    ))
 }
 
 pub fn true_hits() -> Settings {
