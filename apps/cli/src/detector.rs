@@ -36,7 +36,7 @@ impl DetectorChoice {
     }
 
     pub fn load(&self) -> Result<Detector, Failure> {
-        let detector = load_detector(&self.detector).map_err(file_failure)?;
+        let detector = load_and_warn(&self.detector)?;
         self.field
             .map_or(Ok(detector.clone()), |tesla| detector.with_field(tesla))
             .map_err(Failure::bad_input)
@@ -46,6 +46,14 @@ impl DetectorChoice {
     pub fn file(&self) -> Option<PathBuf> {
         built_in_text(&self.detector).is_none().then(|| self.detector.clone())
     }
+}
+
+fn load_and_warn(name: &Path) -> Result<Detector, Failure> {
+    let detector = load_detector(name).map_err(file_failure)?;
+    if let Some(warning) = detector.warning() {
+        eprintln!("warning: {}: {warning}", name.display());
+    }
+    Ok(detector)
 }
 
 fn built_in_text(name: &Path) -> Option<&'static str> {
@@ -58,6 +66,6 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
     };
     match built_in_text(&name) {
         Some(text) if !arguments.summary => print(text),
-        _ => print(&load_detector(&name).map_err(file_failure)?.summary()),
+        _ => print(&load_and_warn(&name)?.summary()),
     }
 }

@@ -1,6 +1,7 @@
 //! What a detector's settings, and its surfaces taken together, must meet.
 
 use super::description::Description;
+use super::geometry::measure_z;
 use super::surfaces::{self, require};
 use super::{Layer, MAX_SEED_DEPTH, MIN_HITS, PassEntry, Shell, Simulation};
 
@@ -14,6 +15,9 @@ const MIN_PT: f64 = 1e-3;
 const MAX_PT: f64 = 1e5;
 const MAX_ETA: f64 = 6.0;
 const MAX_SHARED: f64 = 0.5;
+
+pub const HOW_TO_MEASURE_Z: &str = "A `resolution` of one number means strips or wires: for pixels write two, \
+    as in `resolution = [0.02, 0.05]`, or give some strips another `stereo` angle";
 
 pub fn is_positive(x: f64) -> bool {
     x > 0.0 && x.is_finite()
@@ -120,5 +124,8 @@ pub fn layout(layers: &[Layer], passives: &[Shell]) -> Result<(), String> {
             ));
         }
     }
-    Ok(())
+    require(
+        measure_z(layers.iter()),
+        &format!("no layer measures z, so no track can be found. {HOW_TO_MEASURE_Z}"),
+    )
 }

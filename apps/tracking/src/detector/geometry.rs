@@ -92,6 +92,12 @@ pub fn stereo_between(a: &Layer, b: &Layer) -> f64 {
     (a.stereo[1] * b.stereo[0] - a.stereo[0] * b.stereo[1]).abs()
 }
 
+/// Whether any of these layers measures v, or their strips have different angles.
+pub fn measure_z<'a>(mut layers: impl Iterator<Item = &'a Layer>) -> bool {
+    let Some(first) = layers.next() else { return false };
+    first.measures_v || layers.any(|layer| layer.measures_v || layer.stereo != first.stereo)
+}
+
 /// A flat rectangle or trapezoid.
 #[derive(Clone, Copy, Debug)]
 pub struct Module {

@@ -7,6 +7,7 @@ mod geometry;
 mod locator;
 mod material;
 mod outline;
+mod rays;
 mod surfaces;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ pub(crate) use field::{BENDING, Field, NO_BENDING, PT_WITHOUT_FIELD};
 pub(crate) use geometry::{Layer, MAX_PAIR_GAP, Module, Shape, Shell, is_stereo_pair, stereo_between};
 pub use locator::{Locator, Place};
 pub(crate) use material::{Material, Slab};
+pub(crate) use rays::Rays;
 
 use crate::Calibration;
 

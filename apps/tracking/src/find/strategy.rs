@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::Detector;
-use crate::detector::{BENDING, Layer, MAX_SEED_DEPTH, PassEntry, Shape, is_stereo_pair};
+use crate::detector::{BENDING, Layer, MAX_SEED_DEPTH, PassEntry, Rays, Shape, is_stereo_pair};
 
 /// The finder's settings, as docs/detectors.md describes them.
 #[derive(Clone, Copy, Debug)]
@@ -81,8 +81,6 @@ pub struct Strategy {
 /// With fewer stations that give z, seeds are also made without it.
 const ENOUGH_STATIONS: usize = 5;
 
-/// The layers that a straight track crosses, inside out, each with the radius there and the place along it.
-type Ray = Vec<(f64, usize, f64)>;
 type Range = [f64; 2];
 /// The lists of stations from which tracks can be seeded, whether each is blind, and where it crosses each.
 type Routes = BTreeMap<(bool, Vec<usize>), Vec<Range>>;
@@ -93,11 +91,11 @@ fn widen(range: &mut Range, other: Range) {
 
 impl Strategy {
     pub fn new(detector: &Detector) -> Self {
-        let rays = rays(detector);
+        let rays = Rays::new(detector);
         let cuts = cuts(detector, &rays);
         let stations = stations(detector.layers());
         let mut sequences: BTreeMap<Vec<usize>, Vec<Range>> = BTreeMap::new();
-        for ray in &rays {
+        for ray in &rays.0 {
             let places = || ray.iter().map(|&(.., along)| [along; 2]);
             let ranges = sequences
                 .entry(ray.iter().map(|&(_, layer, _)| layer).collect())
@@ -196,37 +194,13 @@ impl Pass {
     }
 }
 
-/// Straight tracks from the middle and the ends of the beam region, in all directions.
-fn rays(detector: &Detector) -> Vec<Ray> {
-    let ray = |z0: f64, slope: f64| {
-        let crossing = |(number, Layer { shell, .. }): (usize, &Layer)| {
-            let r = if shell.shape == Shape::Disc { (shell.position - z0) / slope } else { shell.position };
-            let along = if shell.shape == Shape::Disc { r } else { z0 + slope * r };
-            shell.spans(along, 0.0).then_some((r, number, along))
-        };
-        let mut ray: Ray = detector.layers().iter().enumerate().filter_map(crossing).collect();
-        ray.sort_by(|a, b| a.0.total_cmp(&b.0));
-        ray
-    };
-    let slopes = (-150..150).map(|step| libm::sinh((f64::from(step) + 0.5) / 25.0));
-    let ends = [-3.0, 0.0, 3.0].map(|widths| widths * detector.beam().sigma_z);
-    slopes.flat_map(|slope| ends.map(|z0| ray(z0, slope))).filter(|ray| ray.len() >= 3).collect()
-}
-
-fn cuts(detector: &Detector, rays: &[Ray]) -> Cuts {
-    let (given, longest) = (detector.finder_overrides(), rays.iter().map(Vec::len).max().unwrap_or(3));
-    let accepted = || rays.iter().filter(|ray| 3 * ray.len() >= 2 * longest);
-    let median = |of: &dyn Fn(&Ray) -> f64| {
-        let mut values: Vec<f64> = accepted().map(of).collect();
-        values.sort_by(f64::total_cmp);
-        values.get(values.len() / 2).copied().unwrap_or(0.0)
-    };
-    let typical = median(&|ray| ray.len() as f64);
+fn cuts(detector: &Detector, rays: &Rays) -> Cuts {
+    let (given, typical) = (detector.finder_overrides(), rays.typical(|ray| ray.len() as f64));
     let min_hits =
         given.min_hits.map_or(((0.6 * typical).round() as usize).clamp(3, 12), |hits| hits as usize);
     // The slowest track turns back just as it has enough hits, and the most displaced starts just early enough.
-    let reach = median(&|ray| ray[(min_hits - 2).max(2).min(ray.len() - 1)].0);
-    let latest_start = median(&|ray| ray[ray.len().saturating_sub(min_hits)].0);
+    let reach = rays.typical(|ray| ray[(min_hits - 2).max(2).min(ray.len() - 1)].0);
+    let latest_start = rays.typical(|ray| ray[ray.len().saturating_sub(min_hits)].0);
     Cuts {
         min_hits,
         max_holes: given.max_holes.unwrap_or((typical as u32 / 4).max(1)),

@@ -1,6 +1,6 @@
 use spidercube_tracking::{Calibration, Detector, RawEvent, Reconstructor, Settings, Simulator, status};
 
-use crate::support::{built_in, manual_example, reconstruct, true_hits};
+use crate::support::{built_in, five_barrels, manual_example, reconstruct, true_hits, wire_chamber};
 
 type Spoil = fn(&mut RawEvent);
 
@@ -105,5 +105,18 @@ fn a_calibration_that_does_not_suit_the_detector_is_refused() {
     for (layer_shifts, field_scale, cause) in faults {
         let refusal = reconstructor.calibrated(&Calibration { layer_shifts, field_scale }).err().unwrap();
         assert!(refusal.to_string().contains(cause), "{refusal}");
+    }
+}
+
+#[test]
+fn a_detector_that_cannot_measure_z_says_so() {
+    assert!(five_barrels("0.02", "").unwrap_err().to_string().contains("no layer measures z"));
+    let disc = "[[layer]]\nshape = 'disc'\nz = [-750, 750]\nr = [50, 420]\nresolution = [0.03, 0.1]\nthickness = 0.3";
+    // The discs begin at η = asinh(750 / 420) = 1.34.
+    let warning = five_barrels("0.02", disc).unwrap().warning().unwrap();
+    assert!(warning.contains("|η| = 1.3 ") && warning.contains("resolution = ["), "{warning}");
+    let sound = ["cplear", "acts-generic", "trackml"].map(|name| built_in(name, |_| {}));
+    for detector in sound.into_iter().chain([wire_chamber(), five_barrels("[0.02, 0.05]", disc).unwrap()]) {
+        assert_eq!(detector.warning(), None, "{}", detector.name());
     }
 }

@@ -1,0 +1,67 @@
+//! What straight tracks cross, which tells what a detector can measure.
+
+use super::geometry::measure_z;
+use super::{Detector, Layer, MIN_HITS, Shape};
+
+/// Rays are this many in a unit of η, and this many to either side of η = 0.
+const RAYS_A_UNIT: f64 = 25.0;
+const RAYS_A_SIDE: i32 = 150;
+
+/// The layers that a straight track crosses, inside out, each with the radius there and the place along it.
+pub type Ray = Vec<(f64, usize, f64)>;
+
+/// The rays that have enough layers for a track, from the middle and the ends of the beam region.
+pub struct Rays(pub Vec<Ray>);
+
+fn eta(step: i32) -> f64 {
+    (f64::from(step) + 0.5) / RAYS_A_UNIT
+}
+
+fn ray(layers: &[Layer], z0: f64, eta: f64) -> Option<Ray> {
+    let slope = libm::sinh(eta);
+    let crossing = |(number, Layer { shell, .. }): (usize, &Layer)| {
+        let r = if shell.shape == Shape::Disc { (shell.position - z0) / slope } else { shell.position };
+        let along = if shell.shape == Shape::Disc { r } else { z0 + slope * r };
+        shell.spans(along, 0.0).then_some((r, number, along))
+    };
+    let mut ray: Ray = layers.iter().enumerate().filter_map(crossing).collect();
+    ray.sort_by(|a, b| a.0.total_cmp(&b.0));
+    (ray.len() >= MIN_HITS).then_some(ray)
+}
+
+impl Rays {
+    pub fn new(detector: &Detector) -> Self {
+        let ends = [-3.0, 0.0, 3.0].map(|widths| widths * detector.beam().sigma_z);
+        let steps = -RAYS_A_SIDE..RAYS_A_SIDE;
+        Self(steps.flat_map(|step| ends.map(|z0| ray(detector.layers(), z0, eta(step)))).flatten().collect())
+    }
+
+    /// The median over the rays that are well inside the acceptance; 0 if there are none.
+    pub fn typical(&self, of: impl Fn(&Ray) -> f64) -> f64 {
+        let longest = self.0.iter().map(Vec::len).max().unwrap_or(0);
+        let mut values: Vec<f64> = self.0.iter().filter(|ray| 3 * ray.len() >= 2 * longest).map(of).collect();
+        values.sort_by(f64::total_cmp);
+        values.get(values.len() / 2).copied().unwrap_or(0.0)
+    }
+}
+
+impl Detector {
+    /// How many layers a typical straight track from the beam crosses.
+    pub fn typical_layers(&self) -> usize {
+        Rays::new(self).typical(|ray| ray.len() as f64) as usize
+    }
+
+    /// What its user should know of a detector that is valid, but hardly as it was meant.
+    pub fn warning(&self) -> Option<String> {
+        let layers = self.layers();
+        let outwards = (0..RAYS_A_SIDE).flat_map(|step| [eta(step), -eta(step)]);
+        let (edge, _) = outwards
+            .filter_map(|eta| Some((eta.abs(), ray(layers, 0.0, eta)?)))
+            .take_while(|(_, ray)| !measure_z(ray.iter().map(|&(_, layer, _)| &layers[layer])))
+            .last()?;
+        Some(format!(
+            "tracks up to |η| = {edge:.1} cross no layer that measures z, so those at least cannot be found. {}",
+            super::check::HOW_TO_MEASURE_Z
+        ))
+    }
+}
