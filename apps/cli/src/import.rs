@@ -37,7 +37,9 @@ pub enum Arguments {
         #[command(flatten)]
         output: Output,
     },
-    /// A table of hits with the columns event, x, y and z; optionally layer, hit_id, sigma_u, sigma_v and particle
+    /// A table of hits with the columns event, x, y and z
+    ///
+    /// It may also have layer, hit_id, sigma_u and sigma_v; and for the truth, particle with its px, py, pz, vx, vy, vz and charge.
     Csv {
         /// The table, plain or gzipped
         file: PathBuf,
@@ -64,7 +66,8 @@ pub struct Reading {
     /// Leave out and count the hits that lie on no layer, instead of refusing the file
     #[arg(long)]
     skip_unplaced: bool,
-    /// What 0 means in the particle column [default: noise, unless other rows are marked as noise]
+    /// What 0 means in the particle column [default: a particle if other rows are marked as noise; otherwise noise,
+    /// but if its hits look like a track the file is refused until you choose]
     #[arg(long, value_parser = ["noise", "particle"])]
     zero_is: Option<String>,
 }

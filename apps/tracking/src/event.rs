@@ -60,7 +60,7 @@ pub struct Particle {
     pub charge: f64,
     /// Where it was made, in mm.
     pub vertex: [f64; 3],
-    /// Its momentum there, in GeV.
+    /// Its momentum there, in GeV; or at its first hit, if the vertex is unknown.
     pub momentum: [f64; 3],
     /// Its hits, as hit numbers within the event.
     pub hits: Vec<u32>,

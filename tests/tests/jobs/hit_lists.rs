@@ -122,3 +122,35 @@ fn a_faulty_file_is_refused_with_its_line_and_cause() {
     assert!(skipped.stderr.contains(&format!("1 of {} hits do not", mm.len() + 1)), "{}", skipped.stderr);
     place.run(0, "import csv hits.csv --detector cplear -o hits.csv --force").fails(2, &["also an input"]);
 }
+
+#[test]
+fn a_particles_momentum_vertex_and_charge_are_imported() {
+    let place = Place::new();
+    // Two hits of a particle, the outer first, between two of noise.
+    let truth = |headings: &str, [outer, inner]: [&str; 2], expected: [Option<f64>; 3], note: &str| {
+        let rows = [
+            "0,0,95,0,0,1,1,1,1,1,1,1".to_owned(),
+            format!("0,127,0,0,5,{outer}"),
+            format!("0,95,0,0,5,{inner}"),
+            "0,0,127,0,0,2,2,2,2,2,2,2".to_owned(),
+        ];
+        let ended = import(&place, file(&format!("event,x,y,z,particle,{headings}"), &rows), "").ok();
+        let read =
+            |name| Some(place.floats("raw.h5", &format!("particles/{name}"))[0]).filter(|x| !x.is_nan());
+        assert_eq!(["py", "vz", "charge"].map(read), expected, "{outer} {inner}");
+        assert!(ended.stderr.contains(note), "{}", ended.stderr);
+    };
+    let (plain, own) = ("px,py,pz,vx,vy,vz,charge", "1,500,3,4,5,6,-1");
+    truth(plain, [own, own], [Some(500.0), Some(6.0), Some(-1.0)], "noise");
+    truth(
+        "px_MeV,py [MeV/c],pz,vx,vy,vz (cm),q",
+        [own, ",,,,,,"],
+        [Some(0.5), Some(60.0), Some(-1.0)],
+        "noise",
+    );
+    truth(plain, [own, "1,2,3,4,5,6,-1"], [Some(2.0), None, Some(-1.0)], "line 4: the momentum differs");
+    truth(plain, [own, "1,500,3,4,5,7,80"], [Some(500.0), None, None], "line 4: the charge differs");
+    truth("px,py,e,vx,vy,vz,charge", [own, own], [None, Some(6.0), Some(-1.0)], "px, py and pz were ignored");
+    let in_joules = "event,x,y,z,particle,px (J),py,pz\n0,95,0,0,1,1,1,1\n";
+    import(&place, in_joules, "").fails(2, &["'px (J)' is not GeV or MeV"]);
+}

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
-use spidercube_tracking::{Detector, Particle, Place, RawEvent};
+use spidercube_tracking::{Detector, Place, RawEvent};
 
+use super::origins::Origins;
 use super::table::{Names, Table, length_unit};
 use super::{Destination, Imported, placement};
 use crate::{Error, RawContent, RawWriter, Result, check_output};
@@ -13,7 +14,7 @@ use crate::{Error, RawContent, RawWriter, Result, check_output};
 const MAX_ROWS: usize = 100_000_000;
 
 /// Each kind of column, by the headings that it is recognised by. The required ones come first.
-const KINDS: [Names; 9] = [
+const KINDS: [Names; 16] = [
     &["event", "event_id", "event_number", "event_no", "evt"],
     &["x"],
     &["y"],
@@ -23,6 +24,13 @@ const KINDS: [Names; 9] = [
     &["sigma_u"],
     &["sigma_v"],
     &["particle", "particle_id"],
+    &["px"],
+    &["py"],
+    &["pz"],
+    &["vx"],
+    &["vy"],
+    &["vz"],
+    &["charge", "q"],
 ];
 
 const REQUIRED_KINDS: usize = 4;
@@ -75,7 +83,7 @@ pub fn import_csv(
     to: Destination,
 ) -> Result<Imported> {
     check_output(to.path, to.force, &[&to.provenance.inputs[..], &[path.to_owned()]].concat())?;
-    let (mut rows, units, content) = read_rows(path, options)?;
+    let (mut rows, units, content, mut origins) = read_rows(path, options)?;
     let mut notes =
         placement::place(&mut rows, &units, detector, options).map_err(|cause| Error::input(path, cause))?;
     rows.sort_unstable_by_key(|row| (row.event, row.line));
@@ -90,6 +98,7 @@ pub fn import_csv(
     if zero_is_noise && zeros > 0 {
         notes.push(format!("the {zeros} hits of particle 0 were taken as noise"));
     }
+    notes.extend(origins.settle(zero_is_noise));
 
     let mut writer = RawWriter::create(to.path, to.force, to.provenance, detector, content)?;
     for rows in events() {
@@ -108,7 +117,7 @@ pub fn import_csv(
             let hit = event.push_hit(id, place.layer, place.module, row.position);
             event.errors.extend(row.errors);
             if let Some(id) = row.particle.filter(|&id| id != 0 || !zero_is_noise) {
-                particles.entry(id).or_insert_with(|| Particle::unknown(id)).hits.push(hit);
+                particles.entry(id).or_insert_with(|| origins.particle(row.event, id)).hits.push(hit);
             }
         }
         writer.append(&event, &particles.into_values().collect::<Vec<_>>())?;
@@ -137,7 +146,7 @@ fn zero_is_noise<'a>(events: impl Iterator<Item = &'a [Row]>) -> std::result::Re
     }
 }
 
-fn read_rows(path: &Path, options: &CsvOptions) -> Result<(Vec<Row>, [Unit; 3], RawContent)> {
+fn read_rows(path: &Path, options: &CsvOptions) -> Result<(Vec<Row>, [Unit; 3], RawContent, Origins)> {
     let (mut names, mut chosen) = (KINDS.map(<[&str]>::to_vec), [false; KINDS.len()]);
     for (kind, heading) in &options.columns {
         let known = KINDS.map(|names| names[0]).join(", ");
@@ -160,11 +169,16 @@ fn read_rows(path: &Path, options: &CsvOptions) -> Result<(Vec<Row>, [Unit; 3], 
 
     let [event, x, y, z, optional @ ..] = names;
     let [event, x, y, z] = [event, x, y, z].map(|names| table.column(&names));
-    let [layer, hit_id, sigma_u, sigma_v, particle] = optional.map(|names| table.optional(&names));
+    let [layer, hit_id, sigma_u, sigma_v, particle, of_origin @ ..] =
+        optional.map(|names| table.optional(&names));
     let (event, layer, hit_id, particle) = (event?, layer?, hit_id?, particle?);
     let with_unit = |column: usize| unit_of(&table, column, options.unit).map(|unit| (column, unit));
     let axes = [with_unit(x?)?, with_unit(y?)?, with_unit(z?)?];
     let sigmas = [sigma_u?.map(with_unit).transpose()?, sigma_v?.map(with_unit).transpose()?];
+    let [px, py, pz, vx, vy, vz, charge] = of_origin;
+    let mm_of = |column| with_unit(column).map(|(_, unit)| unit.mm);
+    let mut origins =
+        Origins::new(&table, [px?, py?, pz?, vx?, vy?, vz?, charge?], particle.is_some(), mm_of)?;
 
     let (mut rows, mut labels) = (Vec::new(), HashMap::new());
     while table.advance()? {
@@ -175,13 +189,13 @@ fn read_rows(path: &Path, options: &CsvOptions) -> Result<(Vec<Row>, [Unit; 3], 
         let [x, y, z] =
             axes.each_ref().map(|(column, unit)| table.number(*column).map(|length| length * unit.mm));
         let [u, v] = sigmas.each_ref().map(|sigma| match sigma {
-            &Some((column, ref unit)) if !is_missing(table.text(column)) => match table.number(column)? {
+            &Some((column, ref unit)) if !table.is_missing(column) => match table.number(column)? {
                 error if error < 0.0 => Err(table.error(format!("an error of {error} is negative"))),
                 error => Ok((error * unit.mm) as f32),
             },
             _ => Ok(0.0),
         });
-        rows.push(Row {
+        let row = Row {
             line: table.line(),
             event: table.id(event)?,
             hit_id: hit_id.map(|column| table.id(column)).transpose()?,
@@ -191,10 +205,14 @@ fn read_rows(path: &Path, options: &CsvOptions) -> Result<(Vec<Row>, [Unit; 3], 
             stated_layer: layer
                 .map(|column| table.as_id(column).and_then(|id| id.try_into().ok()).unwrap_or(u32::MAX)),
             place: None,
-        });
+        };
+        if let Some(particle) = row.particle {
+            origins.read(&table, row.event, particle, row.position)?;
+        }
+        rows.push(row);
     }
     let content = RawContent { errors: sigmas.iter().any(Option::is_some), truth: particle.is_some() };
-    Ok((rows, axes.map(|(_, unit)| unit), content))
+    Ok((rows, axes.map(|(_, unit)| unit), content, origins))
 }
 
 fn unit_of(table: &Table, column: usize, chosen: Option<f64>) -> Result<Unit> {
@@ -212,14 +230,10 @@ fn unit_of(table: &Table, column: usize, chosen: Option<f64>) -> Result<Unit> {
     }
 }
 
-fn is_missing(text: &str) -> bool {
-    ["", "-", "na", "n/a", "#n/a", "nan", "null", "none"].iter().any(|word| word.eq_ignore_ascii_case(text))
-}
-
 /// A particle's number, or None for noise. Labels that are no numbers get numbers from the top of the range.
 fn particle_id(table: &Table, column: usize, labels: &mut HashMap<String, u64>) -> Result<Option<u64>> {
     let text = table.text(column);
-    if is_missing(text) || text.eq_ignore_ascii_case("noise") {
+    if table.is_missing(column) || text.eq_ignore_ascii_case("noise") {
         return Ok(None);
     }
     match text.replace(',', ".").replace('\u{2212}', "-").parse::<f64>() {

@@ -4,6 +4,7 @@ mod acts;
 mod event_files;
 mod hit_list;
 mod modules;
+mod origins;
 mod placement;
 mod table;
 mod trackml;

@@ -21,13 +21,22 @@ pub fn length_unit(name: &str) -> Option<f64> {
     UNITS.iter().find(|(unit, _)| unit.eq_ignore_ascii_case(name)).map(|&(_, mm)| mm)
 }
 
+/// The momentum in GeV of a unit: GeV or MeV, with or without "/c".
+pub fn momentum_unit(name: &str) -> Option<f64> {
+    let name = name.strip_suffix("/c").unwrap_or(name);
+    [("GeV", 1.0), ("MeV", 1e-3)]
+        .iter()
+        .find(|(unit, _)| unit.eq_ignore_ascii_case(name))
+        .map(|&(_, gev)| gev)
+}
+
 /// A column's heading.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Heading {
     pub text: String,
     /// Its letters and digits, in lower case and without the unit.
     key: String,
-    /// What it gives in brackets, or a length unit after its name.
+    /// What it gives in brackets, or a known unit after its name.
     pub unit: Option<String>,
 }
 
@@ -35,7 +44,10 @@ impl Heading {
     fn new(text: &str) -> Self {
         let text = text.trim_start_matches(['#', '\u{feff}']).trim().trim_matches(['"', '\'']);
         let bracketed = text.strip_suffix([')', ']']).and_then(|rest| rest.rsplit_once(['(', '[']));
-        let suffixed = || text.rsplit_once(['_', ' ', '/']).filter(|(_, unit)| length_unit(unit).is_some());
+        let suffixed = || {
+            text.rsplit_once(['_', ' ', '/'])
+                .filter(|(_, unit)| length_unit(unit).or(momentum_unit(unit)).is_some())
+        };
         let (name, unit) =
             bracketed.or_else(suffixed).map_or((text, None), |(name, unit)| (name, Some(unit.trim())));
         let key = name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect();
@@ -243,6 +255,14 @@ impl Table {
     pub fn text(&self, column: usize) -> &str {
         let text = str::from_utf8(self.record.get(column).unwrap_or_default()).unwrap_or("\u{fffd}");
         text.trim().trim_matches(['"', '\''])
+    }
+
+    /// Whether this row leaves a value out, in any usual way.
+    pub fn is_missing(&self, column: usize) -> bool {
+        let text = self.text(column);
+        ["", "-", "na", "n/a", "#n/a", "nan", "null", "none"]
+            .iter()
+            .any(|word| word.eq_ignore_ascii_case(text))
     }
 
     fn bad_value(&self, column: usize, expected: &str) -> Error {
