@@ -16,6 +16,17 @@ from conftest import MPIRUN, run, the_error
 
 HOSTILE = "<img src=x onerror=alert(1)>&amp;\"'"
 
+PIXELS = """
+format_version = 1
+name = "pixels"
+field.bz = 1.5
+beam = { sigma_xy = 0.02, sigma_z = 10 }
+layer = [
+{shape="cylinder", r=[35, 70, 140, 250, 400], z=[-600, 600], resolution=[0.02, 0.05], thickness=0.3},
+{shape="disc", z=[-1000, -750, 750, 1000], r=[50, 420], resolution=[0.03, 0.1], thickness=0.3},
+]
+"""
+
 
 def report(*arguments):
     run("spidercube", "report", *arguments, "--force", "-o", "report.html")
@@ -86,6 +97,20 @@ def test_the_figures_are_those_of_a_plain_analysis(events):
     shown = {name: [float(resolution), float(pull)] for name, resolution, pull in rows}
     assert shown["q/p"] == pytest.approx(widths, rel=0.01)
     assert len(shown) == 5 and all(0.8 < pull < 1.25 for _, pull in shown.values())
+
+
+def pixel_events():
+    """Makes raw.h5 and reco.h5 in nine layers, of which every particle crosses the five barrels."""
+    Path("pixels.toml").write_text(PIXELS)
+    run("spidercube", "simulate", "--detector", "pixels.toml", "--events", 50, "-o", "raw.h5")
+    run("spidercube", "reconstruct", "raw.h5", "-o", "reco.h5")
+
+
+def test_findable_follows_the_layers_that_a_track_crosses(prefix):
+    pixel_events()
+    page = report("reco.h5", "--truth", "raw.h5")
+    assert facts(page)["Findable particles"] == "500" and "findable with 4 hits" in page
+    assert float(facts(page)["Efficiency"].rstrip("%")) > 98
 
 
 def test_truth_follows_several_inputs_and_kept_events(events):

@@ -15,7 +15,10 @@ use crate::chart::{self, Mark, WIDE, colour};
 use crate::page::{Section, facts, figure, figures, number, percent, table};
 use crate::statistics::{Histogram, Sample, Sorted};
 
-const FINDABLE_HITS: usize = 7;
+/// A findable particle has hits for this share of the layers that a typical track crosses, within these bounds.
+const FINDABLE_PERCENT: usize = 70;
+const FEWEST_FINDABLE: usize = 3;
+const MOST_FINDABLE: usize = 7;
 /// A particle made further from the axis than this, in mm, has not crossed the material that its fit assumes.
 const PROMPT_RADIUS: f64 = 10.0;
 const PROFILE_BINS: usize = 16;
@@ -28,6 +31,7 @@ struct Efficiency([Histogram; 2]);
 
 struct Tally {
     tesla: f64,
+    typical_layers: usize,
     findable_hits: usize,
     tracks: u64,
     fakes: u64,
@@ -42,11 +46,15 @@ struct Tally {
 
 pub fn sections(result: &ResultReader, truth: &[PathBuf], tracks: &Tracks) -> Result<[Section; 2]> {
     let detector = result.detector();
+    let typical_layers = detector.typical_layers();
     let efficiency =
         |like: &Histogram| Efficiency([(); 2].map(|()| Histogram::new(like.range.clone(), PROFILE_BINS)));
     let mut tally = Tally {
         tesla: detector.central_field(),
-        findable_hits: FINDABLE_HITS.min(detector.layer_count()),
+        typical_layers,
+        findable_hits: (FINDABLE_PERCENT * typical_layers)
+            .div_ceil(100)
+            .clamp(FEWEST_FINDABLE, MOST_FINDABLE),
         tracks: 0,
         fakes: 0,
         duplicates: 0,
@@ -144,7 +152,9 @@ impl Tally {
                 ("Findable particles", findable.to_string()),
             ]))
             p {
-                "A particle is findable with " (self.findable_hits) " hits or more. It is found if it and a track "
+                "A particle is findable with " (self.findable_hits) " hits or more: " (FINDABLE_PERCENT) "% of the "
+                (self.typical_layers) " layers that a typical track crosses, rounded up and kept between "
+                (FEWEST_FINDABLE) " and " (MOST_FINDABLE) ". It is found if it and a track "
                 "share more than half of each other's hits; any other track is fake."
             }
             (figures([self.by_pt.figure("pT", "true pT (GeV)"), self.by_eta.figure("η", "true η")]))

@@ -11,6 +11,11 @@ impl Detector {
         })
     }
 
+    /// Whether any layer measures only u.
+    pub fn has_strips(&self) -> bool {
+        self.layers().iter().any(|layer| !layer.measures_v)
+    }
+
     /// The field along z at the origin, in tesla.
     pub fn central_field(&self) -> f64 {
         self.field().at([0.0; 3])[2]
