@@ -113,6 +113,28 @@ def test_findable_follows_the_layers_that_a_track_crosses(prefix):
     assert float(facts(page)["Efficiency"].rstrip("%")) > 98
 
 
+def test_only_what_the_truth_and_the_detector_tell_is_drawn(prefix):
+    def titles_without(*columns):
+        with h5py.File("raw.h5", "r+") as raw:
+            for column in columns:
+                raw["particles"][column][:] = np.nan
+        page = report("reco.h5", "--truth", "raw.h5")
+        assert "<td>–" not in page and "strip or wire" not in page
+        assert "500 tracks.</p>" in re.search("Azimuth.*?</figure>", page, re.DOTALL)[0]
+        return set(re.findall("<figcaption>(.*?)</figcaption>", page)), page
+
+    pixel_events()
+    everything, page = titles_without()
+    some, page_of_some = titles_without("vx", "vy", "vz", "charge")
+    assert everything - some == {
+        f"{kind} of {name}" for kind in ("Residual", "Pull") for name in ("d0", "z0", "φ")
+    }
+    assert re.search("<td>q/p.*?</tr>", page)[0] in page_of_some
+    fewest, page = titles_without("px", "py", "pz")
+    assert "The truth has no momenta" in page
+    assert not any(re.match("Residual|Pull|Momentum res|Efficiency", title) for title in fewest)
+
+
 def test_truth_follows_several_inputs_and_kept_events(events):
     run("spidercube", "simulate", "--detector", "cplear", "--events", 300, "--seed", 9, "-o", "other.h5")
     inputs = [events / "raw.h5", "other.h5"]
@@ -135,7 +157,7 @@ def test_a_result_without_events_has_a_page(prefix):
     run("spidercube", "simulate", "--detector", "cplear", "--events", 0, "-o", "raw.h5")
     run("spidercube", "reconstruct", "raw.h5", "-o", "reco.h5")
     page = report("reco.h5", "--truth", "raw.h5")
-    assert facts(page)["Events"] == "0" and "NaN" not in page
+    assert facts(page)["Events"] == "0" and "NaN" not in page and "K0S" not in page
 
 
 def test_any_programs_record_names_its_bottleneck(program):

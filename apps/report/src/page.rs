@@ -33,7 +33,7 @@ pub fn render(name: &str, sections: &[Section]) -> String {
 }
 
 pub fn figure(title: &str, note: &str, chart: Markup) -> Markup {
-    html! { figure { figcaption { (title) } (chart) p { (note) } } }
+    html! { figure { figcaption { (title) } (chart) @if !note.is_empty() { p { (note) } } } }
 }
 
 pub fn figures(figures: impl IntoIterator<Item = Markup>) -> Markup {
@@ -65,4 +65,9 @@ pub fn number(value: f64, digits: usize) -> String {
 
 pub fn percent(part: f64, whole: f64) -> String {
     if whole > 0.0 { format!("{:.2}%", 100.0 * part / whole) } else { "–".into() }
+}
+
+/// A count with the words that agree with it.
+pub fn counted(count: u64, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
 }

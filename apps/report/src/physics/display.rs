@@ -11,7 +11,7 @@ use spidercube_tracking::{Detector, Perigee, RawEvent};
 
 use super::helix::{curvature, point_at};
 use crate::chart::{self, GREY, Mark, Point, SQUARE, colour};
-use crate::page::{Section, figure, figures};
+use crate::page::{Section, counted, figure, figures};
 
 const EVENTS: usize = 2;
 const BLOCK_BYTES: usize = 1 << 20;
@@ -88,7 +88,10 @@ fn draw(detector: &Detector, event: &ResultEvent, raw: &RawEvent) -> [Markup; 2]
     let sides = outlines.iter().map(|ends| Mark::Line(ends.to_vec(), GREY));
     let (across, along) = (-1.05 * outer..1.05 * outer, -1.05 * half_length..1.05 * half_length);
     let note = match (event.tracks.len(), every) {
-        (count @ ..=MOST_TRACKS, 1) => format!("{count} tracks. Grey hits are on none."),
+        (count @ ..=MOST_TRACKS, 1) => {
+            let grey = if loose.is_empty() { "" } else { " Grey dots are hits that belong to no track." };
+            format!("{}.{grey}", counted(count as u64, "track", "tracks"))
+        }
         (count, _) => {
             format!("{} of {count} tracks, and in grey one in {every} of the other hits.", tracks.len())
         }
@@ -109,7 +112,11 @@ fn draw(detector: &Detector, event: &ResultEvent, raw: &RawEvent) -> [Markup; 2]
         figure(&format!("Event {}, x–y", event.id), &note, end_view),
         figure(
             &format!("Event {}, r–z", event.id),
-            "A hit that measures no z lies anywhere on its strip or wire.",
+            if detector.has_strips() && raw.hit_count() > 0 {
+                "A hit that measures no z lies anywhere on its strip or wire."
+            } else {
+                ""
+            },
             side_view,
         ),
     ]

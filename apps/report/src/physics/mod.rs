@@ -4,6 +4,7 @@ mod display;
 mod helix;
 mod matching;
 mod performance;
+mod resolution;
 mod spectra;
 
 use std::collections::BTreeMap;
@@ -14,7 +15,7 @@ use spidercube_events::{ColumnReader, ResultReader};
 use spidercube_files::Result;
 use spidercube_tracking::{Detector, status};
 
-use crate::page::{Section, facts};
+use crate::page::{Section, counted, facts};
 
 pub fn sections(result: &ResultReader, truth: &[PathBuf]) -> Result<Vec<Section>> {
     let columns = result.columns();
@@ -25,7 +26,7 @@ pub fn sections(result: &ResultReader, truth: &[PathBuf]) -> Result<Vec<Section>
     let mut sections = vec![
         overview(columns, result.detector())?,
         display::section(result, if truth.is_empty() { &inputs } else { truth })?,
-        tracks.section(),
+        tracks.section(result.detector().central_field() != 0.0),
         spectra::vertices(columns)?,
     ];
     sections.extend(judged.into_iter().flatten());
@@ -57,7 +58,7 @@ fn overview(result: &ColumnReader, detector: &Detector) -> Result<Section> {
     );
     let body = html! {
         (facts(shown))
-        @for (why, count) in failed { p.advice { (count) " events " (why) " have no tracks." } }
+        @for (why, count) in failed { p.advice { (counted(count, "event", "events")) " " (why) @if count == 1 { " has" } @else { " have" } " no tracks." } }
         @if let Some(command) = result.text("command") { details { summary { "Command" } pre { (command) } } }
     };
     Ok(Section { title: "Result", body })

@@ -1,13 +1,14 @@
 //! Histograms of a result's own columns. One pass over a column finds its range, and a second counts.
 
+use std::f64::consts::PI;
 use std::ops::Range;
 
-use maud::Markup;
+use maud::{Markup, html};
 use spidercube_events::ColumnReader;
 use spidercube_files::Result;
 
 use crate::chart::{self, Mark, colour};
-use crate::page::{Section, figure, figures, number};
+use crate::page::{Section, counted, figure, figures, number};
 use crate::statistics::{Histogram, Sample, Sorted};
 
 const BINS: usize = 60;
@@ -74,81 +75,104 @@ impl Quantity {
     }
 }
 
-fn plain_figure(histogram: &Histogram, title: &str, label: &str, counted: &str) -> Markup {
+/// What a histogram counts, in the singular and the plural.
+type Noun = [&'static str; 2];
+const TRACKS: Noun = ["track", "tracks"];
+const EVENTS: Noun = ["event", "events"];
+
+/// None if there is nothing to show.
+fn plain_figure(histogram: &Histogram, title: &str, label: &str, [one, many]: Noun) -> Option<Markup> {
+    let all = counted(histogram.total(), one, many);
     let note = match histogram.outside {
-        0 => format!("{} {counted}.", histogram.total()),
-        outside => format!("{} {counted}, of which {outside} lie outside.", histogram.total()),
+        0 => format!("{all}."),
+        outside => format!("{all}, of which {} outside the plot.", counted(outside, "lies", "lie")),
     };
-    figure(title, &note, chart::histogram(histogram, label, counted, |_| Vec::new()))
+    (histogram.total() > 0)
+        .then(|| figure(title, &note, chart::histogram(histogram, label, many, |_| Vec::new())))
+}
+
+fn section(title: &'static str, shown: impl IntoIterator<Item = Option<Markup>>, otherwise: &str) -> Section {
+    let shown: Vec<Markup> = shown.into_iter().flatten().collect();
+    Section {
+        title,
+        body: if shown.is_empty() {
+            html! { p { (otherwise) } }
+        } else {
+            figures(shown)
+        },
+    }
 }
 
 /// The spectra of the tracks.
 pub struct Tracks {
     pub pt: Histogram,
     pub eta: Histogram,
-    others: Vec<Markup>,
+    azimuth: Histogram,
+    others: Vec<Option<Markup>>,
 }
 
 impl Tracks {
     pub fn of(result: &ColumnReader) -> Result<Self> {
         let others = [
-            (Quantity::Column("tracks/phi"), "Azimuth", "φ (rad)", "tracks"),
-            (Quantity::Column("tracks/d0"), "Distance from the axis", "d0 (mm)", "tracks"),
-            (Quantity::Column("tracks/z0"), "Position along the axis", "z0 (mm)", "tracks"),
-            (Quantity::ReducedChi2, "Quality of the fits", "χ² / ndf", "tracks"),
-            (Quantity::ListLength("tracks/hit_offsets"), "Hits on a track", "hits", "tracks"),
-            (Quantity::ListLength("events/track_offsets"), "Tracks in an event", "tracks", "events"),
+            (Quantity::Column("tracks/d0"), "Distance from the axis", "d0 (mm)", TRACKS),
+            (Quantity::Column("tracks/z0"), "Position along the axis", "z0 (mm)", TRACKS),
+            (Quantity::ReducedChi2, "Quality of the fits", "χ² / ndf", TRACKS),
+            (Quantity::ListLength("tracks/hit_offsets"), "Hits on a track", "hits", TRACKS),
+            (Quantity::ListLength("events/track_offsets"), "Tracks in an event", "tracks", EVENTS),
         ];
-        let others = others.into_iter().map(|(quantity, title, label, counted)| {
-            Ok(plain_figure(&quantity.histogram(result)?, title, label, counted))
+        let others = others.into_iter().map(|(quantity, title, label, noun)| {
+            Ok(plain_figure(&quantity.histogram(result)?, title, label, noun))
         });
         Ok(Self {
             pt: Quantity::Column("tracks/pt").histogram(result)?,
             eta: Quantity::Column("tracks/eta").histogram(result)?,
+            azimuth: Quantity::Column("tracks/phi").count(result, Histogram::new(-PI..PI, BINS))?,
             others: others.collect::<Result<_>>()?,
         })
     }
 
-    pub fn section(self) -> Section {
+    pub fn section(self, has_field: bool) -> Section {
         let first = [
-            plain_figure(&self.pt, "Transverse momentum", "pT (GeV)", "tracks"),
-            plain_figure(&self.eta, "Pseudorapidity", "η", "tracks"),
+            plain_figure(&self.pt, "Transverse momentum", "pT (GeV)", TRACKS).filter(|_| has_field),
+            plain_figure(&self.eta, "Pseudorapidity", "η", TRACKS),
+            plain_figure(&self.azimuth, "Azimuth", "φ (rad)", TRACKS),
         ];
-        Section { title: "Tracks", body: figures(first.into_iter().chain(self.others)) }
+        let shown = first.into_iter().chain(self.others).filter(|_| self.azimuth.total() > 0);
+        section("Tracks", shown, "There are no tracks.")
     }
 }
 
 pub fn vertices(result: &ColumnReader) -> Result<Section> {
+    let positions = Quantity::Column("vertices/z").histogram(result)?;
+    let counts = Quantity::ListLength("events/vertex_offsets").histogram(result)?;
+    let shown = [
+        k_short_peak(result)?,
+        plain_figure(&positions, "Primary vertices", "z (mm)", ["vertex", "vertices"]),
+        plain_figure(&counts, "Primary vertices in an event", "vertices", EVENTS)
+            .filter(|_| positions.total() > 0),
+    ];
+    Ok(section("Vertices", shown, "There are no primary vertices."))
+}
+
+/// None if no pair has a mass near it.
+fn k_short_peak(result: &ColumnReader) -> Result<Option<Markup>> {
     let mass = Quantity::Column("v0s/mass");
     let window = K_SHORT_MASS - PEAK_WINDOW..K_SHORT_MASS + PEAK_WINDOW;
-    let (near, median) = (
-        mass.count(result, Histogram::new(window.clone(), 1))?.counts[0],
-        mass.sample(result, window)?.quantile(0.5),
+    let near = mass.count(result, Histogram::new(window.clone(), 1))?.counts[0];
+    if near == 0 {
+        return Ok(None);
+    }
+    let note = format!(
+        "{} within {} MeV of the line at its mass, with a median of {} MeV.",
+        counted(near, "pair lies", "pairs lie"),
+        1e3 * PEAK_WINDOW,
+        number(1e3 * mass.sample(result, window)?.quantile(0.5), 4)
     );
-    let median =
-        if near > 0 { format!(", with a median of {} MeV", number(1e3 * median, 4)) } else { String::new() };
-    let note = format!("{near} pairs lie within {} MeV of the line at its mass{median}.", 1e3 * PEAK_WINDOW);
     let line = |top: f64| vec![Mark::Line(vec![(K_SHORT_MASS, 0.0), (K_SHORT_MASS, 1.09 * top)], colour(1))];
-    let peak = chart::histogram(
-        &mass.count(result, Histogram::new(0.35..0.65, BINS))?,
-        "mass as two pions (GeV)",
-        "pairs",
-        line,
-    );
-    let body = figures([
-        figure("The K0S peak", &note, peak),
-        plain_figure(
-            &Quantity::Column("vertices/z").histogram(result)?,
-            "Primary vertices",
-            "z (mm)",
-            "vertices",
-        ),
-        plain_figure(
-            &Quantity::ListLength("events/vertex_offsets").histogram(result)?,
-            "Primary vertices in an event",
-            "vertices",
-            "events",
-        ),
-    ]);
-    Ok(Section { title: "Vertices", body })
+    let masses = mass.count(result, Histogram::new(0.35..0.65, BINS))?;
+    Ok(Some(figure(
+        "The K0S peak",
+        &note,
+        chart::histogram(&masses, "mass as two pions (GeV)", "pairs", line),
+    )))
 }

@@ -32,12 +32,12 @@ pub fn sections(record: &RunRecord) -> [Section; 3] {
     let mut shown = vec![
         ("Ranks", last.ranks.len().to_string()),
         ("Hosts", hosts.len().to_string()),
-        ("Time", format!("{} s", number(last.elapsed, 3))),
+        ("Time in the roles", format!("{} s", number(last.elapsed, 3))),
     ];
     if done > 0 {
         shown.extend([
             ("Rows done in this run", done.to_string()),
-            ("Rows a second", number(done as f64 / last.elapsed, 3)),
+            ("Rows a second of that time", number(done as f64 / last.elapsed, 3)),
         ]);
     }
     let latencies = [("Median latency", 0.5), ("99th percentile", 0.99)].into_iter();
@@ -47,6 +47,7 @@ pub fn sections(record: &RunRecord) -> [Section; 3] {
     shown.extend(last.stopping.clone().map(|reason| ("Stopped by", reason)));
     let body = html! {
         (facts(shown))
+        p { "This time leaves out the job's start and the merge of its results, so the whole command takes longer, at a lower rate." }
         (progress::figures_of(record))
         details { summary { "Layout" } pre { (record.layout) } }
     };

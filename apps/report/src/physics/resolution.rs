@@ -1,0 +1,172 @@
+//! Residuals and pulls of the parameters that the truth tells.
+
+use std::f64::consts::TAU;
+
+use maud::{Markup, html};
+use spidercube_events::ResultTrack;
+use spidercube_tracking::{Particle, Perigee};
+
+use super::helix::{perigee_of, wrapped};
+use crate::chart::{self, Mark, WIDE, colour};
+use crate::page::{Section, figure, figures, number, table};
+use crate::statistics::{Histogram, Sample, Sorted, drawable};
+
+/// A particle made further from the axis than this, in mm, has not crossed the material that its fit assumes.
+const PROMPT_RADIUS: f64 = 10.0;
+const LEAST_FOR_A_WIDTH: usize = 20;
+const PARAMETERS: [(&str, &str); 5] =
+    [("d0", "mm"), ("z0", "mm"), ("φ", "rad"), ("θ", "rad"), ("q/p", "e/GeV")];
+
+/// What a particle does not tell is NaN, which the samples leave out.
+pub struct Resolution {
+    tesla: f64,
+    /// Found particles, and those of them with a momentum, a vertex and a charge.
+    found: u64,
+    with_momentum: u64,
+    with_vertex: u64,
+    with_charge: u64,
+    residuals: [Sample; 5],
+    pulls: [Sample; 5],
+    pt_bins: Histogram,
+    /// Of 1/pT, relative, in those bins.
+    pt_residuals: Vec<Sample>,
+}
+
+impl Resolution {
+    pub fn new(tesla: f64, pt_bins: Histogram) -> Self {
+        Self {
+            tesla,
+            found: 0,
+            with_momentum: 0,
+            with_vertex: 0,
+            with_charge: 0,
+            residuals: Default::default(),
+            pulls: Default::default(),
+            pt_residuals: vec![Sample::default(); pt_bins.counts.len()],
+            pt_bins,
+        }
+    }
+
+    pub fn compare(&mut self, track: &ResultTrack, particle: &Particle) {
+        let (&Particle { vertex, momentum, charge, .. }, Perigee { d0, z0, phi, theta, qop }) =
+            (particle, track.perigee);
+        let (radius, pt) = (vertex[0].hypot(vertex[1]), momentum[0].hypot(momentum[1]));
+        self.found += 1;
+        self.with_momentum += u64::from(pt.is_finite());
+        self.with_vertex += u64::from(radius.is_finite());
+        self.with_charge += u64::from(charge.is_finite());
+        if radius > PROMPT_RADIUS {
+            return;
+        }
+        let charge = if charge.is_finite() { charge } else { qop.signum() };
+        let real = perigee_of(&Particle { vertex, momentum, charge, ..Particle::unknown(0) }, self.tesla);
+        let qop = if self.tesla == 0.0 { f64::NAN } else { qop };
+        let misses =
+            [d0 - real.d0, z0 - real.z0, wrapped(phi - real.phi), theta - real.theta, qop - real.qop];
+        for (at, miss) in misses.into_iter().enumerate() {
+            self.residuals[at].add(miss);
+            self.pulls[at].add(miss / track.variances[at].sqrt());
+        }
+        if let Some(bin) = self.pt_bins.bin_of(pt) {
+            self.pt_residuals[bin].add(qop / theta.sin() * pt / charge - 1.0);
+        }
+    }
+
+    pub fn section(self) -> Section {
+        let body = match self {
+            Self { found: 0, .. } => html! { p { "No particle was found." } },
+            Self { with_momentum: 0, .. } => {
+                html! { p { "The truth has no momenta, so the tracks' parameters cannot be judged." } }
+            }
+            _ => self.body(),
+        };
+        Section { title: "Resolution", body }
+    }
+
+    fn body(self) -> Markup {
+        let (residuals, pulls) = (self.residuals.map(Sample::sorted), self.pulls.map(Sample::sorted));
+        let each = || {
+            PARAMETERS
+                .iter()
+                .zip(residuals.iter().zip(&pulls))
+                .filter(|(_, (residual, _))| !residual.0.is_empty())
+        };
+        if each().next().is_none() {
+            return html! { p { "No found particle was made within " (PROMPT_RADIUS) " mm of the axis." } };
+        }
+        let rows = each().map(|((name, unit), (residual, pull))| {
+            let centre = number((pull.quantile(0.5) * 100.0).round() / 100.0, 3);
+            [
+                name.to_string(),
+                format!("{} {unit}", number(residual.core_width(), 3)),
+                centre,
+                number(pull.core_width(), 3),
+            ]
+        });
+        let residual_figures = each().map(|((name, unit), (residual, _))| {
+            let half = 5.0 * residual.core_width();
+            let histogram = filled(drawable(-half..half), residual);
+            figure(
+                &format!("Residual of {name}"),
+                "",
+                chart::histogram(&histogram, &format!("fitted − true ({unit})"), "tracks", |_| Vec::new()),
+            )
+        });
+        let pull_figures = each().map(|((name, _), (_, pull))| {
+            figure(&format!("Pull of {name}"), "The line is a unit Gaussian.", pull_chart(pull))
+        });
+        html! {
+            p {
+                @if self.with_vertex == 0 {
+                    "The truth has no vertices, which d0, z0 and φ need. The rest are of all found particles, "
+                } @else {
+                    "These are of found particles made within " (PROMPT_RADIUS) " mm of the axis, "
+                }
+                "or of an even sample of them. "
+                @if self.with_charge == 0 { "The truth has no charges, so each particle is given its track's. " }
+                "A width is half the range of the central 68%. Honest errors give pulls of width 1."
+            }
+            (table(["Parameter", "Resolution", "Pull median", "Pull width"], rows))
+            (figures(residual_figures.chain(momentum_resolution(&self.pt_bins, self.pt_residuals)).chain(pull_figures)))
+        }
+    }
+}
+
+fn filled(range: std::ops::Range<f64>, values: &Sorted) -> Histogram {
+    let mut histogram = Histogram::new(range, 50);
+    values.0.iter().for_each(|&value| histogram.add(value));
+    histogram
+}
+
+fn pull_chart(pulls: &Sorted) -> Markup {
+    let histogram = filled(-5.0..5.0, pulls);
+    let peak = pulls.0.len() as f64 * (histogram.at(1.0) - histogram.at(0.0)) / TAU.sqrt();
+    let gaussian = (-50..=50).map(|step| f64::from(step) / 10.0).map(|x| (x, peak * (-x * x / 2.0).exp()));
+    chart::histogram(&histogram, "residual / error", "tracks", |_| {
+        vec![Mark::Line(gaussian.collect(), colour(1))]
+    })
+}
+
+fn momentum_resolution(bins: &Histogram, residuals: Vec<Sample>) -> Option<Markup> {
+    let sorted = residuals
+        .into_iter()
+        .map(Sample::sorted)
+        .enumerate()
+        .filter(|(_, own)| own.0.len() >= LEAST_FOR_A_WIDTH);
+    let widths: Vec<_> =
+        sorted.map(|(bin, own)| (bins.at(bin as f64 + 0.5), 100.0 * own.core_width(), own.0.len())).collect();
+    let highest = widths.iter().map(|point| point.1).reduce(f64::max)?;
+    let marks = widths
+        .into_iter()
+        .map(|(pt, width, count)| Mark::Measured((pt, width), width / (count as f64).sqrt()));
+    Some(figure(
+        "Momentum resolution",
+        "",
+        chart::draw(
+            WIDE,
+            ("true pT (GeV)", bins.range.clone()),
+            ("σ(pT) / pT (%)", 0.0..1.25 * highest),
+            marks,
+        ),
+    ))
+}
