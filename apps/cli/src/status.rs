@@ -118,12 +118,17 @@ fn write_totals(text: &mut String, status: &Status) -> std::fmt::Result {
         Some(reason) => format!("stopping ({reason}) after"),
         None => "running for".to_owned(),
     };
-    let total = status.total.map(|total| format!(" of {total}")).unwrap_or_default();
-    writeln!(text, "{state} {elapsed:.0} s: {done}{total} rows done, {rate:.0} a second, backlog {backlog}")?;
+    write!(text, "{state} {elapsed:.2} s")?;
+    // A job that does not count its rows as done has only its tables to show.
+    if *done > 0 || *backlog > 0 || status.total.is_some() {
+        let total = status.total.map(|total| format!(" of {total}")).unwrap_or_default();
+        write!(text, ": {done}{total} rows done, {rate:.0} a second, backlog {backlog}")?;
+    }
+    writeln!(text)?;
     if let Some([p50, p99]) = status.latency {
         writeln!(text, "recent latency: p50 {:.3} ms, p99 {:.3} ms", p50 * 1e3, p99 * 1e3)?;
     }
-    writeln!(text, "\n{:20} {:>10} {:>12} {:>12}", "table", "rows", "inserted/s", "taken/s")?;
+    writeln!(text, "\n{:20} {:>10} {:>12} {:>12}", "table", "rows held", "inserted/s", "taken/s")?;
     status.tables.iter().try_for_each(|table| {
         writeln!(
             text,

@@ -2,8 +2,14 @@
 
 use std::process::Command;
 
+use spidercube::{RunRecord, Status};
+
 fn output(line: &str) -> (Option<i32>, String) {
-    let output = Command::new(env!("CARGO_BIN_EXE_spidercube")).args(line.split(' ')).output().unwrap();
+    output_of(&Vec::from_iter(line.split(' ')))
+}
+
+fn output_of(arguments: &[&str]) -> (Option<i32>, String) {
+    let output = Command::new(env!("CARGO_BIN_EXE_spidercube")).args(arguments).output().unwrap();
     (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
 }
 
@@ -37,11 +43,44 @@ fn the_simulated_lookup_gives_a_value_beside_its_baseline() {
     assert_eq!(output("bench lookup --simulate 5").0, Some(2));
 }
 
+fn json_file(name: &str, json: serde_json::Result<String>) -> String {
+    let file = format!("{}/{name}.json", env!("CARGO_TARGET_TMPDIR"));
+    std::fs::write(&file, json.unwrap()).unwrap();
+    file
+}
+
+#[test]
+fn status_shows_rows_done_only_of_a_job_that_counts_them() {
+    for (done, total, expected) in
+        [(0, None, "2.00 s\n"), (0, Some(9), "0 of 9 rows done"), (7, None, "7 rows done")]
+    {
+        let status =
+            Status { format_version: 1, has_ended: true, elapsed: 2.0, done, total, ..Default::default() };
+        let (_, text) = output_of(&["status", &json_file("counted", serde_json::to_string(&status))]);
+        assert!(text.contains(expected), "{text}");
+    }
+}
+
+#[test]
+fn status_and_report_point_to_each_other() {
+    let status =
+        json_file("status", serde_json::to_string(&Status { format_version: 1, ..Default::default() }));
+    let record =
+        json_file("record", serde_json::to_string(&RunRecord { format_version: 1, ..Default::default() }));
+    let page = format!("{status}.html");
+    for (arguments, advice) in [
+        (&["status", &record][..], "`spidercube report`"),
+        (&["report", &status, "-o", &page], "`spidercube status`"),
+    ] {
+        let (code, text) = output_of(arguments);
+        assert!(code == Some(2) && text.contains(advice), "{text}");
+    }
+}
+
 #[test]
 fn a_reader_that_has_gone_ends_a_command_quietly() {
-    let file = format!("{}/running.json", env!("CARGO_TARGET_TMPDIR"));
-    let running = spidercube::Status { format_version: 1, has_ended: false, ..Default::default() };
-    std::fs::write(&file, serde_json::to_string(&running).unwrap()).unwrap();
+    let running = Status { format_version: 1, has_ended: false, ..Default::default() };
+    let file = json_file("running", serde_json::to_string(&running));
     for arguments in [&["status", &file, "--watch"][..], &["completions", "bash"]] {
         let (_, unread) = std::io::pipe().unwrap();
         let mut command = Command::new("timeout");
