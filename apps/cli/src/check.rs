@@ -14,16 +14,22 @@ pub struct Arguments {
     #[arg(value_name = "LAYOUT.toml")]
     layout: PathBuf,
     /// How many ranks the job has
-    #[arg(long, value_parser = rank_count())]
+    #[arg(long, default_value_t = 8, value_parser = rank_count())]
     ranks: u32,
     /// How many of them each host holds [default: all]
     #[arg(long, value_parser = rank_count())]
     ranks_per_host: Option<u32>,
+    /// Print the layout as a file to start from, with every default filled in
+    #[arg(long, conflicts_with_all = ["ranks", "ranks_per_host"])]
+    toml: bool,
 }
 
 pub fn run(arguments: &Arguments) -> Result<(), Failure> {
+    let layout = load_layout(&arguments.layout).map_err(Failure::bad_input)?;
+    if arguments.toml {
+        return print(&layout.to_string());
+    }
     let host_size = arguments.ranks_per_host.unwrap_or(arguments.ranks);
     let hosts: Vec<u32> = (0..arguments.ranks).map(|rank| rank / host_size).collect();
-    let assignment = load_layout(&arguments.layout).and_then(|layout| layout.assign(&hosts));
-    print(&assignment.map_err(Failure::bad_input)?.to_string())
+    print(&layout.assign(&hosts).map_err(Failure::bad_input)?.to_string())
 }

@@ -35,6 +35,17 @@ fn check_shows_which_rank_gets_what() {
 }
 
 #[test]
+fn check_prints_a_layout_to_copy_and_assumes_8_ranks() {
+    let file = format!("{}/copied.toml", env!("CARGO_TARGET_TMPDIR"));
+    for name in ["tracks", "live", "farm"] {
+        std::fs::write(&file, output(&format!("check {name} --toml")).1).unwrap();
+        let (status, of_copy) = output_of(&["check", &file, "--ranks", "16"]);
+        assert_eq!((status, of_copy), (Some(0), output(&format!("check {name} --ranks 16")).1));
+    }
+    assert!(output_of(&["check", &file]).1.contains("rank 7\n  runs   worker, writer"));
+}
+
+#[test]
 fn the_simulated_lookup_gives_a_value_beside_its_baseline() {
     let (_, json) = output("bench lookup --simulate 64 --json");
     let figures: serde_json::Value = serde_json::from_str(&json).unwrap();
