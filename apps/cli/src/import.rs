@@ -40,6 +40,7 @@ pub enum Arguments {
     /// A table of hits with the columns event, x, y and z
     ///
     /// It may also have layer, hit_id, sigma_u and sigma_v; and for the truth, particle with its px, py, pz, vx, vy, vz and charge.
+    #[command(after_help = crate::help::IMPORT_CSV)]
     Csv {
         /// The table, plain or gzipped
         file: PathBuf,

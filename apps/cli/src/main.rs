@@ -6,6 +6,7 @@ mod check;
 mod completions;
 mod detector;
 mod doctor;
+mod help;
 mod import;
 mod output;
 mod progress;
@@ -26,28 +27,35 @@ use crate::terminal::conclude;
 
 /// Reconstructs particle tracks on a hypercube of MPI ranks.
 #[derive(Parser)]
-#[command(name = "spidercube", version)]
+#[command(name = "spidercube", version, after_help = help::PROGRAM)]
 enum Command {
     /// Simulate events, with their truth
+    #[command(after_help = help::SIMULATE)]
     Simulate(simulate::Arguments),
     /// Turn other programs' hits into a raw file
-    #[command(subcommand)]
+    #[command(subcommand, after_help = help::IMPORT)]
     Import(import::Arguments),
     /// Find and fit tracks, alone or under mpirun
+    #[command(after_help = help::RECONSTRUCT)]
     Reconstruct(reconstruct::Arguments),
     /// Draw a result's physics and its run on one HTML page
+    #[command(after_help = help::REPORT)]
     Report(report::Arguments),
     /// Write found tracks as a submission to the TrackML challenge
     Submission(submission::Arguments),
     /// Show what a running job does, or how far its saved work has come
+    #[command(after_help = help::STATUS)]
     Status(status::Arguments),
     /// Examine MPI, the hosts and the placing of ranks, under any launcher
+    #[command(after_help = help::DOCTOR)]
     Doctor,
     /// Print a built-in detector's file to start from, or check your own
+    #[command(after_help = help::DETECTOR)]
     Detector(detector::Arguments),
     /// Show each rank's node of the hypercube, and its neighbours
     Topology(topology::Arguments),
     /// Check a layout file, and show which rank gets what
+    #[command(after_help = help::CHECK)]
     Check(check::Arguments),
     /// Time a part of the program beside its baseline
     Bench(bench::Arguments),
