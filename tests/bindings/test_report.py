@@ -162,7 +162,16 @@ def test_a_result_without_events_has_a_page(prefix):
 
 def test_any_programs_record_names_its_bottleneck(program):
     run(MPIRUN, "-n", 4, *program("python_cases.py"), "has_a_slow_producer")
-    page = report("record.json")
+    record = json.loads(Path("record.json").read_text())
+
+    def page_with(cores):
+        for rank in record["last"]["ranks"]:
+            rank["cores"] = cores / 4
+        Path("record.json").write_text(json.dumps(record))
+        return report("record.json")
+
+    crowded, page = page_with(cores=2), page_with(cores=4)
+    assert "4 ranks share 2 cores" in crowded and "is the bottleneck" not in crowded
     assert "Role “producer” is the bottleneck" in page and "on only 1 of 4 ranks" in page
     assert facts(page)["Ranks"] == "4" and "Edges of level" in page and "Transverse" not in page
     Path("later.json").write_text(

@@ -7,7 +7,7 @@ use plotters::style::Color;
 use spidercube::Status;
 
 use crate::chart::{self, Mark, WIDE, colour};
-use crate::page::{Section, figure, figures, number, percent, table};
+use crate::page::{Section, counted, figure, figures, number, percent, table};
 
 /// A role that computes for this share of the time holds the job up.
 const SATURATED: f64 = 0.7;
@@ -64,11 +64,24 @@ pub fn section(status: &Status) -> Section {
         ]
     });
     let body = html! {
-        p.advice { (advice(&roles, status)) }
+        p.advice { (crowding(status).unwrap_or_else(|| advice(&roles, status))) }
         (table(["Role", "Ranks", "Threads", "Busy", "Waiting", "Share busy"], rows))
         (figures(roles.iter().enumerate().map(|(at, (name, role))| by_rank(name, role, at, status.ranks.len()))))
     };
     Section { title: "Roles", body }
+}
+
+/// Where ranks outnumber cores, a role that waits for a core seems busy, and more ranks would only slow it.
+fn crowding(status: &Status) -> Option<String> {
+    let host = &status.ranks.iter().find(|rank| rank.cores < 1.0)?.host;
+    let there = || status.ranks.iter().filter(|rank| rank.host == *host && rank.cores < 1.0);
+    let cores = there().map(|rank| rank.cores).sum::<f64>().round().max(1.0) as u64;
+    Some(format!(
+        "The ranks outnumber the cores: on “{host}”, {} share {}. Busy time then includes waiting for a core, \
+         and shows no bottleneck. To judge the layout, run with at most one rank a core.",
+        counted(there().count() as u64, "rank", "ranks"),
+        counted(cores, "core", "cores")
+    ))
 }
 
 fn advice(roles: &BTreeMap<&str, Role>, status: &Status) -> String {
@@ -82,7 +95,7 @@ fn advice(roles: &BTreeMap<&str, Role>, status: &Status) -> String {
     if share < SATURATED {
         format!(
             "No role is the bottleneck: the busiest, “{name}”, computes for {busy} of its time. The input comes slowly, \
-             the ranks outnumber the cores, or rows are too small: take them in batches, or raise a full table's capacity."
+             or rows are too small: take them in batches, or raise a full table's capacity."
         )
     } else if 2 * role.len() > ranks {
         format!(
