@@ -16,6 +16,17 @@ from conftest import MPIRUN, run, the_error
 
 HOSTILE = "<img src=x onerror=alert(1)>&amp;\"'"
 
+PIXELS = """
+format_version = 1
+name = "pixels"
+field.bz = 1.5
+beam = { sigma_xy = 0.02, sigma_z = 10 }
+layer = [
+{shape="cylinder", r=[35, 70, 140, 250, 400], z=[-600, 600], resolution=[0.02, 0.05], thickness=0.3},
+{shape="disc", z=[-1000, -750, 750, 1000], r=[50, 420], resolution=[0.03, 0.1], thickness=0.3},
+]
+"""
+
 
 def report(*arguments):
     run("spidercube", "report", *arguments, "--force", "-o", "report.html")
@@ -88,6 +99,42 @@ def test_the_figures_are_those_of_a_plain_analysis(events):
     assert len(shown) == 5 and all(0.8 < pull < 1.25 for _, pull in shown.values())
 
 
+def pixel_events():
+    """Makes raw.h5 and reco.h5 in nine layers, of which every particle crosses the five barrels."""
+    Path("pixels.toml").write_text(PIXELS)
+    run("spidercube", "simulate", "--detector", "pixels.toml", "--events", 50, "-o", "raw.h5")
+    run("spidercube", "reconstruct", "raw.h5", "-o", "reco.h5")
+
+
+def test_findable_follows_the_layers_that_a_track_crosses(prefix):
+    pixel_events()
+    page = report("reco.h5", "--truth", "raw.h5")
+    assert facts(page)["Findable particles"] == "500" and "findable with 4 hits" in page
+    assert float(facts(page)["Efficiency"].rstrip("%")) > 98
+
+
+def test_only_what_the_truth_and_the_detector_tell_is_drawn(prefix):
+    def titles_without(*columns):
+        with h5py.File("raw.h5", "r+") as raw:
+            for column in columns:
+                raw["particles"][column][:] = np.nan
+        page = report("reco.h5", "--truth", "raw.h5")
+        assert "<td>–" not in page and "strip or wire" not in page
+        assert "500 tracks.</p>" in re.search("Azimuth.*?</figure>", page, re.DOTALL)[0]
+        return set(re.findall("<figcaption>(.*?)</figcaption>", page)), page
+
+    pixel_events()
+    everything, page = titles_without()
+    some, page_of_some = titles_without("vx", "vy", "vz", "charge")
+    assert everything - some == {
+        f"{kind} of {name}" for kind in ("Residual", "Pull") for name in ("d0", "z0", "φ")
+    }
+    assert re.search("<td>q/p.*?</tr>", page)[0] in page_of_some
+    fewest, page = titles_without("px", "py", "pz")
+    assert "The truth has no momenta" in page
+    assert not any(re.match("Residual|Pull|Momentum res|Efficiency", title) for title in fewest)
+
+
 def test_truth_follows_several_inputs_and_kept_events(events):
     run("spidercube", "simulate", "--detector", "cplear", "--events", 300, "--seed", 9, "-o", "other.h5")
     inputs = [events / "raw.h5", "other.h5"]
@@ -110,12 +157,21 @@ def test_a_result_without_events_has_a_page(prefix):
     run("spidercube", "simulate", "--detector", "cplear", "--events", 0, "-o", "raw.h5")
     run("spidercube", "reconstruct", "raw.h5", "-o", "reco.h5")
     page = report("reco.h5", "--truth", "raw.h5")
-    assert facts(page)["Events"] == "0" and "NaN" not in page
+    assert facts(page)["Events"] == "0" and "NaN" not in page and "K0S" not in page
 
 
 def test_any_programs_record_names_its_bottleneck(program):
     run(MPIRUN, "-n", 4, *program("python_cases.py"), "has_a_slow_producer")
-    page = report("record.json")
+    record = json.loads(Path("record.json").read_text())
+
+    def page_with(cores):
+        for rank in record["last"]["ranks"]:
+            rank["cores"] = cores / 4
+        Path("record.json").write_text(json.dumps(record))
+        return report("record.json")
+
+    crowded, page = page_with(cores=2), page_with(cores=4)
+    assert "4 ranks share 2 cores" in crowded and "is the bottleneck" not in crowded
     assert "Role “producer” is the bottleneck" in page and "on only 1 of 4 ranks" in page
     assert facts(page)["Ranks"] == "4" and "Edges of level" in page and "Transverse" not in page
     Path("later.json").write_text(

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::Detector;
-use crate::detector::{BENDING, Layer, PassEntry, Shape};
-use crate::fit::seed::is_stereo_pair;
+use crate::detector::{BENDING, Layer, MAX_SEED_DEPTH, PassEntry, Rays, Shape, is_stereo_pair};
 
 /// The finder's settings, as docs/detectors.md describes them.
 #[derive(Clone, Copy, Debug)]
@@ -73,17 +72,15 @@ pub struct Round {
 
 pub struct Strategy {
     pub cuts: Cuts,
+    /// The least `min_hits` of any pass.
+    pub fewest_hits: usize,
     pub stations: Vec<Station>,
     pub rounds: Vec<Round>,
 }
 
-/// Seeds start in one of a track's first stations, this many at most.
-const MAX_DEPTH: usize = 12;
 /// With fewer stations that give z, seeds are also made without it.
 const ENOUGH_STATIONS: usize = 5;
 
-/// The layers that a straight track crosses, inside out, each with the radius there and the place along it.
-type Ray = Vec<(f64, usize, f64)>;
 type Range = [f64; 2];
 /// The lists of stations from which tracks can be seeded, whether each is blind, and where it crosses each.
 type Routes = BTreeMap<(bool, Vec<usize>), Vec<Range>>;
@@ -94,11 +91,11 @@ fn widen(range: &mut Range, other: Range) {
 
 impl Strategy {
     pub fn new(detector: &Detector) -> Self {
-        let rays = rays(detector);
+        let rays = Rays::new(detector);
         let cuts = cuts(detector, &rays);
         let stations = stations(detector.layers());
         let mut sequences: BTreeMap<Vec<usize>, Vec<Range>> = BTreeMap::new();
-        for ray in &rays {
+        for ray in &rays.0 {
             let places = || ray.iter().map(|&(.., along)| [along; 2]);
             let ranges = sequences
                 .entry(ray.iter().map(|&(_, layer, _)| layer).collect())
@@ -116,8 +113,9 @@ impl Strategy {
             }
         }
 
-        let mut rounds = Vec::new();
-        for pass in passes(detector, &cuts) {
+        let (passes, mut rounds) = (passes(detector, &cuts), Vec::new());
+        let fewest_hits = passes.iter().map(|pass| pass.min_hits).min().unwrap_or(cuts.min_hits);
+        for pass in passes {
             let [first, last] = pass.seed_starts;
             let depths =
                 (0..=first.abs_diff(last)).map(|step| if first < last { first + step } else { first - step });
@@ -125,7 +123,7 @@ impl Strategy {
                 .map(|depth| Round { pass, neighbours: neighbours(&all_routes, depth, pass.seed_skips) });
             rounds.extend(at_depths.filter(|round| !round.neighbours.is_empty()));
         }
-        Self { cuts, stations, rounds }
+        Self { cuts, fewest_hits, stations, rounds }
     }
 }
 
@@ -163,7 +161,7 @@ fn passes(detector: &Detector, cuts: &Cuts) -> Vec<Pass> {
     let displaced = Pass {
         min_pt: 1.5 * cuts.min_pt,
         max_d0: cuts.max_d0,
-        seed_starts: [0, MAX_DEPTH - 1],
+        seed_starts: [0, MAX_SEED_DEPTH - 1],
         seed_errors: 3.5,
         ..slow
     };
@@ -196,37 +194,13 @@ impl Pass {
     }
 }
 
-/// Straight tracks from the middle and the ends of the beam region, in all directions.
-fn rays(detector: &Detector) -> Vec<Ray> {
-    let ray = |z0: f64, slope: f64| {
-        let crossing = |(number, Layer { shell, .. }): (usize, &Layer)| {
-            let r = if shell.shape == Shape::Disc { (shell.position - z0) / slope } else { shell.position };
-            let along = if shell.shape == Shape::Disc { r } else { z0 + slope * r };
-            shell.spans(along, 0.0).then_some((r, number, along))
-        };
-        let mut ray: Ray = detector.layers().iter().enumerate().filter_map(crossing).collect();
-        ray.sort_by(|a, b| a.0.total_cmp(&b.0));
-        ray
-    };
-    let slopes = (-150..150).map(|step| libm::sinh((f64::from(step) + 0.5) / 25.0));
-    let ends = [-3.0, 0.0, 3.0].map(|widths| widths * detector.beam().sigma_z);
-    slopes.flat_map(|slope| ends.map(|z0| ray(z0, slope))).filter(|ray| ray.len() >= 3).collect()
-}
-
-fn cuts(detector: &Detector, rays: &[Ray]) -> Cuts {
-    let (given, longest) = (detector.finder_overrides(), rays.iter().map(Vec::len).max().unwrap_or(3));
-    let accepted = || rays.iter().filter(|ray| 3 * ray.len() >= 2 * longest);
-    let median = |of: &dyn Fn(&Ray) -> f64| {
-        let mut values: Vec<f64> = accepted().map(of).collect();
-        values.sort_by(f64::total_cmp);
-        values.get(values.len() / 2).copied().unwrap_or(0.0)
-    };
-    let typical = median(&|ray| ray.len() as f64);
+fn cuts(detector: &Detector, rays: &Rays) -> Cuts {
+    let (given, typical) = (detector.finder_overrides(), rays.typical(|ray| ray.len() as f64));
     let min_hits =
         given.min_hits.map_or(((0.6 * typical).round() as usize).clamp(3, 12), |hits| hits as usize);
     // The slowest track turns back just as it has enough hits, and the most displaced starts just early enough.
-    let reach = median(&|ray| ray[(min_hits - 2).max(2).min(ray.len() - 1)].0);
-    let latest_start = median(&|ray| ray[ray.len().saturating_sub(min_hits)].0);
+    let reach = rays.typical(|ray| ray[(min_hits - 2).max(2).min(ray.len() - 1)].0);
+    let latest_start = rays.typical(|ray| ray[ray.len().saturating_sub(min_hits)].0);
     Cuts {
         min_hits,
         max_holes: given.max_holes.unwrap_or((typical as u32 / 4).max(1)),
@@ -285,7 +259,7 @@ fn neighbours(routes: &Routes, depth: usize, skips: bool) -> Vec<Neighbours> {
     let mut around: BTreeMap<(bool, usize), [BTreeMap<usize, Range>; 2]> = BTreeMap::new();
     for ((blind, route), ranges) in routes {
         // Many close stations would give seeds too short to tell a track from chance.
-        let stride = route.len().div_ceil(MAX_DEPTH + 2).max(1);
+        let stride = route.len().div_ceil(MAX_SEED_DEPTH + 2).max(1);
         for steps in [[0, 1, 2], [0, 1, 3], [0, 2, 3]].into_iter().take(if skips { 3 } else { 1 }) {
             let [a, b, c] = steps.map(|step| (depth + step) * stride + depth % stride);
             if c < route.len() {
