@@ -17,6 +17,8 @@ PROGRAMS = CHECKOUT / "tests/bindings/programs"
 MPIRUN = os.environ.get("MPIRUN", "mpirun")
 COMPILERS = {".c": ("MPICC", "mpicc"), ".cpp": ("MPICXX", "mpicxx"), ".f90": ("MPIFC", "mpifort")}
 TIMED_OUT = 124
+# Starting Slurm takes root.
+HAS_SLURM = os.geteuid() == 0 and shutil.which("slurmd") is not None
 
 # Open MPI then runs as root and on too few cores, on loopback.
 os.environ.update(

@@ -1,15 +1,13 @@
 """Durable work from Fortran, C++ and Python."""
 
-import os
 import re
-import shutil
 import sys
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
-from conftest import CHECKOUT, EXAMPLES, MPIRUN, run, the_error
+from conftest import CHECKOUT, EXAMPLES, HAS_SLURM, MPIRUN, run, the_error
 
 
 def primes_in_each_thousand():
@@ -102,7 +100,7 @@ def test_a_job_that_is_never_run_says_so(prefix):
     assert "run() was never called" in run(sys.executable, "-c", code).stderr
 
 
-@pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("slurmd"), reason="starting Slurm takes root")
+@pytest.mark.skipif(not HAS_SLURM, reason="starting Slurm takes root")
 def test_the_requeue_script_outlasts_a_segfault_a_loop_and_a_stop(prefix, program):
     farm = program(EXAMPLES / "fortran/durable.f90", "faulty_primes.f")
     script = prefix / "share/spidercube/job-scripts/requeue.sbatch"

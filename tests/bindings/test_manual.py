@@ -2,32 +2,169 @@
 
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
 
 import h5py
+import pandas as pd
 import pytest
-from conftest import BUILD, CHECKOUT, MPIRUN, run
+from conftest import BUILD, CHECKOUT, EXAMPLES, HAS_SLURM, MPIRUN, run
 
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+# Building is the business of `make test-installed`.
+BUILDS = ("make", "cargo")
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (CHECKOUT / page).read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
-def test_the_commands_of_a_page_run_on_its_files(page, prefix, monkeypatch):
+@pytest.fixture(scope="session")
+def home(tmp_path_factory):
+    """A reader's home, after `make install`."""
+    home = tmp_path_factory.mktemp("home")
+    run(CHECKOUT / "tools/install", BUILD, home / ".local", env=os.environ | {"FFLAGS": "-frecursive"})
+    return home
+
+
+@pytest.fixture
+def follow(prefix, home, monkeypatch):
+    """Runs commands as a reader's shell would, and gives what they print."""
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("PKG_CONFIG_PATH", str(home / ".local/lib/pkgconfig"))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    monkeypatch.setenv("WITH_SLURM", str(CHECKOUT / "tools/with-slurm"))
+
+    def follow(*commands):
+        lines = [line for line in "".join(commands).splitlines() if not line.startswith(BUILDS)]
+        assert lines
+        if not HAS_SLURM:
+            lines = [line for line in lines if not line.startswith("sbatch")]
+        sbatch = 'sbatch() { "$WITH_SLURM" sbatch --wait --ntasks-per-node=1 "$@"; }'
+        return run("bash", "-ec", "\n".join([sbatch, *lines]), seconds=300).stdout
+
+    return follow
+
+
+def outside_data(name):
+    if "SPIDERCUBE_TEST_DATA" not in os.environ:
+        pytest.skip("SPIDERCUBE_TEST_DATA names no folder of outside events")
+    return Path(os.environ["SPIDERCUBE_TEST_DATA"], name)
+
+
+def track_count(path="reco.h5"):
+    with h5py.File(path) as file:
+        return len(file["tracks/pt"])
+
+
+@pytest.mark.parametrize(("page", "result"), [("README.md", "squares.h5"), ("docs/tutorial.md", "toys.h5")])
+def test_the_commands_of_a_page_run_on_its_files(page, result, follow):
     for name, text in re.findall(
         r"`([\w.]+)`:\n\n```\w+\n(.*?)```", (CHECKOUT / page).read_text(), re.DOTALL
     ):
         Path(name).write_text(text)
-    commands = [
-        line for block in blocks(page, "sh") for line in block.splitlines() if not line.startswith("make")
-    ]
-    assert len(commands) >= 3
-    run("bash", "-ec", "\n".join(commands))
+    follow(*blocks(page, "sh"))
+    assert Path(result).exists()
+
+
+def test_the_page_on_bindings(follow, program, home, events):
+    for source in ["c/farm.c", "fortran/farm.f90", "fortran/primes.f", "python/analysis.py"]:
+        shutil.copy(EXAMPLES / source, ".")
+    shutil.copy(*program(EXAMPLES / "fortran/durable.f90", EXAMPLES / "fortran/primes.f"), "durable")
+    shutil.copy(home / ".local/share/spidercube/job-scripts/requeue.sbatch", ".")
+    shutil.copy(events / "raw.h5", ".")
+    assert "78498" in follow(*blocks("docs/bindings.md", "sh"))
+    assert track_count() == track_count(events / "reco.h5")
+    assert Path("primes.h5").exists() == HAS_SLURM
+
+
+def test_the_page_on_detectors(follow):
+    follow(*blocks("docs/detectors.md", "sh"))
+    assert track_count() > 2000
+    whole, material, modules, field_map = blocks("docs/detectors.md", "toml")
+    whole = whole.replace("[field]\nbz = 1.2\n", field_map).replace('"beryllium"', '"foam"')
+    Path("parts.toml").write_text(whole + modules + material)
+    follow("spidercube detector parts.toml")
+
+
+def test_the_page_on_file_formats_writes_and_reads_with_h5py(follow):
+    write, read = blocks("docs/file-formats.md", "python")
+    Path("page.py").write_text(
+        f'{write}subprocess.run("spidercube reconstruct raw.h5 -o reco.h5".split(), check=True)\n{read}'
+    )
+    # Its hits lie on a circle of radius 3.8 m, in 0.44 T.
+    assert float(follow("python page.py").splitlines()[-1].strip("[]")) == pytest.approx(0.5, rel=0.05)
+
+
+def test_the_page_on_file_formats_imports_hit_lists(follow, events):
+    with h5py.File(events / "raw.h5") as file:
+        hits = pd.DataFrame({name: file[f"hits/{name}"][: file["events/hit_offsets"][1]] for name in "xyz"})
+    hits.assign(event=1).to_csv("hits.csv", index=False)
+    (hits / 10).assign(trigger=1).rename(columns={"x": "pos_x"}).to_csv("hits.txt", sep=" ", index=False)
+    follow("spidercube detector cplear >mine.toml")
+    for command in blocks("docs/file-formats.md", "sh")[0].splitlines():
+        follow(command)
+        with h5py.File("raw.h5") as file:
+            assert sorted(file["hits/x"]) == pytest.approx(sorted(hits["x"]), abs=1e-3)
+        Path("raw.h5").unlink()
+
+
+def test_the_page_on_file_formats_imports_outside_events(follow):
+    _, acts, trackml = blocks("docs/file-formats.md", "sh")
+    Path("DIR").symlink_to(outside_data("acts/muons"))
+    follow(acts, "rm DIR raw.h5")
+    Path("DIR").symlink_to(outside_data("trackml/small"))
+    Path("detectors.csv").symlink_to(outside_data("trackml/detectors.csv"))
+    follow(trackml)
+    assert len(pd.read_csv("submission.csv")) == len(pd.read_csv(next(Path("DIR").glob("*-hits.csv.gz"))))
+
+
+def test_the_page_on_tables(follow, events):
+    code = re.sub(r"[\s,]", "", (CHECKOUT / "tests/src/bin/cases/manual.rs").read_text())
+    for line in "".join(blocks("docs/tables.md", "rust")).splitlines():
+        assert re.sub(r"/\*.*|[\s,]", "", line) in code
+    (conditions,) = blocks("docs/tables.md", "toml")
+    Path("layout.toml").write_text(
+        'roles = { loader.ranks = "first", worker.ranks = "all" }\n'
+        + conditions.replace('["loader"]', '["loader", "worker"]')
+        + '[tables.tracks]\nproducers = "loader"\nconsumers = "worker"\n'
+    )
+    run(MPIRUN, "-n", 3, BUILD / "cases", "manual", "layout.toml")
+    Path("page.py").write_text(
+        f"{blocks('docs/tables.md', 'python')[0]}assert list(time) == 2 * [*range(100)]"
+    )
+    Path("target").mkdir()
+    Path("target/release").symlink_to(BUILD)
+    Path("reco.h5").symlink_to(events / "reco.h5")
+    follow("python page.py\n", *blocks("docs/tables.md", "sh"))
+
+
+def test_the_page_on_live_events(follow):
+    layout = CHECKOUT / "apps/reco/layouts/live.toml"
+    Path("source").write_text(f'#!/bin/sh\nexec "{BUILD}/programs" guests "layout={layout}" events=50\n')
+    Path("source").chmod(0o755)
+    follow(*blocks("docs/online.md", "sh"))
+    with h5py.File("live-000000.h5") as file:
+        assert len(file["events/id"]) == 50
+
+
+def test_the_pages_on_the_report_and_its_figures(follow):
+    Path("tools").symlink_to(CHECKOUT / "tools")
+    # The first block needs ACTS.
+    _, cplear = blocks("docs/performance.md", "sh")
+    assert '"efficiency": 0.99' in follow(cplear.replace("20000", "2000"), *blocks("docs/report.md", "sh"))
+    assert Path("report.html").exists()
+
+
+def test_printed_outputs_are_true(follow, monkeypatch):
+    Path("layout.toml").write_text(*blocks("docs/layouts.md", "toml"))
+    follow("spidercube check layout.toml")
+    monkeypatch.chdir(CHECKOUT)
+    shown = [block for page in PAGES for block in blocks(page, "text") if block.startswith("$ ")]
+    assert len(shown) >= 2
+    for command, _, output in (block[2:].partition("\n") for block in shown):
+        assert follow(command) == output
 
 
 def test_the_calibration_file_and_layout_are_accepted(events):

@@ -20,7 +20,7 @@ MISTAKES = {
     'spc_role("alone", NULL, NULL)': (ARGUMENT, "`code` is a null pointer"),
     'spc_option("colour", "red")': (NAME, "no option `colour`"),
     'spc_option("start", "retry")': (STATE, "declare the durable work before"),
-    'spc_insert("rose")': (NAME, "no table `rose`; the layout has (rows, tiny)"),
+    'spc_insert("rose")': (NAME, "no table `rose`; the layout has (rows, tiny, wide)"),
     "spc_insert(NULL)": (ARGUMENT, "spc_insert: `table` is a null pointer"),
     'spc_set_int("rows", "colour", 1)': (NAME, "no column `colour`; its columns are (id: u8, name: text"),
     'spc_set_int("rows", NULL, 1)': (ARGUMENT, "`column` is a null pointer"),

@@ -23,7 +23,7 @@ pub struct Arguments {
     /// The result file
     #[arg(short, long, value_name = "RECO.h5")]
     output: PathBuf,
-    /// Where roles and tables live [default: farm, or live with --live]
+    /// Where roles and tables live; `spidercube check farm --toml` prints one to copy [default: farm, or live with --live]
     #[arg(long, value_name = "farm|tracks|live|FILE.toml")]
     layout: Option<PathBuf>,
     /// Threads for each worker [default: the cores that its rank has to itself]

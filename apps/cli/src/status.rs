@@ -128,12 +128,16 @@ fn write_totals(text: &mut String, status: &Status) -> std::fmt::Result {
     if let Some([p50, p99]) = status.latency {
         writeln!(text, "recent latency: p50 {:.3} ms, p99 {:.3} ms", p50 * 1e3, p99 * 1e3)?;
     }
-    writeln!(text, "\n{:20} {:>10} {:>12} {:>12}", "table", "rows held", "inserted/s", "taken/s")?;
+    writeln!(
+        text,
+        "\n{:20} {:>12} {:>10} {:>12} {:>12}",
+        "table", "inserted", "rows held", "inserted/s", "taken/s"
+    )?;
     status.tables.iter().try_for_each(|table| {
         writeln!(
             text,
-            "{:20} {:10} {:12.0} {:12.0}",
-            table.name, table.rows, table.insert_rate, table.take_rate
+            "{:20} {:12} {:10} {:12.0} {:12.0}",
+            table.name, table.inserted, table.rows, table.insert_rate, table.take_rate
         )
     })
 }

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use hdf5::dataset::{AllocTime, FillTime};
 use hdf5::types::{FloatSize, IntSize, TypeDescriptor};
+use rustix::fs::{Advice, fadvise};
 use serde::{Deserialize, Serialize};
 use spidercube_engine::{Scalar, Schema, Value};
 
@@ -16,6 +17,9 @@ use crate::{Attribute, Dataset, Error, Result, Source, Tally, set_text};
 
 /// Rows are dealt out to the datasets' buffers until these hold this much together.
 const BUFFER_BYTES: usize = 2 << 20;
+
+/// The disk is set to work after this much, so that little is left for the sync at the end.
+const WRITE_BACK_BYTES: usize = 16 << 20;
 
 /// What a file holds beside its rows.
 #[derive(Clone, Debug, Default)]
@@ -51,6 +55,7 @@ pub struct ColumnFile {
     bookmark: Bookmark,
     buffers: Vec<Vec<u8>>,
     buffered: usize,
+    cached: usize,
     /// The start and end of each column of the current row, and how many numbers it has.
     spans: Vec<(usize, usize, usize)>,
 }
@@ -85,6 +90,7 @@ impl ColumnFile {
             bookmark,
             buffers: vec![Vec::new(); datasets.len()],
             buffered: 0,
+            cached: 0,
             spans: vec![(0, 0, 0); schema.0.len()],
         })
     }
@@ -149,7 +155,12 @@ impl ColumnFile {
             cursor.next += buffer.len() as u64;
             buffer.clear();
         }
-        self.buffered = 0;
+        self.cached += std::mem::take(&mut self.buffered);
+        if self.cached >= WRITE_BACK_BYTES {
+            self.cached = 0;
+            // Linux answers this advice by starting to write the dirty pages.
+            let _ = fadvise(&self.file, 0, None, Advice::DontNeed);
+        }
         Ok(())
     }
 

@@ -12,7 +12,8 @@ int main(int, char **arguments) {
     if (is_endless) job.option("time_limit", "500 ms");
     job.role("generator", [&] {
         EXPECT(!is_endless || !spc_is_done(0));
-        for (uint64_t start = 0; is_endless || start < 100; ++start) tasks.set("start", start).insert();
+        for (uint64_t start = 0; is_endless || start < 100; ++start)
+            if (!spc_is_done(start)) tasks.set("start", start).insert();
     });
     const auto worker = [&] {
         EXPECT(spidercube::sum(spidercube::thread()) == 3 * spidercube::ranks());

@@ -104,6 +104,11 @@ fn a_complete_result_is_left_alone_and_force_starts_again() {
 }
 
 #[test]
+fn one_long_insert_heeds_the_time_limit() {
+    assert_eq!(Place::new().run(2, "farm out=out.h5 tasks=2000000000 limit_ms=500").status, 75);
+}
+
+#[test]
 fn results_whose_tasks_are_no_longer_made_are_refused() {
     let place = Place::new();
     place.run(2, "farm out=out.h5 forget=17").fails(1, &["key 17"]);

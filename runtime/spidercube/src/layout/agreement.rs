@@ -10,9 +10,16 @@ impl Layout {
     /// Programs may each know the columns of only some tables. In all else the ranks must be alike. *Collective.*
     pub(crate) fn agree(&mut self, world: &World) -> Result<(), Failure> {
         world.agree(self.validate().map_err(Failure::from))?;
+        let is_alike = world.first(Some(PROTOCOL_VERSION))? == Some(PROTOCOL_VERSION);
+        world.agree(is_alike.then_some(()).ok_or_else(|| {
+            let rank = world.rank();
+            Failure::bad_input(format!(
+                "ranks 0 and {rank} have different versions of spidercube; build all with one"
+            ))
+        }))?;
         let mut without_columns = self.clone();
         without_columns.tables.values_mut().for_each(|table| table.columns = None);
-        let own = format!("protocol_version = {PROTOCOL_VERSION}\n{without_columns}");
+        let own = without_columns.to_string();
         let first = world.first(Some(own.clone()))?.unwrap_or_default();
         world.agree(first_difference(&first, &own).map_or(Ok(()), |(theirs, ours)| {
             let rank = world.rank();

@@ -94,7 +94,7 @@ impl Collector {
         for ((table, now), then) in status.tables.iter_mut().zip(&sample.tables).zip(&oldest.tables) {
             (table.insert_rate, table.take_rate) =
                 (rate(now.inserted, then.inserted), rate(now.taken, then.taken));
-            table.rows = now.held;
+            (table.rows, table.inserted) = (now.held, now.inserted);
         }
         status.ranks = beats().map(|beat| beat.status.clone()).collect();
         for (rank, (_, heard)) in

@@ -47,6 +47,8 @@ pub struct TableStatus {
     pub name: String,
     /// The rows in its parts.
     pub rows: u64,
+    /// The rows inserted so far.
+    pub inserted: u64,
     /// Rows inserted a second, lately.
     pub insert_rate: f64,
     /// Rows taken a second, lately.

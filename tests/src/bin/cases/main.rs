@@ -1,6 +1,7 @@
 //! The MPI programs that `tests/tables.rs` starts: `cases NAME [ARGUMENTS]`.
 
 mod failures;
+mod manual;
 mod operations;
 mod ordered;
 mod ranks;
@@ -54,6 +55,7 @@ fn main() -> ExitCode {
         "save-until-killed" => Box::new(|world| {
             ordered::save_until_killed(world, Path::new(&arguments[3]), Duration::from_micros(number(2)))
         }),
+        "manual" => Box::new(|world| manual::tables(world, &arguments[2])),
         "misuse" => Box::new(failures::misuse),
         "panic" => Box::new(failures::panic_on_rank_5),
         "all-fail" => Box::new(failures::all_fail),

@@ -119,6 +119,7 @@ fn follow(mut script: Script, caller: &Caller<'_>) -> ThreadHistory {
             Ok(reply) => reply,
             Err(Error::Deadlock(_)) => Reply::Deadlock,
             Err(Error::Abandoned(_)) => Reply::Abandoned,
+            Err(Error::Closed(_)) => Reply::Closed,
             Err(other) => panic!("{op:?}: {other}"),
         };
         calls.push(Call { op, start, reply: reply.clone(), end: now() });

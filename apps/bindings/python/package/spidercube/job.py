@@ -1,9 +1,9 @@
 """A layout with Python functions as its roles."""
 
+import atexit
 import hashlib
 import inspect
 import sys
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike, fspath
 from pathlib import Path
@@ -38,16 +38,12 @@ class Job:
     ) -> None:
         """`spidercube status` shows a `status_file`, and `spidercube report` a `record_file`."""
         world.end_job_on_exception()
-        self._layout, self._has_run = layout, False
+        atexit.register(self._warn_of_no_run)
+        self._layout = layout
         self._roles: list[tuple[str, Callable[[], object], bool]] = []
         self._durable: tuple[File, list[str]] | None = None
         files = {"status_file": status_file, "record_file": record_file}
         self._options = [(name, fspath(path)) for name, path in files.items() if path is not None]
-
-    def __del__(self) -> None:
-        has_failed = hasattr(sys, "last_value")
-        if getattr(self, "_roles", None) and not self._has_run and not has_failed:
-            warnings.warn("a job has roles, but its run() was never called", RuntimeWarning, stacklevel=1)
 
     def role(self, code: Code, name: str | None = None) -> Code:
         """Makes a function the role of its name, on one thread a rank. It serves as a decorator.
@@ -94,12 +90,17 @@ class Job:
 
     def run(self) -> str:
         """Runs until every role has ended on every rank, and gives the tables' counters. Collective."""
-        self._has_run = True
+        atexit.unregister(self._warn_of_no_run)
         world.ensure_started()
         status, text = _native.run(self._layout, self._roles, self._durable, self._options)
         if status != 0:
             raise JobFailed(status, text)
         return text
+
+    def _warn_of_no_run(self) -> None:
+        has_raised = hasattr(sys, "last_value")
+        if self._roles and not has_raised:
+            print("warning: a job has roles, but its run() was never called", file=sys.stderr)
 
     def _add(self, code: Code, name: str | None, is_thread_safe: bool) -> Code:
         name = name or code.__name__

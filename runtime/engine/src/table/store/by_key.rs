@@ -183,3 +183,80 @@ impl Store {
         rows
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::{Column, ColumnType, Limit, Packed, Placement, RoleSet, Scalar, Schema};
+
+    /// Rows are a key and a kind, of a byte each.
+    fn plan(indexes: Vec<usize>) -> TablePlan {
+        let column = |name: &str| Column { name: name.into(), kind: ColumnType::Scalar(Scalar::U8) };
+        TablePlan {
+            name: String::new(),
+            schema: Schema(vec![column("key"), column("kind")]),
+            placement: Placement::Ordered,
+            capacity: u64::MAX,
+            indexes,
+            self_feeding: false,
+            producers: RoleSet::default(),
+            consumers: RoleSet::default(),
+            parts: vec![0],
+            key: vec![0],
+            sequence: vec![0],
+            producer_ranks: vec![0],
+        }
+    }
+
+    fn add(store: &mut Store, plan: &TablePlan, rows: &[[u8; 2]]) {
+        let mut packed = Packed::default();
+        rows.iter().for_each(|row| packed.push(2, |buffer| buffer.extend(row)).unwrap());
+        store.add(plan, packed, false);
+    }
+
+    fn filter(text: &str, plan: &TablePlan) -> Filter {
+        Filter::bind(&text.parse().unwrap(), &plan.schema).unwrap()
+    }
+
+    #[test]
+    fn pages_of_a_long_index_ascend_by_key() {
+        let (plan, count) = (plan(vec![1]), 4 * MOST_SORTED);
+        let (mut store, rare) = (Store::new(&plan), filter("kind == 1", &plan));
+        let mut rows: Vec<[u8; 2]> = (0..count).map(|at| [(at * 7 / 3) as u8, (at % 2) as u8]).collect();
+        add(&mut store, &plan, &rows);
+        let (mut read, mut next) = (Vec::new(), Some(Key::default()));
+        while let Some(start) = next {
+            let page;
+            (page, next) = store.page(&plan, &rare, &Span { start, end: None }, 1000);
+            read.extend(page.iter().map(|row| <[u8; 2]>::try_from(row.bytes()).unwrap()));
+        }
+        rows.retain(|&[_, kind]| kind == 1);
+        rows.sort_unstable();
+        assert_eq!(read, rows);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn takes_of_a_rare_kind_find_the_lowest_key_as_rows_come_and_go(
+            turns in prop::collection::vec((prop::collection::vec((any::<u8>(), 0..120_u8), 0..200), 0..2_u8), 1..30),
+        ) {
+            let plan = plan(Vec::new());
+            let (mut store, mut model) = (Store::new(&plan), Vec::new());
+            for (rows, kind) in turns {
+                let rows: Vec<[u8; 2]> = rows.into_iter().map(Into::into).collect();
+                add(&mut store, &plan, &rows);
+                model.extend(rows);
+                model.sort_unstable();
+                let (mut taken, rare) = (Rows::default(), filter(&format!("key >= 9 and kind == {kind}"), &plan));
+                store.take(&plan, &rare, Limit::rows(2), &mut taken);
+                let expected: Vec<[u8; 2]> = model.extract_if(.., |row| row[0] >= 9 && row[1] == kind).take(2).collect();
+                prop_assert_eq!(Vec::from_iter(taken.iter().map(|row| row.bytes().to_vec())), expected);
+            }
+        }
+    }
+}
