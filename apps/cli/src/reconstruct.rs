@@ -54,10 +54,10 @@ pub struct Arguments {
     /// Go on from the work of an earlier run, if there is any
     #[arg(long, help_heading = "Batch jobs")]
     resume: bool,
-    /// Resume, and try the events that were set aside again
+    /// Resume, even the work of another build, and try the events that were set aside again
     #[arg(long, help_heading = "Batch jobs")]
     retry: bool,
-    /// Replace the output, and discard the work of earlier runs
+    /// Replace the output, and discard the work of earlier runs. Of this and --resume, the later counts
     #[arg(long, overrides_with = "resume", conflicts_with = "retry", help_heading = "Batch jobs")]
     force: bool,
     /// Save the work and stop after this long, such as 90s, 2h or none [default: shortly before the Slurm job's end]

@@ -55,8 +55,8 @@ impl Input {
         let counts: Vec<_> = world.all(&counts.collect::<Vec<_>>())?.into_iter().flatten().collect();
         let files = counts.len();
         for (path, count) in std::mem::take(&mut self.files).into_iter().zip(counts) {
-            // An empty result of its own would pass for a finished one.
-            if count.is_ok() || !self.per_input {
+            // An empty result of its own would pass for a finished one, and all of a folder for an input.
+            if count.is_ok() || !self.per_input && !path.is_dir() {
                 self.files.push(path);
                 self.starts.push(self.events() + count.as_ref().unwrap_or(&0));
             }

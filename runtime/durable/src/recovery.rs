@@ -196,7 +196,7 @@ impl Recovery<'_> {
             let path = self.outputs.path(part);
             let refuse = |cause: &str| {
                 let how = self.how_to_discard("it");
-                Err(Failure::bad_input(format!("{}: {cause}; {how} to make it anew", path.display())))
+                Err(Failure::bad_input(format!("{}: {cause}; to make it anew, {how}", path.display())))
             };
             if !path.exists() {
                 continue;
@@ -210,9 +210,14 @@ impl Recovery<'_> {
                     let own = self.outputs.identity(part, &job.identity);
                     // An unfinished file is replaced, and each live run adds files of its own.
                     let is_kept = stamp.is_final && !self.outputs.are_live();
-                    let other_build = self.other_build(&own, &stamp.identity).filter(|_| is_kept);
-                    if let Some(difference) = own.difference(&stamp.identity).or(other_build) {
+                    if let Some(difference) = own.difference(&stamp.identity) {
                         return refuse(&format!("this is the result of another job: {difference}"));
+                    }
+                    if let Some(difference) = self.other_build(&own, &stamp.identity).filter(|_| is_kept) {
+                        return refuse(&format!(
+                            "{difference}; {} if this result still holds",
+                            self.how_to("retry")
+                        ));
                     }
                     stamp
                 }

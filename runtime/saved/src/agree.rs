@@ -11,11 +11,9 @@ struct Trouble {
 
 /// Gives every member the failure of the first that has one. *Collective.*
 pub(crate) fn agree<T>(handle: &Handle<'_>, group: Group, result: Result<T, Failure>) -> Result<T, Failure> {
-    let has_failed = [u64::from(result.is_err())];
-    if handle.sum(group, &has_failed)? == [0] {
-        return result;
-    }
-    let is_first = handle.prefix_sum(group, &has_failed)? == [0];
+    let have_failed = handle.gather(group, result.is_err().into())?;
+    let Some(first) = have_failed.iter().position(|&has_failed| has_failed == 1) else { return result };
+    let is_first = handle.place_in_group(group)?.0 == first;
     let own =
         result.err().filter(|_| is_first).map(|Failure { status, message }| Trouble { status, message });
     let Trouble { status, message } = handle.broadcast(group, own.as_ref())?;
@@ -28,7 +26,7 @@ pub(crate) fn on_first<R: Row>(
     group: Group,
     work: impl FnOnce() -> Result<R, Error>,
 ) -> Result<R, Failure> {
-    let is_first = handle.prefix_sum(group, &[1_u64])? == [0];
+    let is_first = handle.place_in_group(group)?.0 == 0;
     let result = agree(handle, group, is_first.then(work).transpose().map_err(failure))?;
     Ok(handle.broadcast(group, result.as_ref())?)
 }

@@ -49,7 +49,7 @@ pub fn save<R>(
         Ok(())
     });
     let written = agree(handle, group, written.map_err(failure));
-    let facts = handle.sum(group, facts.as_flattened())?;
+    let facts = handle.sum_of_this_run(group, facts.as_flattened())?;
     let committed = on_first(handle, group, || {
         if written.is_err() {
             remove_files(folder, |name| generation_of(name) == Some(generation));

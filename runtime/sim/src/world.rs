@@ -141,8 +141,13 @@ impl World {
                 return Err(format!("the job never ends; {}", self.waiting_calls()));
             }
         }
-        let has_finished = self.nodes.iter().all(|node| node.engine.is_finished());
-        has_finished.then_some(()).ok_or_else(|| format!("the job hangs; {}", self.waiting_calls()))
+        if !self.nodes.iter().all(|node| node.engine.is_finished()) {
+            return Err(format!("the job hangs; {}", self.waiting_calls()));
+        }
+        match self.nodes.iter().position(|node| !node.engine.has_forgotten_predicates()) {
+            Some(rank) => Err(format!("rank {rank} keeps a request that nobody waits for")),
+            None => Ok(()),
+        }
     }
 
     fn into_history(self) -> History {

@@ -109,6 +109,19 @@ fn one_long_insert_heeds_the_time_limit() {
 }
 
 #[test]
+fn a_generator_that_waits_for_its_next_event_heeds_the_time_limit() {
+    let place = Place::with_events(10);
+    assert_eq!(place.run(0, "reconstruct raw.h5 -o reco.h5 --rate 0.001 --time-limit 1s").status, 75);
+}
+
+#[test]
+fn a_durable_worker_can_save_a_table() {
+    let place = Place::new();
+    place.run(2, "farm out=out.h5 save=saved").ok();
+    assert!(place.path("saved/saved-table.toml").exists());
+}
+
+#[test]
 fn results_whose_tasks_are_no_longer_made_are_refused() {
     let place = Place::new();
     place.run(2, "farm out=out.h5 forget=17").fails(1, &["key 17"]);

@@ -123,6 +123,7 @@ extern "C" {
 int spc_barrier(const char *roles);
 
 // Replaces each of `count` values with its sum over the threads of `roles`. All get the same bits.
+// It fails on a thread that has taken durable tasks.
 int spc_sum(const char *roles, int kind, void *values, size_t count);
 
 // The same over the threads before this one along the sequence. The first gets zeros.

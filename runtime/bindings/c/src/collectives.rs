@@ -24,6 +24,7 @@ unsafe fn sum(roles: *const c_char, terms: Terms, values: ValuesMut<'_>) -> Resu
 }
 
 /// Replaces each of `count` values with its sum over the threads of `roles`. All get the same bits.
+/// It fails on a thread that has taken durable tasks.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn spc_sum(
     roles: *const c_char,

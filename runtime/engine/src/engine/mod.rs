@@ -173,9 +173,9 @@ impl Engine {
         self.tables[table].holds(limit)
     }
 
-    /// Whether anybody may be held up while rows that were sent to this rank lie unread.
-    pub fn awaits_rows(&self) -> bool {
-        self.tables.iter().any(Table::awaits_rows)
+    /// Whether no request with a predicate has left a trace, which holds at the end of a job.
+    pub fn has_forgotten_predicates(&self) -> bool {
+        self.tables.iter().all(Table::has_forgotten_predicates)
     }
 
     /// The next handle whose call has ended.
@@ -247,7 +247,6 @@ impl Engine {
             }
             Message::Finish => {
                 post.send_to_each(&tree.children, &message);
-                debug_assert!(self.tables.iter().all(Table::has_forgotten_predicates));
                 self.finished = true;
             }
             Message::Collective((roles, round), step, contribution) => {

@@ -279,16 +279,10 @@ impl Table {
         self.store.rows >= limit.rows as u64 || self.store.charged >= limit.bytes as u64
     }
 
-    /// Whether anybody may be held up while rows that were sent to this part lie unread.
-    pub fn awaits_rows(&self) -> bool {
-        self.demands.anyone_waits() || !self.replicas_below().is_empty()
-    }
-
     pub fn is_empty_here(&self) -> bool {
         self.store.rows == 0 && !self.outbox.has_batches()
     }
 
-    /// Whether no request with a predicate has left a trace, as at the end of a job.
     pub fn has_forgotten_predicates(&self) -> bool {
         self.demands.filters().all(Filter::is_all)
     }

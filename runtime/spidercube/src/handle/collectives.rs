@@ -61,8 +61,15 @@ impl Handle<'_> {
     }
 
     /// Adds up the members' histograms, bin by bin. All get the same bits, whatever the timing.
+    ///
+    /// It fails on a thread that takes durable tasks, as [`prefix_sum`](Self::prefix_sum) does.
     pub fn sum<T: Addend>(&self, group: Group, bins: &[T]) -> Result<Vec<T>, Error> {
-        self.may_sum().and_then(|()| self.add_up(group, Reach::Everyone, bins))
+        self.may_sum().and_then(|()| self.sum_of_this_run(group, bins))
+    }
+
+    /// The same on any thread, for figures that need not survive a resume.
+    pub fn sum_of_this_run<T: Addend>(&self, group: Group, bins: &[T]) -> Result<Vec<T>, Error> {
+        self.add_up(group, Reach::Everyone, bins)
     }
 
     /// Adds up the values of the members before this one along the sequence. The first gets zeros.
@@ -86,7 +93,7 @@ impl Handle<'_> {
         let (place, members) = self.place_in_group(group)?;
         let mut values = vec![0; members];
         values[place] = value;
-        self.add_up(group, Reach::Everyone, &values)
+        self.sum_of_this_run(group, &values)
     }
 
     fn may_sum(&self) -> Result<(), Error> {

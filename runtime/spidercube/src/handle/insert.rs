@@ -64,6 +64,7 @@ impl Handle<'_> {
         timeout: Option<Duration>,
     ) -> Result<usize, Error> {
         let plan = self.table(table, Access::Insert)?;
+        self.refuse_if_stopping(table.id, plan)?;
         let wait = wait_of(timeout, || self.driver.now());
         // The iterator may itself make calls, so the buffer is not borrowed across it.
         let mut packed = self.outgoing.take();
@@ -90,6 +91,9 @@ impl Handle<'_> {
                 self.outgoing.replace(packed);
                 return Ok(accepted);
             }
+            if pending == 0 {
+                self.refuse_if_stopping(table.id, plan)?;
+            }
         }
     }
 
@@ -102,7 +106,6 @@ impl Handle<'_> {
         packed: &mut Packed,
         wait: Wait,
     ) -> Result<Option<usize>, Error> {
-        self.refuse_if_stopping(table, plan)?;
         let mut core = self.driver.lock();
         if core.engine.insert(self.id, table, packed, wait) {
             self.driver.release(core, self.id);

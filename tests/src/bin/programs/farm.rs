@@ -7,6 +7,8 @@ use rustix::process::{Signal, getpid, kill_process};
 use spidercube::{Failure, Job, Layout, Ranks, RoleLayout, Row, TableLayout, World};
 use spidercube_durable::{Dataset, Durable, Inspection, Parts, Source, Start, TimeLimit};
 
+use spidercube_saved::{Existing, save};
+
 use crate::Options;
 
 #[derive(Row)]
@@ -57,13 +59,14 @@ pub fn run(world: &World, options: &Options) -> Result<(), Failure> {
         let keys = (0..options.get("tasks").unwrap_or(100)).chain(options.get("again"));
         Ok(handle.insert_batch(tasks, keys.map(|key| Task { key }))?)
     });
-    let worker = work.clone();
+    let (worker, workers) = (work.clone(), job.group(["worker"])?);
     job.role("worker", move |handle| {
         let mut tasks = worker.tasks(handle)?;
         loop {
             let batch = tasks.take_batch(options.get("batch").unwrap_or(1))?;
             if batch.is_empty() {
-                return Ok(());
+                let save = |folder: String| save(handle, workers, results, folder, Existing::Refuse);
+                return options.get("save").map(save).transpose().map(drop);
             }
             for Task { key } in batch.into_iter().filter(|task| Some(task.key) != options.get("forget")) {
                 compute(key, options)?;

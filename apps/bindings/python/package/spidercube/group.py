@@ -34,7 +34,7 @@ class Group:
         _native.barrier(self._roles)
 
     def sum(self, values: ArrayLike) -> Any:
-        """Adds up the members' numbers or arrays. All get the same bits."""
+        """Adds up the members' numbers or arrays. All get the same bits. It fails after durable tasks."""
         return _native.sum(self._roles, values, False).reshape(np.shape(values))[()]
 
     def prefix_sum(self, values: ArrayLike) -> Any:

@@ -74,10 +74,10 @@ class Job:
 
         A rerun skips what is done, and the last writes the HDF5 file `output`. It is refused if the
         `inputs`, the `settings` or the `build` have changed. By default that is the main script, with
-        the modules that it has imported from its own folder.
+        the modules that it has imported from its own folder before `run`.
         """
         self._durable = (output, [tasks, results, key])
-        once = {"start": start, "build": build or _hash_of_own_code(), "keep": keep, "time_limit": time_limit}
+        once = {"start": start, "build": build, "keep": keep, "time_limit": time_limit}
         self._options += [(name, value) for name, value in once.items() if value is not None]
         self._options += [
             ("input", fspath(path)) for path in ([inputs] if isinstance(inputs, str | PathLike) else inputs)
@@ -92,7 +92,9 @@ class Job:
         """Runs until every role has ended on every rank, and gives the tables' counters. Collective."""
         atexit.unregister(self._warn_of_no_run)
         world.ensure_started()
-        status, text = _native.run(self._layout, self._roles, self._durable, self._options)
+        # A later option replaces an earlier one.
+        own_build = [("build", digest)] if self._durable and (digest := _hash_of_own_code()) else []
+        status, text = _native.run(self._layout, self._roles, self._durable, own_build + self._options)
         if status != 0:
             raise JobFailed(status, text)
         return text
@@ -111,20 +113,14 @@ class Job:
 
 
 def _hash_of_own_code() -> str | None:
-    files = {
-        name: getattr(module, "__dict__", {}).get("__file__") for name, module in sys.modules.copy().items()
-    }
-    script = Path(files["__main__"] or "").resolve()
+    script = Path(getattr(sys.modules["__main__"], "__file__", "")).resolve()
     if not script.is_file():
         return None
-    digest = hashlib.sha256(script.read_bytes())
-    for name, file in sorted(files.items()):
-        # By its top-level name, so that a virtual environment in that folder does not count.
-        top = name.partition(".")[0]
-        if file and top != "__main__" and _lies_under(Path(file), script.parent, top):
-            digest.update(Path(file).read_bytes())
-    return digest.hexdigest()[:16]
-
-
-def _lies_under(file: Path, folder: Path, top: str) -> bool:
-    return (file.is_relative_to(folder / top) or file.parent == folder) and file.is_file()
+    own = {script}
+    for name, module in sys.modules.copy().items():
+        file = Path(getattr(module, "__dict__", {}).get("__file__") or "")
+        # By its package's name, so that a virtual environment in that folder does not count.
+        package = script.parent / name.partition(".")[0]
+        if (file.parent == script.parent or file.is_relative_to(package)) and file.is_file():
+            own.add(file)
+    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(own))).hexdigest()[:16]
