@@ -8,10 +8,11 @@ import tempfile
 import zipfile
 from collections import defaultdict
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 
 HERE = Path(__file__).resolve().parent
-TURNS, ROUNDS = 9, 7
+# Many short turns, since the machine's speed may change within seconds.
+TURNS, ROUNDS = 25, 3
 
 
 def output_of(*command: object) -> str:
@@ -49,10 +50,12 @@ def measure(target: Path, row_bytes: int, prefix: Path) -> dict[str, list[float]
 
 with tempfile.TemporaryDirectory() as scratch:
     rates = measure(Path(sys.argv[1]).resolve(), int(sys.argv[2]) if sys.argv[2:] else 1024, Path(scratch))
-# Each ratio is the median of those within a turn, with their range.
+# Each ratio is the median of those within a turn, with their quartiles.
 for name, own in rates.items():
     print(f"{name:15} {median(own):12,.0f} rows/s")
     for baseline in (f"{kind} {name.split()[1]}" for kind in ("Rust", "bench")):
         if baseline in rates and baseline != name and not name.startswith("bench"):
-            ratios = sorted(ours / theirs for ours, theirs in zip(own, rates[baseline], strict=True))
-            print(f"    {median(ratios):.2f} of {baseline} ({ratios[0]:.2f} to {ratios[-1]:.2f})")
+            low, middle, high = quantiles(
+                ours / theirs for ours, theirs in zip(own, rates[baseline], strict=True)
+            )
+            print(f"    {middle:.2f} of {baseline} ({low:.2f} to {high:.2f})")
