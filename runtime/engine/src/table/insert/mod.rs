@@ -1,22 +1,23 @@
 //! The producer's side: dealing rows to parts, in batches, against credit.
 
+mod blocked;
+
 use std::collections::BTreeSet;
 
 use spidercube_topology::Rank;
 
 use super::Table;
-use crate::call::{HandleId, Outcome, Time, Wait};
+use crate::call::{HandleId, Time, Wait};
 use crate::message::TableMessage;
 use crate::plan::{Placement, TablePlan};
 use crate::post::Post;
 use crate::rows::{PREFIX, Packed};
+use blocked::Insertion;
 
 /// A batch leaves when it reaches this size.
 pub const BATCH_BYTES: usize = 32 << 10;
 /// Or when its first row has waited this long.
 const LINGER: Time = 500_000;
-/// Between two rounds of asking whether the table is full.
-const RECHECK: Time = 1_000_000;
 /// Round-robin deals runs of rows, which grow with the rows dealt. They stay this many times
 /// shorter than what each part has had, so that they fill batches and the parts stay even.
 const RUNS_A_PART: u64 = 8;
@@ -33,17 +34,6 @@ struct Link {
     batch: Packed,
     /// Round-robin: the rows that it has had.
     dealt: u64,
-}
-
-struct Insertion {
-    handle: HandleId,
-    rows: Packed,
-    offset: usize,
-    accepted: usize,
-    wait: Wait,
-    /// The round of `Fits` in progress: its ticket, the answers due, and whether any said yes.
-    poll: Option<(u64, usize, bool)>,
-    next_poll: Option<Time>,
 }
 
 #[derive(Default)]
@@ -81,8 +71,7 @@ impl Outbox {
     }
 
     pub fn is_quiet(&self) -> bool {
-        !self.has_batches()
-            && self.blocked.iter().all(|call| call.wait == Wait::Forever && call.next_poll.is_none())
+        !self.has_batches() && self.blocked.iter().all(Insertion::is_quiet)
     }
 }
 
@@ -94,9 +83,7 @@ impl Table {
         if self.join_open_batch(rows) || self.accept(rows, &mut offset, &mut accepted, post) {
             return true;
         }
-        let rows = std::mem::take(rows);
-        let next_poll = if self.abandoned { post.timer(0) } else { post.wake_at(wait.deadline()) };
-        self.outbox.blocked.push(Insertion { handle, rows, offset, accepted, wait, poll: None, next_poll });
+        self.block(handle, std::mem::take(rows), (offset, accepted), wait, post);
         false
     }
 
@@ -313,26 +300,6 @@ impl Table {
         }
     }
 
-    pub(super) fn on_credit(&mut self, part: Rank, bytes: u64, post: &mut Post) {
-        let link = self.link_of_rank(part);
-        self.outbox.links[link].credit += bytes;
-        self.outbox.links[link].asked = None;
-        // Smallest row first, or a larger one would hand back the credit that was meant for it.
-        self.outbox.blocked.sort_by_key(|call| call.rows.row_at(call.offset).map(|(row, _)| row.len()));
-        for mut call in std::mem::take(&mut self.outbox.blocked) {
-            let accepted_before = call.accepted;
-            if self.accept(&mut call.rows, &mut call.offset, &mut call.accepted, post) {
-                post.complete(call.handle, Outcome::Done);
-                continue;
-            }
-            // A round of `Fits` for an earlier row says nothing about this one.
-            if call.accepted > accepted_before && call.poll.take().is_some() {
-                call.next_poll = post.timer(0);
-            }
-            self.outbox.blocked.push(call);
-        }
-    }
-
     pub(super) fn on_recall(&mut self, part: Rank, post: &mut Post) {
         let link = self.link_of_rank(part);
         self.send_batch(link, post);
@@ -344,62 +311,6 @@ impl Table {
         if post.fires(&mut self.outbox.linger) {
             self.send_all_batches(post);
         }
-        for at in 0..self.outbox.blocked.len() {
-            if post.fires(&mut self.outbox.blocked[at].next_poll) {
-                self.poll_parts(at, post);
-            }
-        }
-    }
-
-    /// Lack of credit does not prove that the table is full, so a call asks before it gives up.
-    fn poll_parts(&mut self, at: usize, post: &mut Post) {
-        let call = &self.outbox.blocked[at];
-        let (row, _) = call.rows.row_at(call.offset).expect("a blocked call has a row");
-        let (ticket, need, mut asked) = (post.next_serial(), self.plan.charge(row.len()), 0);
-        for link in self.candidates(row) {
-            // A new map may have given the row a part that has not heard of it yet.
-            if self.outbox.links[link].credit < need {
-                self.ask_for_room(link, need, post);
-            }
-            self.send(self.rank_of_link(link), TableMessage::Fits { ticket, need }, post);
-            asked += 1;
-        }
-        self.outbox.blocked[at].poll = Some((ticket, asked, false));
-    }
-
-    pub(super) fn on_verdict(&mut self, ticket: u64, fits: bool, post: &mut Post) {
-        let is_polled = |call: &Insertion| call.poll.is_some_and(|poll| poll.0 == ticket);
-        let Some(at) = self.outbox.blocked.iter().position(is_polled) else { return };
-        let call = &mut self.outbox.blocked[at];
-        match call.poll.take() {
-            Some((_, due @ 2.., any)) => call.poll = Some((ticket, due - 1, any || fits)),
-            Some((_, _, any)) if any || fits => call.next_poll = post.timer(RECHECK),
-            _ => {
-                let call = self.outbox.blocked.remove(at);
-                let gave_up = if self.abandoned { Outcome::Abandoned } else { Outcome::Full(call.accepted) };
-                post.complete(call.handle, gave_up);
-            }
-        }
-    }
-
-    /// The rounds of `Fits` in progress may have asked the wrong parts.
-    pub(super) fn restart_polls(&mut self, post: &mut Post) {
-        for call in &mut self.outbox.blocked {
-            if call.poll.take().is_some() {
-                call.next_poll = post.timer(0);
-            }
-        }
-    }
-
-    /// Nobody will make room any more.
-    pub fn abandon(&mut self, post: &mut Post) {
-        self.abandoned = true;
-        for call in &mut self.outbox.blocked {
-            (call.poll, call.next_poll) = (None, post.timer(0));
-        }
-    }
-
-    pub fn cancel_insert(&mut self, handle: HandleId) -> bool {
-        self.outbox.blocked.extract_if(.., |call| call.handle == handle).count() > 0
+        self.advance_blocked(post);
     }
 }
