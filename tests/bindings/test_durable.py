@@ -27,6 +27,12 @@ def test_the_fortran_example_writes_each_result_once(program):
     assert results_in("primes.h5") == list(primes_in_each_thousand().items())
 
 
+def test_a_segfault_keeps_the_backtrace_of_fortran(program):
+    farm = program(EXAMPLES / "fortran/durable.f90", "faulty_primes.f")
+    crash = run(*farm, status=None).stderr
+    assert "row 137000 crashed with SIGSEGV" in crash and "faulty_primes.f:" in crash
+
+
 def test_cpp_gets_threads_only_if_declared_safe_and_stops_at_its_time_limit(program):
     farm = program("threads.cpp")
     assert "not declared thread-safe" in the_error(run(*farm, "unsafe", "endless", status=2))
@@ -40,7 +46,7 @@ def test_python_stops_resumes_and_sets_a_failing_task_aside(program):
     assert "stopped: SIGUSR1" in run(*farm, "first", status=75).stderr
     assert "setting `version` was `first`" in the_error(run(*farm, "second", status=2))
     for _ in range(2):
-        assert "(on row 700)" in the_error(run(*farm, "first", status=1))
+        assert "(on row 700; run the job again" in the_error(run(*farm, "first", status=1))
     ended = run(MPIRUN, "-n", 2, *farm, "first", status=3)
     assert "1 row is set aside:\n  row 700 failed: " in the_error(ended)
     assert results_in("squares.h5") == [(start, start**2) for start in range(1000) if start != 700]
@@ -49,15 +55,18 @@ def test_python_stops_resumes_and_sets_a_failing_task_aside(program):
 
 
 def farm_of(function, ending=""):
-    """Writes a farm of 100 tasks whose function lies in a module beside it."""
-    Path("analysis.py").write_text(f"def compute(start):\n    return {function}\n")
+    """Writes a farm of 100 tasks whose worker imports its function from another folder."""
+    Path("library").mkdir(exist_ok=True)
+    Path("library/analysis.py").write_text(f"def compute(start):\n    return {function}\n")
     Path("farm.py").write_text(f"""
-import sys, analysis, spidercube
+import sys, spidercube
+sys.path.append("library")
 job, results = spidercube.Job("durable.toml"), spidercube.Table("results")
-job.durable("out.h5", "tasks", "results", key="start", start=(sys.argv + ["resume"])[1])
+job.durable("out.h5", "tasks", "results", key="start")
 job.role(lambda: spidercube.Table("tasks").insert_batch(start=range(100)), "generator")
 @job.role
 def worker():
+    import analysis
     for task in spidercube.Table("tasks"):
         results.insert(task, primes=analysis.compute(task["start"]))
     {ending}
@@ -72,8 +81,10 @@ def test_an_edited_module_is_another_build_and_may_retry_its_bad_row(prefix):
         ended = run(*farm, status=status)
     assert "row 50 failed: ZeroDivisionError: " in the_error(ended)
     farm = farm_of("start")
-    assert "set `start` to retry" in the_error(run(*farm, status=2))
-    run(*farm, "retry")
+    assert re.search("had `analysis:.*SPIDERCUBE_RETRY=1", the_error(run(*farm, status=2)))
+    assert "a retry keeps the results" in run("env", "SPIDERCUBE_RETRY=1", *farm).stderr
+    with h5py.File("out.h5") as file:
+        assert re.search(r'"earlier_builds": ?\[\s*"__main__:', file.attrs["durable"])
     assert "out.h5 is complete" in run(*farm).stderr
     assert "the program has changed" in the_error(run(*farm_of("2 * start"), status=2))
     assert results_in("out.h5") == [(start, start) for start in range(100)]

@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from conftest import BUILD, CHECKOUT, EXAMPLES, MPIRUN, run
+from conftest import BUILD, CHECKOUT, EXAMPLES, MPIRUN, run, the_error
 
 PRIMES = "78498 primes\n"
 
@@ -80,3 +80,41 @@ def test_bash_completes_the_commands(prefix):
     )
     completions = prefix / "share/bash-completion/completions/spidercube"
     assert run("bash", "-c", script + "; echo $COMPREPLY", completions).stdout == "reconstruct\n"
+
+
+def joined(program, events, *options):
+    guest = [MPIRUN, "-n", 1, *program(EXAMPLES / "python/analysis.py"), ":", "-n", 2]
+    return [
+        *guest,
+        "spidercube",
+        "reconstruct",
+        events / "raw.h5",
+        "-o",
+        "reco.h5",
+        "--layout",
+        "analysis.toml",
+        *options,
+    ]
+
+
+def test_a_mistake_in_the_arguments_ends_a_joined_job(program, events):
+    assert "--thraeds" in the_error(run(*joined(program, events, "--thraeds", 2), status=2))
+
+
+def test_a_joined_analysis_never_gets_part_of_the_events_for_all(program, events):
+    run(*joined(program, events, "--resume"))
+    histogram = Path("pt.txt").read_text()
+    assert "would lack the 1000 events" in the_error(run(*joined(program, events, "--resume"), status=2))
+    assert Path("pt.txt").read_text() == histogram
+
+
+def test_a_joined_job_is_told_the_lines_that_calibration_needs(program, events):
+    Path("sets.toml").write_text("format_version = 1\n[[set]]\nfirst = { run = 0 }\nlast = { run = 0 }\n")
+    job = joined(program, events, "--calibration", "sets.toml")
+    lines = [
+        line
+        for line in the_error(run(*job, status=2)).splitlines()
+        if line.startswith(("  roles.", "  tables."))
+    ]
+    Path("analysis.toml").write_text(Path("analysis.toml").read_text() + "\n".join(lines))
+    run(*job)

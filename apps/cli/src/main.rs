@@ -22,6 +22,7 @@ mod topology;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
+use spidercube::Failure;
 
 use crate::terminal::conclude;
 
@@ -67,7 +68,11 @@ fn main() -> ExitCode {
     env_logger::Builder::from_env(env_logger::Env::new().filter_or("SPIDERCUBE_LOG", "info"))
         .format_target(false)
         .init();
-    match parse_arguments() {
+    let command = match Command::try_parse() {
+        Ok(command) => command,
+        Err(complaint) => return complain(&complaint),
+    };
+    match command {
         Command::Simulate(arguments) => conclude(simulate::run(arguments)),
         Command::Import(arguments) => conclude(import::run(arguments)),
         Command::Reconstruct(arguments) => reconstruct::run(&arguments),
@@ -84,12 +89,16 @@ fn main() -> ExitCode {
 }
 
 /// Under a launcher, only the first rank prints help or a complaint about the arguments.
-fn parse_arguments() -> Command {
-    Command::try_parse().unwrap_or_else(|complaint| {
-        if spidercube::launcher_rank().is_some_and(|rank| rank > 0) {
-            // A failure here could make the launcher kill the first rank before it has printed.
-            std::process::exit(0);
-        }
-        complaint.exit()
-    })
+fn complain(complaint: &clap::Error) -> ExitCode {
+    let name = std::env::args_os().nth(1).unwrap_or_default();
+    let may_have_guests = name == "reconstruct" || Command::command().find_subcommand(&name).is_none();
+    match spidercube::launcher_rank() {
+        // Another program of the job would wait for ever for these ranks to start MPI.
+        Some(_) if may_have_guests && complaint.use_stderr() => spidercube::launch(|_| {
+            Err(Failure::bad_input(complaint.to_string().trim_start_matches("error: ").trim_end()))
+        }),
+        // A failure here could make the launcher kill the first rank before it has printed.
+        Some(1..) => ExitCode::SUCCESS,
+        _ => complaint.exit(),
+    }
 }

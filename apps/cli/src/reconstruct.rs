@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use spidercube::{Failure, Predicate, StopSignals};
-use spidercube_events::{check_output, load_detector, read_input_list};
+use spidercube_events::{check_output, load_detector, read_input_list, spare_raw_file};
 use spidercube_files::write_atomically;
 use spidercube_reco::{Rate, Request, Source, Start, TimeLimit, file_failure, load_layout, reconstruct};
 use spidercube_tracking::{Settings, Species};
@@ -161,10 +161,16 @@ impl Arguments {
         if self.output.is_file() {
             check_output(&self.output, true, &others).map_err(file_failure)?;
         }
-        let Some(summary) = &self.summary else { return Ok(()) };
-        if let Source::Files { paths, .. } = &request.source {
-            others.extend_from_slice(paths);
+        let inputs = if let Source::Files { paths, .. } = &request.source { &paths[..] } else { &[] };
+        let per_input = inputs.iter().filter_map(|path| Some(self.output.join(path.file_name()?)));
+        let outputs = per_input.filter(|_| self.per_input).chain([self.output.clone()]);
+        for path in outputs.chain(self.summary.clone()) {
+            if let Err(is_raw) = spare_raw_file(&path) {
+                return Err(file_failure(check_output(&path, true, inputs).err().unwrap_or(is_raw)));
+            }
         }
+        let Some(summary) = &self.summary else { return Ok(()) };
+        others.extend_from_slice(inputs);
         others.push(self.output.clone());
         check_output(summary, true, &others).map_err(file_failure)?;
         let resolved = |path: &PathBuf| {

@@ -28,6 +28,7 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
 }
 
 fn write_page(Arguments { input, truth, output }: &Arguments) -> Result<(), Error> {
+    spidercube_events::spare_raw_file(&output.path)?;
     let file =
         PendingFile::create(&output.path, output.force, &[&truth[..], std::slice::from_ref(input)].concat())?;
     let page = spidercube_report::report(input, truth)?;

@@ -23,6 +23,7 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { reco, raw, output }: Arguments) -> Result<(), Failure> {
+    spidercube_events::spare_raw_file(&output.path).map_err(file_failure)?;
     let SubmissionTotals { events, hits, hits_on_tracks } =
         write_submission(&reco, &raw, &output.path, output.force).map_err(file_failure)?;
     print(&format!(

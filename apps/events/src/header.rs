@@ -1,14 +1,14 @@
 //! What every file says about itself: its kind, version, origin and detector.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use hdf5::types::VarLenUnicode;
 use hdf5::{Container, File};
-use spidercube_files::{CREATOR, command_line, set_text};
+use spidercube_files::{CREATOR, command_line, open_hdf5, set_text, text};
 use spidercube_tracking::{Detector, DetectorError};
 
-use crate::{ColumnReader, Result};
+use crate::{ColumnReader, Error, Result};
 
 /// The `format_version` of raw files and of results.
 pub const FORMAT_VERSION: i64 = 1;
@@ -48,6 +48,16 @@ pub fn write(file: &File, detector: &Detector, provenance: &Provenance) -> hdf5:
     set_text(file, "inputs", &inputs.join("\n"))?;
     let dataset = file.new_dataset_builder().with_data(&detector.to_bytes()).create("detector")?;
     set_text(&dataset, "units", "")
+}
+
+/// Refuses a raw file as the output of anything else. Unlike a result, it may be past making again.
+pub fn spare_raw_file(output: &Path) -> Result<()> {
+    let format = output.is_file().then(|| text(&*open_hdf5(output).ok()?, "format")).flatten();
+    if format.as_deref() == Some(RAW) {
+        let cause = "this output is a file of raw events, which is never replaced; is it meant as an input?";
+        return Err(Error::input(output, cause));
+    }
+    Ok(())
 }
 
 /// Checks that a file holds raw events, and returns its detector.

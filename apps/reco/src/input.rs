@@ -1,6 +1,6 @@
 //! What every rank knows about the input files. The ranks share the work of opening them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use spidercube::{Failure, World};
@@ -51,6 +51,10 @@ impl Input {
             }
             ((events, _), _) => Ok(events),
         });
+        let mut seen = BTreeSet::new();
+        if let Some(again) = self.files.iter().find(|&path| !seen.insert(path)).filter(|_| place == 0) {
+            log::warn!("{} is given more than once, and so are its events", again.display());
+        }
         self.starts = vec![0];
         let counts: Vec<_> = world.all(&counts.collect::<Vec<_>>())?.into_iter().flatten().collect();
         let files = counts.len();

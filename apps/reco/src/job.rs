@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::calibration::{self, Calibrator, OFFERS, SETS};
 use crate::generator::Generator;
 use crate::input::Input;
-use crate::outputs::Outputs;
+use crate::outputs::{COPIES, Outputs};
 use crate::raw_row::Origin;
 use crate::result_row::{result_rows, stand_in};
 use crate::spread::Spread;
@@ -42,8 +42,10 @@ pub fn reconstruct(
     // The job's roles borrow these, so they are declared before it and dropped after it.
     let (work, worker);
     let own_schedule_end = OnceLock::new();
-    let (mut job, raw, results) = world.agree(setup.job())?;
+    let has_guests = world.all(&())?.len() < world.ranks() as usize;
+    let (mut job, raw, results) = world.agree(setup.job(has_guests))?;
     work = setup.open(world, &job, raw, results)?;
+    world.agree(setup.check_copies(&work))?;
     worker = world.agree(setup.worker(world, &mut job, &work, results))?;
     if let Source::Files { rate, .. } = request.source {
         let generator = Generator { input: &setup.input, work: &work, true_hits: request.settings.true_hits };
@@ -80,7 +82,7 @@ pub fn reconstruct(
 pub fn reconstruct_sequentially(world: &World, request: &Request) -> Result<Outcome, Failure> {
     refuse_what_needs_roles(request)?;
     let setup = Setup::new(world, request)?;
-    let (job, raw, results) = setup.job()?;
+    let (job, raw, results) = setup.job(false)?;
     let (work, input) = (setup.open(world, &job, raw, results)?, &setup.input);
     let generator = Generator { input, work: &work, true_hits: request.settings.true_hits };
     let outcome = work.run_alone(world, |store| {
@@ -134,10 +136,25 @@ impl<'a> Setup<'a> {
         Ok(Self { request, input, detector, reconstructor, calibrator: world.agree(calibrator)? })
     }
 
-    fn job<'j>(&self) -> Result<(Job<'j>, Table<RawRow>, Table<Record>), Failure> {
-        let layout = self.request.layout.clone();
-        let mut job =
-            Job::new(if self.calibrator.is_some() { calibration::complete(layout) } else { layout });
+    /// Whoever takes the copies would mistake the rest of the events for all of them.
+    fn check_copies(&self, work: &Work) -> Result<(), Failure> {
+        let events = self.input.events();
+        let done = events - work.pending(0..events).iter().map(|run| run.end - run.start).sum::<u64>();
+        if done > 0 && self.request.layout.tables().contains_key(COPIES) {
+            return Err(Failure::bad_input(format!(
+                "table `{COPIES}` would lack the {done} events of earlier runs; resume with a layout that has \
+                 no such table and analyse the result, or give --force to start again"
+            )));
+        }
+        Ok(())
+    }
+
+    fn job<'j>(&self, has_guests: bool) -> Result<(Job<'j>, Table<RawRow>, Table<Record>), Failure> {
+        let mut layout = self.request.layout.clone();
+        if self.calibrator.is_some() {
+            layout = calibration::complete(layout, has_guests)?;
+        }
+        let mut job = Job::new(layout);
         let (raw, results) = (job.table("raw")?, job.records("results", Some(result_columns()))?);
         Ok((job, raw, results))
     }

@@ -4,7 +4,7 @@ use spidercube::{Error, Failure, Handle, Job, Record, Table};
 
 use crate::result_columns;
 
-const COPIES: &str = "copies";
+pub(crate) const COPIES: &str = "copies";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Outputs {

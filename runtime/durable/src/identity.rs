@@ -17,6 +17,8 @@ const SAMPLE_BYTES: u64 = 4096;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Identity {
     pub build: String,
+    /// Those whose results a retry has kept.
+    pub earlier_builds: Vec<String>,
     pub settings: BTreeMap<String, String>,
     pub inputs: Vec<Input>,
 }
@@ -105,6 +107,7 @@ impl Identity {
     pub fn with_only(&self, input: usize) -> Self {
         Self {
             build: self.build.clone(),
+            earlier_builds: self.earlier_builds.clone(),
             settings: self.settings.clone(),
             inputs: self.inputs.get(input).cloned().into_iter().collect(),
         }
@@ -143,9 +146,14 @@ impl Identity {
     }
 
     pub fn build_difference(&self, earlier: &Self) -> Option<String> {
-        (self.build != earlier.build).then(|| {
-            format!("the program has changed (its build was {}, and now is {})", earlier.build, self.build)
-        })
+        // A build may be a list, with a word for each source file.
+        let only_in = |one: &Self, other: &Self| {
+            let words = one.build.split(' ').filter(|word| !other.build.split(' ').any(|same| same == *word));
+            Vec::from_iter(words).join(" ")
+        };
+        let (then, now) = (only_in(earlier, self), only_in(self, earlier));
+        (self.build != earlier.build)
+            .then(|| format!("the program has changed (its build had `{then}`, and now has `{now}`)"))
     }
 }
 

@@ -8,6 +8,9 @@ use spidercube_files::{Attribute, Dataset, Header};
 
 use crate::{Parts, TimeLimit};
 
+/// Set to 1, it turns a resume into a retry. Unlike a line of the program, it holds for one run.
+pub(crate) const RETRY_VARIABLE: &str = "SPIDERCUBE_RETRY";
+
 /// What to do about the work and results of earlier runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Start {

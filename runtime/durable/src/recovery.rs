@@ -11,6 +11,7 @@ use crate::blame::Strikes;
 use crate::claim::Claim;
 use crate::folder::{Folder, HELD, JOB, JobFile, PARTIAL, SEGMENT, STATUS, STRIKES, Stage, leading_number};
 use crate::identity::{Identity, Input, this_build};
+use crate::options::RETRY_VARIABLE;
 use crate::parts::Outputs;
 use crate::store::Stamp;
 use crate::{Durable, Parts, Start, Totals, cannot, file_failure, warn};
@@ -41,6 +42,7 @@ impl Recovery<'_> {
         let Durable { start, inputs, settings, build, .. } = self.options;
         let identity = Identity {
             build: build.clone().unwrap_or_else(|| this_build().to_owned()),
+            earlier_builds: Vec::new(),
             settings: settings.clone(),
             inputs: inputs.iter().map(|path| Input::of(path)).collect(),
         };
@@ -59,7 +61,7 @@ impl Recovery<'_> {
         if !self.folder.0.exists() {
             let finished = self.finished_parts(&new)?;
             if !self.outputs.are_live() && self.outputs.fixed().all(|part| finished.contains_key(&part)) {
-                warn(format_args!("{} is complete, so nothing is run", self.outputs.output.display()));
+                self.say_complete();
                 let job = JobFile {
                     stage: Stage::Finished { keys: finished.values().map(|totals| totals.keys).sum() },
                     ..new
@@ -84,6 +86,9 @@ impl Recovery<'_> {
             (job.stage, job.is_retrying) = (Stage::Working, true);
             strikes.suspects.values_mut().for_each(|suspect| *suspect = Default::default());
         }
+        if matches!(job.stage, Stage::Finished { .. }) && !self.outputs.are_live() {
+            self.say_complete();
+        }
         if !job.is_retrying && finished.is_empty() && self.folder.list(SEGMENT)?.is_empty() {
             self.refuse_if_hopeless(&strikes)?;
         }
@@ -105,6 +110,10 @@ impl Recovery<'_> {
         Ok((Found { job, run: claim.run, finished, segments, strikes }, Some(claim)))
     }
 
+    fn say_complete(&self) {
+        warn(format_args!("{} is complete, so no task is run", self.outputs.output.display()));
+    }
+
     fn refuse_if_hopeless(&self, strikes: &Strikes) -> Result<(), Failure> {
         let rows = strikes.set_aside();
         let is_hopeless = rows.len() >= HOPELESS && !strikes.has_done_a_row;
@@ -117,7 +126,11 @@ impl Recovery<'_> {
     }
 
     fn how_to(&self, start: &str) -> String {
-        if self.options.has_flags { format!("give --{start}") } else { format!("set `start` to {start}") }
+        match start {
+            _ if self.options.has_flags => format!("give --{start}"),
+            "retry" => format!("run it with {RETRY_VARIABLE}=1"),
+            _ => format!("set `start` to {start}"),
+        }
     }
 
     /// A `start` of force that stays in a program's source would discard the work of every run.
@@ -181,7 +194,17 @@ impl Recovery<'_> {
                 "cannot resume the work in {place}: {difference}; {} if its results still hold, {or_again}",
                 self.how_to("retry")
             )),
-            (None, None) => Ok(Some(JobFile { identity: new.identity.clone(), ..earlier })),
+            (None, None) => {
+                let mut identity = Identity {
+                    earlier_builds: earlier.identity.earlier_builds.clone(),
+                    ..new.identity.clone()
+                };
+                if let Some(difference) = identity.build_difference(&earlier.identity) {
+                    warn(format_args!("{difference}, and a retry keeps the results so far"));
+                    identity.earlier_builds.push(earlier.identity.build.clone());
+                }
+                Ok(Some(JobFile { identity, ..earlier }))
+            }
         }
     }
 

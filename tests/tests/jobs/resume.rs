@@ -122,6 +122,23 @@ fn a_durable_worker_can_save_a_table() {
 }
 
 #[test]
+fn a_raw_file_is_no_output_even_by_force() {
+    let place = Place::with_events(10);
+    place.run(0, "reconstruct raw.h5 -o reco.h5").ok();
+    std::fs::create_dir(place.path("in")).unwrap();
+    std::fs::copy(place.path("raw.h5"), place.path("in/raw.h5")).unwrap();
+    for line in [
+        "reconstruct raw.h5 -o in/raw.h5",
+        "reconstruct raw.h5 -o in --per-input",
+        "reconstruct raw.h5 -o reco.h5 --summary in/raw.h5",
+        "report reco.h5 -o in/raw.h5",
+        "submission reco.h5 --raw raw.h5 -o in/raw.h5",
+    ] {
+        place.run(0, &format!("{line} --force")).fails(2, &["in/raw.h5", "never replaced"]);
+    }
+}
+
+#[test]
 fn results_whose_tasks_are_no_longer_made_are_refused() {
     let place = Place::new();
     place.run(2, "farm out=out.h5 forget=17").fails(1, &["key 17"]);

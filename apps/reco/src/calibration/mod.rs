@@ -16,14 +16,21 @@ pub(crate) const SETS: &str = "calibration";
 pub(crate) const OFFERS: &str = "calibration_offers";
 const CAPACITY: u64 = 1 << 30;
 
-/// Adds the calibrator and its table to a layout that has none.
-pub(crate) fn complete(layout: Layout) -> Layout {
+/// Adds the calibrator and its table to a layout that has none, unless other programs read it too.
+pub(crate) fn complete(layout: Layout, has_guests: bool) -> Result<Layout, Failure> {
     if layout.tables().contains_key(SETS) {
-        return layout;
+        return Ok(layout);
+    }
+    if has_guests {
+        return Err(Failure::bad_input(format!(
+            "other programs share the layout, so for --calibration add this to it:\n  \
+             roles.calibrator.ranks = \"last\"\n  \
+             tables.{SETS} = {{ producers = \"calibrator\", consumers = \"worker\", placement = \"replicated\" }}"
+        )));
     }
     let readers = ["worker", "fitter"].into_iter().filter(|role| layout.roles().contains_key(*role));
     let table = TableLayout::new(["calibrator"], readers).placement(Placement::Replicated).capacity(CAPACITY);
-    layout.role("calibrator", Ranks::First).table(SETS, table)
+    Ok(layout.role("calibrator", Ranks::First).table(SETS, table))
 }
 
 /// One thread's reconstructor, for the set that it last needed.

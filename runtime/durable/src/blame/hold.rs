@@ -87,8 +87,12 @@ impl<'a> Hold<'a> {
     /// A role that merely returns an error blames none.
     pub fn blame(&mut self, failure: Failure) -> Failure {
         let Some(((slots, slot), rows)) = self.slots.take().zip(IN_HAND.take()) else { return failure };
+        // Ending the job takes a while, which is no overrun.
+        self.watched = None;
         slots.write_error(slot, &failure.message);
-        Failure { message: format!("{failure}\n(on {rows})"), ..failure }
+        let message =
+            format!("{failure}\n(on {rows}; run the job again, and a row that fails twice is set aside)");
+        Failure { message, ..failure }
     }
 }
 

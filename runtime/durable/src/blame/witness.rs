@@ -6,8 +6,8 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::io::Write;
 use std::os::fd::AsRawFd;
-use std::sync::Once;
 use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Once, OnceLock};
 
 use spidercube::Failure;
 
@@ -22,6 +22,11 @@ pub(super) const FATAL_SIGNALS: [(c_int, &str); 5] = [
 ];
 
 const SPARE_STACK_BYTES: usize = 256 << 10;
+/// Another library's crash handler may hang on a damaged heap, so it gets only this many seconds.
+const LONGEST_BACKTRACE: u32 = 10;
+
+/// What the first witness found installed for the fatal signals, such as a Fortran runtime's backtrace.
+static ON_CRASH: OnceLock<Vec<(c_int, libc::sigaction)>> = OnceLock::new();
 
 /// The slot file while there is something to witness, and otherwise −1.
 static FILE: AtomicI32 = AtomicI32::new(-1);
@@ -89,7 +94,9 @@ impl Witness {
             libc::sigaction(signal, &action, std::ptr::null_mut());
             (signal, earlier)
         });
-        Ok(Self { earlier: earlier.collect() })
+        let earlier: Vec<_> = earlier.collect();
+        ON_CRASH.get_or_init(|| earlier.clone());
+        Ok(Self { earlier })
     }
 }
 
@@ -166,11 +173,16 @@ extern "C" fn on_crash(signal: c_int) {
     let _ = line.write_all(b"error: ");
     let is_witness = note(Fault::Signal(signal as u8), &mut line);
     let _ = line.write_all(b"\n");
-    // SAFETY: both calls are async-signal-safe. The signal now has its default action.
+    let earlier = ON_CRASH.get().into_iter().flatten().find(|(own, _)| *own == signal);
+    // SAFETY: all the calls are async-signal-safe, and the action came from `sigaction`.
     unsafe {
         if is_witness {
             libc::write(libc::STDERR_FILENO, line.get_ref().as_ptr().cast(), line.position() as usize);
         }
+        if let Some((_, action)) = earlier {
+            libc::sigaction(signal, action, std::ptr::null_mut());
+        }
+        libc::alarm(LONGEST_BACKTRACE);
         libc::raise(signal);
     }
 }

@@ -11,10 +11,11 @@ use spidercube_files::{Attribute, CREATOR, Dataset, command_line};
 use super::{Shared, Work};
 use crate::blame::SlotFile;
 use crate::folder::{Folder, JOB, Stage};
+use crate::options::RETRY_VARIABLE;
 use crate::parts::Outputs;
 use crate::recovery::Recovery;
 use crate::store::Plan;
-use crate::{Durable, FORMAT_VERSION, Parts};
+use crate::{Durable, FORMAT_VERSION, Parts, Start};
 
 /// The tables of the work, as the layout has them.
 struct Shape {
@@ -42,6 +43,9 @@ impl Durable {
         results: Table<R>,
         key: &str,
     ) -> Result<Work<T, R>, Failure> {
+        if self.start == Start::Resume && std::env::var_os(RETRY_VARIABLE).is_some_and(|value| value == "1") {
+            self.start = Start::Retry;
+        }
         let (signals, opened) = (StopSignals::catch(), Instant::now());
         let shape = world.agree(self.shape(world, job, [job.name_of(tasks)?, job.name_of(results)?], key))?;
         self.complete(&shape.schema);

@@ -1,15 +1,14 @@
 """A layout with Python functions as its roles."""
 
 import atexit
-import hashlib
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike, fspath
-from pathlib import Path
 from typing import Literal, TypeAlias, TypeVar
 
 from spidercube import _native, world
+from spidercube.sources import own_build
 
 File: TypeAlias = str | PathLike[str]
 Code = TypeVar("Code", bound=Callable[[], object])
@@ -74,7 +73,7 @@ class Job:
 
         A rerun skips what is done, and the last writes the HDF5 file `output`. It is refused if the
         `inputs`, the `settings` or the `build` have changed. By default that is the main script, with
-        the modules that it has imported from its own folder before `run`.
+        the modules that it imports, apart from the standard library and installed packages.
         """
         self._durable = (output, [tasks, results, key])
         once = {"start": start, "build": build, "keep": keep, "time_limit": time_limit}
@@ -93,8 +92,8 @@ class Job:
         atexit.unregister(self._warn_of_no_run)
         world.ensure_started()
         # A later option replaces an earlier one.
-        own_build = [("build", digest)] if self._durable and (digest := _hash_of_own_code()) else []
-        status, text = _native.run(self._layout, self._roles, self._durable, own_build + self._options)
+        default = [("build", digest)] if self._durable and (digest := own_build()) else []
+        status, text = _native.run(self._layout, self._roles, self._durable, default + self._options)
         if status != 0:
             raise JobFailed(status, text)
         return text
@@ -110,17 +109,3 @@ class Job:
             raise TypeError(f"role `{name}` would do nothing when called; write it without yield or async")
         self._roles.append((name, code, is_thread_safe))
         return code
-
-
-def _hash_of_own_code() -> str | None:
-    script = Path(getattr(sys.modules["__main__"], "__file__", "")).resolve()
-    if not script.is_file():
-        return None
-    own = {script}
-    for name, module in sys.modules.copy().items():
-        file = Path(getattr(module, "__dict__", {}).get("__file__") or "")
-        # By its package's name, so that a virtual environment in that folder does not count.
-        package = script.parent / name.partition(".")[0]
-        if (file.parent == script.parent or file.is_relative_to(package)) and file.is_file():
-            own.add(file)
-    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(own))).hexdigest()[:16]
