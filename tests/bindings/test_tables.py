@@ -46,7 +46,10 @@ MISTAKES = {
     "spc_start()": (STATE, "a job is running"),
     'spc_select_and_delete("tiny", NULL)': (DEADLOCK, "every thread waits"),
     'spc_get_text("rows", "name", text, sizeof text)': (TYPE, "has 4 of text, and the variable 3"),
-    'spc_get("rows", "list", SPC_F64, &one, 1, NULL)': (TYPE, "has 3 of f64, and the variable 1"),
+    'spc_get("rows", "list", SPC_F64, &one, 1, NULL)': (
+        TYPE,
+        "3 of f64, and the variable 1 of f64; spc_length",
+    ),
     'spc_seek("rows", 1)': (ARGUMENT, "only 1 rows at hand"),
     'spc_insert("tiny")': (CLOSED, "table `tiny` is closed"),
     'spc_flush("rows")': (STATE, "this thread runs no role"),
@@ -65,6 +68,7 @@ def test_each_mistake_in_c_names_its_cause(program):
 
 def test_each_mistake_in_python_raises_its_cause(program):
     run(*program("python_cases.py"), "mistakes")
+    run(MPIRUN, "-n", 2, *program("python_cases.py"), "members_disagree")
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,8 @@ pub enum Error {
     NotAMember(String),
     /// The members of a group did not make the same collective call.
     #[error(
-        "the members of a group must make the same collective call, on equal lengths, and exactly one broadcasts"
+        "the members of a group must make the same collective call; a sum needs equal lengths, \
+         and integers from all or floats from all (0 is an integer, 0.0 a float); and exactly one broadcasts"
     )]
     Mismatch,
     /// This role sees only the durable tasks of one run, and asked for a sum.

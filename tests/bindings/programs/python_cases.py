@@ -41,6 +41,18 @@ def mistakes():
                 rows.insert(GOOD | change)
         with raises(ValueError, match="no value for column `name`"):
             rows.insert(id=1, list=[])
+        masked = np.ma.masked_equal([1, 99], 99)
+        for call in [
+            lambda: rows.insert(GOOD, list=masked),
+            lambda: rows.insert(GOOD, list=[masked, masked]),
+            lambda: rows.insert(GOOD, id=np.ma.array(99, mask=True)),
+            lambda: rows.insert_batch(id=masked, name=["a", "b"], list=np.ones((2, 3))),
+            lambda: rows.insert_batch(id=[1], name=["a"], list=[masked]),
+            lambda: spidercube.Group().sum(masked),
+        ]:
+            with raises(ValueError, match="a value is masked"):
+                call()
+        assert spidercube.Group().sum(masked[:1]) == [1]
         with raises(ValueError, match="differ in length"):
             rows.insert_batch(id=[1, 2], name=["a"], list=np.ones((2, 3)))
         with raises(TypeError, match="300 does not fit"):
@@ -73,6 +85,16 @@ def mistakes():
     with raises(spidercube.JobFailed, match=r"missing\.toml") as failure:
         spidercube.Job("missing.toml").run()
     assert failure.value.status == 2
+
+
+def members_disagree():
+    def alone():
+        with raises(ValueError, match="integers from all or floats from all"):
+            spidercube.Group().sum(1.5 if spidercube.rank() else 0)
+        with raises(spidercube.DeadlockError):
+            rows.wait_for() if spidercube.rank() else rows.save("saved")
+
+    run(alone)
 
 
 def large_integers():

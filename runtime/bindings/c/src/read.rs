@@ -24,8 +24,13 @@ unsafe fn get(
             let (count, size) = (values.count(), values.count() * element.width());
             let copied = if size > target.len() || must_fill && size < target.len() {
                 let room = target.len() / element.width();
+                let remedy = if count < room {
+                    "to fill only the start of an array, give spc_get a `count`"
+                } else {
+                    "spc_length tells how much room the row needs"
+                };
                 Err(Kind::Type.because(format!(
-                    "the row has {count} of {}, and the variable {room} of {element}",
+                    "the row has {count} of {}, and the variable {room} of {element}; {remedy}",
                     values.0
                 )))
             } else {

@@ -5,7 +5,7 @@ use pyo3::buffer::{ElementType, PyUntypedBuffer};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBytes, PyList, PyRange, PyTuple};
+use pyo3::types::{PyBytes, PyFloat, PyInt, PyList, PyRange, PyTuple};
 use spidercube::{Number, Scalar};
 use spidercube_foreign::{Element, Fault, Kind, Values, ValuesMut};
 
@@ -16,6 +16,7 @@ impl Numbers {
     /// Those of `bytes`, or of anything that NumPy makes an array of.
     pub fn of(value: &Bound<'_, PyAny>) -> Result<Self, Fault> {
         static CONTIGUOUS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        check_unmasked(value)?;
         let py = value.py();
         let refuse = |cause: String| Kind::Type.because(format!("numbers belong, not {cause}"));
         let buffer = || {
@@ -64,11 +65,39 @@ impl Numbers {
     }
 }
 
-/// `numpy.asarray`, but a list of integers from 0 to 2^64 − 1 stays one of integers.
+/// `numpy.asarray`, but a list of integers from 0 to 2^64 − 1 stays one of integers, and masked values are refused.
 #[pyfunction]
 pub fn as_array<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
     static AS_ARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    check_unmasked(value).map_err(crate::errors::raise)?;
     unrounded(value, AS_ARRAY.import(value.py(), "numpy", "asarray")?.call1((value,))?)
+}
+
+/// NumPy's conversions drop a mask, which would make data of what lies under it.
+pub fn check_unmasked(value: &Bound<'_, PyAny>) -> Result<(), Fault> {
+    /// NumPy takes no deeper list, and one that holds itself has no end.
+    const MOST_DIMENSIONS: u32 = 64;
+    match is_masked(value, MOST_DIMENSIONS) {
+        Ok(false) => Ok(()),
+        Ok(true) => Err(Kind::Argument.because(
+            "a value is masked; leave such values out, or choose what stands for them with `.filled()`",
+        )),
+        Err(error) => Err(Kind::Type.because(error)),
+    }
+}
+
+fn is_masked(value: &Bound<'_, PyAny>, depth: u32) -> PyResult<bool> {
+    static IS_MASKED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let py = value.py();
+    if depth == 0 || value.is_instance_of::<PyFloat>() || value.is_instance_of::<PyInt>() {
+        return Ok(false);
+    }
+    if value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>() {
+        let mut answers = value.try_iter()?.map(|item| is_masked(&item?, depth - 1));
+        return answers.find(|answer| !matches!(answer, Ok(false))).unwrap_or(Ok(false));
+    }
+    Ok(value.hasattr(intern!(py, "mask"))?
+        && IS_MASKED.import(py, "numpy.ma", "is_masked")?.call1((value,))?.is_truthy()?)
 }
 
 /// NumPy makes floats of integers that it takes partly for signed and partly for unsigned, as in `[1, 2**63]`.

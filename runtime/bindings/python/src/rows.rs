@@ -6,7 +6,7 @@ use pyo3::types::{PyBytes, PyDict, PyFloat, PyInt, PyList, PyString};
 use spidercube::{ColumnType, Scalar, Value};
 use spidercube_foreign::{Element, Fault, Kind, OpenTable, Values};
 
-use crate::arrays::{Numbers, describe, filled, to_array};
+use crate::arrays::{Numbers, check_unmasked, describe, filled, to_array};
 
 /// Gives `call` a Python value as values for a column of this type.
 pub fn with_values<T>(
@@ -27,7 +27,7 @@ pub fn with_values<T>(
         }
         ColumnType::Array(_) => return call(Numbers::of(value)?.values()),
         ColumnType::Text => return refuse(format!("text belongs, not {}", describe(value))),
-        ColumnType::Scalar(_) => match number(value) {
+        ColumnType::Scalar(_) => match check_unmasked(value).map(|()| number(value))? {
             Some(number) => number,
             None if value.is_instance_of::<PyInt>() => {
                 return refuse(format!("{value} does not fit into 64 bits"));

@@ -34,7 +34,10 @@ class Group:
         _native.barrier(self._roles)
 
     def sum(self, values: ArrayLike) -> Any:
-        """Adds up the members' numbers or arrays. All get the same bits. It fails after durable tasks."""
+        """Adds up the members' numbers or arrays. All get the same bits. It fails after durable tasks.
+
+        All give integers or all give floats. Python's `sum` of nothing is an integer, so start it at 0.0.
+        """
         return _native.sum(self._roles, values, False).reshape(np.shape(values))[()]
 
     def prefix_sum(self, values: ArrayLike) -> Any:

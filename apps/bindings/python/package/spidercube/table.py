@@ -136,7 +136,7 @@ def _length(name: str, column: Any) -> int:
 def _flattened(column: Any) -> tuple[ArrayLike, NDArray[np.int64] | None, bool]:
     """A column's values, its offsets if its rows need them, and whether it is text."""
     if isinstance(column, Lists):
-        return column.values, np.asarray(column.offsets).astype(np.int64, casting="same_kind"), False
+        return column.values, _native.as_array(column.offsets).astype(np.int64, casting="same_kind"), False
     if isinstance(column, np.ndarray) and column.dtype.kind not in "OUST":
         return column, None, False
     first = next(iter(column), 0)
