@@ -61,6 +61,13 @@ def test_bad_arrays_are_refused_with_their_cause(spidercube):
         "`layer` holds -1": lambda: tracker.find(hits | {"layer": [0, -1]}),
         "`layer` holds 0.5": lambda: tracker.find(hits | {"layer": [0, 0.5]}),
         "may be rounded": lambda: tracker.find(hits | {"id": [1.0, 2**53 + 1]}),
+        "is masked": lambda: tracker.find(hits | {"z": np.ma.masked_equal([0, -999], -999)}),
+        "`event` has 1 hits": lambda: tracker.find(hits | {"event": [0]}),
+        "leave out that or `hit_offsets`": lambda: tracker.find(hits | {"event": [0, 1]}, [0, 2]),
+        "only as columns": lambda: spidercube.write_raw(
+            "raw.h5", "cplear", hits | {"event": [0, 0]}, run=[1]
+        ),
+        "list 1 names a hit": lambda: tracker.fit(hits | {"event": [1, 0]}, [[0], [2]]),
         "must ascend from 0 to 2": lambda: tracker.find(hits, [0, 3]),
         "not a valid number": lambda: tracker.find(hits | {"z": [0, np.nan]}),
         "hits of several events": lambda: tracker.fit(hits, [[0, 1]], [0, 1, 2]),
@@ -71,7 +78,55 @@ def test_bad_arrays_are_refused_with_their_cause(spidercube):
     }.items():
         with pytest.raises(ValueError, match=phrase):
             call()
-    assert list(tracker.reconstruct(hits | {"z": [0, np.nan]}, [0, 1, 1, 2])["events/status"]) == [0, 0, 1]
+    with pytest.warns(RuntimeWarning, match="1 of 3 events failed.* 1 with a position") as warned:
+        marked = tracker.reconstruct(hits | {"z": [0, np.nan]}, [0, 1, 1, 2])
+    assert list(marked["events/status"]) == [0, 0, 1] and warned[0].filename == __file__
+
+
+def test_a_column_of_events_groups_rows_in_any_order(spidercube, raw, reco):
+    (hits, offsets), tracker = raw, spidercube.Tracker("cplear")
+    frame = pandas.DataFrame(hits).rename(columns={"id": "hit_id"})
+    frame["event"] = np.repeat(reco["events/id"], np.diff(offsets).astype(int))
+    frame = frame.iloc[np.argsort(frame.groupby("event").cumcount(), kind="stable")]
+    # An event without hits has no rows, so the later ones move up.
+    but = [name for name in reco if name.startswith("events/") or name.endswith("/event_index")]
+    result = tracker.reconstruct(frame)
+    assert_same(result, reco, but)
+    assert list(result["events/id"]) == list(reco["events/id"][np.diff(offsets) > 0])
+    lists = tracker.find(frame)
+    assert list(frame.hit_id.iloc[lists.values]) == list(hits["id"][tracker.find(hits, offsets).values])
+    assert_same(tracker.fit(frame, lists), reco, but)
+    rows = tracker.reconstruct(frame.drop(columns="hit_id"))["track_hits/hit_id"]
+    assert list(frame.hit_id.iloc[rows]) == list(reco["track_hits/hit_id"])
+    assert len(tracker.reconstruct(frame[:0])["events/id"]) == 0
+
+
+def test_a_raw_file_keeps_the_events_of_two_runs_apart(spidercube):
+    hits = {"run": [2, 1, 2, 1], "event": [7, 9, 7, 7], "z": [0, 1, 2, 3]}
+    spidercube.write_raw("own.h5", "cplear", hits | {"layer": [0] * 4, "x": [95] * 4, "y": [0] * 4})
+    with h5py.File("own.h5") as file:
+        written = [list(file[name]) for name in ("events/run", "events/id", "events/hit_offsets", "hits/z")]
+    assert written == [[1, 1, 2], [7, 9, 7], [0, 1, 2, 4], [3, 1, 0, 2]]
+
+
+def test_the_command_warns_only_if_every_event_failed(spidercube):
+    for x, warns in ([9.5, 9.5], True), ([9.5, 95], False):
+        hits = {"event": [0, 1], "layer": [0, 0], "x": x, "y": [0, 0], "z": [0, 0]}
+        spidercube.write_raw("own.h5", "cplear", hits, force=True)
+        ended = run("spidercube", "reconstruct", "own.h5", "-o", "reco.h5", "--force")
+        assert ("warning: reco.h5: every event failed" in ended.stderr) == warns
+
+
+def test_v0s_and_hits_lead_to_their_tracks(reco):
+    reco.to_root("reco.root")
+    tree, events = uproot.open("reco.root:events").arrays(), reco.to_awkward()
+    for name, charge in ("positive_track", 1), ("negative_track", -1):
+        daughters = events.tracks[events.v0s[name]]
+        assert awkward.all(daughters.charge == charge)
+        for pt in daughters.pt, tree.tracks_pt[tree[f"v0s_{name}"]]:
+            assert list(awkward.flatten(pt)) == list(reco["tracks/pt"][reco[f"v0s/{name}"]])
+    by_track = reco.to_pandas("track_hits").groupby("track").hit_id.apply(list)
+    assert by_track.to_dict() == dict(enumerate(awkward.flatten(events.tracks.hit_id).tolist()))
 
 
 def test_c_and_cpp_give_the_commands_result(program, raw, reco):

@@ -68,9 +68,13 @@ impl Events {
         }
     }
 
+    pub fn id(&self, at: usize) -> u64 {
+        self.event_ids.get(at).map_or(at as u64, |&id| id)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = RawEvent> {
         self.ranges.iter().enumerate().map(|(at, hits)| RawEvent {
-            id: self.event_ids.get(at).map_or(at as u64, |&id| id),
+            id: self.id(at),
             run: self.runs.get(at).map_or(0, |&run| run),
             ..self.hits().event(hits.clone())
         })

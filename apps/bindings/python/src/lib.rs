@@ -12,5 +12,6 @@ fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<tracker::Tracker>()?;
     module.add_function(wrap_pyfunction!(events::write_raw, module)?)?;
+    module.add_function(wrap_pyfunction!(results::describe_status, module)?)?;
     spidercube_python::register(module)
 }

@@ -3,7 +3,12 @@
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use spidercube_python::to_array;
-use spidercube_tracking::RecoEvent;
+use spidercube_tracking::{RecoEvent, status};
+
+#[pyfunction]
+pub fn describe_status(status: u32) -> &'static str {
+    status::describe(status)
+}
 
 pub fn offsets(lengths: impl IntoIterator<Item = usize>) -> Vec<i64> {
     let ends = lengths.into_iter().scan(0, |end, length| {

@@ -36,8 +36,9 @@ impl Tracker {
         let (py, events) = (columns.py(), Events::new(columns, self.0.detector())?);
         let found = py.detach(|| self.0.find(&events.iter().collect::<Vec<_>>()));
         let (mut places, mut lengths) = (Vec::new(), Vec::new());
-        for (number, (lists, hits)) in found.into_iter().zip(&events.ranges).enumerate() {
+        for (at, (lists, hits)) in found.into_iter().zip(&events.ranges).enumerate() {
             let refuse = |why| {
+                let number = events.id(at);
                 PyValueError::new_err(format!("event {number} is one of those {}", status::describe(why)))
             };
             for list in lists.map_err(refuse)? {

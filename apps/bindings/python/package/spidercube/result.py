@@ -14,6 +14,7 @@ FORMAT = "spidercube reconstructed events"
 FORMAT_VERSION = 1
 OFFSETS = {"tracks": "events/track_offsets", "vertices": "events/vertex_offsets", "v0s": "events/v0_offsets"}
 GROUPS = ("events", *OFFSETS, "track_hits")
+DAUGHTERS = ("positive_track", "negative_track")
 
 
 class Result(Mapping[str, NDArray[Any]]):
@@ -32,19 +33,30 @@ class Result(Mapping[str, NDArray[Any]]):
         return len(self._datasets)
 
     def to_pandas(self, group: str = "tracks") -> Any:
-        """A DataFrame of `events`, `tracks`, `track_hits`, `vertices` or `v0s`. `cov` becomes `cov_0`…"""
+        """A DataFrame of `events`, `tracks`, `track_hits`, `vertices` or `v0s`. `cov` becomes `cov_0`…
+
+        A hit's `track`, and a V0's `positive_track` and `negative_track`, are rows of `tracks`.
+        """
         import pandas
 
-        return pandas.DataFrame(self._flat_columns(group))
+        columns = self._flat_columns(group)
+        if group == "track_hits":
+            counts = np.diff(self["tracks/hit_offsets"]).astype(np.int64)
+            columns["track"] = np.repeat(np.arange(len(counts)), counts)
+        return pandas.DataFrame(columns)
 
     def to_awkward(self) -> Any:
-        """An array of events, each with its lists of `tracks`, `vertices` and `v0s`."""
+        """An array of events, each with its lists of `tracks`, `vertices` and `v0s`.
+
+        A V0's tracks count within its event, so `events.tracks[events.v0s.positive_track]` gives them.
+        """
         import awkward
 
         def nested(rows: Any, offsets: str) -> Any:
             return awkward.unflatten(rows, np.diff(self[offsets]))
 
         groups = {group: self._columns(group) for group in GROUPS}
+        groups["v0s"] |= self._daughters_within_events()
         for name, values in groups["track_hits"].items():
             groups["tracks"][name] = nested(values, "tracks/hit_offsets")
         lists = {
@@ -56,6 +68,7 @@ class Result(Mapping[str, NDArray[Any]]):
         """Writes the tree `events`, with branches such as `tracks_pt[ntracks]`.
 
         A tree has no lists of lists, so `tracks_hit_count` cuts the event's `track_hits_*` into tracks.
+        A V0's tracks count within its event.
         """
         import awkward
         import uproot
@@ -63,6 +76,7 @@ class Result(Mapping[str, NDArray[Any]]):
         if not force and os.path.lexists(path):
             raise FileExistsError(f"{path} exists; pass force=True to replace it")
         groups = {group: self._flat_columns(group) for group in GROUPS}
+        groups["v0s"] |= self._daughters_within_events()
         groups["tracks"]["hit_count"] = np.diff(self["tracks/hit_offsets"]).astype(np.int32)
         offsets = {group: self[name] for group, name in OFFSETS.items()}
         offsets["track_hits"] = self["tracks/hit_offsets"][offsets["tracks"]]
@@ -78,6 +92,11 @@ class Result(Mapping[str, NDArray[Any]]):
                 for start in range(0, len(self["events/id"]), step := self._events_a_basket()):
                     tree.extend({name: branch[start : start + step] for name, branch in branches.items()})
             unfinished.replace(path)
+
+    def _daughters_within_events(self) -> dict[str, Any]:
+        tracks, v0s = (self[OFFSETS[group]].astype(np.int64) for group in ("tracks", "v0s"))
+        first = np.repeat(tracks[:-1], np.diff(v0s))
+        return {name: self[f"v0s/{name}"].astype(np.int64) - first for name in DAUGHTERS}
 
     def _events_a_basket(self) -> int:
         return max(1, len(self["events/id"]) * 1_000_000 // max(1, len(self["track_hits/hit_id"])))

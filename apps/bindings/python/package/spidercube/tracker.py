@@ -1,23 +1,24 @@
 """Tracks and raw files from arrays, with no MPI.
 
 `hits` is a dict or a DataFrame with the columns of a raw file's `hits/`: `layer`, `x`, `y` and `z`,
-`module` if the detector has modules, and optionally `id`, `sigma_u` and `sigma_v`. `hit_offsets` says
-where each event starts among them and where the last ends; without it they are one event.
+`module` if the detector has modules, and optionally `hit_id` or `id`, `sigma_u` and `sigma_v`.
+A column `event`, with `run` if there is one, groups rows in any order into events, which ascend. Or else
+`hit_offsets` says where each event starts and where the last ends. With neither, the hits are one event.
 """
 
+import warnings
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from spidercube import _native
+from spidercube.hits import Hits, exactly
 from spidercube.lists import Lists
 from spidercube.result import Result
 
-REQUIRED = {"layer": np.uint32, "x": np.float64, "y": np.float64, "z": np.float64}
-OPTIONAL = {"id": np.uint64, "module": np.uint32, "sigma_u": np.float32, "sigma_v": np.float32}
 PARAMETERS = ("d0", "z0", "phi", "theta", "qop")
 V0_VALUES = ("mass", "x", "y", "z", "px", "py", "pz", "chi2", "flight_significance")
 
@@ -33,21 +34,23 @@ class Tracker:
 
     def find(self, hits: Mapping[str, Any], hit_offsets: ArrayLike | None = None) -> Lists:
         """The hits of each track, as places in the columns."""
-        return Lists(*self._tracker.find(_columns(hits, hit_offsets)))
+        given = Hits(hits, hit_offsets)
+        places, offsets = self._tracker.find(given.columns)
+        return Lists(given.rows[places], offsets)
 
     def fit(
         self, hits: Mapping[str, Any], lists: Iterable[ArrayLike], hit_offsets: ArrayLike | None = None
     ) -> Result:
         """Fits lists of hits, which may be your own. `tracks/list` says which gave each track."""
         lists = lists if isinstance(lists, Lists) else Lists.of(lists)
-        columns = _columns(hits, hit_offsets)
-        columns["list_hits"] = _exactly("lists", lists.values, np.int64)
-        columns["list_offsets"] = _exactly("offsets", lists.offsets, np.int64)
-        return _result(self._tracker.fit(columns))
+        given = Hits(hits, hit_offsets)
+        given.columns["list_hits"] = given.places_of(exactly("lists", lists.values, np.int64))
+        given.columns["list_offsets"] = exactly("offsets", lists.offsets, np.int64)
+        return _result(self._tracker.fit(given.columns))
 
     def reconstruct(self, hits: Mapping[str, Any], hit_offsets: ArrayLike | None = None) -> Result:
-        """Finds and fits in one call, which is faster. A bad event is marked in `events/status`."""
-        return _result(self._tracker.reconstruct(_columns(hits, hit_offsets)))
+        """Finds and fits in one call, which is faster. Bad events get an `events/status` and a warning."""
+        return _result(self._tracker.reconstruct(Hits(hits, hit_offsets).columns))
 
 
 def write_raw(
@@ -62,36 +65,23 @@ def write_raw(
     force: bool = False,
 ) -> None:
     """Writes a file for `spidercube reconstruct`. It replaces an existing one only with `force`."""
-    columns = _columns(hits, hit_offsets)
+    columns = Hits(hits, hit_offsets).columns
+    if "event_id" in columns and not (event_id is None and run is None):
+        raise ValueError("the hits have a column of events, so give `event_id` and `run` only as columns")
     for name, values in (("event_id", event_id), ("run", run)):
         if values is not None:
-            columns[name] = _exactly(name, values, np.uint64)
+            columns[name] = exactly(name, values, np.uint64)
     _native.write_raw(path, detector, field, columns, force)
 
 
-def _columns(hits: Mapping[str, Any], hit_offsets: ArrayLike | None) -> dict[str, NDArray[Any]]:
-    if missing := [name for name in REQUIRED if name not in hits]:
-        raise ValueError(f"the hits lack the columns {missing}; they have {list(hits)}")
-    kinds: dict[str, DTypeLike] = {**REQUIRED, **OPTIONAL}
-    columns = {name: _exactly(name, hits[name], kind) for name, kind in kinds.items() if name in hits}
-    offsets = [0, len(columns["layer"])] if hit_offsets is None else hit_offsets
-    return columns | {"hit_offsets": _exactly("hit_offsets", offsets, np.int64)}
-
-
-def _exactly(name: str, values: ArrayLike, kind: DTypeLike) -> NDArray[Any]:
-    """Converts a column, unless that changes an integer."""
-    given = _native.as_array(values)
-    if given.ndim != 1 or given.dtype.kind not in "iuf":
-        raise TypeError(f"`{name}` must be one column of numbers, not {given.shape} of {given.dtype}")
-    with np.errstate(invalid="ignore"):
-        converted = given.astype(kind, copy=False)
-    if converted.dtype.kind != "f" and len(changed := given[converted != given]):
-        raise ValueError(f"`{name}` holds {changed[0]}, which is no {converted.dtype}")
-    if converted.dtype.kind != "f" and given.dtype.kind == "f":
-        exact_below = 2.0 ** (np.finfo(given.dtype).nmant + 1)
-        if len(large := given[np.abs(given) >= exact_below]):
-            raise ValueError(f"`{name}` holds the float {large[0]}, which may be rounded; give integers")
-    return np.require(converted, requirements=["C", "A"])
+def _warn_of_marked(statuses: NDArray[Any]) -> None:
+    marks, counts = np.unique(statuses[statuses != 0], return_counts=True)
+    if len(marks):
+        causes = (
+            f"{count} {_native.describe_status(mark)}" for mark, count in zip(marks, counts, strict=True)
+        )
+        message = f"{counts.sum()} of {len(statuses)} events failed, and are marked in `events/status`"
+        warnings.warn(f"{message}: {'; '.join(causes)}", RuntimeWarning, stacklevel=4)
 
 
 def _result(flat: dict[str, NDArray[Any]]) -> Result:
@@ -100,6 +90,7 @@ def _result(flat: dict[str, NDArray[Any]]) -> Result:
     def deal(group: str, names: tuple[str, ...], rows: NDArray[Any]) -> None:
         flat.update({f"{group}/{name}": rows[:, at] for at, name in enumerate(names)})
 
+    _warn_of_marked(flat["events/status"])
     for group, item in (("tracks", "track"), ("vertices", "vertex"), ("v0s", "v0")):
         counts = np.diff(flat[f"events/{item}_offsets"])
         flat[f"{group}/event_index"] = np.repeat(np.arange(len(counts)), counts)
