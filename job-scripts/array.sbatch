@@ -18,7 +18,18 @@ while (($#)) && [[ $1 != -* ]]; do
     shift
 done
 [[ ${1:-} != -- ]] || shift
-task=${SLURM_ARRAY_TASK_ID:?submit it with --array=0-$((${#files[@]} - 1))}
+if ((${#files[@]} == 0)) || [[ " $* " == *" --input-list"[\ =]* ]]; then
+    echo "error: name the files after FOLDER; in place of --input-list LIST, write \$(cat LIST) there" >&2
+    exit 2
+fi
+last=$((${#files[@]} - 1))
+task=${SLURM_ARRAY_TASK_ID:?submit it with --array=0-$last}
+# Only a warning, since part of the range may be submitted again.
+min=${SLURM_ARRAY_TASK_MIN:-0} max=${SLURM_ARRAY_TASK_MAX:-$last} count=${SLURM_ARRAY_TASK_COUNT:-${#files[@]}}
+if ((min != 0 || max != last || count != ${#files[@]})); then
+    echo "warning: this array has $count tasks from $min to $max, but doing each of the" \
+        "${#files[@]} files takes --array=0-$last" >&2
+fi
 raw=${files[task]:?there is no file for task $task; tasks count from 0}
 if [[ $(basename -a -- "${files[@]}" | grep -cxF -- "${raw##*/}") != 1 ]]; then
     echo "error: several inputs are called ${raw##*/}, and would share a result" >&2

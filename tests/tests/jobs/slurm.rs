@@ -65,6 +65,27 @@ fn the_array_script_tells_options_from_files() {
 }
 
 #[test]
+fn the_array_script_says_when_its_range_misses_files() {
+    let place = Place::with_events(5);
+    let first_task = |range: [&str; 3], options: &[&str]| {
+        command(checkout().join("job-scripts/array.sbatch"))
+            .args(["array", "raw.h5", "b.h5", "c.h5"])
+            .args(options)
+            .envs([("PATH", &*path()), ("SLURM_ARRAY_TASK_ID", range[0])])
+            .envs(
+                ["MIN", "MAX", "COUNT"].map(|name| format!("SLURM_ARRAY_TASK_{name}")).into_iter().zip(range),
+            )
+            .current_dir(place.path(""))
+            .run()
+    };
+    let warning = "each of the 3 files takes --array=0-2";
+    assert!(!first_task(["0", "2", "3"], &[]).ok().stderr.contains(warning));
+    assert!(first_task(["0", "2", "2"], &[]).ok().stderr.contains(warning));
+    assert!(first_task(["1", "3", "3"], &[]).stderr.contains(warning));
+    first_task(["0", "2", "3"], &["--input-list", "list"]).fails(2, &["$(cat LIST)"]);
+}
+
+#[test]
 fn the_requeue_script_outlasts_bad_rows_and_time_limits_but_not_a_standstill() {
     let place = Place::new();
     let Some(logs) = on_cluster(&place, "requeues") else { return };
