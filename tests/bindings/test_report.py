@@ -135,6 +135,20 @@ def test_only_what_the_truth_and_the_detector_tell_is_drawn(prefix):
     assert not any(re.match("Residual|Pull|Momentum res|Efficiency", title) for title in fewest)
 
 
+def test_a_wrong_unit_or_sign_of_the_truth_is_named(events):
+    def doubts(**factors):
+        with h5py.File(shutil.copy(events / "raw.h5", "raw.h5"), "r+") as raw:
+            for column, factor in factors.items():
+                raw["particles"][column][:] *= factor
+        page = report(events / "reco.h5", "--truth", "raw.h5")
+        return re.findall("true momenta are [0-9.]+ times|in MeV|strength|sign of", page)
+
+    assert doubts() == []
+    assert doubts(px=1000, py=1000, pz=1000) == ["true momenta are 1000 times", "in MeV"]
+    assert doubts(charge=-1) == ["sign of"]
+    assert doubts(px=2, py=2, pz=2, charge=-1) == ["true momenta are 2 times", "strength", "sign of"]
+
+
 def test_truth_follows_several_inputs_and_kept_events(events):
     run("spidercube", "simulate", "--detector", "cplear", "--events", 300, "--seed", 9, "-o", "other.h5")
     inputs = [events / "raw.h5", "other.h5"]

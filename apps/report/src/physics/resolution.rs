@@ -14,6 +14,8 @@ use crate::statistics::{Histogram, Sample, Sorted, drawable};
 /// A particle made further from the axis than this, in mm, has not crossed the material that its fit assumes.
 const PROMPT_RADIUS: f64 = 10.0;
 const LEAST_FOR_A_WIDTH: usize = 20;
+/// A curvature of this many times its error tells the scale and sign of the momentum.
+const CLEAR_CURVATURE: f64 = 5.0;
 const PARAMETERS: [(&str, &str); 5] =
     [("d0", "mm"), ("z0", "mm"), ("φ", "rad"), ("θ", "rad"), ("q/p", "e/GeV")];
 
@@ -27,6 +29,8 @@ pub struct Resolution {
     with_charge: u64,
     residuals: [Sample; 5],
     pulls: [Sample; 5],
+    /// Fitted over true q/p, of clearly curved tracks.
+    curvature_ratios: Sample,
     pt_bins: Histogram,
     /// Of 1/pT, relative, in those bins.
     pt_residuals: Vec<Sample>,
@@ -42,6 +46,7 @@ impl Resolution {
             with_charge: 0,
             residuals: Default::default(),
             pulls: Default::default(),
+            curvature_ratios: Sample::default(),
             pt_residuals: vec![Sample::default(); pt_bins.counts.len()],
             pt_bins,
         }
@@ -66,6 +71,9 @@ impl Resolution {
         for (at, miss) in misses.into_iter().enumerate() {
             self.residuals[at].add(miss);
             self.pulls[at].add(miss / track.variances[at].sqrt());
+        }
+        if qop.abs() > CLEAR_CURVATURE * track.variances[4].sqrt() {
+            self.curvature_ratios.add(qop / real.qop);
         }
         if let Some(bin) = self.pt_bins.bin_of(pt) {
             self.pt_residuals[bin].add(qop / theta.sin() * pt / charge - 1.0);
@@ -116,6 +124,7 @@ impl Resolution {
             figure(&format!("Pull of {name}"), "The line is a unit Gaussian.", pull_chart(pull))
         });
         html! {
+            @for doubt in doubts(&self.curvature_ratios.sorted()) { p { strong { (doubt) } } }
             p {
                 @if self.with_vertex == 0 {
                     "The truth has no vertices, which d0, z0 and φ need. The rest are of all found particles, "
@@ -130,6 +139,32 @@ impl Resolution {
             (figures(residual_figures.chain(momentum_resolution(&self.pt_bins, self.pt_residuals)).chain(pull_figures)))
         }
     }
+}
+
+/// The slips in units and signs that would explain these ratios of fitted to true q/p.
+fn doubts(ratios: &Sorted) -> Vec<String> {
+    let mut doubts = Vec::new();
+    if ratios.0.len() < LEAST_FOR_A_WIDTH {
+        return doubts;
+    }
+    let median = ratios.quantile(0.5);
+    if !(0.9..1.1).contains(&median.abs()) {
+        let cause = if (800.0..1250.0).contains(&median.abs()) {
+            "they seem to be in MeV, and must be in GeV"
+        } else {
+            "check their unit, which must be GeV, and the strength of the detector's field"
+        };
+        doubts.push(format!(
+            "The true momenta are {} times the fitted ones: {cause}.",
+            number(median.abs(), 2)
+        ));
+    }
+    if median < 0.0 {
+        doubts.push(
+            "Most tracks have the opposite of their true charge: check the sign of the detector's bz.".into(),
+        );
+    }
+    doubts
 }
 
 fn filled(range: std::ops::Range<f64>, values: &Sorted) -> Histogram {
