@@ -84,6 +84,14 @@ fn files_as_people_save_them_give_the_same() {
 }
 
 #[test]
+fn ignored_columns_are_listed() {
+    let (place, mm) = (Place::new(), rows(1.0));
+    let notes = |options| import(&place, file("event,x,y,z,chamber,hit_id,mc", &mm), options).ok().stderr;
+    assert!(notes("").contains("ignored the columns chamber, mc;"));
+    assert!(!notes("--column layer=chamber,particle=mc").contains("ignored"));
+}
+
+#[test]
 fn a_faulty_file_is_refused_with_its_line_and_cause() {
     let (place, mm) = (Place::new(), rows(1.0));
     let with_row = |row: &str| file(HEADER, &[&mm[..2], &[row.to_owned()], &mm[2..]].concat());

@@ -83,9 +83,11 @@ pub fn import_csv(
     to: Destination,
 ) -> Result<Imported> {
     check_output(to.path, to.force, &[&to.provenance.inputs[..], &[path.to_owned()]].concat())?;
-    let (mut rows, units, content, mut origins) = read_rows(path, options)?;
-    let mut notes =
-        placement::place(&mut rows, &units, detector, options).map_err(|cause| Error::input(path, cause))?;
+    let mut notes = Vec::new();
+    let (mut rows, units, content, mut origins) = read_rows(path, options, &mut notes)?;
+    notes.extend(
+        placement::place(&mut rows, &units, detector, options).map_err(|cause| Error::input(path, cause))?,
+    );
     rows.sort_unstable_by_key(|row| (row.event, row.line));
     let events = || rows.chunk_by(|a, b| a.event == b.event);
 
@@ -146,7 +148,11 @@ fn zero_is_noise<'a>(events: impl Iterator<Item = &'a [Row]>) -> std::result::Re
     }
 }
 
-fn read_rows(path: &Path, options: &CsvOptions) -> Result<(Vec<Row>, [Unit; 3], RawContent, Origins)> {
+fn read_rows(
+    path: &Path,
+    options: &CsvOptions,
+    notes: &mut Vec<String>,
+) -> Result<(Vec<Row>, [Unit; 3], RawContent, Origins)> {
     let (mut names, mut chosen) = (KINDS.map(<[&str]>::to_vec), [false; KINDS.len()]);
     for (kind, heading) in &options.columns {
         let known = KINDS.map(|names| names[0]).join(", ");
@@ -166,6 +172,7 @@ fn read_rows(path: &Path, options: &CsvOptions) -> Result<(Vec<Row>, [Unit; 3], 
         .map(|kind| &names[kind][..])
         .collect();
     let mut table = Table::open(path, &required, "; --column KIND=HEADING names a column")?;
+    notes.extend(ignored_columns(&table, &names)?);
 
     let [event, x, y, z, optional @ ..] = names;
     let [event, x, y, z] = [event, x, y, z].map(|names| table.column(&names));
@@ -213,6 +220,17 @@ fn read_rows(path: &Path, options: &CsvOptions) -> Result<(Vec<Row>, [Unit; 3], 
     }
     let content = RawContent { errors: sigmas.iter().any(Option::is_some), truth: particle.is_some() };
     Ok((rows, axes.map(|(_, unit)| unit), content, origins))
+}
+
+/// A note of the columns that are of no kind, since one may be misspelt.
+fn ignored_columns(table: &Table, kinds: &[Vec<&str>]) -> Result<Option<String>> {
+    let used = kinds.iter().map(|names| table.optional(names)).collect::<Result<Vec<_>>>()?;
+    let ignored: Vec<&str> = (table.headings.iter().enumerate())
+        .filter(|(column, heading)| !used.contains(&Some(*column)) && !heading.text.is_empty())
+        .map(|(_, heading)| heading.text.as_str())
+        .collect();
+    Ok((!ignored.is_empty())
+        .then(|| format!("ignored the columns {}; --column KIND=HEADING names a column", ignored.join(", "))))
 }
 
 fn unit_of(table: &Table, column: usize, chosen: Option<f64>) -> Result<Unit> {
