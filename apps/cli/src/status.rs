@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::io::{ErrorKind, IsTerminal};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use spidercube::{Failure, Ranks, Status, ThreadStatus};
 use spidercube_durable::{Inspection, file_failure};
@@ -16,6 +16,8 @@ use crate::terminal::{print, print_if_read};
 const OVERDUE: f64 = 2.5;
 /// Past this many threads, only those that stand out get a line.
 const MOST_LISTED: usize = 64;
+/// How long `--watch` waits for a job that is just starting.
+const START: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -36,6 +38,10 @@ pub fn run(Arguments { path, watch, progress }: &Arguments) -> Result<(), Failur
             "{}\n",
             Inspection::of(path)?.map_or("none".to_owned(), |work| work.progress)
         ));
+    }
+    let start = Instant::now();
+    while *watch && start.elapsed() < START && !path.exists() && Inspection::of(path)?.is_none() {
+        std::thread::sleep(Duration::from_millis(200));
     }
     loop {
         let (text, goes_on) = describe(path)?;
@@ -81,7 +87,8 @@ fn describe(path: &Path) -> Result<(String, bool), Failure> {
             .filter(|_| !is_running)
             .map(|(key, cause)| format!("set aside: row {key} {cause}\n")),
     );
-    text.extend(status.as_ref().map(live_view));
+    // A killed job leaves its last view behind.
+    text.extend(status.as_ref().filter(|_| work.is_running != Some(false)).map(live_view));
     Ok((text, !work.is_finished && work.is_running != Some(false)))
 }
 

@@ -54,8 +54,21 @@ fn status_names_a_looping_rank_a_stopped_rank_and_a_stale_file() {
     shown("out.h5", "STALE: rank 0");
     pids.iter().for_each(|&pid| signal(pid, Signal::KILL));
     job.end();
-    assert!(place.run(0, "status out.h5 --watch").ok().stdout.contains("not running"));
+    let killed = place.run(0, "status out.h5 --watch").ok().stdout;
+    assert!(killed.contains("not running") && !killed.contains("running for"), "{killed}");
     place.run(0, "status other.h5").fails(2, &["other.h5"]);
+}
+
+#[test]
+fn a_watch_waits_for_a_job_that_starts_after_it() {
+    let place = Place::new();
+    std::thread::scope(|scope| {
+        let watch = scope.spawn(|| place.run(0, "status out.h5 --watch"));
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        place.run(0, "farm out=out.h5 tasks=20").ok();
+        let shown = watch.join().unwrap().ok().stdout;
+        assert!(shown.contains("finished, with 20 results"), "{shown}");
+    });
 }
 
 #[test]
