@@ -184,6 +184,7 @@ impl Arguments {
 
     fn summarise(&self, summary: &Summary<'_>) -> Result<(), Failure> {
         print(&summary.text(&self.output))?;
+        summary.warn_if_all_failed(&self.output);
         let Some(path) = &self.summary else { return Ok(()) };
         write_atomically(path, format!("{}\n", summary.json()).as_bytes()).map_err(file_failure)
     }

@@ -36,7 +36,7 @@ impl<'a> Summary<'a> {
     }
 
     /// Such a job succeeds, but its input or calibration is most likely the wrong one.
-    fn warn_if_all_failed(&self, output: &Path) {
+    pub fn warn_if_all_failed(&self, output: &Path) {
         let all_failed =
             self.failures().map(|(_, count)| count).sum::<u64>() == self.outcome.work.totals.keys;
         if let Some((why, _)) = self.failures().max_by_key(|&(_, count)| count).filter(|_| all_failed) {
@@ -48,9 +48,7 @@ impl<'a> Summary<'a> {
         }
     }
 
-    /// What goes to stdout. A warning that belongs with it is printed to stderr.
     pub fn text(&self, output: &Path) -> String {
-        self.warn_if_all_failed(output);
         let Outcome { work, tracks, skipped, pace } = self.outcome;
         let count =
             |number: u64, thing: &str| format!("{number} {thing}{}", if number == 1 { "" } else { "s" });
