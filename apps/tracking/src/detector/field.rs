@@ -68,7 +68,11 @@ impl Field {
 
     /// The same for a track that flies along `way`, which the field across the axis bends too.
     /// It is kept within a factor of two, since it serves to turn a curvature into a first q/pT.
+    #[inline]
     pub fn bending_along(&self, point: [f64; 3], [x, y, z]: [f64; 3]) -> f64 {
+        if let Self::Constant(_) = self {
+            return self.bending(point);
+        }
         let [bx, by, bz] = self.at(point);
         let across = z * (bx * x + by * y) / (x * x + y * y + 1e-12);
         -BENDING * if bz == 0.0 { bz } else { bz * (1.0 - across / bz).clamp(0.5, 2.0) }

@@ -1,5 +1,6 @@
 //! Lists what a fit meets on its way in: the track's hits and the material between them.
 
+use std::hint::select_unpredictable;
 use std::sync::OnceLock;
 
 use crate::Detector;
@@ -68,12 +69,12 @@ impl Planner {
             let brings = material.centre.is_some()
                 & (served != layer)
                 & ((next_layer != layer) | (gap * outwards > 0.0));
-            served = std::hint::select_unpredictable(brings, layer, served);
+            served = select_unpredictable(brings, layer, served);
             stops.push(Stop::Hit {
                 place,
                 hit,
                 obstacle: &material.obstacles[usize::from(brings)],
-                gap: std::hint::select_unpredictable(brings, gap, 0.0),
+                gap: gap * f64::from(brings),
             });
 
             let between = &self.between[layer * (self.layers.len() + 1) + next_layer];
@@ -138,17 +139,20 @@ impl Planner {
                 wall.shell.spans(start[along] + share * way[along], slack * (10.0 + way[along].abs()));
             ((share > 0.0) & (share < 1.0) & within).then_some(share)
         };
-        let mut met = between
-            .iter()
-            .map(|&number| &self.walls[usize::from(number)])
-            .filter_map(|wall| Some((share(wall)?, wall)));
-        let Some(first) = met.next() else { return };
-        let mut others: Vec<_> = met.collect();
-        if others.is_empty() {
-            return stops.push(Stop::Material(&first.1.target));
+        let walls = between.iter().map(|&number| &self.walls[usize::from(number)]);
+        // Few lines meet two walls, and counting needs no branch.
+        let (mut count, mut last) = (0, &self.walls[0]);
+        for wall in walls.clone() {
+            let meets = share(wall).is_some();
+            (count, last) = (count + usize::from(meets), select_unpredictable(meets, wall, last));
         }
-        others.push(first);
-        others.sort_by(|a, b| a.0.total_cmp(&b.0));
-        stops.extend(others.into_iter().map(|(_, wall)| Stop::Material(&wall.target)));
+        if count < 2 {
+            let before = stops.len();
+            stops.push(Stop::Material(&last.target));
+            return stops.truncate(before + count);
+        }
+        let mut met: Vec<_> = walls.filter_map(|wall| Some((share(wall)?, wall))).collect();
+        met.sort_by(|a, b| a.0.total_cmp(&b.0));
+        stops.extend(met.into_iter().map(|(_, wall)| Stop::Material(&wall.target)));
     }
 }

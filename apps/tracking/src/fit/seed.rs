@@ -11,10 +11,7 @@ use crate::vector::{Vector, length, minus, radius};
 pub fn order(hits: &[Hit], list: &mut [u32]) {
     let hit = |index: u32| &hits[index as usize];
     let z = |index| hit(index).point()[2];
-    let (sum_r, sum_z) = list
-        .iter()
-        .fold((0.0, 0.0), |(r, sum), &i| (r + hit(i).radius, sum + z(i) * f64::from(hit(i).on_disc)));
-    let side = (sum_z / sum_r).signum();
+    let side = list.iter().map(|&index| z(index) * f64::from(hit(index).on_disc)).sum::<f64>().signum();
     // Each layer knows one coordinate exactly, and z is the one that never turns back.
     let before = |a: &Hit, b: &Hit| match (a.on_disc, b.on_disc) {
         (false, false) => a.radius < b.radius,
@@ -111,13 +108,13 @@ fn carried_out(points: &[Point], outermost: &Hit, field: &Field) -> Option<Seed>
 fn helix(points: &[Point], field: &Field, mut rough: bool) -> Seed {
     let (first, last) = (points[0].position, points[points.len() - 1].position);
     let square = |v: Vector| v[0] * v[0] + v[1] * v[1];
-    let (mut middle, mut best) = (first, 0.0);
-    for point in points.iter() {
-        let leverage = square(minus(point.position, first)) * square(minus(last, point.position));
-        if leverage > best {
-            (middle, best) = (point.position, leverage);
-        }
+    let (mut middle, mut best) = (&points[0], 0);
+    for point in points {
+        // Positive numbers compare as their bits do, which needs no branch.
+        let leverage = (square(minus(point.position, first)) * square(minus(last, point.position))).to_bits();
+        (middle, best) = (std::hint::select_unpredictable(leverage > best, point, middle), leverage.max(best));
     }
+    let middle = middle.position;
     let omega = curvature(first, middle, last);
 
     let mut with_z = points.iter().filter(|point| point.has_z).map(|point| point.position);
