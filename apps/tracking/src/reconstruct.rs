@@ -189,8 +189,13 @@ impl Reconstructor {
     }
 
     fn confirmed_fits(&self, requests: &[Request]) -> Vec<FittedTrack> {
-        let stands = |track: &Fitted| self.finder.as_ref().is_none_or(|finder| finder.confirms(track));
-        self.fitter.fit(requests).into_iter().map(|track| FittedTrack(track.filter(stands))).collect()
+        let mut tracks = self.fitter.fit(requests);
+        if let Some(finder) = &self.finder {
+            for track in &mut tracks {
+                track.take_if(|track| !finder.confirms(track));
+            }
+        }
+        tracks.into_iter().map(FittedTrack).collect()
     }
 
     fn result(

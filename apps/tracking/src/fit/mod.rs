@@ -80,7 +80,7 @@ impl Fitter {
 
     /// The same, with each seed passed through `adjust`.
     fn fit_from(&self, requests: &[Request], adjust: &dyn Fn(Seed) -> Seed) -> Vec<Option<Fitted>> {
-        let results = vec![None; requests.len()];
+        let results = requests.iter().map(|_| None).collect();
         let mut pilot = FitPilot {
             fitter: self,
             requests,
@@ -129,7 +129,9 @@ impl FitPilot<'_> {
                 fit.begin_sweep(fitter, lane, bundle);
                 return true;
             }
-            self.results[request] = completed.then(|| fit.result(fitter, &track)).flatten();
+            if completed {
+                self.results[request] = fit.result(fitter, &track);
+            }
             fit.request = None;
         }
         while let Some(&Request { hits, list }) = self.requests.get(self.started) {

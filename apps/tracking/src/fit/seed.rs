@@ -112,7 +112,8 @@ fn helix(points: &[Point], field: &Field, mut rough: bool) -> Seed {
     for point in points {
         // Positive numbers compare as their bits do, which needs no branch.
         let leverage = (square(minus(point.position, first)) * square(minus(last, point.position))).to_bits();
-        (middle, best) = (std::hint::select_unpredictable(leverage > best, point, middle), leverage.max(best));
+        (middle, best) =
+            (std::hint::select_unpredictable(leverage > best, point, middle), leverage.max(best));
     }
     let middle = middle.position;
     let omega = curvature(first, middle, last);
