@@ -27,6 +27,13 @@ def test_the_fortran_example_writes_each_result_once(program):
     assert results_in("primes.h5") == list(primes_in_each_thousand().items())
 
 
+def test_a_compiled_program_depends_on_its_arguments_too(program):
+    farm = program(EXAMPLES / "fortran/durable.f90", EXAMPLES / "fortran/primes.f")
+    run(*farm, "--cut", 1)
+    assert "had `arguments:--cut,1`, and now has nothing more" in the_error(run(*farm, status=2))
+    assert "is complete" in run(*farm, "--cut", 1, "durable.toml", "primes.h5", "--resume").stderr
+
+
 def test_a_segfault_keeps_the_backtrace_of_fortran(program):
     farm = program(EXAMPLES / "fortran/durable.f90", "faulty_primes.f")
     crash = run(*farm, status=None).stderr
@@ -88,6 +95,14 @@ def test_an_edited_module_is_another_build_and_may_retry_its_bad_row(prefix):
     assert "out.h5 is complete" in run(*farm).stderr
     assert "the program has changed" in the_error(run(*farm_of("2 * start"), status=2))
     assert results_in("out.h5") == [(start, start) for start in range(100)]
+
+
+def test_other_arguments_are_another_job_unless_they_name_its_files(prefix):
+    farm = farm_of("start * int(__import__('sys').argv[1])")
+    run(*farm, 2)
+    assert "had `arguments:2`, and now has `arguments:3`" in the_error(run(*farm, 3, status=2))
+    assert "out.h5 is complete" in run(*farm, 2, "durable.toml", "out.h5", "--resume").stderr
+    assert results_in("out.h5") == [(start, 2 * start) for start in range(100)]
 
 
 def test_a_program_that_fails_on_every_row_is_not_run_for_each(prefix):

@@ -1,6 +1,7 @@
 //! What makes two runs the same job, and how they differ if they are not.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::fs::{File, Metadata};
 use std::io::BufReader;
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -102,6 +103,14 @@ pub(crate) fn this_build() -> &'static str {
     })
 }
 
+/// The program's arguments as a word of its build. The `free` paths and the ways to start may differ between runs.
+pub(crate) fn arguments_but(free: &BTreeSet<&Path>) -> Option<String> {
+    let is_start = |word: &OsString| ["--resume", "--retry", "--force"].iter().any(|flag| word == flag);
+    let words = std::env::args_os().skip(1).filter(|word| !is_start(word) && !free.contains(Path::new(word)));
+    let words: Vec<_> = words.map(|word| word.to_string_lossy().into_owned()).collect();
+    (!words.is_empty()).then(|| format!("arguments:{}", words.join(",")))
+}
+
 impl Identity {
     /// That of a job on one of its inputs.
     pub fn with_only(&self, input: usize) -> Self {
@@ -146,14 +155,15 @@ impl Identity {
     }
 
     pub fn build_difference(&self, earlier: &Self) -> Option<String> {
-        // A build may be a list, with a word for each source file.
+        // A build may be a list, with a word for each source file and one for the arguments.
         let only_in = |one: &Self, other: &Self| {
             let words = one.build.split(' ').filter(|word| !other.build.split(' ').any(|same| same == *word));
-            Vec::from_iter(words).join(" ")
+            let words = Vec::from_iter(words).join(" ");
+            if words.is_empty() { "nothing more".to_owned() } else { format!("`{words}`") }
         };
         let (then, now) = (only_in(earlier, self), only_in(self, earlier));
         (self.build != earlier.build)
-            .then(|| format!("the program has changed (its build had `{then}`, and now has `{now}`)"))
+            .then(|| format!("the program has changed (its build had {then}, and now has {now})"))
     }
 }
 

@@ -36,6 +36,8 @@ pub struct Durable {
     pub(crate) inputs: Vec<PathBuf>,
     pub(crate) settings: BTreeMap<String, String>,
     pub(crate) build: Option<String>,
+    /// What the default build has beside the executable.
+    pub(crate) arguments: Option<String>,
     pub(crate) time_limit: TimeLimit,
     pub(crate) datasets: Option<Vec<Dataset>>,
     pub(crate) header: Header,
@@ -56,6 +58,7 @@ impl Durable {
             inputs: Vec::new(),
             settings: BTreeMap::new(),
             build: None,
+            arguments: None,
             time_limit: TimeLimit::default(),
             datasets: None,
             header: Header::default(),
@@ -87,13 +90,15 @@ impl Durable {
     }
 
     /// Names a value that the results depend on. A resume is refused if it has changed.
+    ///
+    /// A program that names none is taken to depend on its command-line arguments.
     #[must_use]
     pub fn setting(mut self, name: &str, value: impl std::fmt::Display) -> Self {
         self.settings.insert(name.to_owned(), value.to_string());
         self
     }
 
-    /// Names the code that the results depend on, in place of a hash of the running executable.
+    /// Names the code that the results depend on, in place of the running executable and its arguments.
     #[must_use]
     pub fn build(self, build: impl Into<String>) -> Self {
         Self { build: Some(build.into()), ..self }

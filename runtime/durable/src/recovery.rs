@@ -39,9 +39,10 @@ pub(crate) struct Recovery<'a> {
 impl Recovery<'_> {
     /// Claims the work folder, unless the result is complete.
     pub fn lead(&self) -> Result<(Found, Option<Claim>), Failure> {
-        let Durable { start, inputs, settings, build, .. } = self.options;
+        let Durable { start, inputs, settings, build, arguments, .. } = self.options;
+        let own_build = || Vec::from_iter([this_build()].into_iter().chain(arguments.as_deref())).join(" ");
         let identity = Identity {
-            build: build.clone().unwrap_or_else(|| this_build().to_owned()),
+            build: build.clone().unwrap_or_else(own_build),
             earlier_builds: Vec::new(),
             settings: settings.clone(),
             inputs: inputs.iter().map(|path| Input::of(path)).collect(),

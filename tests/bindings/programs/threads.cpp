@@ -9,6 +9,7 @@ int main(int, char **arguments) {
     spidercube::Job job("threads.toml");
     job.durable("squares.h5", "tasks", "results", "start");
     job.option("keep", "start < 100");
+    job.option("setting", "function=square");
     if (is_endless) job.option("time_limit", "500 ms");
     job.role("generator", [&] {
         EXPECT(!is_endless || !spc_is_done(0));

@@ -1,6 +1,7 @@
 //! Checks durable work against its job, and recovers what earlier runs have done.
 
 use std::marker::PhantomData;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -11,6 +12,7 @@ use spidercube_files::{Attribute, CREATOR, Dataset, command_line};
 use super::{Shared, Work};
 use crate::blame::SlotFile;
 use crate::folder::{Folder, JOB, Stage};
+use crate::identity::arguments_but;
 use crate::options::RETRY_VARIABLE;
 use crate::parts::Outputs;
 use crate::recovery::Recovery;
@@ -48,6 +50,10 @@ impl Durable {
         }
         let (signals, opened) = (StopSignals::catch(), Instant::now());
         let shape = world.agree(self.shape(world, job, [job.name_of(tasks)?, job.name_of(results)?], key))?;
+        if self.settings.is_empty() {
+            let files = self.inputs.iter().chain([&self.output]).map(PathBuf::as_path);
+            self.arguments = arguments_but(&files.chain(job.layout().file()).collect());
+        }
         self.complete(&shape.schema);
         let peers = world.all(&world.rank())?;
         let leads = peers[0] == world.rank();

@@ -94,6 +94,11 @@ impl Layout {
         }
     }
 
+    /// The file that it was read from.
+    pub fn file(&self) -> Option<&Path> {
+        self.source.file.as_deref().map(Path::new)
+    }
+
     /// An error about the key at `path`.
     pub(crate) fn error(&self, path: &[&str], problem: impl fmt::Display) -> LayoutError {
         self.source.error_at(self.source.offset_of(path), problem)

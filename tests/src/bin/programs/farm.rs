@@ -36,6 +36,8 @@ pub fn run(world: &World, options: &Options) -> Result<(), Failure> {
     let mut durable = Durable::new(options.get::<String>("out").expect("there is an output"))
         .start(if options.get("retry") == Some(true) { Start::Retry } else { Start::Resume })
         .inputs(options.get::<String>("input"))
+        // The other arguments plant faults, and may differ between runs.
+        .setting("function", "square")
         .parts(options.get("live").map_or(Parts::One, Parts::Live))
         .time_limit(
             options.get("limit_ms").map(Duration::from_millis).map_or(TimeLimit::FromSlurm, TimeLimit::After),

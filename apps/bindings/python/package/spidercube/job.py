@@ -8,7 +8,7 @@ from os import PathLike, fspath
 from typing import Literal, TypeAlias, TypeVar
 
 from spidercube import _native, world
-from spidercube.sources import own_build
+from spidercube.sources import arguments_but, own_build
 
 File: TypeAlias = str | PathLike[str]
 Code = TypeVar("Code", bound=Callable[[], object])
@@ -73,7 +73,8 @@ class Job:
 
         A rerun skips what is done, and the last writes the HDF5 file `output`. It is refused if the
         `inputs`, the `settings` or the `build` have changed. By default that is the main script, with
-        the modules that it imports, apart from the standard library and installed packages.
+        the modules that it imports, apart from the standard library and installed packages. Without
+        `settings`, the script's arguments count too.
         """
         self._durable = (output, [tasks, results, key])
         once = {"start": start, "build": build, "keep": keep, "time_limit": time_limit}
@@ -92,11 +93,19 @@ class Job:
         atexit.unregister(self._warn_of_no_run)
         world.ensure_started()
         # A later option replaces an earlier one.
-        default = [("build", digest)] if self._durable and (digest := own_build()) else []
-        status, text = _native.run(self._layout, self._roles, self._durable, default + self._options)
+        options = [("build", build)] if (build := self._default_build()) else []
+        status, text = _native.run(self._layout, self._roles, self._durable, options + self._options)
         if status != 0:
             raise JobFailed(status, text)
         return text
+
+    def _default_build(self) -> str | None:
+        if not self._durable or not (code := own_build()):
+            return None
+        if "setting" in dict(self._options):
+            return code
+        inputs = [path for name, path in self._options if name == "input"]
+        return f"{code} {arguments_but([self._layout, self._durable[0], *inputs])}".strip()
 
     def _warn_of_no_run(self) -> None:
         has_raised = hasattr(sys, "last_value")
