@@ -1,12 +1,9 @@
 //! What makes two runs the same job, and how they differ if they are not.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
 use std::fs::{File, Metadata};
-use std::io::BufReader;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
-use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
@@ -90,25 +87,6 @@ impl Content {
         let modified = (bytes > SAMPLES * SAMPLE_BYTES).then(|| (metadata.mtime(), metadata.mtime_nsec()));
         Ok(Self { bytes, modified, samples: hash.digest() })
     }
-}
-
-/// A hash of the running program.
-pub(crate) fn this_build() -> &'static str {
-    static BUILD: OnceLock<String> = OnceLock::new();
-    BUILD.get_or_init(|| {
-        let mut hash = Xxh3::new();
-        let hashed = File::open("/proc/self/exe")
-            .and_then(|file| std::io::copy(&mut BufReader::with_capacity(1 << 17, file), &mut hash));
-        hashed.map_or_else(|_| "unreadable".to_owned(), |_| format!("{:016x}", hash.digest()))
-    })
-}
-
-/// The program's arguments as a word of its build. The `free` paths and the ways to start may differ between runs.
-pub(crate) fn arguments_but(free: &BTreeSet<&Path>) -> Option<String> {
-    let is_start = |word: &OsString| ["--resume", "--retry", "--force"].iter().any(|flag| word == flag);
-    let words = std::env::args_os().skip(1).filter(|word| !is_start(word) && !free.contains(Path::new(word)));
-    let words: Vec<_> = words.map(|word| word.to_string_lossy().into_owned()).collect();
-    (!words.is_empty()).then(|| format!("arguments:{}", words.join(",")))
 }
 
 impl Identity {

@@ -5,6 +5,7 @@
 //! HDF5 file, in the order of their keys.
 
 mod blame;
+mod build;
 mod claim;
 mod folder;
 mod identity;

@@ -1,6 +1,7 @@
 //! What a program says about its durable work before it starts.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use spidercube::{Predicate, Record};
@@ -36,8 +37,7 @@ pub struct Durable {
     pub(crate) inputs: Vec<PathBuf>,
     pub(crate) settings: BTreeMap<String, String>,
     pub(crate) build: Option<String>,
-    /// What the default build has beside the executable.
-    pub(crate) arguments: Option<String>,
+    pub(crate) script: Option<(String, Vec<OsString>)>,
     pub(crate) time_limit: TimeLimit,
     pub(crate) datasets: Option<Vec<Dataset>>,
     pub(crate) header: Header,
@@ -58,7 +58,7 @@ impl Durable {
             inputs: Vec::new(),
             settings: BTreeMap::new(),
             build: None,
-            arguments: None,
+            script: None,
             time_limit: TimeLimit::default(),
             datasets: None,
             header: Header::default(),
@@ -102,6 +102,12 @@ impl Durable {
     #[must_use]
     pub fn build(self, build: impl Into<String>) -> Self {
         Self { build: Some(build.into()), ..self }
+    }
+
+    /// For an interpreter: has the default build take a script's code and arguments for those of the process.
+    #[must_use]
+    pub fn script(self, code: String, arguments: Vec<OsString>) -> Self {
+        Self { script: Some((code, arguments)), ..self }
     }
 
     /// Says when to stop without a signal.

@@ -10,7 +10,7 @@ use spidercube_files::check_output;
 use crate::blame::Strikes;
 use crate::claim::Claim;
 use crate::folder::{Folder, HELD, JOB, JobFile, PARTIAL, SEGMENT, STATUS, STRIKES, Stage, leading_number};
-use crate::identity::{Identity, Input, this_build};
+use crate::identity::{Identity, Input};
 use crate::options::RETRY_VARIABLE;
 use crate::parts::Outputs;
 use crate::store::Stamp;
@@ -38,11 +38,10 @@ pub(crate) struct Recovery<'a> {
 
 impl Recovery<'_> {
     /// Claims the work folder, unless the result is complete.
-    pub fn lead(&self) -> Result<(Found, Option<Claim>), Failure> {
-        let Durable { start, inputs, settings, build, arguments, .. } = self.options;
-        let own_build = || Vec::from_iter([this_build()].into_iter().chain(arguments.as_deref())).join(" ");
+    pub fn lead(&self, build: String) -> Result<(Found, Option<Claim>), Failure> {
+        let Durable { start, inputs, settings, .. } = self.options;
         let identity = Identity {
-            build: build.clone().unwrap_or_else(own_build),
+            build,
             earlier_builds: Vec::new(),
             settings: settings.clone(),
             inputs: inputs.iter().map(|path| Input::of(path)).collect(),

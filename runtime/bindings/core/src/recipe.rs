@@ -1,5 +1,6 @@
 //! What a foreign program says about its next job.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use spidercube::Failure;
@@ -46,6 +47,11 @@ impl Recipe {
         }
         self.durable = Some(DurableWork { settings: Durable::new(output), tasks, results, key });
         Ok(())
+    }
+
+    /// Names the code and the arguments of the script that an interpreter runs, for its durable work.
+    pub fn script(&mut self, code: String, arguments: Vec<OsString>) -> Result<()> {
+        self.adjust("script", |work| work.script(code, arguments))
     }
 
     /// Sets an option by its name.

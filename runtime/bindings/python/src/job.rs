@@ -1,5 +1,6 @@
 //! Starting MPI, running Python functions as roles, and collectives.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -69,6 +70,7 @@ fn run(
     layout: PathBuf,
     roles: Vec<(String, Py<PyAny>, bool)>,
     durable: Option<(PathBuf, [String; 3])>,
+    script: Option<(String, Vec<OsString>)>,
     options: Vec<(String, String)>,
 ) -> PyResult<(u8, String)> {
     let mut recipe = Recipe::default();
@@ -78,6 +80,7 @@ fn run(
         code: Box::new(move || run_role(&function)),
     }));
     durable.map_or(Ok(()), |(output, names)| recipe.durable(output, names)).map_err(raise)?;
+    script.map_or(Ok(()), |(code, arguments)| recipe.script(code, arguments)).map_err(raise)?;
     options.iter().try_for_each(|(name, value)| recipe.option(name, value)).map_err(raise)?;
     Ok(match py.detach(|| while_handling_signals(|| foreign::run(&layout, recipe))) {
         Ok(summary) => (0, summary),

@@ -1,7 +1,6 @@
 //! Checks durable work against its job, and recovers what earlier runs have done.
 
 use std::marker::PhantomData;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -12,7 +11,6 @@ use spidercube_files::{Attribute, CREATOR, Dataset, command_line};
 use super::{Shared, Work};
 use crate::blame::SlotFile;
 use crate::folder::{Folder, JOB, Stage};
-use crate::identity::arguments_but;
 use crate::options::RETRY_VARIABLE;
 use crate::parts::Outputs;
 use crate::recovery::Recovery;
@@ -50,10 +48,7 @@ impl Durable {
         }
         let (signals, opened) = (StopSignals::catch(), Instant::now());
         let shape = world.agree(self.shape(world, job, [job.name_of(tasks)?, job.name_of(results)?], key))?;
-        if self.settings.is_empty() {
-            let files = self.inputs.iter().chain([&self.output]).map(PathBuf::as_path);
-            self.arguments = arguments_but(&files.chain(job.layout().file()).collect());
-        }
+        let arguments_count = self.settings.is_empty();
         self.complete(&shape.schema);
         let peers = world.all(&world.rank())?;
         let leads = peers[0] == world.rank();
@@ -63,7 +58,8 @@ impl Durable {
         let (mut found, time_left) = world.once(leads, || {
             let (time_left, found);
             time_left = self.time_limit.left();
-            (found, claim) = Recovery { options: &self, outputs: &outputs, folder: &folder }.lead()?;
+            let build = self.build_name(job.layout(), arguments_count);
+            (found, claim) = Recovery { options: &self, outputs: &outputs, folder: &folder }.lead(build)?;
             Ok((found, time_left))
         })?;
         let mut verified = found.verify(world, &peers, &folder)?;

@@ -53,6 +53,7 @@ def run(
     layout: _Path,
     roles: list[tuple[str, Callable[[], object], bool]],
     durable: tuple[_Path, list[str]] | None,
+    script: tuple[str, list[str]] | None,
     options: list[tuple[str, str]],
 ) -> tuple[int, str]: ...
 def is_done(key: int) -> bool: ...

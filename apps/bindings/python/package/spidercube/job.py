@@ -8,7 +8,7 @@ from os import PathLike, fspath
 from typing import Literal, TypeAlias, TypeVar
 
 from spidercube import _native, world
-from spidercube.sources import arguments_but, own_build
+from spidercube.sources import own_build
 
 File: TypeAlias = str | PathLike[str]
 Code = TypeVar("Code", bound=Callable[[], object])
@@ -92,20 +92,11 @@ class Job:
         """Runs until every role has ended on every rank, and gives the tables' counters. Collective."""
         atexit.unregister(self._warn_of_no_run)
         world.ensure_started()
-        # A later option replaces an earlier one.
-        options = [("build", build)] if (build := self._default_build()) else []
-        status, text = _native.run(self._layout, self._roles, self._durable, options + self._options)
+        script = (code, sys.argv[1:]) if self._durable and (code := own_build()) else None
+        status, text = _native.run(self._layout, self._roles, self._durable, script, self._options)
         if status != 0:
             raise JobFailed(status, text)
         return text
-
-    def _default_build(self) -> str | None:
-        if not self._durable or not (code := own_build()):
-            return None
-        if "setting" in dict(self._options):
-            return code
-        inputs = [path for name, path in self._options if name == "input"]
-        return f"{code} {arguments_but([self._layout, self._durable[0], *inputs])}".strip()
 
     def _warn_of_no_run(self) -> None:
         has_raised = hasattr(sys, "last_value")

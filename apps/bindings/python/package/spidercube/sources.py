@@ -2,10 +2,9 @@
 
 import ast
 import hashlib
-import os
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path
 
@@ -27,13 +26,6 @@ def own_build() -> str | None:
             sources[name] = files
             wanted.update(imported for file in files for imported in _imports(file))
     return " ".join(f"{name}:{_digest(files)}" for name, files in sorted(sources.items()))
-
-
-def arguments_but(free: Iterable[str | os.PathLike[str]]) -> str:
-    """A word for the script's arguments. The `free` paths and the ways to start may differ between runs."""
-    ignored = {Path(path) for path in (*free, "--resume", "--retry", "--force")}
-    words = [word for word in sys.argv[1:] if Path(word) not in ignored]
-    return f"arguments:{os.fsencode(','.join(words)).decode(errors='replace')}" if words else ""
 
 
 def _digest(files: list[Path]) -> str:
