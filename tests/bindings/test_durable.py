@@ -121,6 +121,13 @@ def test_a_sum_that_a_resume_would_spoil_is_refused(prefix):
     assert "put the terms in the results" in the_error(run(MPIRUN, "-n", 2, *farm, status=1))
 
 
+def test_a_failed_job_ends_though_its_abort_is_never_answered(prefix):
+    code = "#include <unistd.h>\nint MPI_Abort(void) { for (;;) pause(); }"
+    run("cc", "-shared", "-fPIC", "-x", "c", "-", "-o", "stuck.so", input=code)
+    farm = ["env", "LD_PRELOAD=./stuck.so", *farm_of("strat")]
+    assert "error: NameError" in run(MPIRUN, "-n", 2, *farm, status=1, seconds=40).stderr
+
+
 def test_a_job_that_is_never_run_says_so(prefix):
     code = "import spidercube; job = spidercube.Job('durable.toml'); job.role(lambda: None, 'worker')"
     assert "run() was never called" in run(sys.executable, "-c", code).stderr

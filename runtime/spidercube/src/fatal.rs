@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::io::Write;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Mutex, Once, OnceLock};
+use std::time::Duration;
 
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::Communicator;
@@ -12,7 +13,9 @@ use crate::error::Failure;
 use crate::transport::exit_at_once;
 
 /// MPICH's launcher drops the output that it has not read when a job aborts.
-const LAUNCHER_READS_WITHIN: std::time::Duration = std::time::Duration::from_millis(150);
+const LAUNCHER_READS_WITHIN: Duration = Duration::from_millis(150);
+/// `MPI_Abort` may wait for the launcher without end. A launcher also ends a job whose rank has exited.
+const ABORT_ENDS_WITHIN: Duration = Duration::from_secs(10);
 
 static BEFORE_ABORT: OnceLock<fn()> = OnceLock::new();
 
@@ -28,7 +31,12 @@ pub fn abort(failure: &Failure) -> ! {
         exit_at_once(failure.status)
     }
     std::thread::sleep(LAUNCHER_READS_WITHIN);
-    everyone.abort(failure.status.into())
+    let status = failure.status;
+    let _ = std::thread::Builder::new().spawn(move || {
+        std::thread::sleep(ABORT_ENDS_WITHIN);
+        exit_at_once(status)
+    });
+    everyone.abort(status.into())
 }
 
 /// Has `last_words` called when this process ends the job on purpose. Only the first is kept.
