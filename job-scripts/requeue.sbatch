@@ -13,6 +13,8 @@
 #SBATCH --requeue
 set -euo pipefail
 launcher=(srun --mpi=pmix --kill-on-bad-exit=0 --wait=15)
+# Slurm's default barrier can let ranks send to one that is still in MPI_Init, which crashes it.
+export SLURM_PMIX_FENCE=ring
 most_requeues=100
 
 output=${1:?give OUTPUT}

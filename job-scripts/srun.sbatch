@@ -11,5 +11,7 @@
 set -euo pipefail
 # These two options end the job after one rank's death, and keep the exit status of an orderly stop.
 launcher=(srun --mpi=pmix --kill-on-bad-exit=0 --wait=15)
+# Slurm's default barrier can let ranks send to one that is still in MPI_Init, which crashes it.
+export SLURM_PMIX_FENCE=ring
 
 exec "${launcher[@]}" spidercube reconstruct "${1:?give RAW.h5}" -o "${2:?give RECO.h5}" --resume "${@:3}"

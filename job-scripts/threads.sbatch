@@ -11,6 +11,8 @@
 #SBATCH --open-mode=append
 set -euo pipefail
 launcher=(srun --mpi=pmix --kill-on-bad-exit=0 --wait=15)
+# Slurm's default barrier can let ranks send to one that is still in MPI_Init, which crashes it.
+export SLURM_PMIX_FENCE=ring
 
 # Not every Slurm's srun inherits the job's CPUs a task.
 exec "${launcher[@]}" --cpus-per-task="$SLURM_CPUS_PER_TASK" \

@@ -50,6 +50,16 @@ fn every_script_gives_the_same_datasets() {
 }
 
 #[test]
+fn the_srun_scripts_wait_for_a_rank_that_is_slow_to_start() {
+    let place = Place::with_events(50);
+    let Some(_) = on_cluster(&place, "slow_start") else { return };
+    let expected = place.reference("");
+    for name in ["srun.h5", "threads.h5", "requeue.h5"] {
+        place.assert_holds(name, &expected);
+    }
+}
+
+#[test]
 fn the_array_script_tells_options_from_files() {
     let place = Place::with_events(50);
     let task = |number: &str| {

@@ -21,8 +21,16 @@ every_script() {
         ends_with 0 "$SCRIPTS/$script.sbatch" raw.h5 "$script.h5" --summary "$script.json"
     done
     ends_with 0 --array=0-1 --ntasks=2 "$SCRIPTS/array.sbatch" array raw.h5 "second run.h5"
-    srun --mpi=pmix --nodes=4 --ntasks-per-node=3 --distribution=cyclic spidercube doctor >doctor.txt
+    SLURM_PMIX_FENCE=ring srun --mpi=pmix --nodes=4 --ntasks-per-node=3 --distribution=cyclic spidercube doctor >doctor.txt
     srun --ntasks=2 spidercube reconstruct --help | grep -c ^Usage | grep -qx 1
+}
+
+slow_start() {
+    mpicc -shared -fPIC "$(dirname "$0")/slow_start.c" -o slow_start.so
+    local submit=(--ntasks-per-node=1 "--export=ALL,LD_PRELOAD=$PWD/slow_start.so")
+    ends_with 0 "${submit[@]}" "$SCRIPTS/srun.sbatch" raw.h5 srun.h5
+    ends_with 0 "${submit[@]}" "$SCRIPTS/threads.sbatch" raw.h5 threads.h5
+    ends_with 0 "${submit[@]}" "$SCRIPTS/requeue.sbatch" requeue.h5 spidercube reconstruct raw.h5 -o requeue.h5
 }
 
 requeues() {
