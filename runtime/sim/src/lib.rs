@@ -6,6 +6,7 @@
 
 mod caller;
 mod check;
+mod dealing;
 mod history;
 mod network;
 mod ordered;
@@ -16,6 +17,7 @@ mod script;
 mod world;
 
 pub use check::check;
+pub use dealing::rows_dealt;
 pub use history::{Call, Collective, History, Op, Reply, ThreadHistory};
 pub use network::Network;
 pub use ordered::{Balance, Keys, balance_after, query_rate};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rand::prelude::*;
 use spidercube_sim::{
     Balance, Condition, Keys, ModelRow, Network, Op, Reply, Scenario, balance_after, farm_traffic,
-    query_rate, run_seed, simulate,
+    query_rate, rows_dealt, run_seed, simulate,
 };
 
 #[test]
@@ -49,6 +49,32 @@ fn a_seed_replays_exactly() {
 fn a_workers_traffic_hardly_grows_with_the_farm() {
     let (small, large) = (farm_traffic(1, 300).unwrap(), farm_traffic(8, 300).unwrap());
     assert!(large.busiest_worker < 2.0 * small.busiest_worker, "{small:?} {large:?}");
+}
+
+#[test]
+fn round_robin_puts_no_part_more_than_a_run_ahead_however_the_producer_pauses() {
+    const ROWS_A_PART: u64 = 20_000;
+    const LONGEST_RUN: u64 = 1024;
+    for parts in [2, 4, 5] {
+        for rows_between_pauses in [1, 700, 1100, 4200, u64::MAX] {
+            let rows = ROWS_A_PART * u64::from(parts);
+            let mut calls = Vec::new();
+            for id in 0..rows {
+                calls.push(Op::Insert {
+                    table: 0,
+                    rows: vec![ModelRow { id, tag: 0, size: 0 }],
+                    timeout: None,
+                });
+                if id % rows_between_pauses == 0 {
+                    calls.push(Op::Compute(2_000_000));
+                }
+            }
+            let held = rows_dealt(parts, calls).unwrap();
+            assert_eq!(held.iter().sum::<u64>(), rows);
+            let is_even = held.iter().all(|&part| part <= ROWS_A_PART + LONGEST_RUN);
+            assert!(is_even, "{held:?} with a pause every {rows_between_pauses} rows");
+        }
+    }
 }
 
 /// Random calls on a table ordered by tag and id, each with the reply of a sorted map.

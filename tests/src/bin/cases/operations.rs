@@ -83,8 +83,8 @@ pub fn borrowing(world: &World) -> Outcome {
 /// Round-robin and hashing both spread rows evenly.
 pub fn dealing(world: &World) -> Outcome {
     let parts = u64::from(world.ranks());
-    // A part may miss the last round of runs of 1,024 rows, and the clock may have cut its run before short.
-    for (rows_a_part, is_hashed, tolerance) in [(5, false, 0), (10_000, false, 2048), (10_000, true, 500)] {
+    // Longer round-robin runs end by the clock, so the simulator checks those.
+    for (rows_a_part, is_hashed, tolerance) in [(5, false, 0), (10_000, true, 500)] {
         let (mut job, items) =
             pipeline(Ranks::All, |table| if is_hashed { table.key("number") } else { table });
         job.role("producer", |handle| {

@@ -251,7 +251,7 @@ impl Table {
         let (dealt, parts) = (self.outbox.dealt, self.outbox.links.len() as u64);
         let usual =
             (dealt * self.plan.producer_ranks.len() as u64 / parts / RUNS_A_PART).clamp(1, LONGEST_RUN);
-        // Runs that the clock cut short are made up for.
+        // The clock cuts runs short, so each is sized to end at most one usual run above the mean.
         let evened =
             (dealt / parts + usual).saturating_sub(self.outbox.links[link].dealt).clamp(1, 2 * usual);
         (self.outbox.turn, self.outbox.run_bytes) = (link, 0);
