@@ -177,7 +177,7 @@ impl Description {
         self.datasets.extend(
             (!dataset.is_empty()).then(|| Dataset::new(dataset, units, Source::Values(self.schema.0.len()))),
         );
-        self.schema.0.push(Column { name: name.to_owned(), kind });
+        self.schema.0.push(Column::new(name, kind));
     }
 }
 

@@ -160,6 +160,69 @@ pub struct Column {
     pub name: String,
     /// What it holds.
     pub kind: ColumnType,
+    /// The lengths of an array's dimensions, the last running fastest. Without any, it has any length.
+    pub shape: Vec<usize>,
+}
+
+impl Column {
+    /// HDF5 allows one more, which a file needs for the rows.
+    const MOST_DIMENSIONS: usize = 31;
+
+    /// A column with no shape.
+    pub fn new(name: impl Into<String>, kind: ColumnType) -> Self {
+        Self { name: name.into(), kind, shape: Vec::new() }
+    }
+
+    /// How many numbers it has in every row, unless that varies.
+    #[inline]
+    pub fn fixed_count(&self) -> Option<usize> {
+        (matches!(self.kind, ColumnType::Scalar(_)) || !self.shape.is_empty())
+            .then(|| self.shape.iter().product())
+    }
+
+    fn parse_shape(text: &str, element: Scalar) -> Result<Vec<usize>, String> {
+        let lengths = text.split(',').map(|length| length.trim().parse().ok().filter(|&length| length > 0));
+        let shape: Vec<usize> = lengths.collect::<Option<_>>().ok_or_else(|| {
+            format!("`[{text}]` is no shape; write lengths above 0 with commas, such as [40, 50]")
+        })?;
+        let bytes = shape.iter().try_fold(element.width(), |bytes, &length| bytes.checked_mul(length));
+        if shape.len() > Self::MOST_DIMENSIONS || bytes.is_none_or(|bytes| bytes > crate::MAX_ROW_BYTES) {
+            return Err(format!("a shape has at most {} dimensions and 1 GiB", Self::MOST_DIMENSIONS));
+        }
+        Ok(shape)
+    }
+}
+
+impl fmt::Display for Column {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.shape[..] {
+            [] => write!(f, "{}: {}", self.name, self.kind),
+            shape => write!(f, "{}: {}{shape:?}", self.name, ColumnType::Scalar(self.kind.element())),
+        }
+    }
+}
+
+/// As a layout has it: `pt: f64`, `hits: f32[]` or `image: u16[40, 50]`.
+impl FromStr for Column {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let is_name = |name: &str| {
+            name.starts_with(|c: char| !c.is_numeric())
+                && name.chars().all(|c| c.is_alphanumeric() || c == '_')
+        };
+        let parts = text.split_once(':').map(|(name, kind)| (name.trim(), kind.trim()));
+        let (name, kind) = parts
+            .filter(|(name, _)| is_name(name))
+            .ok_or_else(|| format!("`{text}` is no column; write a name and a type, such as \"pt: f64\""))?;
+        match kind.strip_suffix(']').and_then(|kind| kind.split_once('[')) {
+            Some((element, shape)) if !shape.is_empty() => {
+                let kind: ColumnType = format!("{}[]", element.trim_end()).parse()?;
+                Ok(Self { shape: Self::parse_shape(shape, kind.element())?, ..Self::new(name, kind) })
+            }
+            _ => Ok(Self::new(name, kind.parse()?)),
+        }
+    }
 }
 
 /// The columns of a table, in order.
@@ -194,8 +257,7 @@ impl Schema {
 
 impl fmt::Display for Schema {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let columns: Vec<String> =
-            self.0.iter().map(|column| format!("{}: {}", column.name, column.kind)).collect();
+        let columns: Vec<String> = self.0.iter().map(Column::to_string).collect();
         write!(f, "({})", columns.join(", "))
     }
 }

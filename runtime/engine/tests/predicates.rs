@@ -5,7 +5,7 @@ use proptest::test_runner::RngSeed;
 use spidercube_engine::{Column, Comparison, Filter, Literal, Predicate, Schema, column};
 
 fn schema() -> Schema {
-    let column = |(name, kind): (&str, &str)| Column { name: name.to_owned(), kind: kind.parse().unwrap() };
+    let column = |(name, kind): (&str, &str)| Column::new(name, kind.parse().unwrap());
     Schema(
         [("name", "text"), ("n", "i64"), ("x", "f64"), ("id", "u64"), ("hits", "f32[]")].map(column).to_vec(),
     )

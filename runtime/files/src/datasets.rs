@@ -76,7 +76,7 @@ impl Source {
         | Self::Repeated(first, _)
         | Self::RowNumbers(first)
         | Self::Indices(first, _)) = self;
-        let Column { name, kind } = column(first)?;
+        let Column { name, kind, .. } = column(first)?;
         if let Self::Repeated(_, second) | Self::Indices(_, second) = self {
             column(second)?;
         }
@@ -158,7 +158,7 @@ mod tests {
 
     #[test]
     fn a_dataset_that_its_columns_cannot_fill_is_named() {
-        let column = |(name, kind): (&str, &str)| Column { name: name.into(), kind: kind.parse().unwrap() };
+        let column = |(name, kind): (&str, &str)| Column::new(name, kind.parse().unwrap());
         let schema = Schema([("id", "u8"), ("x", "f32[]")].map(column).into());
         for (source, phrase) in [
             (Source::Values(2), "`bad` names column 2"),

@@ -24,7 +24,7 @@ impl ModelRow {
             ("tag", ColumnType::Scalar(Scalar::U32)),
             ("payload", ColumnType::Array(Scalar::U8)),
         ];
-        Schema(columns.map(|(name, kind)| Column { name: name.to_owned(), kind }).to_vec())
+        Schema(columns.map(|(name, kind)| Column::new(name, kind)).to_vec())
     }
 
     /// Bytes that follow from the id, so that a damaged row shows.

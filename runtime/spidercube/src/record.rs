@@ -51,7 +51,8 @@ impl Row for Record {
             };
             let (length, rest) = row.split_first_chunk()?;
             let length = u32::from_le_bytes(*length) as usize;
-            rest.get(length..).filter(|_| length.is_multiple_of(element.width()))
+            let count = column.fixed_count().unwrap_or(length / element.width());
+            rest.get(length..).filter(|_| length == count * element.width())
         });
         rest.is_some_and(<[u8]>::is_empty)
     }

@@ -21,15 +21,15 @@ pub trait Row: Sized {
     /// Reads its columns in order.
     fn decode(reader: &mut RowReader<'_>) -> Self;
 
-    /// Whether it has these columns, which a struct's table always has.
+    /// Whether it has these columns, which a struct's table always has but for their shapes.
     #[inline]
-    fn fits(&self, _columns: &Schema) -> bool {
-        true
+    fn fits(&self, columns: &Schema) -> bool {
+        columns.0.iter().all(|column| column.shape.is_empty()) || crate::Record::of(self).fits(columns)
     }
 
     /// [`COLUMNS`](Self::COLUMNS) as a schema.
     fn schema() -> Schema {
-        Schema(Self::COLUMNS.iter().map(|&(name, kind)| Column { name: name.to_owned(), kind }).collect())
+        Schema(Self::COLUMNS.iter().map(|&(name, kind)| Column::new(name, kind)).collect())
     }
 }
 

@@ -243,3 +243,26 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_shape_is_part_of_a_column_and_a_sum_needs_one() {
+    let parse = |rest: &str| {
+        format!("roles.a.ranks = 'all'\ntables.t = {{ producers = 'a', consumers = 'a', {rest} }}")
+            .parse::<Layout>()
+    };
+    let layout = parse("columns = ['n: u64', 'h: f32[ 4,5 ]'], sums = ['n', 'h']").unwrap();
+    let again: Layout = layout.to_string().parse().unwrap();
+    assert_eq!(again.tables()["t"].columns().unwrap().to_string(), "(n: u64, h: f32[4, 5])");
+    assert_eq!(again.tables()["t"].summed(), ["n", "h"]);
+    for (rest, phrase) in [
+        ("columns = 'h: f64[]', sums = 'h'", "column `h` cannot be a sum"),
+        ("columns = 'h: f64[3]', sums = 'g'", "no column `g`"),
+        ("columns = 'h: f64[3, 0]'", "is no shape"),
+        ("columns = 'h: f64[3][4]'", "is no shape"),
+        ("columns = 'h: text[3]'", "no type"),
+        ("columns = 'h: f64[4294967296, 4294967296]'", "at most"),
+    ] {
+        let message = parse(rest).unwrap_err().to_string();
+        assert!(message.contains(phrase), "{message}");
+    }
+}

@@ -51,6 +51,16 @@ impl Numbers {
         Ok(Self(buffer, scalar))
     }
 
+    /// Refuses another shape than a column's, behind `leading` dimensions. Flat numbers are only counted.
+    pub fn with_shape(self, shape: &[usize], leading: usize) -> Result<Self, Fault> {
+        match self.0.shape().get(leading..).unwrap_or_default() {
+            own if own.len() > 1 && !shape.is_empty() && own != shape => {
+                Err(Kind::Type.because(format!("the shape {shape:?} belongs, not {own:?}")))
+            }
+            _ => Ok(self),
+        }
+    }
+
     pub fn scalar(&self) -> Scalar {
         self.1
     }

@@ -3,15 +3,15 @@
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyFloat, PyInt, PyList, PyString};
-use spidercube::{ColumnType, Scalar, Value};
+use spidercube::{Column, ColumnType, Scalar, Value};
 use spidercube_foreign::{Element, Fault, Kind, OpenTable, Values};
 
 use crate::arrays::{Numbers, check_unmasked, describe, filled, to_array};
 
-/// Gives `call` a Python value as values for a column of this type.
+/// Gives `call` a Python value as values for this column.
 pub fn with_values<T>(
     value: &Bound<'_, PyAny>,
-    column: ColumnType,
+    Column { kind: column, shape, .. }: &Column,
     call: impl FnOnce(Values<'_>) -> Result<T, Fault>,
 ) -> Result<T, Fault> {
     let refuse = |problem: String| Err(Kind::Type.because(problem));
@@ -21,11 +21,11 @@ pub fn with_values<T>(
             text.to_str().map_err(|error| Kind::Type.because(error))?.as_bytes(),
         ));
     }
-    let (scalar, bytes) = match column {
+    let (scalar, bytes) = match *column {
         ColumnType::Array(element) if element != Scalar::U8 && value.is_instance_of::<PyBytes>() => {
             return refuse(format!("numbers belong, not {}", describe(value)));
         }
-        ColumnType::Array(_) => return call(Numbers::of(value)?.values()),
+        ColumnType::Array(_) => return call(Numbers::of(value)?.with_shape(shape, 0)?.values()),
         ColumnType::Text => return refuse(format!("text belongs, not {}", describe(value))),
         ColumnType::Scalar(_) => match check_unmasked(value).map(|()| number(value))? {
             Some(number) => number,
@@ -67,10 +67,13 @@ fn to_python<'py>(py: Python<'py>, column: ColumnType, values: Values<'_>) -> Py
 pub fn to_row<'py>(py: Python<'py>, table: &OpenTable<'_>) -> PyResult<Bound<'py, PyDict>> {
     let row = PyDict::new(py);
     for (at, column) in table.schema().0.iter().enumerate() {
-        row.set_item(
-            &column.name,
-            to_python(py, column.kind, table.get(at).map_err(crate::errors::raise)?)?,
-        )?;
+        let values = table.get(at).map_err(crate::errors::raise)?;
+        let value = match &column.shape[..] {
+            [] => to_python(py, column.kind, values)?,
+            shape => filled(py, column.kind.element(), values.count(), |room| values.copy_to(room))?
+                .call_method1("reshape", (shape,))?,
+        };
+        row.set_item(&column.name, value)?;
     }
     Ok(row)
 }
@@ -85,6 +88,10 @@ pub fn to_batch<'py>(py: Python<'py>, table: &OpenTable<'_>) -> PyResult<Bound<'
             }
             ColumnType::Text => {
                 PyList::new(py, table.each(at).map(|text| String::from_utf8_lossy(text.1)))?.into_any()
+            }
+            ColumnType::Array(scalar) if !column.shape.is_empty() => {
+                filled(py, scalar, table.column_length(at), |room| table.copy_column(at, room, drop))?
+                    .call_method1("reshape", ([&[table.rows_at_hand()], &column.shape[..]].concat(),))?
             }
             ColumnType::Array(scalar) => {
                 let mut offsets = vec![0];

@@ -56,7 +56,9 @@ impl Table {
         for (name, values, offsets, is_text) in columns {
             let numbers = self.with(|table| {
                 let column = table.column(name.as_bytes())?;
-                Numbers::of(&values).map_err(|fault| table.in_column(column, fault))
+                Numbers::of(&values)
+                    .and_then(|numbers| numbers.with_shape(&table.schema().0[column].shape, 1))
+                    .map_err(|fault| table.in_column(column, fault))
             })?;
             held.push((name, numbers, offsets.map(|offsets| offsets.to_vec(py)).transpose()?, is_text));
         }
@@ -210,8 +212,7 @@ fn for_each_value<'t>(
         let text = text
             .ok_or_else(|| Kind::Type.because(format!("a column's name is text, not {}", describe(&name))))?;
         let column = table.column(text.as_bytes())?;
-        let given =
-            with_values(&value, table.schema().0[column].kind, |values| Ok(give(table, column, values)));
+        let given = with_values(&value, &table.schema().0[column], |values| Ok(give(table, column, values)));
         given.map_err(|fault| table.in_column(column, fault))??;
     }
     Ok(())

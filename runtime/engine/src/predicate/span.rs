@@ -102,11 +102,7 @@ mod tests {
 
     fn schema() -> Schema {
         let columns = NAMES.iter().zip(["i8", "text", "f64", "u64"]);
-        Schema(
-            columns
-                .map(|(name, kind)| Column { name: name.to_string(), kind: kind.parse().unwrap() })
-                .collect(),
-        )
+        Schema(columns.map(|(name, kind)| Column::new(name.to_string(), kind.parse().unwrap())).collect())
     }
 
     fn encode((small, text, float, wide): Row) -> Vec<u8> {

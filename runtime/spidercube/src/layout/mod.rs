@@ -164,6 +164,8 @@ pub struct TableLayout {
     indexes: Vec<String>,
     #[serde(default)]
     self_feeding: bool,
+    #[serde(default, deserialize_with = "values::names", skip_serializing_if = "Vec::is_empty")]
+    sums: Vec<String>,
     /// From the file, or from the programs' row types.
     #[serde(default, with = "values::columns", skip_serializing_if = "Option::is_none")]
     pub(crate) columns: Option<Schema>,
@@ -204,6 +206,23 @@ impl TableLayout {
     /// Its columns, once the file or a program has given them.
     pub fn columns(&self) -> Option<&Schema> {
         self.columns.as_ref()
+    }
+
+    /// The columns that durable work adds up.
+    pub fn summed(&self) -> &[String] {
+        &self.sums
+    }
+
+    /// Gives it these columns, as `columns` does in a file. A column with a shape needs this.
+    #[must_use]
+    pub fn with_columns(self, columns: Schema) -> Self {
+        Self { columns: Some(columns), ..self }
+    }
+
+    /// Has durable work add these columns of its results up, instead of storing them.
+    #[must_use]
+    pub fn sums<'a>(self, columns: impl IntoIterator<Item = &'a str>) -> Self {
+        Self { sums: names(columns), ..self }
     }
 
     /// Puts a part on each rank of these roles.

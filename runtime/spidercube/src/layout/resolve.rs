@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use spidercube_engine::{
-    self as engine, MAX_ROLES, Plan, RoleId, RolePlan, RoleSet, Schema, TableId, TablePlan,
+    self as engine, Column, MAX_ROLES, Plan, RoleId, RolePlan, RoleSet, Schema, TableId, TablePlan,
 };
 use spidercube_topology::{Cube, Rank, Sequence};
 
@@ -92,6 +92,19 @@ impl Layout {
             );
         }
         let Some(schema) = &table.columns else { return Ok(()) };
+        for name in &table.sums {
+            match schema.find(name).map(|at| schema.0[at].fixed_count()) {
+                Err(problem) => return fail("sums", &problem),
+                Ok(None) => {
+                    let problem = format!(
+                        "column `{name}` cannot be a sum; that is a number, or an array with a shape \
+                         in `columns`, such as \"{name}: f64[40, 50]\""
+                    );
+                    return fail("sums", &problem);
+                }
+                Ok(Some(_)) => {}
+            }
+        }
         let looked_up = table
             .key
             .iter()
@@ -128,7 +141,14 @@ impl Layout {
         self.table_id(name)?;
         let known =
             self.tables.get_mut(name).expect("it has an id").columns.get_or_insert_with(|| declared.clone());
-        if known == declared {
+        // A row type has no shapes, and so agrees with any.
+        let agree = |(one, other): (&Column, &Column)| {
+            (&one.name, one.kind) == (&other.name, other.kind)
+                && (one.shape == other.shape || one.shape.is_empty() || other.shape.is_empty())
+        };
+        if known.0.len() == declared.0.len() && known.0.iter().zip(&declared.0).all(agree) {
+            let shaped = known.0.iter_mut().zip(&declared.0).filter(|(_, other)| !other.shape.is_empty());
+            shaped.for_each(|(one, other)| one.clone_from(other));
             return Ok(());
         }
         let problem = format!(

@@ -108,13 +108,13 @@ pub(super) mod columns {
 
     pub fn serialize<S: Serializer>(schema: &Option<Schema>, serializer: S) -> Result<S::Ok, S::Error> {
         let columns = schema.iter().flat_map(|schema| &schema.0);
-        serializer.collect_seq(columns.map(|column| format!("{}: {}", column.name, column.kind)))
+        serializer.collect_seq(columns.map(Column::to_string))
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Schema>, D::Error> {
         let mut schema = Schema::default();
         for text in super::names(deserializer)? {
-            let column = parse(&text).map_err(D::Error::custom)?;
+            let column: Column = text.parse().map_err(D::Error::custom)?;
             if schema.0.iter().any(|earlier| earlier.name == column.name) {
                 return Err(D::Error::custom(format!(
                     "two columns are called `{}`; rename one",
@@ -124,16 +124,5 @@ pub(super) mod columns {
             schema.0.push(column);
         }
         Ok(Some(schema))
-    }
-
-    fn parse(text: &str) -> Result<Column, String> {
-        let is_name = |name: &str| {
-            name.starts_with(|c: char| !c.is_numeric())
-                && name.chars().all(|c| c.is_alphanumeric() || c == '_')
-        };
-        match text.split_once(':').map(|(name, kind)| (name.trim(), kind.trim())) {
-            Some((name, kind)) if is_name(name) => Ok(Column { name: name.to_owned(), kind: kind.parse()? }),
-            _ => Err(format!("`{text}` is no column; write a name and a type, such as \"pt: f64\"")),
-        }
     }
 }

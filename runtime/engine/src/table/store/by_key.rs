@@ -194,7 +194,7 @@ mod tests {
 
     /// Rows are a key and a kind, of a byte each.
     fn plan(indexes: Vec<usize>) -> TablePlan {
-        let column = |name: &str| Column { name: name.into(), kind: ColumnType::Scalar(Scalar::U8) };
+        let column = |name: &str| Column::new(name, ColumnType::Scalar(Scalar::U8));
         TablePlan {
             name: String::new(),
             schema: Schema(vec![column("key"), column("kind")]),
