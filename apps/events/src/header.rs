@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use hdf5::types::VarLenUnicode;
-use hdf5::{Container, File};
-use spidercube_files::{CREATOR, command_line, open_hdf5, set_text, text};
+use hdf5::types::{IntSize, TypeDescriptor};
+use hdf5::{Dataset, File};
+use spidercube_files::{CREATOR, command_line, only_string, open_hdf5, set_text, text};
 use spidercube_tracking::{Detector, DetectorError};
 
+use crate::source_column::open_dataset;
 use crate::{ColumnReader, Error, Result};
 
 /// The `format_version` of raw files and of results.
@@ -31,11 +32,6 @@ impl Provenance {
     pub fn of_this_process(inputs: &[PathBuf]) -> Self {
         Self { command: command_line(), inputs: inputs.to_vec() }
     }
-}
-
-fn variable_text(container: &Container) -> Option<String> {
-    let text = container.read_scalar::<VarLenUnicode>().ok()?;
-    Some(String::from_utf8_lossy(text.as_bytes()).into_owned())
 }
 
 /// Makes a file one of raw events.
@@ -75,23 +71,41 @@ pub fn read_raw(raw: &ColumnReader) -> Result<Detector> {
 /// Checks that a raw file or a result is of the version that this program reads, and returns its detector.
 pub fn read_detector(columns: &ColumnReader) -> Result<Detector> {
     let (file, refuse) = (&columns.file, |cause: &str| Err(columns.refuse(cause)));
-    match file.attr("format_version").and_then(|attribute| attribute.read_scalar::<i64>()) {
-        Ok(FORMAT_VERSION) => {}
-        Ok(other) => {
+    match version(file) {
+        Some(version) if version == FORMAT_VERSION as f64 => {}
+        Some(other) => {
             return refuse(&format!("format_version is {other}, but this program reads {FORMAT_VERSION}"));
         }
-        Err(_) => return refuse("the integer attribute `format_version` is missing"),
+        None => return refuse("the attribute `format_version` is missing, or is not one number"),
     }
-    let Ok(dataset) = file.dataset("detector") else { return refuse("the dataset `detector` is missing") };
-    let bytes = if dataset.is_scalar() {
-        variable_text(&dataset).map(String::into_bytes)
-    } else {
-        (dataset.size() <= MAX_DETECTOR_BYTES).then(|| dataset.read_raw().ok()).flatten()
-    };
-    let Some(bytes) = bytes else {
-        return refuse("the dataset `detector` is not the text of a detector file");
+    let dataset = open_dataset(file, "detector").map_err(|cause| columns.refuse(cause))?;
+    let Some(bytes) = text_bytes(&dataset) else {
+        return refuse(
+            "the dataset `detector` is not the text of a detector file, as one string or its bytes",
+        );
     };
     detector_of(bytes).map_err(|error| columns.refuse(format!("its detector is not valid: {error}")))
+}
+
+/// Writers store it as an integer, a float or text, alone or in an array of one.
+fn version(file: &File) -> Option<f64> {
+    let attribute = file.attr("format_version").ok().filter(|attribute| attribute.size() == 1)?;
+    match only_string(&attribute) {
+        Some(text) => text.trim().parse().ok(),
+        None => attribute.read_raw().ok()?.pop(),
+    }
+}
+
+fn text_bytes(dataset: &Dataset) -> Option<Vec<u8>> {
+    match dataset.dtype().ok()?.to_descriptor().ok()? {
+        _ if dataset.size() > MAX_DETECTOR_BYTES => None,
+        // HDF5 would turn the negative ones, which are parts of letters such as µ, into 0.
+        TypeDescriptor::Integer(IntSize::U1) => {
+            Some(dataset.read_raw().ok()?.into_iter().map(i8::cast_unsigned).collect())
+        }
+        TypeDescriptor::Integer(_) | TypeDescriptor::Unsigned(_) => dataset.read_raw().ok(),
+        _ => only_string(dataset).map(String::into_bytes),
+    }
 }
 
 /// The inputs of a job repeat one detector, and building it costs as much as fitting 500 tracks.

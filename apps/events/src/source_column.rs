@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use hdf5::types::TypeDescriptor;
-use hdf5::{Dataset, File, H5Type};
+use hdf5::types::{FloatSize, TypeDescriptor};
+use hdf5::{Dataset, File, H5Type, Hyperslab, SliceOrIndex};
 
-use spidercube_files::root_cause;
+use spidercube_files::{hdf5_version, only_string, root_cause};
 
 use crate::faults::Faults;
 
@@ -13,6 +13,8 @@ use crate::faults::Faults;
 const PIECE: usize = 1 << 16;
 /// A column without chunks is searched for damage in pieces of this many rows, about a disk's sector.
 const SECTOR: usize = 512;
+/// What a `units` attribute of lengths may say.
+const MILLIMETRES: [&str; 6] = ["", "mm", "millimeter", "millimeters", "millimetre", "millimetres"];
 
 /// Errors are causes, to which the reader adds the file's name.
 type Result<T> = std::result::Result<T, String>;
@@ -21,24 +23,37 @@ pub struct SourceColumn {
     name: String,
     dataset: Dataset,
     kind: TypeDescriptor,
+    dimensions: usize,
+    /// The dimension along which the rows run. Any others have the length 1, as in a table of one column.
+    axis: usize,
     pub rows: usize,
 }
 
 impl SourceColumn {
     pub fn open(file: &File, name: &str, rows: Option<usize>) -> Result<Self> {
-        let dataset =
-            file.dataset(name).map_err(|_| format!("the dataset `{name}` is missing or damaged"))?;
-        let kind = dataset
-            .dtype()
-            .and_then(|kind| kind.to_descriptor())
-            .map_err(|_| format!("`{name}` holds no numbers"))?;
-        match (&dataset.shape()[..], rows) {
-            (&[found], Some(rows)) if found != rows => {
-                Err(format!("`{name}` has {found} rows, but needs {rows}"))
-            }
-            (&[rows], _) => Ok(Self { name: name.to_owned(), dataset, kind, rows }),
-            (shape, _) => Err(format!("`{name}` must have one dimension, but its shape is {shape:?}")),
+        let dataset = open_dataset(file, name)?;
+        // Floats of 2 and 16 bytes have no descriptor, but HDF5 converts them like any other.
+        let kind = dataset.dtype().ok().and_then(|kind| {
+            let odd_float = || kind.conv_to::<f64>().map(|_| TypeDescriptor::Float(FloatSize::U8));
+            kind.to_descriptor().ok().or_else(odd_float)
+        });
+        let kind = kind.ok_or_else(|| format!("`{name}` holds no numbers"))?;
+        if let Some(filter) = dataset.filters().iter().find(|filter| !filter.is_available()) {
+            return Err(format!(
+                "`{name}` needs the HDF5 filter {}, which is not installed; \
+                 write it with gzip or lzf, or set HDF5_PLUGIN_PATH to the filter's folder",
+                filter.id()
+            ));
         }
+        let (shape, found) = (dataset.shape(), dataset.size());
+        if shape.iter().filter(|&&length| length != 1).count() > 1 {
+            return Err(format!("`{name}` must have one dimension, but its shape is {shape:?}"));
+        }
+        if let Some(rows) = rows.filter(|&rows| rows != found) {
+            return Err(format!("`{name}` has {found} rows, but needs {rows}"));
+        }
+        let axis = shape.iter().position(|&length| length != 1).unwrap_or(0);
+        Ok(Self { name: name.to_owned(), dataset, kind, dimensions: shape.len(), axis, rows: found })
     }
 
     /// A column of integers, of the given length if there is one.
@@ -58,8 +73,11 @@ impl SourceColumn {
         if !column.is_integer() && !matches!(column.kind, TypeDescriptor::Float(_)) {
             return Err(format!("`{name}` must hold numbers, but holds {}", column.kind));
         }
-        match spidercube_files::text(&column.dataset, "units") {
-            Some(units) if units != "mm" => Err(format!("`{name}` is in '{units}', but must be in mm")),
+        match column.dataset.attr("units").ok().as_deref().map(only_string) {
+            Some(None) => Err(format!("the attribute `units` of `{name}` must be the text 'mm'")),
+            Some(Some(units)) if !MILLIMETRES.contains(&units.trim().to_lowercase().as_str()) => {
+                Err(format!("`{name}` is in '{units}', but must be in mm"))
+            }
             _ => Ok(column),
         }
     }
@@ -96,17 +114,22 @@ impl SourceColumn {
         if rows.is_empty() {
             return Ok(Vec::new());
         }
-        match self.dataset.read_slice_1d(rows) {
-            Ok(values) => Ok(values.into_raw_vec_and_offset().0),
-            Err(error) => Err(format!("cannot read `{}`: {}", self.name, root_cause(error))),
-        }
+        let along = |axis| if axis == self.axis { rows.clone().into() } else { SliceOrIndex::Index(0) };
+        let values = match self.dimensions {
+            0 => self.dataset.read_raw(),
+            dimensions => {
+                (self.dataset.read_slice_1d(Hyperslab::from(Vec::from_iter((0..dimensions).map(along)))))
+                    .map(|values| values.into_raw_vec_and_offset().0)
+            }
+        };
+        values.map_err(|error| format!("cannot read `{}`: {}", self.name, root_cause(error)))
     }
 
     /// The same with 0 for the rows that cannot be read, which go into `faults`.
     pub fn salvage<T: H5Type + Clone + Default>(&self, rows: Range<usize>, faults: &mut Faults) -> Vec<T> {
         self.read(rows.clone()).unwrap_or_else(|_| {
             // A chunk fails as a whole, so one try for each finds the same rows wherever the reading began.
-            let chunk = self.dataset.chunk().map_or(SECTOR, |shape| shape[0]);
+            let chunk = self.dataset.chunk().map_or(SECTOR, |shape| shape[self.axis]);
             let mut values = Vec::with_capacity(rows.len());
             for start in (rows.start - rows.start % chunk..rows.end).step_by(chunk) {
                 let piece = start.max(rows.start)..rows.end.min(start + chunk);
@@ -138,6 +161,17 @@ impl SourceColumn {
             .map(|index| index.try_into().unwrap_or(u32::MAX))
             .collect()
     }
+}
+
+/// An older HDF5 cannot tell a newer one's layout of a dataset from damage.
+pub fn open_dataset(file: &File, name: &str) -> Result<Dataset> {
+    file.dataset(name).map_err(|_| match file.link_exists(name) {
+        false => format!("the dataset `{name}` is missing or damaged"),
+        true => format!(
+            "`{name}` is damaged, no dataset, or too new for HDF5 {}; in h5py, leave out libver='latest'",
+            hdf5_version()
+        ),
+    })
 }
 
 /// Checks that the offsets from row `first` on go on from `last` without decreasing, and gives the new last.

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use hdf5::types::{FixedAscii, VarLenUnicode};
-use hdf5::{File, Location};
+use hdf5::types::{FixedAscii, FixedUnicode, TypeDescriptor, VarLenAscii, VarLenUnicode};
+use hdf5::{Container, File, H5Type, Location};
 
 /// The value of an attribute.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,11 +41,34 @@ pub fn set_text(location: &Location, name: &str, text: &str) -> hdf5::Result<()>
     location.new_attr::<VarLenUnicode>().create(name)?.write_scalar(&text)
 }
 
-/// A text attribute, as h5py writes a `str` or a `numpy.bytes_`.
+/// A text attribute, in any form that [`only_string`] reads.
 pub fn text(location: &Location, name: &str) -> Option<String> {
-    let attribute = location.attr(name).ok()?;
-    match attribute.read_scalar::<VarLenUnicode>() {
-        Ok(text) => Some(String::from_utf8_lossy(text.as_bytes()).into_owned()),
-        Err(_) => attribute.read_scalar::<FixedAscii<64>>().ok().map(|text| text.to_string()),
+    only_string(&*location.attr(name).ok()?)
+}
+
+/// The string of an attribute or dataset that holds just one: ASCII or UTF-8, of variable length or of a fixed
+/// one up to 256 MiB, and a scalar or an array of one element.
+pub fn only_string(container: &Container) -> Option<String> {
+    fn read<T: H5Type>(container: &Container, bytes: fn(&T) -> &[u8]) -> Option<String> {
+        Some(String::from_utf8_lossy(bytes(container.read_raw().ok()?.first()?)).into_owned())
+    }
+    // A fixed length is part of the type, so HDF5 pads the string to the next of a few.
+    macro_rules! read_padded {
+        ($kind:ident, $length:expr) => {
+            read_padded!($kind, $length, 8 12 16 20 24 28)
+        };
+        ($kind:ident, $length:expr, $($bits:literal)*) => {
+            match $length {
+                $(length if length <= 1 << $bits => read(container, $kind::<{ 1 << $bits }>::as_bytes),)*
+                _ => None,
+            }
+        };
+    }
+    match container.dtype().ok().filter(|_| container.size() == 1)?.to_descriptor().ok()? {
+        TypeDescriptor::VarLenUnicode => read(container, VarLenUnicode::as_bytes),
+        TypeDescriptor::VarLenAscii => read(container, VarLenAscii::as_bytes),
+        TypeDescriptor::FixedUnicode(length) => read_padded!(FixedUnicode, length),
+        TypeDescriptor::FixedAscii(length) => read_padded!(FixedAscii, length),
+        _ => None,
     }
 }

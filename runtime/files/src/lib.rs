@@ -8,7 +8,7 @@ mod error;
 mod origin;
 mod output;
 
-pub use attributes::{Attribute, hdf5_version, open_hdf5, set_text, text};
+pub use attributes::{Attribute, hdf5_version, only_string, open_hdf5, set_text, text};
 pub use column_file::{Bookmark, ColumnFile, Header};
 pub use datasets::{Dataset, Source, Tally};
 pub use error::{Error, Result, root_cause};
