@@ -1,17 +1,23 @@
 //! `spidercube import`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use spidercube::Failure;
 use spidercube_events::Provenance;
 use spidercube_events::import::{
-    CsvOptions, Destination, Imported, import_acts, import_csv, import_trackml, length_unit,
+    ByVolume, CsvOptions, Destination, DetectorOptions, Imported, import_acts, import_csv, import_detector,
+    import_trackml, length_unit,
 };
 use spidercube_reco::file_failure;
 use spidercube_tracking::Detector;
 
 use crate::detector::DetectorChoice;
-use crate::output::Output;
+use crate::output::{Output, shown_as};
+use crate::terminal::print;
+
+const DETECTOR_EXAMPLE: &str = "\
+Example:
+  spidercube import detector detectors.csv --field 2 --resolution 7,8,9=0.015,0.015 --resolution 0.03,1 -o mine.toml";
 
 #[derive(clap::Subcommand)]
 pub enum Arguments {
@@ -19,6 +25,9 @@ pub enum Arguments {
     Acts {
         /// The directory that ACTS wrote
         directory: PathBuf,
+        /// ACTS's table of surfaces [default: the one in the directory]
+        #[arg(long, value_name = "detectors.csv")]
+        modules: Option<PathBuf>,
         #[command(flatten)]
         detector: DetectorChoice,
         #[command(flatten)]
@@ -39,7 +48,7 @@ pub enum Arguments {
     },
     /// A table of hits with the columns event, x, y and z
     ///
-    /// It may also have layer, hit_id, sigma_u and sigma_v; and for the truth, particle with its px, py, pz, vx, vy, vz and charge.
+    /// It may also have layer, hit_id, sigma_u and sigma_v; and for the truth, particle with its px, py, pz, vx, vy, vz, charge, pdg and parent_pdg.
     #[command(after_help = crate::help::IMPORT_CSV)]
     Csv {
         /// The table, plain or gzipped
@@ -50,6 +59,24 @@ pub enum Arguments {
         output: Output,
         #[command(flatten)]
         reading: Reading,
+    },
+    /// The modules of ACTS's or TrackML's detectors.csv, as a detector file
+    #[command(after_help = DETECTOR_EXAMPLE, mut_arg("path", shown_as("FILE.toml", "The detector file to write")))]
+    Detector {
+        /// The table of modules, plain or gzipped
+        #[arg(value_name = "detectors.csv")]
+        modules: PathBuf,
+        /// The constant field along z
+        #[arg(long, value_name = "TESLA", allow_negative_numbers = true)]
+        field: f64,
+        /// The errors in mm of some volumes, or of all others: one for strips, two for pixels [default: pitch / √12]
+        #[arg(long, value_name = "[VOLUMES=]U[,V]")]
+        resolution: Vec<ByVolume>,
+        /// The material of each layer of some volumes, or of all others, with its support [default: 0.02]
+        #[arg(long, value_name = "[VOLUMES=]SHARE")]
+        radiation_lengths: Vec<ByVolume>,
+        #[command(flatten)]
+        output: Output,
     },
 }
 
@@ -80,13 +107,16 @@ fn parse_column(text: &str) -> Result<(String, String), &'static str> {
 
 pub fn run(arguments: Arguments) -> Result<(), Failure> {
     match arguments {
-        Arguments::Acts { directory, detector, output } => {
+        Arguments::Acts { directory, modules, detector, output } => {
             // A wrong field would scale every momentum unnoticed, so a built-in detector's is not assumed.
             if detector.file().is_none() && detector.field.is_none() {
                 detector.load()?;
                 return Err(Failure::bad_input("ACTS's files do not record the field: give --field TESLA"));
             }
-            import(&[&directory], &detector, &output, |detector, to| import_acts(&directory, detector, to))
+            let inputs = Vec::from_iter([&directory].into_iter().chain(&modules));
+            import(&inputs, &detector, &output, |detector, to| {
+                import_acts(&directory, modules.as_deref(), detector, to)
+            })
         }
         Arguments::Trackml { directory, modules, detector, output } => {
             import(&[&directory, &modules], &DetectorChoice::named(detector), &output, |detector, to| {
@@ -98,6 +128,16 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
             let zero_is_noise = zero_is.map(|meaning| meaning == "noise");
             let options = CsvOptions { columns, unit, tolerance, skip_unplaced, zero_is_noise };
             import(&[&file], &detector, &output, |detector, to| import_csv(&file, detector, &options, to))
+        }
+        Arguments::Detector { modules, field, resolution, radiation_lengths, output } => {
+            spidercube_events::spare_raw_file(&output.path).map_err(file_failure)?;
+            let options = DetectorOptions { field, resolutions: resolution, radiation_lengths };
+            let (detector, mut notes) =
+                import_detector(&modules, &options, &output.path, output.force).map_err(file_failure)?;
+            notes.extend(detector.warning());
+            show(&notes, &modules);
+            let (layers, modules) = (detector.layer_count(), detector.module_count());
+            print(&format!("{}: {layers} layers, {modules} modules\n", output.path.display()))
         }
     }
 }
@@ -115,8 +155,12 @@ fn import(
         provenance: &Provenance::of_this_process(&inputs),
     };
     let Imported { totals, notes } = importer(&choice.load()?, to).map_err(file_failure)?;
-    for note in notes {
-        eprintln!("note: {}: {note}", inputs[0].display());
-    }
+    show(&notes, &inputs[0]);
     output.describe(totals)
+}
+
+fn show(notes: &[String], input: &Path) {
+    for note in notes {
+        eprintln!("note: {}: {note}", input.display());
+    }
 }

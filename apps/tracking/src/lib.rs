@@ -28,7 +28,7 @@ mod simulate;
 mod species;
 mod summary;
 mod track;
-mod vector;
+pub mod vector;
 mod vertex;
 mod walls;
 

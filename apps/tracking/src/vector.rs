@@ -2,22 +2,27 @@
 
 use crate::simd::Real;
 
+/// x, y and z.
 pub type Vector = [f64; 3];
 
+/// `a · b`.
 #[inline]
 pub fn dot(a: Vector, b: Vector) -> f64 {
     a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 }
 
+/// `a × b`.
 pub fn cross(a: Vector, b: Vector) -> Vector {
     [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]]
 }
 
+/// `a − b`.
 #[inline]
 pub fn minus(a: Vector, b: Vector) -> Vector {
     [a[0] - b[0], a[1] - b[1], a[2] - b[2]]
 }
 
+/// `factor × a`.
 #[inline]
 pub fn scaled(a: Vector, factor: f64) -> Vector {
     [a[0] * factor, a[1] * factor, a[2] * factor]
@@ -29,6 +34,7 @@ pub fn moved(a: Vector, factor: f64, b: Vector) -> Vector {
     [a[0] + factor * b[0], a[1] + factor * b[1], a[2] + factor * b[2]]
 }
 
+/// `|a|`.
 pub fn length(a: Vector) -> f64 {
     dot(a, a).sqrt()
 }
@@ -47,6 +53,6 @@ pub fn turned(u: Vector, v: Vector, [cos, sin]: [f64; 2]) -> [Vector; 2] {
 
 /// A vector in the transverse plane, turned anticlockwise.
 #[inline(always)]
-pub fn rotated<R: Real>([x, y]: [R; 2], cos: R, sin: R) -> [R; 2] {
+pub(crate) fn rotated<R: Real>([x, y]: [R; 2], cos: R, sin: R) -> [R; 2] {
     [x * cos - y * sin, y * cos + x * sin]
 }

@@ -162,3 +162,62 @@ fn a_particles_momentum_vertex_and_charge_are_imported() {
     let in_joules = "event,x,y,z,particle,px (J),py,pz\n0,95,0,0,1,1,1,1\n";
     import(&place, in_joules, "").fails(2, &["'px (J)' is not GeV or MeV"]);
 }
+
+#[test]
+fn a_particles_kind_and_its_parents_are_imported() {
+    let place = Place::new();
+    let rows = |code: &str| {
+        let hits =
+            ["0,95,0,0,1,-211,310", "0,127,0,0,1,,", "0,0,95,0,-1,,", &format!("0,0,127,0,2,{code},0")];
+        file("event,x,y,z,particle,PDG,parent_pdg", &hits.map(str::to_owned))
+    };
+    assert_eq!(import(&place, rows("1000020040.0"), "").ok().stderr, "");
+    assert_eq!(place.floats("raw.h5", "particles/pdg"), [-211.0, 1000020040.0]);
+    assert_eq!(place.floats("raw.h5", "particles/parent_pdg"), [310.0, 0.0]);
+    for code in ["pi+", "2.5", "3e9"] {
+        import(&place, rows(code), "").fails(2, &[&format!("line 5: PDG is '{code}', which is no PDG code")]);
+    }
+    let ended = import(&place, rows("13").replace("1,,", "1,13,310"), "").ok();
+    assert!(ended.stderr.contains("line 3: the pdg differs"), "{}", ended.stderr);
+}
+
+#[test]
+fn a_stray_quotation_mark_swallows_no_row() {
+    let (place, mm) = (Place::new(), rows(1.0));
+    let (expected, last) = (clean(&place), mm.len() - 1);
+    // Notes on some rows, in a column before the first, before the last or after it.
+    let noted = |notes: &[(usize, &str)], column: usize| {
+        let with = |line: &str, note: &str| {
+            let mut values = Vec::from_iter(line.split(','));
+            values.insert(column, note);
+            values.join(",")
+        };
+        let note = |row| notes.iter().find(|note| note.0 == row).map_or("fine", |note| note.1);
+        file(&with(HEADER, "note"), &Vec::from_iter(mm.iter().zip(0..).map(|(row, at)| with(row, note(at)))))
+    };
+    for column in [0, 6, 7] {
+        for note in ["5\" wide", "\"a, \"\"b\"\"\"", "\"of run 7,\nas it was\""] {
+            import(&place, noted(&[(3, note)], column), "").ok();
+            place.assert_holds("raw.h5", &expected);
+        }
+        for notes in [&[(3, "\"odd")][..], &[(3, "\""), (4, "\"")], &[(3, "\"odd"), (9, "\"even")]] {
+            for newline in ["\n", "\r\n", "\r"] {
+                let content = noted(notes, column).replace('\n', newline);
+                import(&place, content, "").fails(2, &["line 5: a quotation mark"]);
+            }
+        }
+    }
+    import(&place, noted(&[(last, "\"odd")], 6), "").fails(2, &[&format!("line {}: a quotation", last + 2)]);
+}
+
+#[test]
+fn a_line_has_a_limit() {
+    let (place, start) = (Place::new(), "0,95,0,0,");
+    let line_of =
+        |bytes: usize| format!("event,x,y,z,note\n{start}{}\n1,95,0,0,\n", "a".repeat(bytes - start.len()));
+    import(&place, line_of(1 << 20), "").ok();
+    assert_eq!(place.floats("raw.h5", "events/id"), [0.0, 1.0]);
+    for bytes in [(1 << 20) + 10, 1 << 22] {
+        import(&place, line_of(bytes), "").fails(2, &["line 2: a line may have at most 1 MiB"]);
+    }
+}

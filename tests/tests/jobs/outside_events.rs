@@ -83,6 +83,16 @@ fn acts_tracks_are_found_with_unit_pulls() {
 }
 
 #[test]
+fn a_detector_made_of_acts_modules_finds_the_tracks() {
+    let Some(place) = place("acts/muons", |_| true) else { return };
+    let errors = "--resolution 7,8,9=0.014,0.014 --resolution 12,13,14=0.023,0.35 --resolution 0.035,3.1";
+    place.run(0, &format!("import detector events/detectors.csv --field 2 {errors} -o mine.toml")).ok();
+    place.run(0, &ACTS.replace("acts-generic --field 2", "mine.toml")).ok();
+    let (found, tracks) = (matches(&place).len(), place.floats("reference.h5", "tracks/qop").len());
+    assert!(found >= 398 && tracks <= 401, "{found} of {tracks}");
+}
+
+#[test]
 fn acts_files_of_other_shapes_are_read_or_refused() {
     let Some(place) =
         place("acts/muons", |name| name.starts_with("event000000000") || name == "detectors.csv")

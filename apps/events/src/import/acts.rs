@@ -1,18 +1,24 @@
 //! Reads the CSV files that ACTS's examples write.
 
-use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use rustc_hash::{FxHashMap, FxHashSet};
+use spidercube_tracking::vector::moved;
 use spidercube_tracking::{Detector, Particle, RawEvent};
 
 use super::event_files::EventFiles;
+use super::heading::Names;
 use super::modules::{Module, read_modules};
+use super::table::Table;
+use super::values::try_each;
 use super::{Destination, Imported};
-use crate::{RawContent, RawWriter, Result};
+use crate::{Error, RawContent, RawWriter, Result};
 
-const HITS: &str = "hits";
+/// What versions of ACTS call each table, the best first. `particles_final` has the particles where they ended.
+const HITS: [&str; 2] = ["hits", "simhits"];
+const PARTICLES: [&str; 3] = ["particles_simulated", "particles_initial", "particles"];
 const HIT_MAP: &str = "measurement-simhit-map";
-const PARTICLES: &str = "particles_simulated";
+const VARIANCES: [[&str; 2]; 2] = [["var_local0", "cov0"], ["var_local1", "cov1"]];
 /// The five parts of a particle's id, and their widths in bits when they are packed into one number.
 const BARCODE: [(&str, u32); 5] = [
     ("particle_id_pv", 12),
@@ -22,58 +28,145 @@ const BARCODE: [(&str, u32); 5] = [
     ("particle_id_subpart", 16),
 ];
 
-/// Imports a directory with `detectors.csv` and each event's `measurements`, and the truth if it is there.
-pub fn import_acts(directory: &Path, detector: &Detector, to: Destination) -> Result<Imported> {
+/// Imports a directory with each event's `measurements`, and the truth if it is there.
+/// `modules` is ACTS's `detectors.csv`, unless that is in the directory.
+pub fn import_acts(
+    directory: &Path,
+    modules: Option<&Path>,
+    detector: &Detector,
+    to: Destination,
+) -> Result<Imported> {
     let events = EventFiles::list(directory, "measurements", to)?;
     let [plain, gzipped] = ["detectors.csv", "detectors.csv.gz"].map(|name| directory.join(name));
-    let geometry = if gzipped.exists() && !plain.exists() { gzipped } else { plain };
-    let modules = read_modules(&geometry, ["geometry_id"], detector)?;
-
-    let any_has = |stem| events.iter().any(|files| files.has(stem));
-    let (truth, mut notes) = (any_has(HITS) && any_has(HIT_MAP), Vec::new());
-    if !truth {
-        notes
-            .push(format!("no truth was imported, since that needs each event's {HITS} and {HIT_MAP} files"));
+    let beside = if gzipped.exists() && !plain.exists() { gzipped } else { plain };
+    if modules.is_none() && !beside.exists() {
+        return Err(Error::input(&beside, "this file is missing; if it is elsewhere, give --modules"));
     }
-    let mut writer =
-        RawWriter::create(to.path, to.force, to.provenance, detector, RawContent { errors: true, truth })?;
+    let modules = read_modules(modules.unwrap_or(&beside), ["geometry_id"], detector)?;
+
+    let hits = EventFiles::first_of(&events, &[HIT_MAP]).and(EventFiles::first_of(&events, &HITS));
+    let (particles, mut notes) = (EventFiles::first_of(&events, &PARTICLES), Vec::new());
+    if hits.is_none() {
+        notes.push(format!("no truth was imported, since that needs each event's hits and {HIT_MAP} files"));
+    } else if particles.is_none() {
+        notes.push(format!("the particles have no momenta, since there are no {} files", PARTICLES[0]));
+    }
+    let content = RawContent { errors: true, truth: hits.is_some() };
+    let mut writer = RawWriter::create(to.path, to.force, to.provenance, detector, content)?;
+    let mut without_errors = 0;
     for files in &events {
-        let event = read_measurements(files, &modules)?;
-        let particles = if truth { read_truth(files, &event)? } else { Vec::new() };
-        writer.append(&event, &particles)?;
+        let (event, numbers) = read_measurements(files, &modules)?;
+        without_errors += event.errors.chunks(2).filter(|errors| errors.contains(&0.0)).count();
+        let truth = hits.map(|hits| read_truth(files, hits, particles, &numbers)).transpose()?;
+        writer.append(&event, &truth.unwrap_or_default())?;
+    }
+    if without_errors > 0 {
+        notes.push(format!(
+            "{without_errors} measurements lack a variance above 0, so they get their layer's resolution"
+        ));
     }
     Ok(Imported { totals: writer.finish()?, notes })
 }
 
-fn read_measurements(files: &EventFiles, modules: &HashMap<[u64; 1], Module>) -> Result<RawEvent> {
-    let names = ["measurement_id", "geometry_id", "local0", "local1", "var_local0", "var_local1"];
-    let (mut table, [id, geometry_id, local0, local1, var0, var1]) = files.open("measurements", names)?;
-    let (mut event, mut seen) = (RawEvent { id: files.id, ..RawEvent::default() }, HashSet::new());
+/// The event, and each measurement id's number in it.
+fn read_measurements(
+    files: &EventFiles,
+    modules: &FxHashMap<[u64; 1], Module>,
+) -> Result<(RawEvent, FxHashMap<u64, u32>)> {
+    let names = ["measurement_id", "geometry_id", "local0", "local1"];
+    let (mut table, [id, geometry_id, locals @ ..]) = files.open("measurements", names)?;
+    let (key, variances) =
+        (table.optional(&["local_key"])?, try_each(VARIANCES, |names| table.optional(&names))?);
+    let (mut event, mut numbers) = (RawEvent { id: files.id, ..RawEvent::default() }, FxHashMap::default());
     while table.advance()? {
         let (id, surface) = (table.id(id)?, table.id(geometry_id)?);
-        if !seen.insert(id) {
-            return Err(table.error(format!("measurement_id {id} occurs twice")));
-        }
         let unknown = || table.error(format!("geometry_id {surface} is no module of detectors.csv"));
         let module = modules.get(&[surface]).ok_or_else(unknown)?;
+        // A NaN stays, and marks its event later.
+        let variances =
+            try_each(variances, |column| column.map_or(Ok(0.0), |column| table.any_number(column)))?;
+        let errors = variances.map(|variance| if variance <= 0.0 { 0.0 } else { variance.sqrt() });
+        // A coordinate that was not measured may be left empty, too.
+        let is_left_out = [0, 1]
+            .map(|axis| errors[axis] == 0.0 && errors[1 - axis] > 0.0 && table.is_missing(locals[axis]));
+        let locals =
+            try_each(
+                [0, 1],
+                |axis| if is_left_out[axis] { Ok(0.0) } else { table.any_number(locals[axis]) },
+            )?;
+        let measured = measured(key.and_then(|column| local_key(&table, column)), locals, errors);
         let mut position = module.centre;
-        for (axis, (local, variance)) in [(local0, var0), (local1, var1)].into_iter().enumerate() {
-            // A coordinate that was not measured has a variance of 0. A NaN stays, and marks its event later.
-            let (local, error) = match table.any_number(variance)? {
-                0.0 => (0.0, module.half_lengths[axis] / 3f64.sqrt()),
-                variance => (table.any_number(local)?, variance.sqrt()),
-            };
-            position = std::array::from_fn(|i| position[i] + local * module.axes[axis][i]);
+        for axis in 0..2 {
+            let anywhere = (0.0, module.half_lengths[axis] / 3f64.sqrt());
+            let (local, error) = if measured[axis] { (locals[axis], errors[axis]) } else { anywhere };
+            position = moved(position, local, module.axes[axis]);
             event.errors.push(error as f32);
         }
-        event.push_hit(id, module.place.layer, module.place.module, position);
+        if numbers.insert(id, event.push_hit(id, module.place.layer, module.place.module, position)).is_some()
+        {
+            return Err(table.error(format!("measurement_id {id} occurs twice")));
+        }
     }
-    Ok(event)
+    Ok((event, numbers))
 }
 
-fn read_truth(files: &EventFiles, event: &RawEvent) -> Result<Vec<Particle>> {
-    let barcode_names = BARCODE.map(|(name, _)| name);
-    let (mut particles, mut rows) = (Vec::new(), HashMap::new());
+/// Whether the key, if it is one, lists each of the two coordinates. It has the bit 2 for the first and 4 for the
+/// second, and never the bit 1. ACTS writes it as a raw byte, and other programs as a number.
+fn local_key(table: &Table, column: usize) -> Option<[bool; 2]> {
+    let key = match *table.bytes(column) {
+        [byte] if !byte.is_ascii_digit() => u64::from(byte),
+        _ => table.as_id(column)?,
+    };
+    (key & 1 == 0 && key & 6 != 0).then_some([key & 2 != 0, key & 4 != 0])
+}
+
+/// Which coordinates a measurement has. One that it lacks is written as 0 with a variance of 0, but so is the
+/// middle of a module by a digitisation that gives no variances at all.
+fn measured(key: Option<[bool; 2]>, locals: [f64; 2], errors: [f64; 2]) -> [bool; 2] {
+    let is_blank = |axis: usize| locals[axis] == 0.0 && errors[axis] == 0.0;
+    [0, 1].map(|axis| match key {
+        Some(listed) if errors == [0.0; 2] => listed[axis],
+        _ => key.is_none_or(|listed| listed[axis]) && !is_blank(axis),
+    })
+}
+
+/// Where a table has its particles' ids.
+#[derive(Clone, Copy)]
+enum Barcode {
+    Parts([usize; 5]),
+    /// As before version 44.
+    Packed(usize),
+}
+
+impl Barcode {
+    fn of(table: &Table) -> Result<Self> {
+        match table.optional(&[BARCODE[0].0])? {
+            Some(_) => table.columns(BARCODE.map(|(name, _)| name)).map(Self::Parts),
+            None => table.column(&["particle_id"]).map(Self::Packed),
+        }
+    }
+
+    fn parts(self, table: &Table) -> Result<[u64; 5]> {
+        match self {
+            Self::Parts(columns) => table.ids(columns),
+            Self::Packed(column) => table.id(column).map(|mut id| {
+                BARCODE.map(|(_, bits)| {
+                    id = id.rotate_left(bits);
+                    id & ((1 << bits) - 1)
+                })
+            }),
+        }
+    }
+}
+
+/// `hits` and `described` name the tables of true hits and of particles.
+fn read_truth(
+    files: &EventFiles,
+    hits: &str,
+    described: Option<&str>,
+    numbers: &FxHashMap<u64, u32>,
+) -> Result<Vec<Particle>> {
+    let (mut particles, mut rows) = (Vec::new(), FxHashMap::default());
     let mut row_of = |particles: &mut Vec<Particle>, parts: [u64; 5]| {
         *rows.entry(parts).or_insert_with(|| {
             particles.push(Particle::unknown(
@@ -83,29 +176,29 @@ fn read_truth(files: &EventFiles, event: &RawEvent) -> Result<Vec<Particle>> {
         })
     };
 
-    if files.has(PARTICLES) {
-        let (mut table, ids) = files.open(PARTICLES, barcode_names)?;
-        let [pdg, charge, vx, vy, vz, px, py, pz] =
-            table.columns(["particle_type", "q", "vx", "vy", "vz", "px", "py", "pz"])?;
+    if let Some(stem) = described.filter(|stem| files.has(stem)) {
+        let names = ["particle_type", "q", "vx", "vy", "vz", "px", "py", "pz"];
+        let (mut table, [pdg, charge, vx, vy, vz, px, py, pz]) = files.open(stem, names)?;
+        let barcode = Barcode::of(&table)?;
         while table.advance()? {
-            let row = row_of(&mut particles, table.ids(ids)?);
+            let row = row_of(&mut particles, barcode.parts(&table)?);
             let particle = &mut particles[row];
-            (particle.pdg, particle.charge) = (table.number(pdg)? as i32, table.number(charge)?);
+            (particle.pdg, particle.charge) = (table.pdg_code(pdg)?, table.number(charge)?);
             (particle.vertex, particle.momentum) = (table.vector([vx, vy, vz])?, table.vector([px, py, pz])?);
         }
     }
 
     // A true hit has no id but its row.
-    let ((mut table, ids), mut true_hits) = (files.open(HITS, barcode_names)?, Vec::new());
-    let time = table.optional(&["tt"])?;
+    let id_names: Names = &["particle_id", BARCODE[0].0];
+    let (mut table, mut true_hits) = (Table::open(files.path(hits)?, &[id_names], "")?, Vec::new());
+    let (barcode, time) = (Barcode::of(&table)?, table.optional(&["tt"])?);
     while table.advance()? {
         true_hits.push((
-            row_of(&mut particles, table.ids(ids)?),
+            row_of(&mut particles, barcode.parts(&table)?),
             time.map_or(Ok(0.0), |time| table.number(time))?,
         ));
     }
 
-    let numbers: HashMap<u64, u32> = event.hit_ids.iter().copied().zip(0..).collect();
     let ((mut table, [measurement, hit]), mut links) =
         (files.open(HIT_MAP, ["measurement_id", "hit_id"])?, Vec::new());
     while table.advance()? {
@@ -118,7 +211,7 @@ fn read_truth(files: &EventFiles, event: &RawEvent) -> Result<Vec<Particle>> {
         links.push((time, *number, particle));
     }
     links.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-    let mut seen = HashSet::new();
+    let mut seen = FxHashSet::default();
     for (_, number, particle) in links {
         if seen.insert((number, particle)) {
             particles[particle].hits.push(number);

@@ -48,10 +48,18 @@ impl EventFiles {
         self.paths.contains_key(stem)
     }
 
-    pub fn open<const N: usize>(&self, stem: &str, names: [&str; N]) -> Result<(Table, [usize; N])> {
+    /// The first of some tables that any of the events has.
+    pub fn first_of<'a>(events: &[Self], stems: &[&'a str]) -> Option<&'a str> {
+        stems.iter().copied().find(|stem| events.iter().any(|files| files.has(stem)))
+    }
+
+    pub fn path(&self, stem: &str) -> Result<&Path> {
         let expected = || self.directory.join(format!("event{:09}-{stem}.csv", self.id));
-        let path = self.paths.get(stem).ok_or_else(|| Error::input(&expected(), "this file is missing"))?;
-        Table::with_columns(path, names)
+        Ok(self.paths.get(stem).ok_or_else(|| Error::input(&expected(), "this file is missing"))?)
+    }
+
+    pub fn open<const N: usize>(&self, stem: &str, names: [&str; N]) -> Result<(Table, [usize; N])> {
+        Table::with_columns(self.path(stem)?, names)
     }
 }
 

@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
+use rustc_hash::FxHashMap;
 use spidercube_tracking::{Detector, Place, RawEvent};
 
+use super::heading::{Names, length_unit};
 use super::origins::Origins;
-use super::table::{Names, Table, length_unit};
+use super::table::Table;
+use super::values::try_each;
 use super::{Destination, Imported, placement};
 use crate::{Error, RawContent, RawWriter, Result, check_output};
 
@@ -14,7 +17,7 @@ use crate::{Error, RawContent, RawWriter, Result, check_output};
 const MAX_ROWS: usize = 100_000_000;
 
 /// Each kind of column, by the headings that it is recognised by. The required ones come first.
-const KINDS: [Names; 16] = [
+const KINDS: [Names; 18] = [
     &["event", "event_id", "event_number", "event_no", "evt"],
     &["x"],
     &["y"],
@@ -31,6 +34,8 @@ const KINDS: [Names; 16] = [
     &["vy"],
     &["vz"],
     &["charge", "q"],
+    &["pdg", "pdg_id", "pdg_code"],
+    &["parent_pdg", "parent_pdg_id", "mother_pdg"],
 ];
 
 const REQUIRED_KINDS: usize = 4;
@@ -105,7 +110,7 @@ pub fn import_csv(
     let mut writer = RawWriter::create(to.path, to.force, to.provenance, detector, content)?;
     for rows in events() {
         let mut event = RawEvent { id: rows[0].event, ..RawEvent::default() };
-        let (mut particles, mut lines) = (BTreeMap::new(), HashMap::new());
+        let (mut particles, mut lines) = (BTreeMap::new(), FxHashMap::default());
         for (row, number) in rows.iter().zip(0..) {
             let id = row.hit_id.unwrap_or(number);
             if let Some(earlier) = lines.insert(id, row.line) {
@@ -182,10 +187,8 @@ fn read_rows(
     let with_unit = |column: usize| unit_of(&table, column, options.unit).map(|unit| (column, unit));
     let axes = [with_unit(x?)?, with_unit(y?)?, with_unit(z?)?];
     let sigmas = [sigma_u?.map(with_unit).transpose()?, sigma_v?.map(with_unit).transpose()?];
-    let [px, py, pz, vx, vy, vz, charge] = of_origin;
     let mm_of = |column| with_unit(column).map(|(_, unit)| unit.mm);
-    let mut origins =
-        Origins::new(&table, [px?, py?, pz?, vx?, vy?, vz?, charge?], particle.is_some(), mm_of)?;
+    let mut origins = Origins::new(&table, try_each(of_origin, |column| column)?, particle.is_some(), mm_of)?;
 
     let (mut rows, mut labels) = (Vec::new(), HashMap::new());
     while table.advance()? {
@@ -250,6 +253,9 @@ fn unit_of(table: &Table, column: usize, chosen: Option<f64>) -> Result<Unit> {
 
 /// A particle's number, or None for noise. Labels that are no numbers get numbers from the top of the range.
 fn particle_id(table: &Table, column: usize, labels: &mut HashMap<String, u64>) -> Result<Option<u64>> {
+    if let Some(id) = table.as_id(column) {
+        return Ok(Some(id));
+    }
     let text = table.text(column);
     if table.is_missing(column) || text.eq_ignore_ascii_case("noise") {
         return Ok(None);

@@ -1,19 +1,25 @@
-//! Turns other programs' files into raw files.
+//! Turns other programs' files into raw files and detector files.
 
 mod acts;
+mod detector_file;
 mod event_files;
+mod geometry;
+mod heading;
 mod hit_list;
+mod layers;
 mod modules;
 mod origins;
 mod placement;
 mod table;
 mod trackml;
+mod values;
 
 use std::path::Path;
 
 pub use acts::import_acts;
+pub use detector_file::{ByVolume, DetectorOptions, import_detector};
+pub use heading::length_unit;
 pub use hit_list::{CsvOptions, import_csv};
-pub use table::length_unit;
 pub use trackml::import_trackml;
 
 use crate::{Provenance, RawTotals};

@@ -3,73 +3,26 @@
 
 use std::cell::Cell;
 use std::fmt::Display;
-use std::io::{Cursor, Read};
+use std::io::{Cursor, Read, Take};
 use std::path::{Path, PathBuf};
 
 use csv::{ByteRecord, Reader, ReaderBuilder, Terminator};
 
+use super::heading::{Heading, Names, has, matching};
+use super::values::try_each;
 use crate::{Error, Result, text};
 
 const SEPARATORS: [u8; 5] = *b",;\t| ";
 /// The header must start within this many bytes.
 const HEAD_BYTES: u64 = 1 << 16;
-const UNITS: [(&str, f64); 6] =
-    [("um", 1e-3), ("µm", 1e-3), ("μm", 1e-3), ("mm", 1.0), ("cm", 10.0), ("m", 1e3)];
-
-/// The length in mm of a unit: um, mm, cm or m.
-pub fn length_unit(name: &str) -> Option<f64> {
-    UNITS.iter().find(|(unit, _)| unit.eq_ignore_ascii_case(name)).map(|&(_, mm)| mm)
-}
-
-/// The momentum in GeV of a unit: GeV or MeV, with or without "/c".
-pub fn momentum_unit(name: &str) -> Option<f64> {
-    let name = name.strip_suffix("/c").unwrap_or(name);
-    [("GeV", 1.0), ("MeV", 1e-3)]
-        .iter()
-        .find(|(unit, _)| unit.eq_ignore_ascii_case(name))
-        .map(|&(_, gev)| gev)
-}
-
-/// A column's heading.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Heading {
-    pub text: String,
-    /// Its letters and digits, in lower case and without the unit.
-    key: String,
-    /// What it gives in brackets, or a known unit after its name.
-    pub unit: Option<String>,
-}
-
-impl Heading {
-    fn new(text: &str) -> Self {
-        let text = text.trim_start_matches(['#', '\u{feff}']).trim().trim_matches(['"', '\'']);
-        let bracketed = text.strip_suffix([')', ']']).and_then(|rest| rest.rsplit_once(['(', '[']));
-        let suffixed = || {
-            text.rsplit_once(['_', ' ', '/'])
-                .filter(|(_, unit)| length_unit(unit).or(momentum_unit(unit)).is_some())
-        };
-        let (name, unit) =
-            bracketed.or_else(suffixed).map_or((text, None), |(name, unit)| (name, Some(unit.trim())));
-        let key = name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect();
-        Self { text: text.to_owned(), key, unit: unit.map(str::to_owned) }
-    }
-}
-
-/// The names that a column may go by, the usual one first.
-pub type Names<'a> = &'a [&'a str];
-
-fn matching<'a>(headings: &'a [Heading], name: &str) -> impl Iterator<Item = usize> + use<'a> {
-    let key = Heading::new(name).key;
-    (0..headings.len()).filter(move |&column| headings[column].key == key)
-}
-
-fn has(headings: &[Heading], names: Names) -> bool {
-    names.iter().any(|name| matching(headings, name).next().is_some())
-}
+const MAX_LINE_BYTES: u64 = 1 << 20;
+/// The parser reads this far ahead.
+const BUFFER_BYTES: usize = 1 << 13;
 
 fn csv_reader<R: Read>(text: R, separator: u8, newline: Terminator) -> Reader<R> {
     let mut builder = ReaderBuilder::new();
-    builder.has_headers(false).flexible(true).delimiter(separator).terminator(newline).from_reader(text)
+    builder.has_headers(false).flexible(true).buffer_capacity(BUFFER_BYTES);
+    builder.delimiter(separator).terminator(newline).from_reader(text)
 }
 
 /// Where spaces separate, a run of them is one separator.
@@ -94,12 +47,13 @@ pub struct Table {
     path: PathBuf,
     pub headings: Vec<Heading>,
     separator: u8,
-    reader: Reader<Box<dyn Read>>,
+    newline: u8,
+    reader: Reader<Take<Box<dyn Read>>>,
     record: ByteRecord,
     header_line: u64,
     line: u64,
     /// The decimal mark that the numbers so far have used.
-    decimal_mark: Cell<Option<char>>,
+    pub(super) decimal_mark: Cell<Option<u8>>,
 }
 
 impl Table {
@@ -125,15 +79,16 @@ impl Table {
                     let rest = Cursor::new(head.split_off(end)).chain(text).chain(Cursor::new([newline]));
                     let rest: Box<dyn Read> = Box::new(rest);
                     let (reader, record, path) = (
-                        csv_reader(rest, separator, Terminator::Any(newline)),
+                        csv_reader(rest.take(0), separator, Terminator::Any(newline)),
                         ByteRecord::new(),
                         path.to_owned(),
                     );
-                    let decimal_mark = Cell::new((separator == b',').then_some('.'));
+                    let decimal_mark = Cell::new((separator == b',').then_some(b'.'));
                     return Ok(Self {
                         path,
                         headings,
                         separator,
+                        newline,
                         reader,
                         record,
                         header_line: number,
@@ -202,11 +157,9 @@ impl Table {
     /// Moves to the next row that holds data. Returns false at the end.
     pub fn advance(&mut self) -> Result<bool> {
         loop {
-            if !self.reader.read_byte_record(&mut self.record).map_err(|error| self.error(error))? {
+            if !self.read_record()? {
                 return Ok(false);
             }
-            let end = self.reader.position();
-            self.line = self.header_line + (end.line() - 1).max(end.record());
             squeeze(&mut self.record, self.separator);
             let first = self.record.get(0).unwrap_or_default().trim_ascii();
             let blank = self.record.iter().all(|field| field.iter().all(|&byte| byte <= b' '));
@@ -224,6 +177,46 @@ impl Table {
             }
             return Ok(true);
         }
+    }
+
+    /// Reads one line, or several if a value in quotation marks spans them. Returns false at the end.
+    fn read_record(&mut self) -> Result<bool> {
+        let start = self.reader.position().clone();
+        self.reader.get_mut().set_limit(MAX_LINE_BYTES + 2 * BUFFER_BYTES as u64);
+        let found = self.reader.read_byte_record(&mut self.record).map_err(|error| self.error(error))?;
+        let end = self.reader.position();
+        let bytes = self.record.as_slice();
+        let count = || bytes.iter().filter(|&&byte| byte == self.newline).count() as u64;
+        let breaks = if bytes.contains(&self.newline) { count() } else { 0 };
+        // The parser skips empty lines, and counts none in a file whose lines end with CR alone.
+        let first = (end.line() - 1).saturating_sub(breaks).max(start.line()).max(end.record());
+        self.line = self.header_line + first;
+        let is_too_long = end.byte() - start.byte() > MAX_LINE_BYTES + 2;
+        if breaks > 0 && (is_too_long || self.has_swallowed_rows()) {
+            return Err(self.error(
+                "a quotation mark opens a value that runs on into the next rows; close it or remove it",
+            ));
+        }
+        if is_too_long {
+            return Err(self.error(format!("a line may have at most {} MiB", MAX_LINE_BYTES >> 20)));
+        }
+        Ok(found)
+    }
+
+    /// A spreadsheet's cell may hold several lines of text. A stray quotation mark instead takes in separators,
+    /// which the row then lacks, or the numbers of other rows.
+    fn has_swallowed_rows(&self) -> bool {
+        let is_number = |piece: &&[u8]| {
+            piece.iter().any(u8::is_ascii_digit)
+                && piece.trim_ascii().iter().all(|byte| b"0123456789+-.,eE\"".contains(byte))
+        };
+        let holds_numbers = |value: &[u8]| {
+            let pieces = value.split(|&byte| byte == self.separator || byte == self.newline);
+            value.contains(&self.newline) && pieces.filter(is_number).count() > 1
+        };
+        self.separator == b' '
+            || self.record.len() != self.headings.len()
+            || self.record.iter().any(holds_numbers)
     }
 
     /// Files that were joined end to end repeat their header.
@@ -251,89 +244,10 @@ impl Table {
         Error::input(&self.path, format!("line {line}: {cause}"))
     }
 
-    /// A value of this row, without the space around it.
-    pub fn text(&self, column: usize) -> &str {
-        let text = str::from_utf8(self.record.get(column).unwrap_or_default()).unwrap_or("\u{fffd}");
-        text.trim().trim_matches(['"', '\''])
+    /// A value of this row, as the file has it.
+    pub fn bytes(&self, column: usize) -> &[u8] {
+        self.record.get(column).unwrap_or_default()
     }
-
-    /// Whether this row leaves a value out, in any usual way.
-    pub fn is_missing(&self, column: usize) -> bool {
-        let text = self.text(column);
-        ["", "-", "na", "n/a", "#n/a", "nan", "null", "none"]
-            .iter()
-            .any(|word| word.eq_ignore_ascii_case(text))
-    }
-
-    fn bad_value(&self, column: usize, expected: &str) -> Error {
-        let (name, value) = (&self.headings[column].text, self.text(column));
-        let shown: String = value.chars().take(40).collect();
-        self.error(if value.is_empty() {
-            format!("{name} has no value")
-        } else {
-            format!("{name} is '{shown}', {expected}")
-        })
-    }
-
-    /// Any number, NaN and infinities included.
-    pub fn any_number(&self, column: usize) -> Result<f64> {
-        let text = self.text(column);
-        let mark = text.chars().find(|&c| c == '.' || c == ',');
-        // "1,234" beside "1.5" groups thousands or is a slip. Neither may pass for a decimal comma.
-        if mark.is_some() && self.decimal_mark.replace(mark).is_some_and(|used| Some(used) != mark) {
-            return Err(self.bad_value(
-                column,
-                "but the file's decimal mark is the other one; write numbers without grouping",
-            ));
-        }
-        let respelt = || text.replace(',', ".").replace('\u{2212}', "-").replace(['D', 'd'], "e").parse();
-        text.parse().or_else(|_| respelt()).map_err(|_| self.bad_value(column, "which is not a number"))
-    }
-
-    /// A finite number.
-    pub fn number(&self, column: usize) -> Result<f64> {
-        Some(self.any_number(column)?)
-            .filter(|x| x.is_finite())
-            .ok_or_else(|| self.bad_value(column, "which is not a finite number"))
-    }
-
-    pub fn vector(&self, columns: [usize; 3]) -> Result<[f64; 3]> {
-        try_each(columns, |column| self.number(column))
-    }
-
-    pub fn ids<const N: usize>(&self, columns: [usize; N]) -> Result<[u64; N]> {
-        try_each(columns, |column| self.id(column))
-    }
-
-    /// A whole number that is not negative, if this is one. Spreadsheets and NumPy write 7 as 7.0 or 7.000e+00.
-    pub fn as_id(&self, column: usize) -> Option<u64> {
-        let text = self.text(column);
-        text.parse().ok().or_else(|| {
-            let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
-            let (whole, decimals) = mantissa.split_once(['.', ',']).unwrap_or((mantissa, ""));
-            // An id with fewer digits than its size needs has been rounded, and "1.000" may be a thousand.
-            let (digits, zeros) = decimals.split_at_checked(exponent.parse().ok()?)?;
-            let sound = zeros.bytes().all(|digit| digit == b'0') && (mantissa != text || zeros.len() != 3);
-            format!("{whole}{digits}").parse().ok().filter(|_| sound)
-        })
-    }
-
-    pub fn id(&self, column: usize) -> Result<u64> {
-        self.as_id(column).ok_or_else(|| {
-            self.bad_value(column, "but must be a whole number, not negative and with all its digits")
-        })
-    }
-}
-
-fn try_each<T, U: Copy + Default, const N: usize>(
-    items: [T; N],
-    read: impl Fn(T) -> Result<U>,
-) -> Result<[U; N]> {
-    let mut values = [U::default(); N];
-    for (value, item) in values.iter_mut().zip(items) {
-        *value = read(item)?;
-    }
-    Ok(values)
 }
 
 /// Whether the first line that is not blank, if there is one, has this many values between spaces.

@@ -1,8 +1,8 @@
 //! Reads the files of the TrackML particle tracking challenge.
 
-use std::collections::HashMap;
 use std::path::Path;
 
+use rustc_hash::FxHashMap;
 use spidercube_tracking::{Detector, Locator, Particle, RawEvent};
 
 use super::event_files::EventFiles;
@@ -39,11 +39,11 @@ pub fn import_trackml(
 /// The event, and each hit id's number in it.
 fn read_hits(
     files: &EventFiles,
-    modules: &HashMap<[u64; 3], Module>,
-) -> Result<(RawEvent, HashMap<u64, u32>)> {
+    modules: &FxHashMap<[u64; 3], Module>,
+) -> Result<(RawEvent, FxHashMap<u64, u32>)> {
     let (mut table, [id, x, y, z]) = files.open("hits", ["hit_id", "x", "y", "z"])?;
     let module_ids = table.columns(MODULE_IDS)?;
-    let (mut event, mut numbers) = (RawEvent { id: files.id, ..RawEvent::default() }, HashMap::new());
+    let (mut event, mut numbers) = (RawEvent { id: files.id, ..RawEvent::default() }, FxHashMap::default());
     while table.advance()? {
         let (id, ids @ [volume, layer, number]) = (table.id(id)?, table.ids(module_ids)?);
         let named = || format!("module {number} of volume {volume}, layer {layer}");
@@ -63,8 +63,8 @@ fn read_hits(
     Ok((event, numbers))
 }
 
-fn read_truth(files: &EventFiles, numbers: &HashMap<u64, u32>) -> Result<Vec<Particle>> {
-    let (mut particles, mut rows) = (Vec::new(), HashMap::new());
+fn read_truth(files: &EventFiles, numbers: &FxHashMap<u64, u32>) -> Result<Vec<Particle>> {
+    let (mut particles, mut rows) = (Vec::new(), FxHashMap::default());
     if files.has("particles") {
         let names = ["particle_id", "q", "vx", "vy", "vz", "px", "py", "pz"];
         let (mut table, [id, q, vx, vy, vz, px, py, pz]) = files.open("particles", names)?;
@@ -75,7 +75,7 @@ fn read_truth(files: &EventFiles, numbers: &HashMap<u64, u32>) -> Result<Vec<Par
                 return Err(table.error(format!("particle_id {id} occurs twice")));
             }
             particles.push(Particle {
-                pdg: kind.map_or(Ok(0.0), |kind| table.number(kind))? as i32,
+                pdg: kind.map_or(Ok(0), |kind| table.pdg_code(kind))?,
                 charge: table.number(q)?,
                 vertex: table.vector([vx, vy, vz])?,
                 momentum: table.vector([px, py, pz])?,
