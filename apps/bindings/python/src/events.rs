@@ -11,6 +11,8 @@ use spidercube_events::{Error, Provenance, RawContent, RawWriter};
 use spidercube_tracker_arrays::{Hits, ranges};
 use spidercube_tracking::{Detector, RawEvent};
 
+use crate::truth::Truth;
+
 /// The columns of a raw file. The package has given each its type, and left out the absent ones.
 pub struct Events {
     event_ids: Vec<u64>,
@@ -87,20 +89,28 @@ pub fn write_raw(
     detector: PathBuf,
     tesla: Option<f64>,
     columns: &Bound<'_, PyDict>,
+    truth: Option<&Bound<'_, PyDict>>,
     force: bool,
 ) -> PyResult<()> {
     let detector = spidercube_tracker_arrays::detector(&detector, tesla).map_err(PyValueError::new_err)?;
     let (py, events) = (columns.py(), Events::new(columns, &detector)?);
-    let content =
-        RawContent { errors: events.errors.iter().any(|axis| !axis.is_empty()), ..RawContent::default() };
-    let written = py.detach(|| {
+    let truth = truth.map(Truth::new).transpose()?;
+    let errors = events.errors.iter().any(|axis| !axis.is_empty());
+    let content = RawContent { errors, truth: truth.is_some() };
+    let unwritten = |error: Error| PyOSError::new_err(error.to_string());
+    py.detach(|| {
         if !force && path.is_file() {
-            return Err(Error::input(&path, "the output exists; give force=True to replace it"));
+            return Err(unwritten(Error::input(&path, "the output exists; give force=True to replace it")));
         }
+        let provenance = Provenance::of_this_process(&[]);
         let mut writer =
-            RawWriter::create(&path, force, &Provenance::of_this_process(&[]), &detector, content)?;
-        events.iter().try_for_each(|event| writer.append(&event, &[]))?;
-        writer.finish().map(drop)
-    });
-    written.map_err(|error: Error| PyOSError::new_err(error.to_string()))
+            RawWriter::create(&path, force, &provenance, &detector, content).map_err(unwritten)?;
+        for (at, event) in events.iter().enumerate() {
+            let particles = truth.as_ref().map(|truth| truth.particles(at, events.ranges[at].clone()));
+            let refused = |cause| PyValueError::new_err(format!("event {}: {cause}", event.id));
+            let particles = particles.transpose().map_err(refused)?.unwrap_or_default();
+            writer.append(&event, &particles).map_err(unwritten)?;
+        }
+        writer.finish().map(drop).map_err(unwritten)
+    })
 }

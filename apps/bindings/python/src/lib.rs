@@ -4,6 +4,7 @@
 mod events;
 mod results;
 mod tracker;
+mod truth;
 
 use pyo3::prelude::*;
 

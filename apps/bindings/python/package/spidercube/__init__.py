@@ -7,9 +7,10 @@ from spidercube._native import ClosedError, DeadlockError, Stopping, __version__
 from spidercube.group import Group, Place, place
 from spidercube.job import Job, JobFailed
 from spidercube.lists import Lists
+from spidercube.raw import write_raw
 from spidercube.result import Result, read_result
 from spidercube.table import Table
-from spidercube.tracker import Tracker, write_raw
+from spidercube.tracker import Tracker
 from spidercube.world import (
     communicator,
     communicator_along,

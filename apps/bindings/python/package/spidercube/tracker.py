@@ -1,9 +1,10 @@
-"""Tracks and raw files from arrays, with no MPI.
+"""Tracks from arrays, with no MPI.
 
 `hits` is a dict or a DataFrame with the columns of a raw file's `hits/`: `layer`, `x`, `y` and `z`,
 `module` if the detector has modules, and optionally `hit_id` or `id`, `sigma_u` and `sigma_v`.
 A column `event`, with `run` if there is one, groups rows in any order into events, which ascend. Or else
 `hit_offsets` says where each event starts and where the last ends. With neither, the hits are one event.
+The columns may instead have a list for each event, as the Awkward arrays that uproot reads do.
 """
 
 import warnings
@@ -15,7 +16,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from spidercube import _native
-from spidercube.hits import Hits, exactly
+from spidercube.columns import exactly
+from spidercube.hits import Hits
 from spidercube.lists import Lists
 from spidercube.result import Result
 
@@ -51,27 +53,6 @@ class Tracker:
     def reconstruct(self, hits: Mapping[str, Any], hit_offsets: ArrayLike | None = None) -> Result:
         """Finds and fits in one call, which is faster. Bad events get an `events/status` and a warning."""
         return _result(self._tracker.reconstruct(Hits(hits, hit_offsets).columns))
-
-
-def write_raw(
-    path: str | PathLike[str],
-    detector: str | PathLike[str],
-    hits: Mapping[str, Any],
-    hit_offsets: ArrayLike | None = None,
-    *,
-    event_id: ArrayLike | None = None,
-    run: ArrayLike | None = None,
-    field: float | None = None,
-    force: bool = False,
-) -> None:
-    """Writes a file for `spidercube reconstruct`. It replaces an existing one only with `force`."""
-    columns = Hits(hits, hit_offsets).columns
-    if "event_id" in columns and not (event_id is None and run is None):
-        raise ValueError("the hits have a column of events, so give `event_id` and `run` only as columns")
-    for name, values in (("event_id", event_id), ("run", run)):
-        if values is not None:
-            columns[name] = exactly(name, values, np.uint64)
-    _native.write_raw(path, detector, field, columns, force)
 
 
 def _warn_of_marked(statuses: NDArray[Any]) -> None:
