@@ -111,9 +111,9 @@ def test_the_page_on_file_formats_imports_hit_lists(follow, events):
 
 
 def test_the_page_on_file_formats_imports_outside_events(follow):
-    _, acts, trackml = blocks("docs/file-formats.md", "sh")
+    _, acts, trackml, own_detector = blocks("docs/file-formats.md", "sh")
     Path("DIR").symlink_to(outside_data("acts/muons"))
-    follow(acts, "rm DIR raw.h5")
+    follow(acts, "rm raw.h5\n", own_detector, "rm DIR raw.h5")
     Path("DIR").symlink_to(outside_data("trackml/small"))
     Path("detectors.csv").symlink_to(outside_data("trackml/detectors.csv"))
     follow(trackml)
