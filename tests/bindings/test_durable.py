@@ -36,8 +36,9 @@ def test_a_compiled_program_depends_on_its_arguments_too(program):
 
 def test_a_segfault_keeps_the_backtrace_of_fortran(program):
     farm = program(EXAMPLES / "fortran/durable.f90", "faulty_primes.f")
-    crash = run(*farm, status=None).stderr
-    assert "row 137000 crashed with SIGSEGV" in crash and "faulty_primes.f:" in crash
+    ended = run(*farm, status=3)
+    assert "row 137000 crashed with SIGSEGV" in ended.stderr
+    assert ended.stderr.count("faulty_primes.f:7") == 1
 
 
 def test_cpp_gets_threads_only_if_declared_safe_and_stops_at_its_time_limit(program):
@@ -52,8 +53,6 @@ def test_python_stops_resumes_and_sets_a_failing_task_aside(program):
     farm = [*program("python_cases.py"), "durable"]
     assert "stopped: SIGUSR1" in run(*farm, "first", status=75).stderr
     assert "setting `version` was `first`" in the_error(run(*farm, "second", status=2))
-    for _ in range(2):
-        assert "(on row 700; run the job again" in the_error(run(*farm, "first", status=1))
     ended = run(MPIRUN, "-n", 2, *farm, "first", status=3)
     assert "1 row is set aside:\n  row 700 failed: " in the_error(ended)
     assert results_in("squares.h5") == [(start, start**2) for start in range(1000) if start != 700]
@@ -84,9 +83,7 @@ job.run()
 
 def test_an_edited_module_is_another_build_and_may_retry_its_bad_row(prefix):
     farm = farm_of("start + 0 // (start - 50)")
-    for status in (1, 1, 3):
-        ended = run(*farm, status=status)
-    assert "row 50 failed: ZeroDivisionError: " in the_error(ended)
+    assert "row 50 failed: ZeroDivisionError: " in the_error(run(*farm, status=3))
     farm = farm_of("start")
     assert re.search("had `analysis:.*SPIDERCUBE_RETRY=1", the_error(run(*farm, status=2)))
     assert "a retry keeps the results" in run("env", "SPIDERCUBE_RETRY=1", *farm).stderr
@@ -105,13 +102,8 @@ def test_other_arguments_are_another_job_unless_they_name_its_files(prefix):
     assert results_in("out.h5") == [(start, 2 * start) for start in range(100)]
 
 
-def test_a_program_that_fails_on_every_row_is_not_run_for_each(prefix):
-    farm = farm_of("strat")
-    for _ in range(16):
-        run(*farm, status=1)
-    assert re.search(
-        "8 rows are set aside and none .*\n  row 0 failed: NameError", the_error(run(*farm, status=2))
-    )
+def test_a_program_that_has_failed_on_every_row_may_be_mended(prefix):
+    assert "100 rows are set aside" in the_error(run(*farm_of("strat"), status=3))
     run(*farm_of("start"))
     assert results_in("out.h5") == [(start, start) for start in range(100)]
 
@@ -124,7 +116,7 @@ def test_a_sum_that_a_resume_would_spoil_is_refused(prefix):
 def test_a_failed_job_ends_though_its_abort_is_never_answered(prefix):
     code = "#include <unistd.h>\nint MPI_Abort(void) { for (;;) pause(); }"
     run("cc", "-shared", "-fPIC", "-x", "c", "-", "-o", "stuck.so", input=code)
-    farm = ["env", "LD_PRELOAD=./stuck.so", *farm_of("strat")]
+    farm = ["env", "LD_PRELOAD=./stuck.so", *farm_of("start", ending="strat")]
     assert "error: NameError" in run(MPIRUN, "-n", 2, *farm, status=1, seconds=40).stderr
 
 

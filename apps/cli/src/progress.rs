@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::IsTerminal;
 use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use spidercube::Status;
@@ -13,8 +14,11 @@ const SHORTEST_PAUSE: f64 = 5.0;
 const LONGEST_PAUSE: f64 = 300.0;
 
 /// Shows nothing until its first update, which only one rank gets.
-#[derive(Default)]
-pub struct Display(OnceLock<Style>);
+pub struct Display {
+    /// What it counts, such as `events`.
+    things: &'static str,
+    style: OnceLock<Style>,
+}
 
 enum Style {
     Bar(ProgressBar),
@@ -22,17 +26,33 @@ enum Style {
     Lines(Mutex<f64>),
 }
 
+/// Such as `120 of 500 events, 2 failed, 40 a second, 9s left`.
+pub fn line(&Status { done, failed, total, rate, time_left, .. }: &Status, things: &str) -> String {
+    let total = total.map(|total| format!(" of {total}")).unwrap_or_default();
+    let failed = if failed > 0 { format!(", {failed} failed") } else { String::new() };
+    let left = time_left.map(|seconds| Duration::from_secs(seconds.ceil() as u64));
+    let left = left.map(|left| format!(", {} left", humantime::format_duration(left))).unwrap_or_default();
+    format!("{done}{total} {things}{failed}, {rate:.*} a second{left}", if rate < 10.0 { 2 } else { 0 })
+}
+
 impl Display {
-    pub fn update(&self, &Status { done, total, rate, elapsed, has_ended, .. }: &Status) {
-        match self.0.get_or_init(|| Style::new(done, total)) {
+    pub fn of(things: &'static str) -> Self {
+        Self { things, style: OnceLock::new() }
+    }
+
+    pub fn update(&self, status @ &Status { done, failed, total, elapsed, has_ended, .. }: &Status) {
+        match self.style.get_or_init(Style::new) {
             Style::Bar(bar) if has_ended => bar.finish_and_clear(),
-            Style::Bar(bar) => bar.set_position(done),
+            Style::Bar(bar) => {
+                bar.set_length(total.unwrap_or(u64::MAX));
+                bar.set_position(done + failed);
+                bar.set_message(line(status, self.things));
+            }
             Style::Lines(next) => {
                 let mut next = next.lock().expect("logging does not panic");
                 if elapsed >= *next && !has_ended {
                     *next = elapsed + (elapsed * PAUSE_SHARE).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-                    let total = total.map(|total| format!(" of {total}")).unwrap_or_default();
-                    log::info!("{done}{total} events, {rate:.0} a second");
+                    log::info!("{}", line(status, self.things));
                 }
             }
         }
@@ -40,18 +60,13 @@ impl Display {
 }
 
 impl Style {
-    fn new(done: u64, total: Option<u64>) -> Self {
+    fn new() -> Self {
         if !reaches_a_terminal() {
             return Self::Lines(SHORTEST_PAUSE.into());
         }
         let target = ProgressDrawTarget::term_like(Box::new(console::Term::buffered_stderr()));
-        let template = if total.is_some() {
-            "{bar:30} {human_pos} of {human_len} events, {eta} left"
-        } else {
-            "{human_pos} events"
-        };
-        let style = ProgressStyle::with_template(template).expect("it is valid");
-        Self::Bar(ProgressBar::with_draw_target(total, target).with_style(style).with_position(done))
+        let style = ProgressStyle::with_template("{bar:20} {msg}").expect("it is valid");
+        Self::Bar(ProgressBar::with_draw_target(None, target).with_style(style))
     }
 }
 

@@ -111,7 +111,7 @@ pub fn run(arguments: &Arguments) -> ExitCode {
         let request = world.agree(arguments.request())?;
         let leads = world.all(&world.rank())?[0] == world.rank();
         world.once(leads, || arguments.check_outputs(&request))?;
-        let (start, display) = (Instant::now(), Display::default());
+        let (start, display) = (Instant::now(), Display::of("events"));
         let outcome = reconstruct(world, &request, Some(Box::new(move |status| display.update(status))))?;
         world.once(leads, || {
             arguments.summarise(&Summary::new(world, &outcome, start.elapsed().as_secs_f64()))

@@ -10,10 +10,13 @@ use spidercube::{Failure, Ranks, Status, ThreadStatus};
 use spidercube_durable::{Inspection, file_failure};
 use spidercube_report::read_job_json;
 
+use crate::progress;
 use crate::terminal::{print, print_if_read};
 
 /// Ranks report each second. After this many, a file is stale, a rank silent and a computation long.
 const OVERDUE: f64 = 2.5;
+/// A computation is slow when it has taken this many times as long as its fellows.
+const SLOWER: f64 = 3.0;
 /// Past this many threads, only those that stand out get a line.
 const MOST_LISTED: usize = 64;
 /// How long `--watch` waits for a job that is just starting.
@@ -79,13 +82,10 @@ fn describe(path: &Path) -> Result<(String, bool), Failure> {
     };
     let mut text = format!("{}: {state}\n", path.display());
     text.extend(
-        work.findings.iter().filter(|_| !is_running).map(|finding| format!("in the last run, {finding}\n")),
-    );
-    text.extend(
         work.set_aside
             .iter()
             .filter(|_| !is_running)
-            .map(|(key, cause)| format!("set aside: row {key} {cause}\n")),
+            .map(|(key, failure)| format!("set aside: row {key} {failure}\n")),
     );
     // A killed job leaves its last view behind.
     text.extend(status.as_ref().filter(|_| work.is_running != Some(false)).map(live_view));
@@ -111,7 +111,7 @@ fn live_view(status: &Status) -> String {
 }
 
 fn write_totals(text: &mut String, status: &Status) -> std::fmt::Result {
-    let Status { elapsed, done, rate, backlog, written_by, .. } = status;
+    let Status { elapsed, done, backlog, written_by, .. } = status;
     if !status.has_ended && age(status) > OVERDUE {
         let host = status.ranks.get(*written_by as usize).map_or("", |rank| &rank.host);
         writeln!(
@@ -127,14 +127,17 @@ fn write_totals(text: &mut String, status: &Status) -> std::fmt::Result {
     };
     write!(text, "{state} {elapsed:.2} s")?;
     // A job that does not count its rows as done has only its tables to show.
-    if *done > 0 || *backlog > 0 || status.total.is_some() {
-        let total = status.total.map(|total| format!(" of {total}")).unwrap_or_default();
-        write!(text, ": {done}{total} rows done, {rate:.0} a second, backlog {backlog}")?;
+    if *done + status.failed > 0 || *backlog > 0 || status.total.is_some() {
+        write!(text, ": {}, backlog {backlog}", progress::line(status, "rows done"))?;
     }
     writeln!(text)?;
     if let Some([p50, p99]) = status.latency {
         writeln!(text, "recent latency: p50 {:.3} ms, p99 {:.3} ms", p50 * 1e3, p99 * 1e3)?;
     }
+    status
+        .failures
+        .iter()
+        .try_for_each(|task| writeln!(text, "set aside: row {} {}", task.key, task.failure.cause))?;
     writeln!(
         text,
         "\n{:20} {:>12} {:>10} {:>12} {:>12}",
@@ -147,6 +150,10 @@ fn write_totals(text: &mut String, status: &Status) -> std::fmt::Result {
             table.name, table.inserted, table.rows, table.insert_rate, table.take_rate
         )
     })
+}
+
+fn computing_for(thread: &ThreadStatus) -> f64 {
+    if thread.state == "computing" { thread.in_state_for } else { 0.0 }
 }
 
 fn write_threads(text: &mut String, status: &Status) -> std::fmt::Result {
@@ -187,9 +194,18 @@ fn write_threads(text: &mut String, status: &Status) -> std::fmt::Result {
             rank.pid, rank.host, rank.silent_for
         )?;
     }
-    for (number, rank, thread) in
-        threads().filter(|(.., thread)| thread.state == "computing" && thread.in_state_for > OVERDUE)
-    {
+    let mut fellows = BTreeMap::<&str, Vec<f64>>::new();
+    threads().for_each(|(.., thread)| fellows.entry(&thread.role).or_default().push(computing_for(thread)));
+    fellows.values_mut().for_each(|times| times.sort_by(f64::total_cmp));
+    let is_slow = |thread: &ThreadStatus| {
+        let (times, usual) = (&fellows[&*thread.role], status.usual_task_time.get(&thread.role));
+        let others = if times.len() > 1 { times[(times.len() - 1) / 2] } else { 0.0 };
+        // A first task has nothing to be held against.
+        let has_fellows = usual.is_some() || thread.rows == 0 || others > 0.0;
+        has_fellows
+            && computing_for(thread) > OVERDUE.max(SLOWER * usual.map_or(others, |usual| usual.max(others)))
+    };
+    for (number, rank, thread) in threads().filter(|(.., thread)| is_slow(thread)) {
         let (ThreadStatus { role, in_state_for, .. }, on) =
             (thread, if thread.row.is_some() { " on " } else { "" });
         writeln!(

@@ -3,7 +3,6 @@
 use spidercube::{Failure, Handle};
 use spidercube_tracking::{RawEvent, RecoEvent, Reconstructor, status};
 
-use crate::Work;
 use crate::calibration::Calibrated;
 use crate::raw_row::Origin;
 use crate::spread::{Spread, Tracks};
@@ -13,17 +12,15 @@ use crate::threads::Threads;
 pub(crate) fn fit(
     handle: &Handle<'_>,
     spread: &Spread,
-    threads: &Threads,
-    work: &Work,
+    threads: Option<usize>,
     mut calibrated: Calibrated<'_>,
 ) -> Result<(), Failure> {
-    let mut hold = work.hold(handle)?;
+    let threads = Threads::new(handle, threads)?;
     spread.serve(handle, |bundle, tracks| {
         calibrated.turn_to(handle, (bundle.run, bundle.id))?;
-        hold.rows(&bundle.positions)?;
+        handle.note_rows(&bundle.positions);
         let reconstructor = calibrated.reconstructor();
-        let fitted = threads.run(|| reconstructor.fit(tracks));
-        hold.rows(&[]).map(|()| fitted)
+        Ok(threads.run(|| reconstructor.fit(tracks)))
     })
 }
 

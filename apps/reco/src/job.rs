@@ -15,7 +15,6 @@ use crate::outputs::{COPIES, Outputs};
 use crate::raw_row::Origin;
 use crate::result_row::{result_rows, stand_in};
 use crate::spread::Spread;
-use crate::threads::Threads;
 use crate::worker::Worker;
 use crate::{Outcome, Pace, RawRow, Request, Source, Work, file_failure, fitter, result_columns, result_row};
 
@@ -60,7 +59,7 @@ pub fn reconstruct(
     job.threaded_role("worker", |handle| worker.work(handle));
     if let Some(spread) = &worker.spread {
         job.threaded_role("fitter", |handle| {
-            fitter::fit(handle, spread, &worker.threads, &work, worker.calibrated())
+            fitter::fit(handle, spread, worker.threads, worker.calibrated())
         });
     }
     if let Some((calibrator, sets)) = setup.calibrator.clone().zip(worker.sets) {
@@ -216,7 +215,7 @@ impl<'a> Setup<'a> {
             layers: self.detector.layer_count(),
             input: &self.input,
             work,
-            threads: Threads::new(self.request.threads.unwrap_or(world.cores()))?,
+            threads: self.request.threads,
             is_live: matches!(self.request.source, Source::Live { .. }),
             outputs: Outputs::declare(job, results)?,
             sets: self.calibrator.as_ref().map(|_| job.table(SETS)).transpose()?,

@@ -18,6 +18,8 @@ const BUNDLES_A_FITTER: usize = 3;
 #[derive(Row)]
 pub struct RawBundle {
     worker: u64,
+    /// Tells a worker's bundles from those of one that has died in its place.
+    predecessors: u64,
     first: u64,
     /// The events that its tracks are of.
     pub positions: Vec<u64>,
@@ -32,8 +34,18 @@ pub struct RawBundle {
 #[derive(Row)]
 struct FittedBundle {
     worker: u64,
+    predecessors: u64,
     first: u64,
     tracks: Bytes,
+    /// Why no fitter could fit them, or nothing.
+    failure: String,
+}
+
+impl RawBundle {
+    fn answer(&self, tracks: Vec<u8>, failure: String) -> FittedBundle {
+        let Self { worker, predecessors, first, .. } = *self;
+        FittedBundle { worker, predecessors, first, tracks: tracks.into(), failure }
+    }
 }
 
 /// The two tables, and how much of them is one worker's.
@@ -60,6 +72,9 @@ impl Spread {
     /// Declares the tables of a job that has roles `worker` and `fitter`.
     pub fn declare(job: &mut Job<'_>, world: &World) -> Result<Self, Failure> {
         let (raw, fitted) = (job.table("raw_tracks")?, job.table("fitted_tracks")?);
+        job.on_failure(raw, move |handle, bundle: RawBundle, failure| {
+            Ok(handle.insert(fitted, &bundle.answer(Vec::new(), failure.to_string()))?)
+        });
         let (assignment, tables) = (job.layout().assign(world.hosts())?, job.layout().tables());
         let workers = assignment.ranks_of("worker")?.len();
         Ok(Self {
@@ -81,10 +96,7 @@ impl Spread {
             let (mut bytes, mut tracks) = (&bundle.tracks[..], Vec::with_capacity(bundle.tracks.len() * 2));
             let raw: Vec<RawTrack> = std::iter::from_fn(|| RawTrack::read_from(&mut bytes)).collect();
             fit(&bundle, &raw)?.iter().for_each(|track| track.write_to(&mut tracks));
-            handle.insert(
-                self.fitted,
-                &FittedBundle { worker: bundle.worker, first: bundle.first, tracks: tracks.into() },
-            )?;
+            handle.insert(self.fitted, &bundle.answer(tracks, String::new()))?;
         }
         Ok(())
     }
@@ -97,7 +109,7 @@ impl Spread {
         fit: impl Fn(&[RawTrack]) -> Vec<FittedTrack>,
     ) -> Result<Vec<FittedTrack>, Failure> {
         let worker = u64::from(handle.rank()) << 32 | handle.thread() as u64;
-        let own: Predicate = column("worker").eq(worker);
+        let (own, predecessors): (Predicate, _) = (column("worker").eq(worker), handle.predecessors());
         let result_bytes = |range: Range<usize>| -> usize {
             tracks.raw[range].iter().map(|track| FittedTrack::max_bytes(track.hit_count())).sum()
         };
@@ -119,7 +131,8 @@ impl Spread {
                 .clone()
                 .take(unsent.len().saturating_sub(usize::from(self.worker_fits)))
                 .take_while(has_room);
-            let rows: Vec<RawBundle> = next.map(|first| tracks.bundle(worker, bundle(first))).collect();
+            let rows: Vec<RawBundle> =
+                next.map(|first| tracks.bundle(worker, predecessors, bundle(first))).collect();
             let mut sent = handle.try_insert_batch(self.raw, &rows, Duration::ZERO)?;
             if let Some(first) = rows.first().filter(|_| sent + bundles_out == 0) {
                 sent = handle.insert(self.raw, first).map(|()| 1)?;
@@ -136,7 +149,13 @@ impl Spread {
                         .ok_or_else(|| Failure::new("the fitters ended with tracks still out"))?,
                 ),
             };
-            if let Some(FittedBundle { first, tracks, .. }) = result {
+            if let Some(FittedBundle { first, tracks, failure, predecessors: theirs, .. }) = result {
+                if theirs != predecessors {
+                    continue;
+                }
+                if !failure.is_empty() {
+                    return Err(Failure::new(format!("a fitter {failure}")));
+                }
                 let (mut bytes, first) = (&tracks[..], first as usize);
                 fitted[first / size].extend(std::iter::from_fn(|| FittedTrack::read_from(&mut bytes)));
                 (bundles_out, bytes_out) = (bundles_out - 1, bytes_out - result_bytes(bundle(first)));
@@ -151,12 +170,13 @@ impl Spread {
 }
 
 impl Tracks<'_> {
-    fn bundle(&self, worker: u64, range: Range<usize>) -> RawBundle {
+    fn bundle(&self, worker: u64, predecessors: u64, range: Range<usize>) -> RawBundle {
         let (mut positions, mut tracks) = (self.positions[range.clone()].to_vec(), Vec::new());
         positions.dedup();
         self.raw[range.clone()].iter().for_each(|track| track.write_to(&mut tracks));
         RawBundle {
             worker,
+            predecessors,
             first: range.start as u64,
             positions,
             run: self.moment.0,

@@ -20,7 +20,7 @@ pub(crate) struct Worker<'a> {
     pub layers: usize,
     pub input: &'a Input,
     pub work: &'a Work,
-    pub threads: Threads,
+    pub threads: Option<usize>,
     pub is_live: bool,
     pub outputs: Outputs,
     pub sets: Option<Table<CalibrationSet>>,
@@ -31,14 +31,15 @@ impl Worker<'_> {
     pub fn work(&self, handle: &Handle<'_>) -> Result<(), Failure> {
         let (mut tasks, mut calibrated, mut outputs) =
             (self.work.tasks(handle)?, self.calibrated(), self.outputs);
-        let batch = Limit::bytes(BYTES_A_THREAD * self.threads.count());
+        let threads = Threads::new(handle, self.threads)?;
+        let batch = Limit::bytes(BYTES_A_THREAD * threads.count());
         loop {
             let (origins, events): (Vec<Origin>, Vec<RawEvent>) =
                 tasks.take_batch(batch)?.into_iter().map(RawRow::split).unzip();
             if events.is_empty() {
                 return Ok(());
             }
-            let results = self.reconstruct(handle, &mut calibrated, &origins, &events)?;
+            let results = self.reconstruct(handle, &threads, &mut calibrated, &origins, &events)?;
             outputs.insert(handle, &result_rows(self.input, &origins, &events, &results))?;
         }
     }
@@ -52,6 +53,7 @@ impl Worker<'_> {
     fn reconstruct(
         &self,
         handle: &Handle<'_>,
+        threads: &Threads,
         calibrated: &mut Calibrated<'_>,
         origins: &[Origin],
         events: &[RawEvent],
@@ -73,15 +75,10 @@ impl Worker<'_> {
             let alike = start..start + count;
             let (reconstructor, events) = (calibrated.reconstructor(), &events[alike.clone()]);
             results.extend(match &self.spread {
-                None => self.threads.run(|| reconstructor.reconstruct(events)),
-                Some(spread) => fitter::reconstruct(
-                    handle,
-                    spread,
-                    &self.threads,
-                    reconstructor,
-                    &origins[alike],
-                    events,
-                )?,
+                None => threads.run(|| reconstructor.reconstruct(events)),
+                Some(spread) => {
+                    fitter::reconstruct(handle, spread, threads, reconstructor, &origins[alike], events)?
+                }
             });
         }
         Ok(results)

@@ -17,9 +17,9 @@ pub fn read_job_json<T: DeserializeOwned>(json: impl Read, path: &Path, unlike: 
     let json: serde_json::Value =
         serde_json::from_reader(BufReader::new(json.take(MAX_BYTES))).map_err(unknown)?;
     match json["format_version"].as_u64() {
-        Some(other) if other != u64::from(STATUS_VERSION) => Err(Error::input(
+        Some(other) if !(1..=STATUS_VERSION.into()).contains(&other) => Err(Error::input(
             path,
-            format!("the JSON's format_version is {other}, but this program reads {STATUS_VERSION}"),
+            format!("the JSON's format_version is {other}, but this program reads 1 to {STATUS_VERSION}"),
         )),
         _ => T::deserialize(&json).map_err(|error| match what_it_is(&json) {
             Some(advice) => Error::input(path, advice),

@@ -144,7 +144,7 @@ contains
         call conclude(c_barrier(group), stat)
     end subroutine
 
-    ! Ends the whole job at once, with this message.
+    ! Fails the durable task in hand, or else ends the whole job at once, with this message.
     subroutine spc_fail(message)
         character(*), intent(in) :: message
 

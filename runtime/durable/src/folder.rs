@@ -13,6 +13,7 @@ use crate::identity::Identity;
 use crate::{FORMAT_VERSION, cannot, file_failure};
 
 pub(crate) const JOB: &str = "job.json";
+pub(crate) const SET_ASIDE: &str = "set-aside.json";
 pub(crate) const STRIKES: &str = "strikes.json";
 pub(crate) const STATUS: &str = "status.json";
 pub(crate) const RUN_RECORD: &str = "run.json";
@@ -23,6 +24,7 @@ pub(crate) const PARTIAL: &str = "partial";
 pub(crate) const MERGING: &str = "merging";
 pub(crate) const BOOKMARK: &str = "bookmark";
 pub(crate) const ATTACHMENT: &str = "attachment";
+/// Only work folders of version 1 have these.
 pub(crate) const HELD: &str = "held";
 pub(crate) const CLAIM: &str = "claim";
 
@@ -167,7 +169,7 @@ impl Folder {
         for extension in [BOOKMARK, MERGING, SEGMENT, DAMAGED, PARTIAL, ATTACHMENT, HELD] {
             self.remove_all(extension)?;
         }
-        [STRIKES, STATUS, RUN_RECORD, JOB].into_iter().try_for_each(|name| self.remove(name))
+        [SET_ASIDE, STRIKES, STATUS, RUN_RECORD, JOB].into_iter().try_for_each(|name| self.remove(name))
     }
 }
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use spidercube::Failure;
+use spidercube::{Failure, TaskFailure};
 
 use crate::Parts;
-use crate::blame::Strikes;
 use crate::claim::is_held;
 use crate::folder::{BOOKMARK, Folder, JOB, JobFile, SEGMENT, STATUS, Stage};
 use crate::parts::{live_parts, numbered};
+use crate::set_aside;
 use crate::store::{Checkpoint, SegmentReader, Stamp};
 
 /// The state of the work on an output.
@@ -26,9 +26,7 @@ pub struct Inspection {
     /// The results in the work folder, or in the result files once that has gone.
     pub saved: u64,
     /// The rows that are set aside, and what they did.
-    pub set_aside: BTreeMap<u64, String>,
-    /// What ended the last run, if it is over and rows were in hand.
-    pub findings: Vec<String>,
+    pub set_aside: BTreeMap<u64, TaskFailure>,
     /// Changes whenever a run has brought the job nearer to its end.
     pub progress: String,
 }
@@ -48,19 +46,17 @@ impl Inspection {
             .iter()
             .filter_map(|name| Some(folder.read::<Checkpoint>(name).ok()??.last_key))
             .collect();
-        let (is_running, (strikes, findings)) = (is_held(&folder)?, Strikes::judge(&folder)?);
-        let marks: u32 = strikes.suspects.values().map(|suspect| suspect.strikes + suspect.doubts).sum();
-        let files = files_of(output).len();
+        let (is_running, set_aside) = (is_held(&folder)?, set_aside::read(&folder)?);
+        let (failed, files) = (set_aside.len(), files_of(output).len());
         Ok(Some(Self {
             is_finished: matches!(job.stage, Stage::Finished { .. }),
             is_merging: matches!(job.stage, Stage::Merging { .. }),
             is_running,
             status_file: folder.path(STATUS),
             saved,
-            set_aside: strikes.set_aside(),
-            findings,
+            set_aside,
             progress: format!(
-                "{:?} saved={saved}/{key_sum} strikes={marks} merged={merged:?} files={files}",
+                "{:?} saved={saved}/{key_sum} failed={failed} merged={merged:?} files={files}",
                 job.stage
             ),
         }))

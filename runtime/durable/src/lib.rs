@@ -4,7 +4,6 @@
 //! that key is on disk. A rerun skips what is done, and the last run merges the results into one
 //! HDF5 file, in the order of their keys.
 
-mod blame;
 mod build;
 mod claim;
 mod folder;
@@ -14,6 +13,7 @@ mod options;
 mod outcome;
 mod parts;
 mod recovery;
+mod set_aside;
 mod store;
 mod taker;
 mod time_limit;
@@ -22,19 +22,16 @@ mod work;
 
 pub use spidercube_files::{Attribute, Dataset, Source, Tally};
 
-pub use blame::Hold;
 pub use inspect::Inspection;
 pub use options::{Durable, Start};
 pub use outcome::{Outcome, SET_ASIDE, Totals};
 pub use parts::Parts;
 pub use store::Store;
-pub use taker::Taker;
+pub use taker::{Hold, Taker};
 pub use time_limit::TimeLimit;
 pub use work::Work;
 
-use std::io::Write;
-
-use spidercube::Failure;
+use spidercube::{Failure, warn};
 
 /// The version of every file in a work folder, and of the attribute `durable` of a result.
 const FORMAT_VERSION: u32 = 1;
@@ -49,9 +46,4 @@ pub fn file_failure(error: spidercube_files::Error) -> Failure {
 
 fn cannot(action: &str, path: &std::path::Path, cause: impl std::fmt::Display) -> Failure {
     Failure::new(format!("cannot {action} {}: {cause}", path.display()))
-}
-
-/// Most programs have no logger. One write keeps the launcher from mixing it with other output.
-fn warn(message: impl std::fmt::Display) {
-    let _ = std::io::stderr().write_all(format!("warning: {message}\n").as_bytes());
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use spidercube::{Predicate, Record};
+use spidercube::{Predicate, Record, TaskFailure};
 use spidercube_files::{Attribute, Dataset, Header};
 
 use crate::{Parts, TimeLimit};
@@ -26,7 +26,7 @@ pub enum Start {
     Force,
 }
 
-pub(crate) type StandIn = Box<dyn Fn(&Record) -> Record + Send + Sync>;
+pub(crate) type StandIn = Box<dyn Fn(&Record, &TaskFailure) -> Record + Send + Sync>;
 
 /// The settings of durable work. [`open`](Self::open) starts it.
 pub struct Durable {
@@ -163,6 +163,15 @@ impl Durable {
     /// Makes the result of a task that is set aside. Without this, it has none.
     #[must_use]
     pub fn stand_in(self, make: impl Fn(&Record) -> Record + Send + Sync + 'static) -> Self {
+        self.stand_in_with_cause(move |task, _| make(task))
+    }
+
+    /// The same, for a result that says why the task has failed.
+    #[must_use]
+    pub fn stand_in_with_cause(
+        self,
+        make: impl Fn(&Record, &TaskFailure) -> Record + Send + Sync + 'static,
+    ) -> Self {
         Self { stand_in: Some(Box::new(make)), ..self }
     }
 }

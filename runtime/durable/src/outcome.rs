@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use spidercube::{Failure, Summary};
+use spidercube::{Failure, Stop, Summary};
 use spidercube_files::Tally;
 
 /// The exit status of a job that is done but for rows that are set aside.
@@ -52,6 +52,16 @@ pub struct Outcome {
 impl Outcome {
     /// Fails with status 75 if the run stopped early, and with 3 if rows are set aside.
     pub fn check(&self) -> Result<(), Failure> {
+        let is_hopeless =
+            self.summary.as_ref().is_some_and(|summary| summary.stopped == Some(Stop::Hopeless));
+        if let Some((key, cause)) =
+            self.set_aside.first_key_value().filter(|_| is_hopeless && self.totals.keys == 0)
+        {
+            return Err(Failure::bad_input(format!(
+                "{} rows are set aside and none has been done; mend the program, or run it again to go on\n  row {key} {cause}",
+                self.set_aside.len()
+            )));
+        }
         if let Some(reason) = &self.stopped {
             let message = format!(
                 "{reason} ended this run, with {} results saved; resume the job to go on",

@@ -7,17 +7,14 @@ use serde::{Deserialize, Serialize};
 use spidercube::Failure;
 use spidercube_files::check_output;
 
-use crate::blame::Strikes;
 use crate::claim::Claim;
-use crate::folder::{Folder, HELD, JOB, JobFile, PARTIAL, SEGMENT, STATUS, STRIKES, Stage, leading_number};
+use crate::folder::{Folder, HELD, JOB, JobFile, PARTIAL, SEGMENT, STATUS, Stage, leading_number};
 use crate::identity::{Identity, Input};
 use crate::options::RETRY_VARIABLE;
 use crate::parts::Outputs;
+use crate::set_aside::{self, Failures};
 use crate::store::Stamp;
 use crate::{Durable, Parts, Start, Totals, cannot, file_failure, warn};
-
-/// When so many rows are set aside before any has been done, the fault is the program's.
-const HOPELESS: usize = 8;
 
 /// What the leading rank finds, and tells the others.
 #[derive(Serialize, Deserialize)]
@@ -27,7 +24,7 @@ pub(crate) struct Found {
     pub run: u64,
     pub finished: BTreeMap<u64, Totals>,
     pub segments: Vec<String>,
-    pub strikes: Strikes,
+    pub set_aside: Failures,
 }
 
 pub(crate) struct Recovery<'a> {
@@ -38,7 +35,7 @@ pub(crate) struct Recovery<'a> {
 
 impl Recovery<'_> {
     /// Claims the work folder, unless the result is complete.
-    pub fn lead(&self, build: String) -> Result<(Found, Option<Claim>), Failure> {
+    pub fn lead(&self, build: String, is_debugging: bool) -> Result<(Found, Option<Claim>), Failure> {
         let Durable { start, inputs, settings, .. } = self.options;
         let identity = Identity {
             build,
@@ -54,6 +51,11 @@ impl Recovery<'_> {
             is_retrying: false,
             stage: Stage::Working,
         };
+        let without_folder =
+            |job, finished| Found { job, run: 0, finished, segments: Vec::new(), set_aside: Failures::new() };
+        if is_debugging {
+            return Ok((without_folder(new, BTreeMap::new()), None));
+        }
         self.check_paths()?;
         if let Some(input) = new.identity.inputs.iter().find(|input| !input.is_readable()) {
             warn(format_args!("the input {} cannot be read, so it is recorded as missing", input.path));
@@ -66,10 +68,7 @@ impl Recovery<'_> {
                     stage: Stage::Finished { keys: finished.values().map(|totals| totals.keys).sum() },
                     ..new
                 };
-                return Ok((
-                    Found { job, run: 0, finished, segments: Vec::new(), strikes: Strikes::default() },
-                    None,
-                ));
+                return Ok((without_folder(job, finished), None));
             }
         }
         let claim = Claim::take(self.folder)?;
@@ -80,49 +79,32 @@ impl Recovery<'_> {
         if is_new {
             self.clear()?;
         }
-        let (mut strikes, findings) = Strikes::judge(self.folder)?;
-        findings.iter().for_each(|finding| warn(format_args!("in the last run, {finding}")));
-        if *start == Start::Retry && !job.is_retrying && !strikes.set_aside().is_empty() {
+        let mut set_aside = set_aside::read(self.folder)?;
+        if *start == Start::Retry && !job.is_retrying && !set_aside.is_empty() {
             (job.stage, job.is_retrying) = (Stage::Working, true);
-            strikes.suspects.values_mut().for_each(|suspect| *suspect = Default::default());
+            set_aside.clear();
         }
         if matches!(job.stage, Stage::Finished { .. }) && !self.outputs.are_live() {
             self.say_complete();
         }
-        if !job.is_retrying && finished.is_empty() && self.folder.list(SEGMENT)?.is_empty() {
-            self.refuse_if_hopeless(&strikes)?;
-        }
         if self.outputs.are_live() {
             job.stage = Stage::Working;
             // No task comes again, though its key may.
-            strikes.suspects.clear();
+            set_aside.clear();
         }
         // On a full disk, this makes the room for the rest.
         self.folder.remove_all(PARTIAL)?;
         self.folder.write(JOB, &job)?;
-        if !strikes.suspects.is_empty() {
-            self.folder.write(STRIKES, &strikes)?;
-        }
+        set_aside::write(self.folder, &set_aside)?;
         self.folder.remove_all(HELD)?;
         self.folder.remove(STATUS)?;
         let mut segments = self.folder.list(SEGMENT)?;
         segments.sort_by_key(|name| leading_number(name));
-        Ok((Found { job, run: claim.run, finished, segments, strikes }, Some(claim)))
+        Ok((Found { job, run: claim.run, finished, segments, set_aside }, Some(claim)))
     }
 
     fn say_complete(&self) {
         warn(format_args!("{} is complete, so no task is run", self.outputs.output.display()));
-    }
-
-    fn refuse_if_hopeless(&self, strikes: &Strikes) -> Result<(), Failure> {
-        let rows = strikes.set_aside();
-        let is_hopeless = rows.len() >= HOPELESS && !strikes.has_done_a_row;
-        let Some((key, cause)) = rows.first_key_value().filter(|_| is_hopeless) else { return Ok(()) };
-        Err(Failure::bad_input(format!(
-            "{} rows are set aside and none has been done; mend the program, or {} to go on\n  row {key} {cause}",
-            rows.len(),
-            self.how_to("retry"),
-        )))
     }
 
     fn how_to(&self, start: &str) -> String {

@@ -30,6 +30,11 @@ impl TimeLimit {
     }
 }
 
+/// How long the tasks in hand may go on after a run has worked for `time`: half of the margin.
+pub(crate) fn time_to_drain(time: Duration) -> Duration {
+    (time / 9).clamp(SHORTEST_MARGIN, LONGEST_MARGIN) / 2
+}
+
 fn left_in_slurm() -> Option<Duration> {
     let job = std::env::var("SLURM_JOB_ID").ok()?;
     // `squeue` knows of a limit that was changed after the start, and a container has only the variable.

@@ -77,8 +77,7 @@ impl Found {
 
     /// Stand-ins go once their rows are to be tried again.
     fn is_outdated(&self, segment: &Segment) -> bool {
-        segment.stands_in
-            && !self.strikes.suspects.get(&segment.first_key).is_some_and(|suspect| suspect.is_set_aside)
+        segment.stands_in && !self.set_aside.contains_key(&segment.first_key)
     }
 
     fn read_through(&self, folder: &Folder, name: &str) -> Result<(Segment, Keys), ReadError> {

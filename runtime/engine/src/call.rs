@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use spidercube_topology::Rank;
 
+use crate::plan::TableId;
 use crate::predicate::Filter;
 use crate::rows::Rows;
 
@@ -17,7 +18,7 @@ pub type HandleId = usize;
 pub type CursorId = u64;
 
 /// How long a call waits for rows or room. It always waits for the answers of other ranks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Wait {
     /// Until it succeeds, or no longer can.
     Forever,
@@ -95,8 +96,25 @@ pub struct Fetch {
     pub remove: bool,
 }
 
+/// Rows that a caller may put back into their table.
+#[derive(Debug)]
+#[must_use = "the table cannot end until the loan has"]
+pub struct Loan {
+    pub(crate) table: TableId,
+    pub(crate) charge: u64,
+    pub(crate) rows: u64,
+    pub(crate) stolen: u64,
+}
+
+impl Loan {
+    /// How many rows it has.
+    pub fn rows(&self) -> usize {
+        self.rows as usize
+    }
+}
+
 /// The rows of a whole table at one moment, which the parts keep until some rank reads them.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Snapshot {
     /// The rank that took it, and its serial number there.
     pub id: (Rank, u64),
@@ -105,7 +123,7 @@ pub struct Snapshot {
 }
 
 /// The end of a call.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Outcome {
     /// It did what was asked.
     Done,

@@ -56,7 +56,7 @@ impl Contribution {
 }
 
 /// Whose contributions a member gets back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reach {
     /// Those of all members.
     Everyone,

@@ -12,7 +12,7 @@ use crate::plan::TableId;
 use crate::predicate::Filter;
 
 /// Changes whenever two builds could no longer understand each other.
-pub const PROTOCOL_VERSION: u32 = 2;
+pub const PROTOCOL_VERSION: u32 = 3;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Message {

@@ -39,6 +39,14 @@ impl RoleSet {
     }
 }
 
+impl std::ops::BitOr for RoleSet {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
 impl FromIterator<RoleId> for RoleSet {
     fn from_iter<I: IntoIterator<Item = RoleId>>(roles: I) -> Self {
         Self(roles.into_iter().fold(0, |set, role| set | 1 << role))

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// The largest encoded row.
 pub const MAX_ROW_BYTES: usize = 1 << 30;
@@ -62,13 +63,14 @@ impl Packed {
 
     /// Appends whole rows with their lengths.
     #[inline]
-    pub(crate) fn extend(&mut self, rows: &[u8]) {
+    pub fn extend(&mut self, rows: &[u8]) {
         self.0.reserve(rows.len() + TRAILER_ROOM);
         self.0.extend_from_slice(rows);
     }
 
+    /// Each row behind its length.
     #[inline]
-    pub(crate) fn as_bytes(&self) -> &[u8] {
+    pub fn as_bytes(&self) -> &[u8] {
         &self.0
     }
 
@@ -93,8 +95,9 @@ impl Packed {
     }
 }
 
+/// The row whose length stands at `offset` of `buffer`, and the offset of the next.
 #[inline]
-fn row_at(buffer: &[u8], offset: usize) -> Option<(&[u8], usize)> {
+pub fn row_at(buffer: &[u8], offset: usize) -> Option<(&[u8], usize)> {
     let (length, rest) = buffer.get(offset..)?.split_first_chunk::<PREFIX>()?;
     let length = u32::from_le_bytes(*length) as usize;
     Some((rest.get(..length)?, offset + PREFIX + length))
@@ -117,9 +120,32 @@ impl<'a> SharedRow<'a> {
         &self.buffer[self.start + PREFIX..self.end]
     }
 
+    /// Its length, and its columns.
     #[inline]
-    pub(crate) fn with_length(self) -> &'a [u8] {
+    pub fn with_length(self) -> &'a [u8] {
         &self.buffer[self.start..self.end]
+    }
+}
+
+/// One row, which keeps its buffer alive.
+#[derive(Clone, Debug)]
+pub struct OwnedRow {
+    buffer: Bytes,
+    offsets: Range<usize>,
+}
+
+impl OwnedRow {
+    /// Its place in the buffer.
+    #[inline]
+    pub fn shared(&self) -> SharedRow<'_> {
+        SharedRow { buffer: &self.buffer, start: self.offsets.start, end: self.offsets.end }
+    }
+}
+
+impl From<SharedRow<'_>> for OwnedRow {
+    #[inline]
+    fn from(row: SharedRow<'_>) -> Self {
+        Self { buffer: row.buffer.clone(), offsets: row.start..row.end }
     }
 }
 
@@ -171,8 +197,32 @@ impl Rows {
         self.count = 0;
     }
 
+    /// The rows of `buffer`, each behind its length. `None` unless they fill it exactly.
     #[inline]
-    pub(crate) fn push(&mut self, row: SharedRow<'_>) {
+    pub fn in_buffer(buffer: Bytes) -> Option<Self> {
+        let (count, end) =
+            rows_in(&buffer, 0..buffer.len()).fold((0, 0), |(count, _), row| (count + 1, row.end));
+        (end == buffer.len()).then(|| Self { runs: vec![(buffer, 0..end)], count })
+    }
+
+    /// Moves the first `count` to the end of `other`.
+    #[inline]
+    pub fn move_front(&mut self, count: usize, other: &mut Self) {
+        let mut left = count.min(self.count);
+        self.count -= left;
+        for (buffer, offsets) in &mut self.runs {
+            let moved = rows_in(buffer, offsets.clone()).take(left);
+            let (moved, end) = moved.fold((0, offsets.start), |(moved, _), row| (moved + 1, row.end));
+            if moved > 0 {
+                other.push_run(buffer, offsets.start..end, moved);
+                (offsets.start, left) = (end, left - moved);
+            }
+        }
+    }
+
+    /// Adds a row.
+    #[inline]
+    pub fn push(&mut self, row: SharedRow<'_>) {
         self.push_run(row.buffer, row.start..row.end, 1);
     }
 
@@ -194,7 +244,7 @@ impl Rows {
     }
 
     /// Copies them into one buffer.
-    pub(crate) fn pack(&self) -> Packed {
+    pub fn pack(&self) -> Packed {
         let mut packed = Packed::default();
         if !self.is_empty() {
             packed.0.reserve_exact(self.byte_len() + PREFIX * self.count + TRAILER_ROOM);
@@ -210,6 +260,19 @@ impl From<Packed> for Rows {
         let count = rows_in(&buffer, 0..buffer.len()).count();
         let offsets = 0..buffer.len();
         Self { runs: vec![(buffer, offsets)], count }
+    }
+}
+
+impl Serialize for Rows {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.pack().as_bytes())
+    }
+}
+
+impl<'de> Deserialize<'de> for Rows {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let buffer = Bytes::copy_from_slice(<&[u8]>::deserialize(deserializer)?);
+        Self::in_buffer(buffer).ok_or_else(|| serde::de::Error::custom("a row is cut short"))
     }
 }
 

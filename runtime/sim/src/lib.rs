@@ -14,6 +14,7 @@ mod row;
 mod scale;
 mod scenario;
 mod script;
+mod workers;
 mod world;
 
 pub use check::check;
@@ -27,11 +28,13 @@ pub use scenario::{Scenario, Thread};
 pub use script::Script;
 pub use world::{replay, simulate};
 
-/// Simulates and checks the scenario of `seed`. The error names the broken promise.
+/// Simulates and checks the scenario of `seed`, and its farm of dying workers. The error names the broken promise.
 pub fn run_seed(seed: u64) -> Result<History, String> {
     let scenario = Scenario::random(seed, None);
     let run = std::panic::catch_unwind(|| simulate(&scenario, Network::random(seed), true));
     let history = run.map_err(|_| "the engine panicked")??.history;
     check(&scenario, &history)?;
+    std::panic::catch_unwind(|| workers::supervise(seed))
+        .map_err(|_| "a supervisor or its engine panicked")??;
     Ok(history)
 }

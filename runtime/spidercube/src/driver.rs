@@ -1,12 +1,13 @@
 //! Runs a rank's engine: on its callers' threads while one waits, and on a progress thread otherwise.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::sync::{Condvar, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use spidercube_engine::{Engine, Fatal, HandleId, Limit, Outcome, Packet, Rank, TableId, Time};
 
 use crate::error::Failure;
 use crate::fatal::abort;
+use crate::interpreter::Interpreter;
 use crate::monitor::{Activity, Doing, Stopping};
 use crate::transport::{Arrival, Listener, Transport};
 
@@ -19,6 +20,8 @@ const NAP: Time = 1_000_000;
 const POLL_FRACTION: Time = 8;
 const SHORTEST_POLL: Time = 50_000;
 const LONGEST_POLL: Time = 10_000_000;
+/// How often a thread that waits lets its interpreter handle signals.
+pub(crate) const SIGNAL_CHECKS: Time = 50_000_000;
 /// Frames handled in one hold of the lock.
 const FRAMES_A_TURN: usize = 64;
 /// An insert waits while this much is not yet on the wire.
@@ -43,8 +46,13 @@ pub(crate) struct Driver {
     listener: Listener,
     epoch: Instant,
     spin: Time,
-    pub activities: Vec<Arc<Activity>>,
+    pub activities: Vec<Activity>,
     pub stopping: Stopping,
+    /// The interpreter, and the handle of its main thread.
+    pub interpreter: Option<(&'static dyn Interpreter, HandleId)>,
+    /// Whether a failure cancels the job and leaves the process, which only a job of one rank can do.
+    pub outlives_failure: bool,
+    pub cancelled: OnceLock<Failure>,
 }
 
 pub(crate) type Guard<'a> = MutexGuard<'a, Core>;
@@ -56,6 +64,7 @@ impl Driver {
         handles: usize,
         may_spin: bool,
         stopping: Stopping,
+        epoch: Instant,
     ) -> Self {
         let core = Core {
             engine,
@@ -70,10 +79,13 @@ impl Driver {
             core: Mutex::new(core),
             turns: (0..handles).map(|_| Condvar::new()).collect(),
             listener: link.1,
-            epoch: Instant::now(),
+            epoch,
             spin: if may_spin { SPIN } else { 0 },
-            activities: (0..handles).map(|_| Arc::default()).collect(),
+            activities: (0..handles).map(|_| Activity::default()).collect(),
             stopping,
+            interpreter: None,
+            outlives_failure: false,
+            cancelled: OnceLock::new(),
         }
     }
 
@@ -91,6 +103,15 @@ impl Driver {
                 std::thread::park();
             }
         })
+    }
+
+    pub fn rank(&self) -> Rank {
+        self.lock().engine.rank()
+    }
+
+    #[inline]
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled.get().is_some()
     }
 
     /// The bytes sent so far to each rank that has been sent any, in the order of the ranks.
@@ -171,20 +192,43 @@ impl Driver {
     }
 
     #[inline]
-    fn await_outcome(
-        &self,
-        core: Guard<'_>,
+    fn await_outcome<'a>(
+        &'a self,
+        mut core: Guard<'a>,
         handle: HandleId,
         table: Option<TableId>,
         began: Time,
     ) -> Outcome {
         self.activities[handle].begin(table.map_or(Doing::InCollective, Doing::OnTable), began);
-        self.wait_until(core, handle, began, |core, now| {
-            let outcome = core.engine.take_outcome(handle)?;
-            table.inspect(|&table| core.engine.add_waiting(table, now - began));
-            self.activities[handle].end_wait(now - began);
-            Some(outcome)
-        })
+        let (interpreter, mut since) = (self.interpreter_on(handle), began);
+        loop {
+            let outcome = self.wait_until(core, handle, since, |core, now| {
+                let cancelled = || self.is_cancelled().then(|| Outcome::Deadlock(String::new()));
+                let Some(outcome) = core.engine.take_outcome(handle).or_else(cancelled) else {
+                    return (interpreter.is_some() && now - since >= SIGNAL_CHECKS).then_some(None);
+                };
+                table.inspect(|&table| core.engine.add_waiting(table, now - began));
+                self.activities[handle].end_wait(now - began);
+                Some(Some(outcome))
+            });
+            if let Some(outcome) = outcome {
+                return outcome;
+            }
+            interpreter
+                .map_or(Ok(()), Interpreter::handle_signals)
+                .unwrap_or_else(|failure| self.give_up(failure));
+            (core, since) = (self.lock(), self.now());
+        }
+    }
+
+    #[inline]
+    fn interpreter_on(&self, handle: HandleId) -> Option<&'static dyn Interpreter> {
+        self.interpreter.filter(|(_, own)| *own == handle).map(|(interpreter, _)| interpreter)
+    }
+
+    /// The longest that a caller may sleep.
+    fn patience(&self, handle: HandleId) -> Time {
+        if self.interpreter_on(handle).is_some() { SIGNAL_CHECKS } else { Time::MAX }
     }
 
     fn wait_until<'a, T>(
@@ -211,7 +255,7 @@ impl Driver {
                 core.queued.retain(|&other| other != handle);
             } else if !self.work(&mut core, now, Some(handle)) {
                 let has_slept;
-                (core, has_slept) = self.listen(core, began, now);
+                (core, has_slept) = self.listen(core, handle, began, now);
                 // After a short spin the clock can wait until the frame has been answered.
                 if !has_slept
                     && self.work(&mut core, now, Some(handle))
@@ -236,12 +280,9 @@ impl Driver {
 
     fn wait_for_turn<'a>(&'a self, core: Guard<'a>, handle: HandleId) -> Guard<'a> {
         // Nobody signals that the backlog has gone.
-        let longest = if core.transport.unsent_bytes() > MOST_UNSENT / 2 {
-            Duration::from_nanos(NAP)
-        } else {
-            Duration::MAX
-        };
-        self.turns[handle].wait_timeout(core, longest).map_or_else(
+        let longest =
+            if core.transport.unsent_bytes() > MOST_UNSENT / 2 { NAP } else { self.patience(handle) };
+        self.turns[handle].wait_timeout(core, Duration::from_nanos(longest)).map_or_else(
             |poisoned| {
                 drop(poisoned);
                 self.lock()
@@ -251,7 +292,13 @@ impl Driver {
     }
 
     /// Spins or sleeps until there may be something to do, and says whether it slept.
-    fn listen<'a>(&'a self, mut core: Guard<'a>, began: Time, now: Time) -> (Guard<'a>, bool) {
+    fn listen<'a>(
+        &'a self,
+        mut core: Guard<'a>,
+        handle: HandleId,
+        began: Time,
+        now: Time,
+    ) -> (Guard<'a>, bool) {
         let doorbell = self.listener.doorbell();
         let sleeps = now.saturating_sub(core.last_traffic.max(began)) >= self.spin;
         if !sleeps {
@@ -261,7 +308,7 @@ impl Driver {
                 std::hint::spin_loop();
             }
         } else {
-            let due = core.next_look(now, SHORTEST_POLL);
+            let due = core.next_look(now, SHORTEST_POLL).min(now.saturating_add(self.patience(handle)));
             core.caller_due = due;
             doorbell.caller_will_sleep();
             drop(core);
@@ -312,7 +359,7 @@ impl Driver {
             if core.listening.is_none() {
                 (0..FRAMES_A_TURN).take_while(|_| self.work(&mut core, now, None)).count();
             }
-            if core.engine.is_finished() && core.transport.unsent_bytes() == 0 {
+            if core.engine.is_finished() && core.transport.unsent_bytes() == 0 || self.is_cancelled() {
                 return;
             }
             let naps = now - core.last_traffic.min(now) < NAP;
@@ -384,9 +431,24 @@ impl Driver {
     /// After its last call. The progress thread may now have to see the job end.
     pub fn end(&self, handle: HandleId) {
         self.activities[handle].begin(Doing::Ended, self.now());
+        if self.is_cancelled() {
+            return;
+        }
         let mut core = self.lock();
         core.engine.end(handle);
         self.release_with_news(core, handle);
+        self.listener.doorbell().wake_thread();
+    }
+
+    /// Ends the whole job, or cancels it so that every call fails from now on.
+    pub fn give_up(&self, failure: Failure) {
+        if !self.outlives_failure {
+            self.fail(&failure);
+        }
+        let _no_wait_begins_meanwhile = self.lock();
+        self.cancelled.get_or_init(|| failure);
+        self.turns.iter().for_each(Condvar::notify_one);
+        self.listener.doorbell().nudge_caller();
         self.listener.doorbell().wake_thread();
     }
 

@@ -42,6 +42,12 @@ pub enum Error {
     /// The job [winds down](crate::Watch::stops_at). A role that returns this error ends quietly.
     #[error("the job is stopping, so table `{0}` takes no more rows")]
     Stopping(String),
+    /// The job is ending, and those that this call waits for have gone. A role that returns this ends quietly too.
+    #[error("the job is stopping")]
+    Stopped,
+    /// A process that a task has forked made a call.
+    #[error("tables cannot be used by a process that a task has forked; pass its results to the task")]
+    ForkedChild,
     /// An insert would wait for ever.
     #[error("table `{0}` is full, and no consumer is left to take from it")]
     Abandoned(String),
@@ -96,7 +102,9 @@ impl<E: std::error::Error + 'static> From<E> for Failure {
     fn from(error: E) -> Self {
         let any: &dyn Any = &error;
         match any.downcast_ref() {
-            Some(Error::Stopping(_)) => Self { status: Self::STOPPED, message: error.to_string() },
+            Some(Error::Stopping(_) | Error::Stopped) => {
+                Self { status: Self::STOPPED, message: error.to_string() }
+            }
             Some(Error::Predicate(..)) => Self::bad_input(error),
             _ if any.is::<LayoutError>() || any.is::<PredicateError>() => Self::bad_input(error),
             _ => Self::new(error),

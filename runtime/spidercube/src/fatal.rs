@@ -3,51 +3,89 @@
 use std::cell::{Cell, RefCell};
 use std::io::Write;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Mutex, Once, OnceLock};
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::{Mutex, Once};
 use std::time::Duration;
 
+use mpi::environment::{is_finalized, is_initialized};
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::Communicator;
 
 use crate::error::Failure;
-use crate::transport::exit_at_once;
+use crate::signals::{self, at_exit, exit_at_once};
+use crate::worker;
 
 /// MPICH's launcher drops the output that it has not read when a job aborts.
 const LAUNCHER_READS_WITHIN: Duration = Duration::from_millis(150);
 /// `MPI_Abort` may wait for the launcher without end. A launcher also ends a job whose rank has exited.
 const ABORT_ENDS_WITHIN: Duration = Duration::from_secs(10);
 
-static BEFORE_ABORT: OnceLock<fn()> = OnceLock::new();
+/// The process that runs a job, or 0. A child that a role forks has the exit handler too.
+static RUNNING_IN: AtomicU32 = AtomicU32::new(0);
 
-/// Prints the failure and ends the whole job at once, from any thread. MPI must be running.
+/// Prints the failure and ends the whole job at once, from any thread. In a worker, it fails the task in hand.
 pub fn abort(failure: &Failure) -> ! {
+    if worker::is_worker() {
+        worker::end(Err(failure.clone()));
+    }
     static FIRST: Mutex<()> = Mutex::new(());
     let _others_wait_here = FIRST.lock();
-    BEFORE_ABORT.get().inspect(|last_words| last_words());
     report(failure);
-    let everyone = SimpleCommunicator::world();
     // A process without peers needs no `MPI_Abort`, nor the banner that it prints.
-    if everyone.size() == 1 {
+    if !is_initialized() || is_finalized() || SimpleCommunicator::world().size() == 1 {
         exit_at_once(failure.status)
     }
     std::thread::sleep(LAUNCHER_READS_WITHIN);
-    let status = failure.status;
+    exit_in_the_end(failure.status);
+    SimpleCommunicator::world().abort(failure.status.into())
+}
+
+fn exit_in_the_end(status: u8) {
     let _ = std::thread::Builder::new().spawn(move || {
         std::thread::sleep(ABORT_ENDS_WITHIN);
         exit_at_once(status)
     });
-    everyone.abort(status.into())
 }
 
-/// Has `last_words` called when this process ends the job on purpose. Only the first is kept.
-pub fn before_abort(last_words: fn()) {
-    BEFORE_ABORT.get_or_init(|| last_words);
+/// While it lives, `exit` is a failure. Fortran's STOP gives status 0, which would pass for success.
+pub(crate) struct ExitGuard;
+
+impl ExitGuard {
+    pub fn new() -> Self {
+        static HANDLER: Once = Once::new();
+        HANDLER.call_once(|| at_exit(on_exit));
+        RUNNING_IN.store(std::process::id(), SeqCst);
+        Self
+    }
+}
+
+impl Drop for ExitGuard {
+    fn drop(&mut self) {
+        RUNNING_IN.store(0, SeqCst);
+    }
+}
+
+extern "C" fn on_exit() {
+    if RUNNING_IN.load(SeqCst) == std::process::id() {
+        // Another thread may hold a file's lock.
+        exit_in_the_end(1);
+        worker::Runtimes::find().flush();
+        let failure =
+            Failure::new("the program called exit() or STOP while its job ran; a role ends by returning");
+        signals::with_own_role(|handle| handle.fail(failure.clone()));
+        abort(&failure);
+    }
 }
 
 /// Prints a failure, in one write, so that the launcher does not mix it with other output.
 pub fn report(failure: &Failure) {
     let kind = if failure.status == Failure::STOPPED { "stopped" } else { "error" };
     let _ = std::io::stderr().write_all(format!("{kind}: {failure}\n").as_bytes());
+}
+
+/// Prints a warning in the same way. Most programs have no logger.
+pub fn warn(message: impl std::fmt::Display) {
+    let _ = std::io::stderr().write_all(format!("warning: {message}\n").as_bytes());
 }
 
 thread_local! {

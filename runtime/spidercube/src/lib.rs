@@ -39,13 +39,17 @@ mod driver;
 mod error;
 mod fatal;
 mod handle;
+mod interpreter;
 mod job;
 mod layout;
 mod monitor;
 mod record;
 mod row;
+mod signals;
 mod summary;
+mod tasks;
 mod transport;
+mod worker;
 mod world;
 
 pub use mpi;
@@ -57,17 +61,20 @@ pub use spidercube_engine::{
 pub use spidercube_topology as topology;
 
 pub use error::{Error, Failure};
-pub use fatal::{abort, before_abort, report};
+pub use fatal::{abort, report, warn};
 pub use handle::{Addend, Found, Handle, Selection, SnapshotShare};
-pub use job::{Group, Job, Table, is_role_thread};
+pub use interpreter::{Interpreter, Variable};
+pub use job::{Group, Job, Table};
 pub use layout::{Assignment, Layout, LayoutError, Placement, Ranks, RoleLayout, TableLayout, Threads};
 pub use monitor::{
-    Activity, Latencies, RankStatus, RunRecord, STATUS_VERSION, Sample, Status, StatusListener, StopSignals,
-    TableStatus, TableTotals, ThreadStatus, Watch,
+    FailedTask, Latencies, RankStatus, RunRecord, STATUS_VERSION, Sample, Status, StatusListener, Stop,
+    TableStatus, TableTotals, ThreadStatus, TimedTask, Watch,
 };
 pub use record::Record;
 pub use row::{Field, Number, Numbers, Row, RowReader};
+pub use signals::StopSignals;
 pub use summary::{Summary, TableSummary};
+pub use tasks::{Books, TaskFailure, Tasks};
 pub use world::{RoundTrip, Seat, World, host_name, launch, launcher_rank};
 
 /// The predicate that every row satisfies.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use spidercube_engine::{Counters, Placement, Plan};
 
-use crate::monitor::RunRecord;
+use crate::monitor::{RunRecord, Stop};
 
 /// The counters of a finished job. It prints as one line a table.
 #[derive(Clone, Debug)]
@@ -16,7 +16,7 @@ pub struct Summary {
     /// In the order of their names.
     pub tables: Vec<TableSummary>,
     /// Why it wound down before its work was done.
-    pub stopped: Option<String>,
+    pub stopped: Option<Stop>,
     /// How it ran, if it was [watched](crate::Job::watch), on the lowest rank that asked for that.
     pub record: Option<RunRecord>,
 }

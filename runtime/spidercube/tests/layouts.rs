@@ -113,8 +113,8 @@ fn mistakes_give_the_line_and_the_fix() {
         ),
         (
             "[roles.generator]",
-            "format_version = 2\nlater = 1\n[roles.generator]",
-            "line 1: this spidercube reads format_version 1, not 2",
+            "format_version = 3\nlater = 1\n[roles.generator]",
+            "line 1: this spidercube reads format_version 1 to 2, not 3",
         ),
     ];
     for (right, wrong, expected) in mistakes {
@@ -222,7 +222,7 @@ proptest! {
     ) {
         let built = Layout::new()
             .order([2, 1])
-            .role("A", RoleLayout { ranks: a, threads: Threads::Count(threads), row_time_limit: None })
+            .role("A", RoleLayout { threads: Threads::Count(threads), ..a.into() })
             .role(&name, b)
             .table(&name, TableLayout::new(["A"], [&name[..]]).placement(placement).capacity(capacity));
         let read: Layout = built.to_string().parse().unwrap();

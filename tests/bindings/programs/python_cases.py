@@ -166,7 +166,7 @@ def durable():
         for task in tasks:
             assert task["start"] != 700, "a bad event"
             results.insert(task, primes=task["start"] ** 2)
-            if task["start"] == 3:
+            if task["start"] == 3 and not job.is_done(0):
                 os.kill(os.getpid(), signal.SIGUSR1)
 
     job.run()

@@ -15,6 +15,11 @@ fn saved(place: &Place) -> u64 {
     Inspection::of(&place.path("reco.h5")).ok().flatten().map_or(0, |work| work.saved)
 }
 
+fn children(pid: u64) -> Vec<u64> {
+    let children = std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap_or_default();
+    children.split_whitespace().map(|child| child.parse().unwrap()).collect()
+}
+
 #[test]
 fn what_is_done_gets_saved_while_the_job_runs() {
     let place = Place::with_events(3000);
@@ -34,7 +39,7 @@ fn what_is_done_gets_saved_while_the_job_runs() {
 /// `SPIDERCUBE_KILLS` is the number of rounds, or `FIRST..END` to replay some.
 #[test]
 fn a_killed_job_resumes_to_the_same_datasets() {
-    let rounds = std::env::var("SPIDERCUBE_KILLS").unwrap_or("6".into());
+    let rounds = std::env::var("SPIDERCUBE_KILLS").unwrap_or("8".into());
     let (first, end) = rounds.split_once("..").unwrap_or(("0", &rounds));
     let place = Place::with_events(EVENTS);
     let expected = place.reference("");
@@ -52,7 +57,16 @@ fn a_killed_job_resumes_to_the_same_datasets() {
         let (paced, resume) = (line(&format!("--rate {RATE}")), line("--summary s.json"));
         let mut job = place.start(place.command(ranks, &paced));
         let pids = job.pids("reco.h5");
-        let (victims, in_merge) = match round % 6 {
+        let templates = || pids.iter().flat_map(|&rank| children(rank)).collect::<Vec<_>>();
+        let workers = || templates().into_iter().flat_map(children).collect::<Vec<_>>();
+        let below = match round % 8 {
+            6 => job.until(|| Some(workers()).filter(|workers| workers.len() > 1)),
+            7 => job.until(|| Some(templates()).filter(|templates| !templates.is_empty())),
+            _ => Vec::new(),
+        };
+        let (victims, in_merge) = match round % 8 {
+            6 => (&below[random.random_range(0..below.len())..], false),
+            7 => (&below[random.random_range(0..below.len())..][..1], false),
             0 => (&pids[1..2], false),
             1 => (&pids[pids.len() - 1..], false),
             2 => (&pids[..1], false),
@@ -71,8 +85,15 @@ fn a_killed_job_resumes_to_the_same_datasets() {
         std::thread::sleep(Duration::from_millis(random.random_range(0..if in_merge { 30 } else { 3000 })));
         let on_disk = saved(&place);
         victims.iter().for_each(|&pid| signal(pid, Signal::KILL));
-        job.end();
-        println!("round {round}: killed {} of {ranks} ranks with {on_disk} events saved", victims.len());
+        let ended = job.end();
+        println!(
+            "round {round}: killed {} processes of {ranks} ranks with {on_disk} events saved",
+            victims.len()
+        );
+        // The job goes on with new workers.
+        if round % 8 == 6 {
+            ended.ok();
+        }
         if place.path("reco.h5").exists() {
             place.assert_holds("reco.h5", &expected);
         }

@@ -36,7 +36,7 @@ fn a_rate_is_met_or_said_to_be_missed_and_no_event_is_dropped() {
 #[test]
 fn status_names_a_looping_rank_a_stopped_rank_and_a_stale_file() {
     let place = Place::new();
-    let mut job = place.start(place.command(4, "farm out=out.h5 tasks=1 loop=0"));
+    let mut job = place.start(place.command(4, "farm out=out.h5 tasks=20 loop=0"));
     let pids = job.pids("out.h5");
     let mut shown = |path: &str, phrase: &str| {
         job.until(|| {

@@ -38,7 +38,7 @@ requeues() {
     ends_with 3 "${submit[@]}" bad.h5 programs farm out=bad.h5 overflow=10 loop=50 exit=90 row_ms=1500
     ends_with 0 "${submit[@]}" long.h5 programs farm out=long.h5 tasks=400 us=50000 limit_ms=4000
     grep -q 'Restarts=[1-9]' last-job.txt
-    ends_with 1 "${submit[@]}" stuck.h5 programs farm out=stuck.h5 tasks=1 error=0
+    ends_with 1 "${submit[@]}" stuck.h5 programs farm out=stuck.h5 tasks=1 error=0 processes=0
 }
 
 # Slurm's shortest limit is a minute, most of which the job sleeps through.

@@ -178,6 +178,19 @@ impl Running<'_> {
         })
     }
 
+    /// The worker processes, once there are any.
+    #[track_caller]
+    pub fn workers(&mut self, output: &str) -> Vec<u64> {
+        let place = self.place;
+        self.until(|| {
+            let status = place.json(&format!("{output}.work/status.json"));
+            let threads =
+                status["ranks"].as_array()?.iter().flat_map(|rank| rank["threads"].as_array()).flatten();
+            Some(Vec::from_iter(threads.filter_map(|thread| thread["worker"].as_u64())))
+                .filter(|pids| !pids.is_empty())
+        })
+    }
+
     #[track_caller]
     pub fn until_there_is(&mut self, folder: &str, ending: &str) {
         let place = self.place;

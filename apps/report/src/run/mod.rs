@@ -2,6 +2,7 @@
 
 mod progress;
 mod roles;
+mod tasks;
 mod traffic;
 
 use std::path::Path;
@@ -49,6 +50,7 @@ pub fn sections(record: &RunRecord) -> [Section; 3] {
         (facts(shown))
         p { "This time leaves out the job's start and the merge of its results, so the whole command takes longer, at a lower rate." }
         (progress::figures_of(record))
+        (tasks::lists(last))
         details { summary { "Layout" } pre { (record.layout) } }
     };
     [Section { title: "Run", body }, roles::section(last), traffic::section(record)]

@@ -88,7 +88,7 @@
 // `char`: UTF-8, counted in bytes and with no NUL at its end
 #define SPC_TEXT 12
 
-// The code of a role. It runs on a thread of its own, and its end closes its tables.
+// The code of a role. Its end closes its tables.
 typedef void (*spc_code)(void *context);
 
 // Bytes in the library's memory. They are not aligned.
@@ -209,7 +209,7 @@ int spc_run(const char *layout);
 // The counters of this thread's latest job, as one line a table.
 const char *spc_summary(void);
 
-// This thread's number among those that run its role on this rank, or -1 after an error.
+// This thread's number among the threads or workers of its role on this rank, or -1 after an error.
 int spc_thread(void);
 
 // This rank's position among the ranks of its role, or -1 after an error.
@@ -259,7 +259,8 @@ int spc_status(void);
 // The text of this thread's latest error, valid until its next. The error then counts as read.
 const char *spc_last_error(void);
 
-// Ends the whole job at once, with this message and status 1. It does not return.
+// Fails the durable task in hand with this message, or else ends the whole job at once with
+// status 1. It does not return.
 void spc_fail(const char *message);
 
 // Starts MPI, or joins `MPI_COMM_WORLD` if the program has started it. Collective.

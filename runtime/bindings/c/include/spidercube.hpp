@@ -14,7 +14,7 @@
 
 namespace spidercube {
 
-// A failed call. One that leaves a role ends the whole job, as does any other exception.
+// A failed call. Like any exception that leaves a role, it fails the durable task in hand or else the job.
 class Error : public std::runtime_error {
 public:
     explicit Error(int code) : std::runtime_error(spc_last_error()), status(code) {}

@@ -3,13 +3,13 @@
 use std::cell::RefCell;
 use std::ffi::{CString, c_char, c_int, c_void};
 
-use spidercube::Failure;
+use spidercube::{Failure, StopSignals};
 use spidercube_c_boundary::{self as boundary, BadArgument};
 use spidercube_foreign::{self as foreign, Program, Recipe, world};
 
 use crate::status::{Result, SPC_OK, as_role, check_errors_were_read, guarded, guarded_value, remember};
 
-/// The code of a role. It runs on a thread of its own, and its end closes its tables.
+/// The code of a role. Its end closes its tables.
 #[expect(non_camel_case_types, reason = "it is a C name")]
 pub type spc_code = Option<unsafe extern "C" fn(context: *mut c_void)>;
 
@@ -107,7 +107,9 @@ pub unsafe extern "C" fn spc_run(layout: *const c_char) -> c_int {
         if starts {
             world::start()?;
         }
-        let outcome = foreign::run(layout, recipe);
+        let outcome = foreign::run(layout, recipe).inspect_err(foreign::report_once);
+        // Launchers repeat their signals, and finishing takes a while.
+        let _signals = StopSignals::caught().map(|_| StopSignals::catch());
         if starts {
             world::finish()?;
         }
@@ -135,7 +137,7 @@ pub extern "C" fn spc_summary() -> *const c_char {
     guarded_value("spc_summary", c"".as_ptr(), || Ok(SUMMARY.with_borrow(|summary| summary.as_ptr())))
 }
 
-/// This thread's number among those that run its role on this rank, or -1 after an error.
+/// This thread's number among the threads or workers of its role on this rank, or -1 after an error.
 #[unsafe(no_mangle)]
 pub extern "C" fn spc_thread() -> c_int {
     guarded_value("spc_thread", -1, || as_role(|role| Ok(role.handle().thread() as c_int)))

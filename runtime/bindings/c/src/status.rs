@@ -5,7 +5,7 @@ use std::ffi::{CString, c_char, c_int};
 
 use spidercube::Failure;
 use spidercube_c_boundary::{self as boundary, BadArgument};
-use spidercube_foreign::{Fault, Kind, OpenTable, Role, end_job, with_role};
+use spidercube_foreign::{Fault, Kind, OpenTable, Role, fail, with_role};
 
 /// The call succeeded.
 pub const SPC_OK: c_int = 0;
@@ -58,7 +58,7 @@ impl From<BadArgument> for Error {
 #[inline]
 pub(crate) fn guarded(function: &str, body: impl FnOnce() -> Result<c_int>) -> c_int {
     if let Err(failure) = check_errors_were_read() {
-        end_job(&failure);
+        fail(&failure);
     }
     match boundary::without_panic(body) {
         Ok(Ok(status)) => status,
@@ -106,7 +106,7 @@ pub(crate) unsafe fn on_column<T>(
     }
 }
 
-/// An error that goes unnoticed would lose or spoil rows, so it ends the job.
+/// An error that goes unnoticed would lose or spoil rows, so it fails its task or its job.
 #[inline]
 pub(crate) fn check_errors_were_read() -> std::result::Result<(), Failure> {
     match UNREAD.get() {
@@ -155,9 +155,10 @@ pub extern "C" fn spc_last_error() -> *const c_char {
     MESSAGE.try_with(|message| message.borrow().as_ptr()).unwrap_or(c"".as_ptr())
 }
 
-/// Ends the whole job at once, with this message and status 1. It does not return.
+/// Fails the durable task in hand with this message, or else ends the whole job at once with
+/// status 1. It does not return.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn spc_fail(message: *const c_char) {
     let message = unsafe { boundary::bytes(message, "message") }.unwrap_or(b"the program gave up");
-    end_job(&Failure::new(String::from_utf8_lossy(message)))
+    fail(&Failure::new(String::from_utf8_lossy(message)))
 }

@@ -59,7 +59,7 @@ impl From<Error> for Fault {
             Error::WrongColumns(..) => Kind::Type,
             Error::Closed(_) | Error::Abandoned(_) => Kind::Closed,
             Error::Deadlock(_) => Kind::Deadlock,
-            Error::Stopping(_) => Kind::Stopping,
+            Error::Stopping(_) | Error::Stopped => Kind::Stopping,
             _ => Kind::State,
         };
         kind.because(error)
@@ -68,6 +68,7 @@ impl From<Error> for Fault {
 
 impl From<Fault> for Failure {
     fn from(fault: Fault) -> Self {
-        Self::new(fault.message)
+        let status = if fault.kind == Kind::Stopping { Self::STOPPED } else { 1 };
+        Self { status, message: fault.message }
     }
 }

@@ -5,23 +5,21 @@ use std::sync::Arc;
 
 use spidercube::{Failure, Handle, Job, Layout, World, report};
 
-use crate::ending::ExitGuard;
 use crate::recipe::{DurableWork, Program, Recipe};
 use crate::role::{self, Names};
 use crate::world;
 
 /// Runs a job on the started [`world`], and gives its tables' counters as text.
-/// It fails alike on every rank, and the first prints why. *Collective.*
+/// It fails alike on every rank. *Collective.*
 pub fn run(layout: &Path, recipe: Recipe) -> Result<String, Failure> {
-    let outcome = world::with(|world| {
-        let _exits_are_failures = ExitGuard::new();
-        run_on(world, layout, recipe).inspect_err(|failure| {
-            if world.rank() == 0 {
-                report(failure);
-            }
-        })
-    });
-    outcome.map_err(Failure::from).inspect_err(report)?
+    world::with(|world| run_on(world, layout, recipe))?
+}
+
+/// Prints why [`run`] has failed, on the first rank only.
+pub fn report_once(failure: &Failure) {
+    if !matches!(world::place(), Ok((1.., _))) {
+        report(failure);
+    }
 }
 
 fn run_on(world: &World, layout: &Path, recipe: Recipe) -> Result<String, Failure> {
@@ -34,8 +32,9 @@ fn run_on(world: &World, layout: &Path, recipe: Recipe) -> Result<String, Failur
     }
     if let Some(DurableWork { settings, tasks, results, key }) = recipe.durable {
         let tables = (job.records(&tasks, None)?, job.records(&results, None)?);
-        names.work = Some((tasks, settings.open(world, &job, tables.0, tables.1, &key)?));
+        names.work = Some(settings.open(world, &job, tables.0, tables.1, &key)?);
     }
+    recipe.interpreter.inspect(|interpreter| job.interpreted_by(*interpreter));
     let names = Arc::new(names);
     for Program { role: name, is_thread_safe, code } in recipe.programs {
         let names = names.clone();
@@ -43,9 +42,7 @@ fn run_on(world: &World, layout: &Path, recipe: Recipe) -> Result<String, Failur
         if is_thread_safe { job.threaded_role(&name, code) } else { job.role(&name, code) }
     }
     let summary = match &names.work {
-        Some((_, work)) => {
-            work.run(world, job).and_then(|outcome| outcome.check().map(|()| outcome.summary))?
-        }
+        Some(work) => work.run(world, job).and_then(|outcome| outcome.check().map(|()| outcome.summary))?,
         None => Some(job.run(world)?),
     };
     Ok(summary.map(|summary| summary.to_string()).unwrap_or_default())

@@ -6,7 +6,6 @@
 
 mod batch;
 mod draft;
-mod ending;
 mod fault;
 mod job;
 mod recipe;
@@ -18,11 +17,10 @@ mod values;
 pub mod world;
 
 pub use batch::BatchColumn;
-pub use ending::end_job;
 pub use fault::{Fault, Kind, Result};
-pub use job::run;
+pub use job::{report_once, run};
 pub use recipe::{Program, Recipe};
-pub use role::{Role, with_role};
+pub use role::{Role, fail, with_role};
 pub use sums::Terms;
 pub use table::{OpenTable, Search, timeout};
 pub use values::{Element, Values, ValuesMut};

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use spidercube::Failure;
+use spidercube::{Failure, Interpreter};
 use spidercube_durable::{Durable, Start, TimeLimit};
 
 use crate::fault::{Kind, Result};
@@ -32,6 +32,8 @@ pub(crate) struct DurableWork {
 pub struct Recipe {
     /// The roles that this program has code for.
     pub programs: Vec<Program>,
+    /// What runs their code, if that is not compiled.
+    pub interpreter: Option<&'static dyn Interpreter>,
     pub(crate) durable: Option<DurableWork>,
     pub(crate) status_file: Option<PathBuf>,
     pub(crate) record_file: Option<PathBuf>,

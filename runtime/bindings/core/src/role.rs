@@ -19,8 +19,7 @@ thread_local! {
 pub(crate) struct Names {
     tables: Vec<(String, Table<Record>)>,
     groups: Vec<(String, Group)>,
-    /// Durable work, with the name of its table of tasks.
-    pub work: Option<(String, Work<Record, Record>)>,
+    pub work: Option<Work<Record, Record>>,
 }
 
 impl Names {
@@ -64,19 +63,7 @@ pub(crate) fn enter(
     let running = Running { handle, role: RefCell::new(Role { handle, names, open: Vec::new() }) };
     CURRENT.set(ptr::from_ref(&running).cast());
     let _leave = Leave;
-    code().map_err(|failure| running.blame(failure))
-}
-
-impl Running<'_> {
-    /// A failure of foreign code counts against the durable tasks in hand, as a panic does in Rust.
-    fn blame(&self, failure: Failure) -> Failure {
-        match self.role.try_borrow_mut() {
-            Ok(mut role) if failure.status != Failure::STOPPED => {
-                role.open.iter_mut().fold(failure, |failure, table| table.blame_tasks(failure))
-            }
-            _ => failure,
-        }
-    }
+    code()
 }
 
 #[inline]
@@ -86,9 +73,10 @@ fn with_running<T>(call: impl FnOnce(Option<&Running<'_>>) -> T) -> T {
     call(unsafe { CURRENT.get().as_ref() })
 }
 
-/// Ends the job through this thread's role, if it has one.
-pub(crate) fn fail_if_in_role(failure: &Failure) {
-    with_running(|running| running.map(|running| running.handle.fail(running.blame(failure.clone()))));
+/// Fails from any thread, with or without MPI. That ends a worker's task, and otherwise every rank.
+pub fn fail(failure: &Failure) -> ! {
+    with_running(|running| running.map(|running| running.handle.fail(failure.clone())));
+    spidercube::abort(failure)
 }
 
 /// Makes a call as the role that this thread runs.
@@ -129,14 +117,13 @@ impl<'a> Role<'a> {
     fn open(&mut self, name: &[u8]) -> Result<&mut OpenTable<'a>> {
         let (name, table) = named(&self.names.tables, "table", &String::from_utf8_lossy(name))?;
         let at = self.open.len();
-        let work = self.names.work.as_ref().filter(|(tasks, _)| tasks == name).map(|(_, work)| work);
-        self.open.push(OpenTable::new(self.handle, name, *table, work)?);
+        self.open.push(OpenTable::new(self.handle, name, *table)?);
         Ok(&mut self.open[at])
     }
 
     /// Whether an earlier run of the durable work has done this key.
     pub fn is_done(&self, key: u64) -> bool {
-        self.names.work.as_ref().is_some_and(|(_, work)| work.is_done(key))
+        self.names.work.as_ref().is_some_and(|work| work.is_done(key))
     }
 
     /// The threads of the roles in a list with commas. An empty list means this role.

@@ -3,19 +3,14 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
 
-use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use spidercube::Failure;
 use spidercube_foreign::{self as foreign, Program, Recipe, Terms, ValuesMut, with_role, world};
 
 use crate::arrays::{Numbers, filled};
-use crate::errors::{Stopping, raise};
-
-/// How often the main thread lets Python handle signals while a job runs.
-const SIGNAL_CHECKS: Duration = Duration::from_millis(50);
-const INTERRUPTED: u8 = 130;
+use crate::errors::raise;
+use crate::interpreter::{CPython, failure_of, take_exception};
 
 static RUNNING_ROLES: AtomicUsize = AtomicUsize::new(0);
 
@@ -63,7 +58,7 @@ fn communicator_along(py: Python<'_>, job_order: Vec<u32>, order: Vec<u32>, star
     py.detach(|| world::communicator_along(&job_order, &order, start)).map_err(raise)
 }
 
-/// Gives an exit status, and the summary or what went wrong.
+/// Gives an exit status, and the summary or what went wrong. A job that a person attends raises a role's exception.
 #[pyfunction]
 fn run(
     py: Python<'_>,
@@ -82,58 +77,30 @@ fn run(
     durable.map_or(Ok(()), |(output, names)| recipe.durable(output, names)).map_err(raise)?;
     script.map_or(Ok(()), |(code, arguments)| recipe.script(code, arguments)).map_err(raise)?;
     options.iter().try_for_each(|(name, value)| recipe.option(name, value)).map_err(raise)?;
-    Ok(match py.detach(|| while_handling_signals(|| foreign::run(&layout, recipe))) {
-        Ok(summary) => (0, summary),
-        Err(Failure { status, message }) => (status, message),
-    })
+    recipe.interpreter = Some(&CPython);
+    let outcome = py.detach(|| foreign::run(&layout, recipe));
+    match (outcome, take_exception()) {
+        (Ok(summary), _) => Ok((0, summary)),
+        (Err(_), Some(exception)) => Err(exception),
+        (Err(failure), None) => {
+            foreign::report_once(&failure);
+            Ok((failure.status, failure.message))
+        }
+    }
 }
 
 fn run_role(function: &Py<PyAny>) -> Result<(), Failure> {
     RUNNING_ROLES.fetch_add(1, Ordering::Relaxed);
-    let outcome = Python::attach(|py| function.call0(py).map(drop).map_err(|error| failure_of(py, &error)));
+    let outcome = Python::attach(|py| function.call0(py).map(drop).map_err(|error| failure_of(py, error)));
     RUNNING_ROLES.fetch_sub(1, Ordering::Relaxed);
     outcome
-}
-
-/// Python runs signal handlers on its main thread alone, so the job runs on another.
-fn while_handling_signals(job: impl FnOnce() -> Result<String, Failure> + Send) -> Result<String, Failure> {
-    let (running, ended) = std::sync::mpsc::channel::<()>();
-    std::thread::scope(|scope| {
-        let job = scope.spawn(move || {
-            let _running = running;
-            job()
-        });
-        while ended.recv_timeout(SIGNAL_CHECKS) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
-            if let Err(failure) =
-                Python::attach(|py| py.check_signals().map_err(|error| failure_of(py, &error)))
-            {
-                foreign::end_job(&failure);
-            }
-        }
-        job.join().unwrap_or_else(|_| foreign::end_job(&Failure::new("spidercube has a bug: it panicked")))
-    })
-}
-
-/// The job is about to end without Python's own clean-up, so this also flushes what was printed.
-fn failure_of(py: Python<'_>, error: &PyErr) -> Failure {
-    for stream in ["stdout", "stderr"] {
-        let _ = py.import("sys").and_then(|sys| sys.getattr(stream)?.call_method0("flush"));
-    }
-    if error.is_instance_of::<PyKeyboardInterrupt>(py) {
-        return Failure { status: INTERRUPTED, message: "interrupted".into() };
-    }
-    if error.is_instance_of::<Stopping>(py) {
-        return Failure { status: Failure::STOPPED, message: error.value(py).to_string() };
-    }
-    let traceback = error.traceback(py).and_then(|traceback| traceback.format().ok()).unwrap_or_default();
-    Failure::new(format!("{error}\n{traceback}").trim_end())
 }
 
 /// Ends the other ranks, if there are any, because of an exception that nobody caught.
 #[pyfunction]
 fn end_parallel_job(error: Bound<'_, PyAny>) {
     if world::has_peers() {
-        foreign::end_job(&failure_of(error.py(), &PyErr::from_value(error)));
+        foreign::fail(&failure_of(error.py(), PyErr::from_value(error)));
     }
 }
 

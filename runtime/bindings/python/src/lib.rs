@@ -2,6 +2,7 @@
 
 mod arrays;
 mod errors;
+mod interpreter;
 mod job;
 mod rows;
 mod table;

@@ -180,10 +180,7 @@ impl Table {
     ) -> PyResult<bool> {
         let timeout = foreign::timeout(seconds).map_err(raise)?;
         let mut found = Found::NotYet;
-        if roles_share_the_interpreter()
-            && timeout != Some(Duration::ZERO)
-            && !self.with(|table| Ok(table.holds_durable_tasks()))?
-        {
+        if roles_share_the_interpreter() && timeout != Some(Duration::ZERO) {
             self.require(equal)?;
             found = self.with(|table| table.search(search, predicate, Some(Duration::ZERO)))?;
         }

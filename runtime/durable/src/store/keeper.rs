@@ -141,7 +141,7 @@ mod tests {
         let files = [("full.h5", 1), ("half.h5", 2), ("set-aside.h5", 1)];
         let parts = Parts::PerInput(files.map(|(name, keys)| (name.into(), keys)).into());
         plan.outputs = Outputs::new(folder.path().to_owned(), parts);
-        plan.set_aside.insert(3, "crashed".to_owned());
+        plan.set_aside.add_last([(3, Default::default())].into());
         let mut inherited = Stock::default();
         for (part, key) in [(0, 0), (1, 1), (2, 3)] {
             let segment = plan.new_segment(part, key == 3, key, Totals { keys: 1, ..Totals::default() });

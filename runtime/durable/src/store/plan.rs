@@ -1,6 +1,5 @@
 //! What every thread that stores a run's results knows.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use spidercube::{Failure, Schema, Value};
@@ -10,6 +9,7 @@ use spidercube_files::{Dataset, Header};
 use super::segment::{ReadError, Segment};
 use crate::folder::{DAMAGED, Folder, JobFile, SEGMENT};
 use crate::parts::Outputs;
+use crate::set_aside::SetAside;
 use crate::{Totals, cannot};
 
 pub(crate) struct Plan {
@@ -26,7 +26,7 @@ pub(crate) struct Plan {
     pub count_by: Option<usize>,
     pub datasets: Vec<Dataset>,
     pub header: Header,
-    pub set_aside: BTreeMap<u64, String>,
+    pub set_aside: SetAside,
     pub segments_made: AtomicU64,
 }
 
@@ -38,7 +38,10 @@ impl Plan {
     }
 
     pub fn key_of(&self, schema: &Schema, row: &[u8], column: usize) -> Result<u64, Failure> {
-        let key = integer(schema, row, column);
+        self.placed(integer(schema, row, column))
+    }
+
+    pub fn placed(&self, key: i128) -> Result<u64, Failure> {
         let placed = u64::try_from(key).ok().and_then(|key| key.checked_add(self.first_key));
         placed.ok_or_else(|| {
             Failure::new(format!("a row has the key {key}, and keys of durable work count up from 0"))
@@ -106,7 +109,7 @@ impl Plan {
             count_by: None,
             datasets: Vec::new(),
             header: Header::default(),
-            set_aside: BTreeMap::new(),
+            set_aside: SetAside::default(),
             segments_made: 0.into(),
             folder,
             schema,

@@ -159,7 +159,7 @@ impl ResultFile<'_> {
         let own = set_aside.iter().filter(|(key, _)| outputs.part_of(**key) == Some(self.part));
         let texts = [
             ("inputs", Some(inputs.join("\n"))),
-            ("set_aside", Some(own.map(|(key, cause)| format!("{key} {cause}\n")).collect())),
+            ("set_aside", Some(own.map(|(key, failure)| format!("{key} {}\n", failure.cause)).collect())),
             ("run_record", self.run_record.map(str::to_owned)),
             (
                 "durable",

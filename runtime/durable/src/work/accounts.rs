@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use spidercube::{Failure, Summary, World};
 
 use super::Shared;
+use super::books::Intake;
 use crate::store::{Ledger, Stock};
-use crate::taker::Intake;
 
 const ONE_EACH: &str = " (each task needs one, and `keep` can leave some out of the file)";
 
@@ -15,22 +15,25 @@ const ONE_EACH: &str = " (each task needs one, and `keep` can leave some out of 
 pub(super) struct Accounts {
     /// What the writers have on disk.
     pub stock: Stock,
-    intake: Intake,
+    pub intake: Intake,
     /// The keys that this run has stored.
     stored: Ledger,
+    /// How many it has set aside without a stand-in, which count as stored.
+    unanswered: u64,
     was_asked: bool,
 }
 
 impl Shared {
     /// *Collective.*
-    pub(super) fn gather_accounts(&self, world: &World) -> Result<Accounts, Failure> {
+    pub(super) fn gather_accounts(&self, world: &World, unanswered: Ledger) -> Result<Accounts, Failure> {
         let own = self.stored.lock().expect("storing does not panic").take();
         let own = (
             own.unwrap_or_else(|| (self.own_inheritance(), Ledger::default())),
-            *self.intake.lock().expect("counting does not panic"),
+            Intake { taken: self.notes().taken, skipped: self.skipped.load(Relaxed) },
             self.was_asked.load(Relaxed),
         );
-        let mut accounts = Accounts::default();
+        let mut accounts =
+            Accounts { stored: unanswered, unanswered: unanswered.count, ..Accounts::default() };
         accounts.stock.finished.clone_from(&self.inherited.finished);
         for ((stock, stored), intake, was_asked) in world.all(&own)? {
             accounts.stock.append(stock);
@@ -49,7 +52,8 @@ impl Shared {
         let &Accounts { ref stock, intake: Intake { taken, .. }, stored, .. } = accounts;
         let left =
             summary.and_then(|summary| summary.table(&self.task_table)).map_or(0, |table| table.rows_left);
-        let unanswered = if self.stand_in.is_some() { 0 } else { self.plan.set_aside.len() as u64 };
+        let unanswered =
+            if self.stand_in.is_some() { accounts.unanswered } else { self.plan.set_aside.len() as u64 };
         let (answered, expected) = (stock.totals().keys + unanswered, self.plan.outputs.total_keys());
         let problem = match expected {
             _ if left > 0 => {

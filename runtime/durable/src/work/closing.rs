@@ -7,7 +7,7 @@ use spidercube::{Failure, RunRecord, StopSignals, Summary, World};
 
 use super::Shared;
 use crate::Outcome;
-use crate::folder::{HELD, JOB, JobFile, RUN_RECORD, Stage};
+use crate::folder::{JOB, JobFile, RUN_RECORD, Stage};
 use crate::identity::{Identity, Input};
 use crate::store::{Plan, ResultFile, Stock};
 
@@ -15,15 +15,18 @@ impl Shared {
     /// *Collective.*
     pub(super) fn close(&self, world: &World, summary: Option<Summary>) -> Result<Outcome, Failure> {
         let Plan { folder, job, run, set_aside, .. } = &self.plan;
-        let accounts = self.gather_accounts(world)?;
+        let stopped =
+            summary.as_ref().and_then(|summary| summary.stopped).filter(|_| job.stage == Stage::Working);
+        let unanswered = self.save_failures(world, stopped.is_none() || self.plan.outputs.are_live())?;
+        let accounts = self.gather_accounts(world, unanswered)?;
+        if let Some(key) = self.only {
+            return Err(self.end_debugging(key, accounts.intake.taken.count > 0));
+        }
         let mut outcome = Outcome {
             totals: accounts.stock.totals(),
             resumed: self.inherited.totals().keys,
-            set_aside: set_aside.clone(),
-            stopped: summary
-                .as_ref()
-                .and_then(|summary| summary.stopped.clone())
-                .filter(|_| job.stage == Stage::Working),
+            set_aside: crate::set_aside::causes(set_aside),
+            stopped: stopped.map(|stop| stop.to_string()),
             summary,
         };
         if *run == 0 {
@@ -47,7 +50,6 @@ impl Shared {
             folder.write(JOB, &JobFile { stage, is_retrying, ..job.clone() })
         };
         let run_record = world.once(leads, || {
-            folder.remove_all(HELD)?;
             if is_done && job.stage == Stage::Working {
                 self.check_inputs()?;
                 enter(Stage::Merging { keys })?;

@@ -1,24 +1,26 @@
 //! Durable work that has been opened: what roles may ask of it, and running its job.
 
 mod accounts;
+mod books;
 mod closing;
+mod debugging;
 mod opening;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::marker::PhantomData;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
-use spidercube::{ALL, Failure, Handle, Job, Limit, Record, Row, Schema, StopSignals, Summary, Table, World};
+use spidercube::{
+    ALL, Error, Failure, Handle, Job, Limit, Record, Row, StopSignals, Summary, Table, Tasks, World,
+};
 
-use crate::blame::{SlotFile, Witness};
 use crate::claim::Claim;
 use crate::folder::{ATTACHMENT, STATUS, Stage};
 use crate::options::StandIn;
 use crate::store::{Ledger, Plan, Stock, integer};
-use crate::taker::Intake;
+use crate::time_limit::time_to_drain;
 use crate::{Hold, Keys, Outcome, Store, Taker};
 
 /// A writer takes this much at once.
@@ -34,16 +36,15 @@ pub(crate) struct Shared {
     pub plan: Plan,
     pub tasks: Table<Record>,
     pub results: Table<Record>,
-    pub task_schema: Schema,
-    pub task_key: usize,
-    pub stand_in: Option<StandIn>,
-    pub row_time_limits: BTreeMap<String, Duration>,
-    /// The keys that earlier runs have done, and those that may have ended one.
-    pub done: Keys,
-    pub suspects: BTreeSet<u64>,
-    /// `None` if there is nothing to do.
-    pub slots: Option<Arc<SlotFile>>,
-    pub intake: Mutex<Intake>,
+    key: String,
+    stand_in: Option<StandIn>,
+    /// The keys that earlier runs have done.
+    done: Keys,
+    /// The one task to run, for a debugger.
+    only: Option<u64>,
+    notes: Mutex<books::Notes>,
+    /// The tasks that were made again although they are done.
+    skipped: AtomicU64,
     /// Whether a role here has asked what is done, and so may have left those tasks out.
     was_asked: AtomicBool,
     task_table: String,
@@ -76,20 +77,20 @@ impl<T: Row, R: Row> Work<T, R> {
         move |handle| {
             let mut tasks = work.tasks(handle)?;
             while let Some(task) = tasks.take()? {
-                handle.insert(work.shared.results, &Record::of(&compute(task)?))?;
+                handle.insert(work.shared.results.encoded_by(), &compute(task)?)?;
             }
             Ok(())
         }
     }
 
-    /// This thread's way to the tasks, for a worker with a loop of its own.
+    /// This worker's way to the tasks, for a worker with a loop of its own.
     pub fn tasks<'a>(&'a self, handle: &'a Handle<'a>) -> Result<Taker<'a, T>, Failure> {
-        Taker::new(&self.shared, handle)
+        Ok(Taker { handle, tasks: self.shared.tasks.encoded_by() })
     }
 
-    /// Lets a role that works on tasks at second hand say which, so that they are blamed for its crashes.
+    /// Lets a role that works on tasks at second hand say which, so that they are set aside if it fails.
     pub fn hold<'a>(&self, handle: &'a Handle<'a>) -> Result<Hold<'a>, Failure> {
-        Hold::new(&self.shared, handle)
+        Ok(Hold(handle))
     }
 
     /// Whether an earlier run has done this key. Workers skip such tasks, so a generator need not.
@@ -130,14 +131,28 @@ impl<T: Row, R: Row> Work<T, R> {
             shared.plan.job.stage == Stage::Working || shared.peers.len() < world.ranks() as usize;
 
         let watch = job.watch();
-        (watch.stops_at, watch.deadline) = (Some(shared.task_table.clone()), shared.deadline);
+        watch.stops_at = Some(shared.task_table.clone()).filter(|_| shared.only.is_none());
+        watch.deadline =
+            shared.deadline.map(|at| (at, time_to_drain(at.saturating_duration_since(Instant::now()))));
+        watch.failed_before = if shared.stand_in.is_some() { 0 } else { shared.plan.set_aside.len() as u64 };
         (watch.total, watch.done_before) =
             (watch.total.or(shared.plan.outputs.total_keys()), shared.inherited.totals().keys);
         if shared.plan.run > 0 {
             watch.status_file.get_or_insert_with(|| shared.plan.folder.path(STATUS));
         }
         let writer = shared.clone();
-        job.role(&shared.writer, move |handle| writer.store(|store| writer.write(handle, store)));
+        job.role(&shared.writer, move |handle| match writer.only {
+            None => writer.store(|store| writer.write(handle, store)),
+            Some(_) => writer.show_results(handle),
+        });
+        job.supervise(Tasks {
+            table: shared.tasks,
+            results: shared.results,
+            key: shared.key.clone(),
+            is_live: shared.plan.outputs.are_live(),
+            in_place: shared.only.is_some(),
+            books: shared.clone(),
+        });
         shared.conduct(world, || is_needed.then(|| job.run(world)).transpose())
     }
 
@@ -150,8 +165,7 @@ impl<T: Row, R: Row> Work<T, R> {
         self.shared.conduct(world, || {
             self.shared.store(fill)?;
             let stored = self.shared.stored.lock().expect("storing does not panic");
-            self.shared.intake.lock().expect("counting does not panic").taken =
-                stored.as_ref().map(|stored| stored.1).unwrap_or_default();
+            self.shared.notes().taken = stored.as_ref().map(|stored| stored.1).unwrap_or_default();
             Ok(None)
         })
     }
@@ -164,11 +178,11 @@ impl Shared {
         work: impl FnOnce() -> Result<Option<Summary>, Failure>,
     ) -> Result<Outcome, Failure> {
         let possession = self.possession.lock().expect("taking does not panic").take();
-        let _possession = possession.ok_or_else(|| Failure::new("durable work runs once; open it again"))?;
-        let witness = world.agree(self.slots.as_deref().map(Witness::begin).transpose())?;
-        let summary = work()?;
-        drop(witness);
-        self.close(world, summary)
+        let (_claim, signals) =
+            possession.ok_or_else(|| Failure::new("durable work runs once; open it again"))?;
+        // A debugger needs Ctrl-C for itself.
+        let _signals = self.only.is_none().then_some(signals);
+        self.close(world, work()?)
     }
 
     fn store(&self, fill: impl FnOnce(&mut Store<'_>) -> Result<(), Failure>) -> Result<(), Failure> {
@@ -193,7 +207,10 @@ impl Shared {
 
     fn write(&self, handle: &Handle<'_>, store: &mut Store<'_>) -> Result<(), Failure> {
         loop {
-            let rows = handle.select_and_delete_batch(self.results, ALL, WRITER_BATCH)?;
+            let rows = match handle.select_and_delete_batch(self.results, ALL, WRITER_BATCH) {
+                Err(Error::Stopped) => Vec::new(),
+                rows => rows?,
+            };
             if rows.is_empty() {
                 return Ok(());
             }

@@ -8,8 +8,8 @@ use spidercube::{ColumnType, Failure, Job, Row, Scalar, Schema, StopSignals, Tab
 use spidercube_engine::Filter;
 use spidercube_files::{Attribute, CREATOR, Dataset, command_line};
 
+use super::debugging::chosen_task;
 use super::{Shared, Work};
-use crate::blame::SlotFile;
 use crate::folder::{Folder, JOB, Stage};
 use crate::options::RETRY_VARIABLE;
 use crate::parts::Outputs;
@@ -19,8 +19,6 @@ use crate::{Durable, FORMAT_VERSION, Parts, Start};
 
 /// The tables of the work, as the layout has them.
 struct Shape {
-    task_schema: Schema,
-    task_key: usize,
     schema: Schema,
     key: usize,
     count_by: Option<usize>,
@@ -48,6 +46,7 @@ impl Durable {
         }
         let (signals, opened) = (StopSignals::catch(), Instant::now());
         let shape = world.agree(self.shape(world, job, [job.name_of(tasks)?, job.name_of(results)?], key))?;
+        let only = world.first(world.agree(chosen_task())?)?;
         let arguments_count = self.settings.is_empty();
         self.complete(&shape.schema);
         let peers = world.all(&world.rank())?;
@@ -59,7 +58,8 @@ impl Durable {
             let (time_left, found);
             time_left = self.time_limit.left();
             let build = self.build_name(job.layout(), arguments_count);
-            (found, claim) = Recovery { options: &self, outputs: &outputs, folder: &folder }.lead(build)?;
+            (found, claim) = Recovery { options: &self, outputs: &outputs, folder: &folder }
+                .lead(build, only.is_some())?;
             Ok((found, time_left))
         })?;
         let mut verified = found.verify(world, &peers, &folder)?;
@@ -70,19 +70,18 @@ impl Durable {
         }
         let mut done = verified.keys;
         done.extend(verified.stock.finished.keys().filter_map(|&part| outputs.keys(part)));
-        // A rank may die with a row in hand whose result is already saved.
-        let mut set_aside = found.strikes.set_aside();
+        // An earlier version could set a row aside whose result was already saved.
+        let mut set_aside = found.set_aside;
         set_aside.retain(|key, _| !done.contains(key) || verified.stood_in.contains(key));
         let has_work = found.job.stage == Stage::Working;
         done.extend((!has_work).then_some(0..=u64::MAX));
+        if let Some(key) = only {
+            done.insert(0..=u64::MAX);
+            done.remove(key..=key);
+        }
         let last_part = verified.stock.segments.keys().chain(verified.stock.finished.keys()).max();
         let last_key = last_part.filter(|_| outputs.are_live()).and_then(|&part| outputs.keys(part));
         let first_key = last_key.map_or(0, |keys| keys.end().saturating_add(1));
-        let host = world.hosts()[world.rank() as usize];
-        let slots = world
-            .agree(has_work.then(|| SlotFile::open(&folder, found.run, host, world.rank())).transpose())?;
-        let limits =
-            job.layout().roles().iter().filter_map(|(name, role)| Some((name.clone(), role.row_time_limit?)));
         let shared = Shared {
             plan: Plan {
                 folder,
@@ -97,21 +96,19 @@ impl Durable {
                 keep: shape.keep,
                 count_by: shape.count_by,
                 header: self.header,
-                set_aside,
+                set_aside: set_aside.into(),
                 segments_made: 0.into(),
             },
             tasks: tasks.records(),
             results: results.records(),
             task_table: job.name_of(tasks)?.to_owned(),
-            task_schema: shape.task_schema,
-            task_key: shape.task_key,
+            key: key.to_owned(),
             inputs: self.inputs,
             stand_in: self.stand_in,
-            row_time_limits: limits.collect(),
             done,
-            suspects: found.strikes.suspects.into_keys().collect(),
-            slots: slots.map(Arc::new),
-            intake: Mutex::default(),
+            only,
+            notes: Mutex::default(),
+            skipped: 0.into(),
             was_asked: false.into(),
             due_column: shape.due,
             deadline: time_left.and_then(|left| opened.checked_add(left)),
@@ -153,8 +150,8 @@ impl Durable {
                 )));
             }
         };
+        integer_column(tasks, &task_schema, key)?;
         Ok(Shape {
-            task_key: integer_column(tasks, &task_schema, key)?,
             key: integer_column(results, &schema, key)?,
             count_by: self
                 .count_by
@@ -165,7 +162,6 @@ impl Durable {
             keep: Filter::bind(&self.keep, &schema)?,
             writers: job.layout().assign(world.hosts())?.ranks_of(&writer)?.to_vec(),
             writer,
-            task_schema,
             schema,
         })
     }

@@ -1,7 +1,7 @@
 //! The calls that handles make. Unless it says otherwise, each ends with an [`Outcome`].
 
 use super::{Awaited, Call, Engine};
-use crate::call::{CursorId, Fetch, HandleId, Outcome, Snapshot, Wait};
+use crate::call::{CursorId, Fetch, HandleId, Limit, Loan, Outcome, Snapshot, Wait};
 use crate::collective::{Contribution, Reach};
 use crate::message::Message;
 use crate::milestone::Milestone;
@@ -37,6 +37,18 @@ impl Engine {
             self.settle();
         }
         any
+    }
+
+    /// Takes rows that are at hand into the empty `rows`, ahead of the need for them. End the loan
+    /// before any call that may wait. There is no outcome.
+    pub fn borrow(&mut self, table: TableId, limit: Limit, rows: &mut Rows) -> Option<Loan> {
+        self.tables[table].lend_rows(limit, rows)
+    }
+
+    /// Puts back those rows of a loan that were not used. There is no outcome.
+    pub fn end_loan(&mut self, loan: Loan, unused: &Rows) {
+        self.tables[loan.table].end_loan(loan, unused, &mut self.post);
+        self.settle();
     }
 
     /// Finds rows for `fetch` anywhere in the table.

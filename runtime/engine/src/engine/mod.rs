@@ -207,15 +207,20 @@ impl Engine {
         self.fatal.as_ref()
     }
 
-    /// How many handles before `handle` have its role.
-    pub fn thread_in_role(&self, handle: HandleId) -> usize {
-        self.handles[..handle].iter().filter(|other| other.role == self.handles[handle].role).count()
+    /// The rank that it is of.
+    pub fn rank(&self) -> Rank {
+        self.post.rank
     }
 
     /// Counts time that a caller spent waiting for `table`.
     #[inline]
     pub fn add_waiting(&mut self, table: TableId, waited: Time) {
         self.tables[table].counters.waited_ns += waited;
+    }
+
+    /// Whether every producer of `table` has closed it.
+    pub fn is_sealed(&self, table: TableId) -> bool {
+        self.tables[table].sealed
     }
 
     /// What this rank has done with `table`.

@@ -174,7 +174,7 @@ impl Table {
     #[inline]
     pub(super) fn report_run_outs(&mut self, post: &mut Post) {
         for at in (0..self.demands.watches.len()).rev() {
-            if !self.store.has_match(&self.plan, &self.demands.watches[at].1, 0) {
+            if self.on_loan == 0 && !self.store.has_match(&self.plan, &self.demands.watches[at].1, 0) {
                 self.end_watch(at, post);
             }
         }

@@ -60,7 +60,7 @@ impl Table {
     }
 
     #[inline]
-    fn count_takes(&mut self, rows: &Rows, stolen: usize) {
+    pub(super) fn count_takes(&mut self, rows: &Rows, stolen: usize) {
         self.counters.local_takes += (rows.len() - stolen) as u64;
         self.counters.stolen_takes += stolen as u64;
         self.counters.taken_bytes += rows.byte_len() as u64;

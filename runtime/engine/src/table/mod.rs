@@ -4,6 +4,7 @@ mod cursor;
 mod demand;
 mod fetch;
 mod insert;
+mod loan;
 mod offer;
 mod ordered;
 mod room;
@@ -57,6 +58,8 @@ pub(crate) struct Table {
     /// Whether producers insert into this part, and not only thieves' shares land in it.
     is_fed: bool,
     store: store::Store,
+    /// The room of the rows that callers may put back.
+    on_loan: u64,
     room: room::Room,
     outbox: insert::Outbox,
     syncs: sync::Syncs,
@@ -112,6 +115,7 @@ impl Table {
             abandoned: false,
             is_fed: false,
             store: store::Store::new(&plan),
+            on_loan: 0,
             room: position.map(|_| room::Room::new(&plan, rank)).unwrap_or_default(),
             outbox: producer.map(|at| insert::Outbox::new(&plan, at)).unwrap_or_default(),
             syncs: sync::Syncs::default(),
@@ -280,7 +284,7 @@ impl Table {
     }
 
     pub fn is_empty_here(&self) -> bool {
-        self.store.rows == 0 && !self.outbox.has_batches()
+        self.store.rows == 0 && self.on_loan == 0 && !self.outbox.has_batches()
     }
 
     pub fn has_forgotten_predicates(&self) -> bool {

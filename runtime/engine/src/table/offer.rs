@@ -47,6 +47,7 @@ impl Table {
 
     /// Answers the requests that the rows from position `first` on can serve.
     pub(super) fn offer_new_rows(&mut self, first: u64, post: &mut Post) {
+        self.offers.unoffered = self.offers.unoffered.min(first);
         if self.store.rows == 0 || self.offers.due.is_some() || !self.demands.anyone_waits() {
             return;
         }

@@ -1,7 +1,7 @@
 //! A part's capacity, lent to producers as credit.
 //!
-//! Rows held, credit lent and room kept for neighbours' rows never exceed the capacity together. So a row
-//! that was accepted always lands, and no message is ever turned away.
+//! Rows held or on loan, credit lent and room kept for neighbours' rows never exceed the capacity
+//! together. So a row that was accepted always lands, and no message is ever turned away.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -84,7 +84,11 @@ fn feeders<'a>(plan: &'a TablePlan, rank: &'a Rank) -> &'a [Rank] {
 
 impl Table {
     pub(super) fn free_room(&self) -> u64 {
-        self.plan.capacity - self.store.charged - self.room.lent - self.room.kept_for_neighbours
+        self.plan.capacity
+            - self.store.charged
+            - self.on_loan
+            - self.room.lent
+            - self.room.kept_for_neighbours
     }
 
     pub(super) fn credit_spent(&mut self, producer: Rank, bytes: u64) {

@@ -133,7 +133,9 @@ impl Table {
     fn visit_own_rows(&mut self, sweep: Sweep, post: &mut Post) -> Visit {
         let (mut deleted, mut pages, mut has_match) = (0, Pages::default(), false);
         match sweep.action {
-            Action::Probe => has_match = self.store.has_match(&self.plan, &sweep.filter, 0),
+            Action::Probe => {
+                has_match = self.on_loan > 0 || self.store.has_match(&self.plan, &sweep.filter, 0)
+            }
             Action::Select => self.store.read(&self.plan, &sweep.filter, EVERY_ROW, |row| pages.add(row)),
             Action::Delete => {
                 deleted = self.remove_matches(&sweep.filter);

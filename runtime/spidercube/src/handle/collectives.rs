@@ -2,7 +2,7 @@
 
 use spidercube_engine::{Contribution, MAX_ROW_BYTES, Outcome, Reach};
 
-use super::Handle;
+use super::{Call, Handle};
 use crate::error::Error;
 use crate::job::Group;
 use crate::record::Record;
@@ -37,11 +37,6 @@ addends!(u64: Counts, i64: Counts, f64: Weights);
 impl Handle<'_> {
     /// Returns once every member has called it, with all their earlier inserts visible.
     pub fn barrier(&self, group: Group) -> Result<(), Error> {
-        for (table, _) in
-            self.plan.tables.iter().enumerate().filter(|(_, table)| table.producers.contains(self.role))
-        {
-            self.call(table, |engine, handle| engine.flush(handle, table))?;
-        }
         match self.combine(group, Reach::Everyone, Contribution::Barrier)? {
             Contribution::Barrier => Ok(()),
             _ => Err(Error::Mismatch),
@@ -77,11 +72,6 @@ impl Handle<'_> {
         self.may_sum().and_then(|()| self.add_up(group, Reach::Earlier, values))
     }
 
-    /// Makes this thread's later sums fail, because it sees only what earlier runs have left to do.
-    pub fn refuse_sums(&self) {
-        self.refuses_sums.set(true);
-    }
-
     /// This thread's position among the members of `group`, and how many those are.
     pub fn place_in_group(&self, group: Group) -> Result<(usize, usize), Error> {
         let count = |reach| self.add_up(group, reach, &[1_u64]).map(|sums| sums[0] as usize);
@@ -97,7 +87,7 @@ impl Handle<'_> {
     }
 
     fn may_sum(&self) -> Result<(), Error> {
-        if self.refuses_sums.get() { Err(Error::PartialSum(self.role().to_owned())) } else { Ok(()) }
+        if self.has_partial_view.get() { Err(Error::PartialSum(self.role().to_owned())) } else { Ok(()) }
     }
 
     fn add_up<T: Addend>(&self, group: Group, reach: Reach, terms: &[T]) -> Result<Vec<T>, Error> {
@@ -105,13 +95,13 @@ impl Handle<'_> {
     }
 
     fn combine(&self, group: Group, reach: Reach, contribution: Contribution) -> Result<Contribution, Error> {
-        if group.job != self.job {
+        if group.job != self.post.job {
             return Err(Error::OtherJob);
         }
-        if !group.roles.contains(self.role) {
+        if !group.roles.contains(self.post.role) {
             return Err(Error::NotAMember(self.role().to_owned()));
         }
-        match self.call(None, |engine, handle| engine.combine(handle, group.roles, reach, contribution))? {
+        match self.call(Call::Combine(group.roles, reach, contribution))? {
             Outcome::Combined(result) => Ok(result),
             other => unreachable!("a collective ended with {other:?}"),
         }

@@ -3,9 +3,10 @@
 use std::borrow::Borrow;
 use std::time::Duration;
 
-use spidercube_engine::{BATCH_BYTES, Outcome, Packed, RowTooLarge, TableId, TablePlan, Wait};
+use spidercube_engine::{BATCH_BYTES, Outcome, Packed, RowTooLarge, TableId, TablePlan, Time, Wait};
 
-use super::{Access, Handle, unless_deadlocked, wait_of};
+use super::caller::wait_of;
+use super::{Access, Call, Handle, Port};
 use crate::error::Error;
 use crate::job::Table;
 use crate::row::Row;
@@ -44,16 +45,13 @@ impl Handle<'_> {
     /// Returns once this thread's inserts are visible to all.
     pub fn flush<R>(&self, table: Table<R>) -> Result<(), Error> {
         self.table(table, Access::Insert)?;
-        self.call(table.id, |engine, handle| engine.flush(handle, table.id)).map(drop)
+        self.call(Call::Flush(table.id)).map(drop)
     }
 
     /// Flushes, and declares that this thread will insert no more. The end of a role does the same.
     pub fn close<R>(&self, table: Table<R>) -> Result<(), Error> {
-        self.flush(table)?;
-        let mut core = self.driver.lock();
-        core.engine.close(self.id, table.id);
-        self.driver.release(core, self.id);
-        Ok(())
+        self.table(table, Access::Insert)?;
+        self.call(Call::Close(table.id)).map(drop)
     }
 
     #[inline]
@@ -65,7 +63,7 @@ impl Handle<'_> {
     ) -> Result<usize, Error> {
         let plan = self.table(table, Access::Insert)?;
         self.refuse_if_stopping(table.id, plan)?;
-        let wait = wait_of(timeout, || self.driver.now());
+        let wait = wait_of(timeout, || self.post.epoch.elapsed().as_nanos() as Time);
         // The iterator may itself make calls, so the buffer is not borrowed across it.
         let mut packed = self.outgoing.take();
         let (mut accepted, mut pending) = (0, 0);
@@ -106,13 +104,14 @@ impl Handle<'_> {
         packed: &mut Packed,
         wait: Wait,
     ) -> Result<Option<usize>, Error> {
-        let mut core = self.driver.lock();
-        if core.engine.insert(self.id, table, packed, wait) {
-            self.driver.release(core, self.id);
-            packed.clear();
+        let outcome = match &self.port {
+            Port::Rank(caller, _) => caller.insert(table, packed, wait),
+            Port::Worker(proxy) => proxy.insert(table, packed, wait),
+        };
+        if matches!(outcome, Outcome::Done) {
             return Ok(None);
         }
-        match unless_deadlocked(self.driver.call(core, self.id, Some(table), |_, _| {}))? {
+        match self.unless_deadlocked(outcome)? {
             Outcome::Full(accepted) => Ok(Some(accepted)),
             Outcome::Abandoned => {
                 self.refuse_if_stopping(table, plan).and(Err(Error::Abandoned(plan.name.clone())))
@@ -124,7 +123,7 @@ impl Handle<'_> {
 
     #[inline]
     fn refuse_if_stopping(&self, table: TableId, plan: &TablePlan) -> Result<(), Error> {
-        if self.driver.stopping.table == Some(table) && self.is_stopping() {
+        if self.post.stops_at == Some(table) && self.is_stopping() {
             return Err(Error::Stopping(plan.name.clone()));
         }
         Ok(())

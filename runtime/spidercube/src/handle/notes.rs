@@ -1,54 +1,48 @@
 //! What a role tells those who [watch](crate::Watch) its job, and hears from them.
 
-use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
-use super::Handle;
-use crate::monitor::{Activity, Doing, Notes};
+use super::{Call, Handle, Port};
+use crate::monitor::Note;
 
 impl Handle<'_> {
     /// The name of this thread's role.
     pub fn role(&self) -> &str {
-        &self.plan.roles[self.role].name
+        &self.post.plan.roles[self.post.role].name
     }
 
     /// Whether the job is winding down.
     pub fn is_stopping(&self) -> bool {
-        self.driver.stopping.reason.get().is_some()
-    }
-
-    /// What this thread is doing, for another to read.
-    pub fn activity(&self) -> &Arc<Activity> {
-        &self.driver.activities[self.id]
+        match &self.port {
+            Port::Rank(caller, _) => caller.driver.stopping.cause().is_some() || caller.driver.is_cancelled(),
+            Port::Worker(proxy) => proxy.is_stopping(),
+        }
     }
 
     /// Names the rows that this thread works on from now, by their keys.
     pub fn note_rows(&self, keys: &[u64]) {
-        self.activity().hold(keys.first().copied().unwrap_or(0), keys.len());
+        self.note(Note::Rows(keys.into()));
     }
 
     /// Counts rows as done, with the latencies of those that have one.
     pub fn note_done(&self, rows: u64, latencies: impl IntoIterator<Item = Duration>) {
-        let mut notes = self.notes();
-        notes.done += rows;
-        latencies.into_iter().for_each(|latency| notes.latencies.count(latency));
+        self.note(Note::Done(rows, latencies.into_iter().collect()));
     }
 
     /// Says how many rows are due that this thread has not yet inserted.
     pub fn note_backlog(&self, rows: u64) {
-        let mut notes = self.notes();
-        (notes.backlog, notes.largest_backlog) = (rows, notes.largest_backlog.max(rows));
+        self.note(Note::Backlog(rows));
     }
 
     /// Sleeps, which then does not count as computing.
     pub fn pause(&self, duration: Duration) {
-        let began = self.driver.now();
-        self.activity().begin(Doing::Paused, began);
-        std::thread::sleep(duration);
-        self.activity().end_wait(self.driver.now() - began);
+        let _a_job_that_has_failed_need_not_wait = self.call(Call::Pause(duration));
     }
 
-    fn notes(&self) -> MutexGuard<'_, Notes> {
-        self.activity().notes.lock().expect("noting does not panic")
+    fn note(&self, note: Note) {
+        match &self.port {
+            Port::Rank(caller, _) => caller.activity().note(note),
+            Port::Worker(proxy) => proxy.note(note),
+        }
     }
 }

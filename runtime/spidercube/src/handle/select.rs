@@ -2,7 +2,7 @@
 
 use spidercube_engine::{CursorId, Outcome, Predicate};
 
-use super::{Access, Handle, bind};
+use super::{Access, Call, Handle, bind};
 use crate::error::Error;
 use crate::job::Table;
 use crate::row::{Row, decode_all};
@@ -23,7 +23,7 @@ impl Handle<'_> {
     /// the parts that the predicate's range of keys overlaps, so the call lasts until the last is read.
     pub fn select<R: Row>(&self, table: Table<R>, predicate: &Predicate) -> Result<Selection<'_, R>, Error> {
         let filter = bind(self.table(table, Access::Read)?, predicate)?;
-        match self.call(table.id, |engine, handle| engine.select(handle, table.id, filter))? {
+        match self.call(Call::Select(table.id, filter))? {
             Outcome::Cursor(cursor) => Ok(Selection::new(self, table, cursor)),
             other => unreachable!("a select ended with {other:?}"),
         }
@@ -33,7 +33,7 @@ impl Handle<'_> {
     /// same time goes to only one of the two.
     pub fn delete<R>(&self, table: Table<R>, predicate: &Predicate) -> Result<u64, Error> {
         let filter = bind(self.table(table, Access::Remove)?, predicate)?;
-        match self.call(table.id, |engine, handle| engine.delete(handle, table.id, filter))? {
+        match self.call(Call::Delete(table.id, filter))? {
             Outcome::Deleted(count) => Ok(count),
             other => unreachable!("a delete ended with {other:?}"),
         }
@@ -51,12 +51,9 @@ impl<R: Row> Iterator for Selection<'_, R> {
 
     fn next(&mut self) -> Option<R> {
         if self.page.len() == 0 {
-            match self
-                .handle
-                .call(self.table.id, |engine, handle| engine.next_page(handle, self.table.id, self.cursor))
-            {
+            match self.handle.call(Call::NextPage(self.table.id, self.cursor)) {
                 Ok(Outcome::Rows(page)) => self.page = decode_all(&page).into_iter(),
-                Ok(Outcome::Ended) => return None,
+                Ok(Outcome::Ended) | Err(Error::Stopped) => return None,
                 other => unreachable!("a page is always answered, not with {other:?}"),
             }
         }
@@ -68,9 +65,7 @@ impl<R> Drop for Selection<'_, R> {
     fn drop(&mut self) {
         // A panic ends the job, and may have come with the lock.
         if !std::thread::panicking() {
-            let mut core = self.handle.driver.lock();
-            core.engine.close_cursor(self.table.id, self.cursor);
-            self.handle.driver.release(core, self.handle.id);
+            let _a_failed_job_frees_it = self.handle.call(Call::CloseCursor(self.table.id, self.cursor));
         }
     }
 }

@@ -3,7 +3,7 @@
 use spidercube_engine::{Outcome, Snapshot};
 use spidercube_topology::Rank;
 
-use super::{Access, Handle, Selection};
+use super::{Access, Call, Handle, Selection};
 use crate::error::Error;
 use crate::job::{Group, Table};
 use crate::row::Row;
@@ -24,13 +24,11 @@ impl Handle<'_> {
     pub fn snapshot<R: Row>(&self, group: Group, table: Table<R>) -> Result<SnapshotShare<'_, R>, Error> {
         self.table(table, Access::Read)?;
         self.barrier(group)?;
-        let member_ranks = self.gather(group, self.rank.into())?;
+        let member_ranks = self.gather(group, self.rank().into())?;
         let (place, _) = self.place_in_group(group)?;
         let mut taken = None;
         if place == 0 {
-            let Outcome::Snapshot(snapshot) =
-                self.call(table.id, |engine, handle| engine.snapshot(handle, table.id))?
-            else {
+            let Outcome::Snapshot(snapshot) = self.call(Call::Snapshot(table.id))? else {
                 unreachable!("a snapshot is always taken")
             };
             taken =
@@ -42,10 +40,12 @@ impl Handle<'_> {
         };
         let own = (0..holders.len()).filter(|&piece| reader(piece) == place).map(|piece| {
             let snapshot = Snapshot { id: (rank, serial), holders: vec![holders[piece]] };
-            let cursor = self.driver.lock().engine.open_snapshot(table.id, snapshot);
-            (piece, Selection::new(self, table, cursor))
+            match self.call(Call::OpenSnapshot(table.id, snapshot))? {
+                Outcome::Cursor(cursor) => Ok((piece, Selection::new(self, table, cursor))),
+                other => unreachable!("a snapshot is always opened, and does not give {other:?}"),
+            }
         });
-        Ok(SnapshotShare { pieces: holders.len(), own: own.collect() })
+        Ok(SnapshotShare { pieces: holders.len(), own: own.collect::<Result<_, Error>>()? })
     }
 }
 

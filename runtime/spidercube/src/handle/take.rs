@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use spidercube_engine::{Fetch, Limit, Outcome, Placement, Predicate, Rows, Wait};
+use spidercube_engine::{Fetch, Limit, Outcome, Placement, Predicate, Rows};
 
-use super::{Access, Handle, bind, unless_deadlocked, wait_of};
+use super::{Access, Call, Handle, Port, bind};
 use crate::error::Error;
 use crate::job::Table;
 use crate::row::{Row, decode_all, decode_first};
@@ -128,26 +128,24 @@ impl Handle<'_> {
         }
         let fetch = Fetch { filter: bind(plan, predicate)?, limit, remove };
         let mut rows = self.incoming.borrow_mut();
-        let mut core = self.driver.lock();
-        let mut look = |core: &mut crate::driver::Core| core.engine.fetch_local(table.id, &fetch, &mut rows);
-        self.driver.read_mail_for(&mut core, self.id, table.id, limit);
-        // Rows that have only just arrived are better than a round of stealing.
-        if look(&mut core) || self.driver.read_mail(&mut core, self.id) && look(&mut core) {
-            self.driver.release(core, self.id);
+        let outcome = match &self.port {
+            Port::Rank(caller, Some(tasks)) if remove && tasks.stage.inputs.contains(&table.id) => {
+                self.has_partial_view.set(!tasks.supervision.tasks.is_live);
+                tasks.take(caller, table.id, fetch, timeout, &mut rows)
+            }
+            Port::Rank(caller, _) => caller.fetch(table.id, fetch, timeout, &mut rows),
+            Port::Worker(proxy) if remove && proxy.has_tasks_in(table.id) => {
+                self.has_partial_view.set(!proxy.is_live || proxy.predecessors > 0);
+                proxy.take_tasks(table.id, fetch, timeout, &mut rows)
+            }
+            Port::Worker(proxy) => Some(proxy.perform(Call::Fetch(table.id, fetch, timeout))),
+        };
+        let Some(outcome) = outcome else {
             let found = decode(&rows);
             rows.clear();
             return Ok(Found::Some(found));
-        }
-        let outcome = if timeout == Some(Duration::ZERO) {
-            self.driver.call_at_once(core, self.id, table.id, |engine| {
-                engine.fetch(self.id, table.id, fetch, Wait::NO)
-            })
-        } else {
-            self.driver.call(core, self.id, Some(table.id), |engine, now| {
-                engine.fetch(self.id, table.id, fetch, wait_of(timeout, || now))
-            })
         };
-        Ok(match unless_deadlocked(outcome)? {
+        Ok(match self.unless_deadlocked(outcome)? {
             Outcome::Rows(rows) => Found::Some(decode(&rows)),
             Outcome::NotYet => Found::NotYet,
             _ => Found::Ended,

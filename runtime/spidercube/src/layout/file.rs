@@ -44,10 +44,13 @@ impl Source {
     /// A later format may have keys that this one lacks, so the version is looked at first.
     fn check_version(&self) -> Result<(), LayoutError> {
         let Ok(document) = DeTable::parse(&self.text) else { return Ok(()) };
+        // Each version has only added keys.
+        let is_known =
+            |version: &str| version.parse().is_ok_and(|version| (1..=FORMAT_VERSION).contains(&version));
         match document.get_ref().get("format_version").map(|value| (value.get_ref(), value.span())) {
-            Some((DeValue::Integer(version), span)) if version.as_str() != FORMAT_VERSION.to_string() => {
+            Some((DeValue::Integer(version), span)) if !is_known(version.as_str()) => {
                 let problem = format!(
-                    "this spidercube reads format_version {FORMAT_VERSION}, not {version}; use a newer one"
+                    "this spidercube reads format_version 1 to {FORMAT_VERSION}, not {version}; use a newer one"
                 );
                 Err(self.error_at(Some(span.start), problem))
             }
@@ -73,7 +76,7 @@ impl Source {
             });
             self.error_at(offset, format!("{}{}", error.message().trim_end(), hint.unwrap_or_default()))
         })?;
-        let layout = Layout { source: self, ..layout };
+        let layout = Layout { source: self, format_version: FORMAT_VERSION, ..layout };
         layout.validate()?;
         Ok(layout)
     }

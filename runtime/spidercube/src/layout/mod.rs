@@ -19,7 +19,8 @@ pub use assignment::Assignment;
 pub use ranks::Ranks;
 pub use values::Threads;
 
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
+const DEFAULT_ATTEMPTS: u32 = 2;
 const DEFAULT_CAPACITY: u64 = 16 << 20;
 
 /// Binds roles to ranks and tables to roles, for any rank count. `docs/layouts.md` has the format.
@@ -117,11 +118,46 @@ pub struct RoleLayout {
     /// How long it may compute on one row of durable work.
     #[serde(default, with = "values::duration", skip_serializing_if = "Option::is_none")]
     pub row_time_limit: Option<Duration>,
+    /// Its workers on each rank if it takes durable tasks, 1 by default. With 0 it stays a thread.
+    #[serde(default, deserialize_with = "values::processes", skip_serializing_if = "Option::is_none")]
+    pub processes: Option<Threads>,
+    /// The bytes that a worker and its children may add to the memory of the program.
+    #[serde(default, deserialize_with = "values::some_bytes", skip_serializing_if = "Option::is_none")]
+    pub memory_limit: Option<u64>,
+    /// How often a task may fail before it is set aside, 2 by default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempts: Option<u32>,
+    /// The GPUs that each worker has to itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpus: Option<usize>,
+    /// After how many tasks a worker is replaced.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tasks_per_process: Option<u64>,
+}
+
+impl RoleLayout {
+    pub(crate) fn attempts(&self) -> u32 {
+        self.attempts.unwrap_or(DEFAULT_ATTEMPTS)
+    }
+
+    /// The first key that it has of those that only workers heed.
+    pub(crate) fn key_of_workers(&self) -> Option<&'static str> {
+        let keys = [
+            ("processes", self.processes.is_some_and(|count| !matches!(count, Threads::Count(0 | 1)))),
+            ("memory_limit", self.memory_limit.is_some()),
+            ("attempts", self.attempts.is_some()),
+            ("gpus", self.gpus.is_some_and(|gpus| gpus > 0)),
+            ("tasks_per_process", self.tasks_per_process.is_some()),
+        ];
+        keys.into_iter().find(|(_, is_given)| *is_given).map(|(key, _)| key)
+    }
 }
 
 impl From<Ranks> for RoleLayout {
     fn from(ranks: Ranks) -> Self {
-        Self { ranks, threads: Threads::default(), row_time_limit: None }
+        let (threads, row_time_limit, processes, memory_limit, attempts, gpus, tasks_per_process) =
+            Default::default();
+        Self { ranks, threads, row_time_limit, processes, memory_limit, attempts, gpus, tasks_per_process }
     }
 }
 

@@ -8,9 +8,11 @@ use spidercube_engine::{
 };
 use spidercube_topology::{Cube, Rank, Sequence};
 
-use super::{Layout, LayoutError, Placement, Ranks, TableLayout};
+use super::values::{MAX_PROCESSES, processes_expected};
+use super::{Layout, LayoutError, Placement, Ranks, RoleLayout, TableLayout, Threads};
 
 const MAX_TABLES: usize = 1024;
+const SMALLEST_MEMORY_LIMIT: u64 = 1 << 20;
 const MAX_CAPACITY: u64 = 1 << 50;
 
 impl Layout {
@@ -24,10 +26,31 @@ impl Layout {
             return Err(self.error(&["tables"], format!("a layout has at most {MAX_TABLES} tables")));
         }
         self.sequence(Cube::new(1))?;
-        for (name, role) in &self.roles {
-            role.threads.check().map_err(|problem| self.error(&["roles", name, "threads"], problem))?;
-        }
+        self.roles.iter().try_for_each(|(name, role)| self.validate_role(name, role))?;
         self.tables.iter().try_for_each(|(name, table)| self.validate_table(name, table))
+    }
+
+    fn validate_role(&self, name: &str, role: &RoleLayout) -> Result<(), LayoutError> {
+        let fail = |key: &str, problem: String| Err(self.error(&["roles", name, key], problem));
+        role.threads.check().map(drop).or_else(|problem| fail("threads", problem))?;
+        match (role.processes, role.key_of_workers()) {
+            (Some(Threads::Count(count)), _) if count > MAX_PROCESSES => {
+                fail("processes", processes_expected())
+            }
+            (Some(Threads::Count(0)), Some(key)) => {
+                fail(key, format!("`{key}` is for worker processes; remove it, or `processes = 0`"))
+            }
+            _ if role.attempts == Some(0) => fail("attempts", "`attempts` is at least 1".to_owned()),
+            _ if role.tasks_per_process == Some(0) => fail(
+                "tasks_per_process",
+                "`tasks_per_process` is at least 1; leave it out to keep each worker".to_owned(),
+            ),
+            _ if role.memory_limit.is_some_and(|limit| limit < SMALLEST_MEMORY_LIMIT) => fail(
+                "memory_limit",
+                "`memory_limit` is at least 1 MiB; write it with a unit, such as \"2 GiB\"".to_owned(),
+            ),
+            _ => Ok(()),
+        }
     }
 
     fn validate_table(&self, name: &str, table: &TableLayout) -> Result<(), LayoutError> {

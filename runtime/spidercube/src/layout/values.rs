@@ -5,8 +5,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use toml::Value;
 
 const MAX_THREADS: usize = 4096;
+pub(super) const MAX_PROCESSES: usize = 1024;
 
-/// How many threads run a role on each of its ranks.
+/// How many threads or workers run a role on each of its ranks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Threads {
     /// This many.
@@ -78,6 +79,18 @@ pub(super) fn bytes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D
     size.map(|size| size.as_u64()).map_err(|_| {
         D::Error::custom(format!("`{text}` is no size; write bytes, or a size such as \"16 MiB\""))
     })
+}
+
+pub(super) fn some_bytes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    bytes(deserializer).map(Some)
+}
+
+pub(super) fn processes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Threads>, D::Error> {
+    Threads::deserialize(deserializer).map(Some).map_err(|_| D::Error::custom(processes_expected()))
+}
+
+pub(super) fn processes_expected() -> String {
+    format!("`processes` is a number from 0 to {MAX_PROCESSES}, or \"cores\"")
 }
 
 pub(super) mod duration {

@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 use spidercube_engine::{Plan, RoleId, Time};
 use spidercube_topology::Rank;
 
-use super::activity::Doing;
-use super::status::{Latencies, RankStatus, TableTotals, ThreadStatus};
+use super::activity::{Doing, Notes};
+use super::status::{RankStatus, TableTotals, ThreadStatus};
+use super::stop::Stop;
 use crate::driver::Driver;
 use crate::world::host_name;
 
@@ -13,12 +14,11 @@ use crate::world::host_name;
 pub(super) struct Beat {
     pub status: RankStatus,
     pub tables: Vec<TableTotals>,
-    /// Since the last beat.
-    pub done: u64,
-    pub latencies: Latencies,
-    pub largest_backlog: u64,
-    pub backlog: u64,
-    pub stopping: Option<String>,
+    /// What each thread has noted since the last beat.
+    pub notes: Vec<Notes>,
+    pub stopping: Option<Stop>,
+    /// Whether the table of tasks has all its rows.
+    pub has_all_tasks: bool,
     /// Bytes sent to each rank, in the last beat only.
     pub farewell: Option<Vec<(Rank, u64)>>,
 }
@@ -60,22 +60,23 @@ impl<'a> Sampler<'a> {
                 Doing::InCollective => "waiting in a collective".to_owned(),
                 Doing::OnTable(table) => format!("waiting on {}", self.plan.tables[table].name),
             };
-            let ((row, rows), waited) = (activity.held(), activity.waited(now).min(now));
+            let (in_hand, waited) = (activity.in_hand(), activity.waited(now).min(now));
             beat.status.threads.push(ThreadStatus {
                 role: self.plan.roles[role].name.clone(),
                 state,
                 in_state_for: seconds(now - since),
-                row,
-                rows,
+                row: in_hand.and_then(|rows| rows.first),
+                rows: in_hand.map_or(0, |rows| rows.count),
+                worker: activity.worker(),
                 busy: seconds(now - waited),
                 waited: seconds(waited),
             });
-            let mut notes = activity.notes.lock().expect("noting does not panic");
-            beat.done += std::mem::take(&mut notes.done);
-            beat.latencies.add(&std::mem::take(&mut notes.latencies));
-            beat.backlog += notes.backlog;
-            beat.largest_backlog += std::mem::take(&mut notes.largest_backlog);
+            let mut notes = activity.notes();
+            let next = Notes { backlog: notes.backlog, ..Notes::default() };
+            beat.notes.push(std::mem::replace(&mut notes, next));
         }
+        beat.has_all_tasks =
+            self.driver.stopping.table.is_some_and(|table| self.driver.lock().engine.is_sealed(table));
         beat
     }
 

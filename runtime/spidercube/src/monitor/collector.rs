@@ -1,6 +1,6 @@
 //! Puts the ranks' beats together into a status and a run record.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::{Instant, SystemTime};
 
 use spidercube_engine::Plan;
@@ -8,11 +8,16 @@ use spidercube_topology::Rank;
 
 use super::Watch;
 use super::beat::Beat;
-use super::status::{Latencies, RunRecord, STATUS_VERSION, Sample, Status, TableStatus, TableTotals};
+use super::status::{
+    Latencies, MOST_NAMED, RunRecord, STATUS_VERSION, Sample, Status, TableStatus, TableTotals, TimedTask,
+};
 
 /// Rates and latencies are those of this many statuses.
 const RECENT: usize = 5;
 const MOST_SAMPLES: usize = 600;
+/// A job whose tasks all fail is given up after this many, and no sooner than these seconds.
+const HOPELESS_FAILURES: u64 = 250;
+const HOPELESS_AFTER: f64 = 10.0;
 
 pub(super) struct Collector {
     start: Instant,
@@ -20,6 +25,12 @@ pub(super) struct Collector {
     beats: Vec<(Beat, Instant)>,
     done: u64,
     done_before: u64,
+    failed_before: u64,
+    /// By role.
+    task_times: BTreeMap<String, Latencies>,
+    longest_failure: f64,
+    /// For how many statuses in a row no task has outlasted the failed ones.
+    hopeless_for: u32,
     /// The table whose rows count as backlog.
     queue: Option<usize>,
     recent: VecDeque<(Sample, Latencies)>,
@@ -39,6 +50,7 @@ impl Collector {
             format_version: STATUS_VERSION,
             written_by: rank,
             total: watch.total,
+            failed: watch.failed_before,
             tables: tables.collect(),
             ..Status::default()
         };
@@ -49,6 +61,10 @@ impl Collector {
             beats: plan.hosts.iter().map(|_| (Beat::default(), start)).collect(),
             done: 0,
             done_before: watch.done_before,
+            failed_before: watch.failed_before,
+            task_times: BTreeMap::new(),
+            longest_failure: 0.0,
+            hopeless_for: 0,
             queue: plan.tables.iter().position(|table| Some(&table.name) == watch.stops_at.as_ref()),
             recent: [(origin.clone(), Latencies::default())].into(),
             stride: 1,
@@ -63,10 +79,19 @@ impl Collector {
         }
     }
 
-    pub fn receive(&mut self, from: Rank, beat: Beat) {
-        self.done += beat.done;
-        self.record.latencies.add(&beat.latencies);
-        self.recent.back_mut().expect("it is never empty").1.add(&beat.latencies);
+    pub fn receive(&mut self, from: Rank, mut beat: Beat) {
+        for (notes, thread) in beat.notes.iter_mut().zip(&beat.status.threads) {
+            self.done += notes.done;
+            self.record.latencies.add(&notes.latencies);
+            self.recent.back_mut().expect("it is never empty").1.add(&notes.latencies);
+            self.task_times.entry(thread.role.clone()).or_default().add(&notes.task_times);
+            self.longest_failure = self.longest_failure.max(notes.longest_failure as f64 * 1e-9);
+            let status = &mut self.record.last;
+            TimedTask::keep_slowest(&mut status.slowest, notes.slowest.drain(..));
+            status.failed += notes.failed;
+            status.failures.append(&mut notes.failures);
+            status.failures.truncate(MOST_NAMED);
+        }
         self.record.traffic.extend(beat.farewell.iter().flatten().map(|&(to, bytes)| (from, to, bytes)));
         self.beats[from as usize] = (beat, Instant::now());
     }
@@ -75,21 +100,38 @@ impl Collector {
         self.beats.iter().all(|(beat, _)| beat.farewell.is_some())
     }
 
-    pub fn status(&mut self, stopping: Option<String>) -> &Status {
+    pub fn status(&mut self, stopping: Option<String>, makes_all_tasks: impl Fn() -> bool) -> &Status {
         let (sample, has_ended) = (self.sample(), self.has_every_farewell());
         let (oldest, mut latencies) = (&self.recent[0].0, Latencies::default());
         self.recent.iter().for_each(|(_, since)| latencies.add(since));
         let rate = |now: u64, then: u64| (now - then) as f64 / (sample.elapsed - oldest.elapsed).max(1e-6);
         let beats = || self.beats.iter().map(|(beat, _)| beat);
+        let notes = || beats().flat_map(|beat| &beat.notes);
         let queued = self.queue.map_or(0, |table| sample.tables[table].held);
-        let largest = queued + beats().map(|beat| beat.largest_backlog).sum::<u64>();
+        let largest = queued + notes().map(|notes| notes.largest_backlog).sum::<u64>();
         self.record.largest_backlog = self.record.largest_backlog.max(largest);
 
         let status = &mut self.record.last;
         status.written_at = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
         (status.elapsed, status.has_ended, status.stopping) = (sample.elapsed, has_ended, stopping);
         (status.done, status.rate) = (self.done_before + sample.done, rate(sample.done, oldest.done));
-        status.backlog = queued + beats().map(|beat| beat.backlog).sum::<u64>();
+        if let Some(queue) =
+            self.queue.filter(|_| status.stopping.is_none() && beats().all(|beat| beat.has_all_tasks))
+        {
+            let earlier = self.done_before + self.failed_before;
+            let new =
+                sample.tables[queue].inserted.saturating_sub(if makes_all_tasks() { earlier } else { 0 });
+            status.total.get_or_insert(earlier + new);
+        }
+        // Few long tasks give no recent rate.
+        let finished = (sample.done + status.failed - self.failed_before) as f64;
+        let pace = if status.rate * RECENT as f64 >= 100.0 { status.rate } else { finished / sample.elapsed };
+        let left = status.total.map(|total| total.saturating_sub(status.done + status.failed) as f64);
+        status.time_left = left.filter(|_| pace > 0.0 && !has_ended).map(|left| left / pace);
+        let usual =
+            self.task_times.iter().filter_map(|(role, times)| Some((role.clone(), times.quantile(0.9)?)));
+        status.usual_task_time = usual.collect();
+        status.backlog = queued + notes().map(|notes| notes.backlog).sum::<u64>();
         status.latency = latencies.quantile(0.5).zip(latencies.quantile(0.99)).map(Into::into);
         for ((table, now), then) in status.tables.iter_mut().zip(&sample.tables).zip(&oldest.tables) {
             (table.insert_rate, table.take_rate) =
@@ -104,6 +146,18 @@ impl Collector {
         }
         self.remember(sample, has_ended);
         &self.record.last
+    }
+
+    /// Call it after each status. Quick failures come before slow successes, so a task that has
+    /// outlasted them gives hope.
+    pub fn is_hopeless(&mut self) -> bool {
+        let status = &self.record.last;
+        let mut threads = status.ranks.iter().flat_map(|rank| &rank.threads);
+        let is_outlasted =
+            threads.any(|thread| thread.rows > 0 && thread.in_state_for > 0.5 + 2.0 * self.longest_failure);
+        let all_fail = status.done == 0 && status.failed - self.failed_before >= HOPELESS_FAILURES;
+        self.hopeless_for = if all_fail && !is_outlasted { self.hopeless_for + 1 } else { 0 };
+        self.hopeless_for > 2 && status.elapsed >= HOPELESS_AFTER
     }
 
     fn sample(&self) -> Sample {

@@ -6,36 +6,45 @@ mod activity;
 mod beat;
 mod collector;
 mod status;
+mod status_file;
 mod stop;
 
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use spidercube_engine::{Plan, RoleId, TableId};
+use spidercube_engine::{Plan, RoleId};
 use spidercube_topology::Rank;
 
-pub use activity::Activity;
-pub(crate) use activity::{Doing, Notes};
+pub(crate) use activity::{Activity, Doing, InHand, Note};
+pub(crate) use status::MOST_NAMED;
 pub use status::{
-    Latencies, RankStatus, RunRecord, STATUS_VERSION, Sample, Status, TableStatus, TableTotals, ThreadStatus,
+    FailedTask, Latencies, RankStatus, RunRecord, STATUS_VERSION, Sample, Status, TableStatus, TableTotals,
+    ThreadStatus, TimedTask,
 };
-pub use stop::StopSignals;
+pub use stop::Stop;
+pub(crate) use stop::Stopping;
 
 use crate::driver::Driver;
 use crate::error::Failure;
-use crate::layout::Layout;
+use crate::fatal::abort;
+use crate::layout::{Layout, Threads};
+use crate::signals::StopSignals;
+use crate::tasks::{Books, Supervision};
 use crate::transport::SideChannel;
 use crate::world::World;
 use beat::{Beat, Sampler};
 use collector::Collector;
+use status_file::StatusFile;
 
 const TICK: Duration = Duration::from_millis(100);
 const TICKS_A_BEAT: u64 = 10;
 /// The collector takes its status this many ticks after the others have sent their beats.
 const COLLECTOR_LAG: u64 = 2;
+/// A job that stops waits no longer for a stalled disk.
+const LAST_STATUS_WITHIN: Duration = Duration::from_millis(500);
 const CLOSING_TICK: Duration = Duration::from_micros(500);
 
 /// How a job is watched. See `docs/online.md`.
@@ -51,27 +60,22 @@ pub struct Watch {
     pub total: Option<u64>,
     /// The rows that earlier runs have done.
     pub done_before: u64,
+    /// The tasks that they have set aside.
+    pub failed_before: u64,
     /// With this, SIGUSR1, SIGTERM and SIGINT wind the job down: inserts into this table then fail
     /// with [`Error::Stopping`](crate::Error::Stopping), with which a role ends quietly.
     pub stops_at: Option<String>,
-    /// When to wind down without a signal.
-    pub deadline: Option<Instant>,
+    /// When to wind down without a signal, and how long the tasks in hand may go on after that.
+    pub deadline: Option<(Instant, Duration)>,
 }
 
 /// See [`Watch::on_status`].
 pub type StatusListener = Box<dyn Fn(&Status) + Send + Sync>;
 
-/// Why this rank winds down, once it does, and the table that then takes no more rows.
-#[derive(Default)]
-pub(crate) struct Stopping {
-    pub reason: OnceLock<String>,
-    pub table: Option<TableId>,
-}
-
 /// From the collector to the other ranks.
 #[derive(Serialize, Deserialize)]
 enum Order {
-    Stop(String),
+    Stop(Stop),
     Dismiss,
 }
 
@@ -83,6 +87,14 @@ pub(crate) struct Monitor {
     collector_rank: Rank,
     collector: Option<Collector>,
     channel: SideChannel,
+    status_file: Option<StatusFile>,
+    /// The accounts of the job's tasks, and whether a stop leaves those in hand to the next run.
+    books: Option<Arc<dyn Books>>,
+    drops_tasks: bool,
+    /// By role, for those that take tasks as threads.
+    row_time_limits: Vec<Option<Duration>>,
+    /// For each thread: which rows it holds, and its time on them.
+    spent: Vec<(u64, Duration)>,
     is_dismissed: bool,
     has_spread_stop: bool,
     _signals: Option<StopSignals>,
@@ -95,6 +107,7 @@ impl Monitor {
         watch: Option<Watch>,
         layout: &Layout,
         plan: &Plan,
+        supervision: Option<&Supervision>,
     ) -> Result<(Option<Self>, Stopping), Failure> {
         let own = watch.as_ref().map(|watch| (world.rank(), watch.stops_at.clone()));
         let Some((collector_rank, stops_at)) = world.first(own)? else {
@@ -105,9 +118,13 @@ impl Monitor {
         let collector =
             (rank == collector_rank).then(|| Collector::new(plan, layout.to_string(), rank, &watch));
         let mut files = watch.status_file.iter().chain(&watch.record_file).filter(|_| collector.is_some());
-        world.agree(
-            files.try_for_each(|path| beside(path).map(drop).map_err(|error| cannot_write(path, &error))),
-        )?;
+        world.agree(files.try_for_each(|path| status_file::check_writable(path)))?;
+        let tasks = supervision.filter(|supervision| !supervision.tasks.in_place);
+        let limit = |(role, layout): (usize, &crate::RoleLayout)| {
+            let takes_tasks = tasks.is_some_and(|tasks| tasks.stages[role].is_some());
+            layout.row_time_limit.filter(|_| takes_tasks && layout.processes == Some(Threads::Count(0)))
+        };
+        let stopping = Stopping { table, deadline: watch.deadline, ..Stopping::default() };
         let monitor = Self {
             watch,
             rank,
@@ -116,11 +133,16 @@ impl Monitor {
             collector_rank,
             collector,
             channel: SideChannel::new(world),
+            status_file: None,
+            books: supervision.map(|supervision| supervision.tasks.books.clone()),
+            drops_tasks: tasks.is_some_and(|supervision| !supervision.tasks.is_live),
+            row_time_limits: layout.roles.values().enumerate().map(limit).collect(),
+            spent: Vec::new(),
             is_dismissed: false,
             has_spread_stop: false,
             _signals: table.map(|_| StopSignals::catch()),
         };
-        Ok((Some(monitor), Stopping { table, ..Stopping::default() }))
+        Ok((Some(monitor), stopping))
     }
 
     /// Runs until the sender of `job_end` is dropped. Gives the record on the collecting rank.
@@ -132,9 +154,16 @@ impl Monitor {
         job_end: &Receiver<()>,
     ) -> Option<RunRecord> {
         let mut sampler = Sampler::new(driver, plan, roles);
+        self.status_file =
+            self.watch.status_file.clone().filter(|_| self.collector.is_some()).map(StatusFile::new);
+        self.spent.resize(roles.len(), Default::default());
+        let mut has_reported_stop = false;
         for tick in 0_u64.. {
             sampler.look();
-            let is_news = self.notice_stop(&driver.stopping);
+            driver.stopping.notice();
+            self.enforce_limits(driver, roles);
+            let is_news =
+                driver.stopping.cause().is_some() && !std::mem::replace(&mut has_reported_stop, true);
             // Beats do not pile up behind a collector that is suspended.
             if (is_news || tick.is_multiple_of(TICKS_A_BEAT))
                 && (self.collector.is_some() | !self.channel.is_sending())
@@ -144,6 +173,9 @@ impl Monitor {
             self.listen(&driver.stopping);
             if tick % TICKS_A_BEAT == COLLECTOR_LAG {
                 self.publish(&driver.stopping);
+                if self.drops_tasks && self.collector.as_mut().is_some_and(Collector::is_hopeless) {
+                    driver.stopping.begin(Stop::Hopeless);
+                }
             }
             if job_end.recv_timeout(TICK) == Err(RecvTimeoutError::Disconnected) {
                 break;
@@ -156,6 +188,8 @@ impl Monitor {
             self.listen(&driver.stopping);
         }
         self.publish(&driver.stopping);
+        let patience = if driver.stopping.cause().is_some() { LAST_STATUS_WITHIN } else { Duration::MAX };
+        self.status_file.take().into_iter().for_each(|file| file.close(patience));
         let record = self.collector.take()?.record;
         self.order_all(&Order::Dismiss);
         Some(record)
@@ -164,20 +198,37 @@ impl Monitor {
     /// Saves the record if that was asked for.
     pub fn save(&self, record: &RunRecord) -> Result<(), Failure> {
         let Some(path) = &self.watch.record_file else { return Ok(()) };
-        replace(path, record).map_err(|error| cannot_write(path, &error))
+        status_file::write(path, record)
     }
 
-    /// Says whether this rank has just found a reason to stop.
-    fn notice_stop(&self, stopping: &Stopping) -> bool {
-        let is_late = self.watch.deadline.is_some_and(|deadline| Instant::now() >= deadline);
-        let reason = StopSignals::caught()
-            .or(is_late.then_some("the time limit"))
-            .filter(|_| stopping.table.is_some());
-        reason.is_some_and(|reason| stopping.reason.set(reason.to_owned()).is_ok())
+    /// Ends a job whose threads will not: one that has overrun its time on a row, or the time to stop.
+    fn enforce_limits(&mut self, driver: &Driver, roles: &[RoleId]) {
+        for ((activity, role), (holds, spent)) in driver.activities.iter().zip(roles).zip(&mut self.spent) {
+            let Some((limit, rows)) = self.row_time_limits[*role].zip(activity.in_hand()) else { continue };
+            // Counting ticks leaves out the time for which a job is suspended.
+            let tick = if activity.is_computing() { TICK } else { Duration::ZERO };
+            (*spent, *holds) =
+                (if *holds == activity.holds() { *spent + tick } else { Duration::ZERO }, activity.holds());
+            if *spent > limit.saturating_mul(rows.count.min(2) as u32) {
+                let limit = humantime::format_duration(limit);
+                abort(&Failure::new(format!(
+                    "on rank {}, {rows} overran its time limit of {limit}",
+                    self.rank
+                )));
+            }
+        }
+        let is_over = self.drops_tasks && driver.stopping.ends_at().is_some_and(|end| Instant::now() >= end);
+        if let Some(cause) = driver.stopping.cause().filter(|_| is_over && !driver.outlives_failure) {
+            let message = format!(
+                "{cause} ended this run before rank {} had wound down; resume the job to go on",
+                self.rank
+            );
+            driver.fail(&Failure { status: Failure::STOPPED, message });
+        }
     }
 
     fn report(&mut self, mut beat: Beat, stopping: &Stopping) {
-        (beat.stopping, beat.status.cores) = (stopping.reason.get().cloned(), self.cores);
+        (beat.stopping, beat.status.cores) = (stopping.cause(), self.cores);
         match &mut self.collector {
             Some(collector) => collector.receive(self.rank, beat),
             None => self.channel.send(self.collector_rank, encode(&beat)),
@@ -198,13 +249,11 @@ impl Monitor {
                 self.is_dismissed = true;
                 None
             };
-            reason.map(|reason| stopping.reason.get_or_init(|| reason));
+            reason.inspect(|&reason| stopping.begin(reason));
         }
-        if let Some(reason) =
-            stopping.reason.get().filter(|_| self.collector.is_some() && !self.has_spread_stop)
-        {
+        if let Some(reason) = stopping.cause().filter(|_| self.collector.is_some() && !self.has_spread_stop) {
             self.has_spread_stop = true;
-            self.order_all(&Order::Stop(reason.clone()));
+            self.order_all(&Order::Stop(reason));
         }
     }
 
@@ -216,28 +265,13 @@ impl Monitor {
 
     fn publish(&mut self, stopping: &Stopping) {
         let Some(collector) = &mut self.collector else { return };
-        let status = collector.status(stopping.reason.get().cloned());
-        // A job is worth more than its status, and a file that is not replaced shows as stale.
-        let _ = self.watch.status_file.as_ref().map(|path| replace(path, status));
+        let makes_all_tasks = || self.books.as_ref().is_some_and(|books| books.makes_all_tasks());
+        let status = collector.status(stopping.cause().map(|cause| cause.to_string()), makes_all_tasks);
+        self.status_file.iter().for_each(|file| file.write(status));
         self.watch.on_status.iter().for_each(|listener| listener(status));
     }
 }
 
 fn encode(message: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(message).expect("it has a fixed structure")
-}
-
-fn beside(path: &Path) -> std::io::Result<tempfile::NamedTempFile> {
-    let permissions = std::os::unix::fs::PermissionsExt::from_mode(0o666);
-    tempfile::Builder::new().suffix(".partial").permissions(permissions).tempfile_in(path.with_file_name(""))
-}
-
-fn replace(path: &Path, content: &impl Serialize) -> std::io::Result<()> {
-    let mut file = beside(path)?;
-    std::io::Write::write_all(&mut file, &serde_json::to_vec(content)?)?;
-    Ok(file.persist(path).map(drop)?)
-}
-
-fn cannot_write(path: &Path, error: &std::io::Error) -> Failure {
-    Failure::new(format!("cannot write {}: {}", path.display(), error.kind()))
 }

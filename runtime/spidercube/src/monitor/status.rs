@@ -6,8 +6,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use spidercube_topology::Rank;
 
+use crate::tasks::TaskFailure;
+
 /// The `format_version` of a [`Status`] and of a [`RunRecord`].
-pub const STATUS_VERSION: u32 = 1;
+/// Version 1 lacks the fields that have a default.
+pub const STATUS_VERSION: u32 = 2;
+/// How many of the slowest and of the failed tasks are named.
+pub(crate) const MOST_NAMED: usize = 10;
 
 /// A job at one moment. Times are in seconds.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -26,8 +31,14 @@ pub struct Status {
     pub stopping: Option<String>,
     /// Rows done, by this run and earlier ones.
     pub done: u64,
+    /// Tasks that are set aside, by this run and earlier ones.
+    #[serde(default)]
+    pub failed: u64,
     /// How many there are to do, if that is known.
     pub total: Option<u64>,
+    /// How long those will take.
+    #[serde(default)]
+    pub time_left: Option<f64>,
     /// Rows done a second, lately.
     pub rate: f64,
     /// Tasks that are due and that no worker has taken.
@@ -38,6 +49,53 @@ pub struct Status {
     pub tables: Vec<TableStatus>,
     /// In their order.
     pub ranks: Vec<RankStatus>,
+    /// For each role that has finished tasks, the time that nine in ten of them stayed within.
+    #[serde(default)]
+    pub usual_task_time: BTreeMap<String, f64>,
+    /// The ten slowest tasks of this run, the slowest first.
+    #[serde(default)]
+    pub slowest: Vec<TimedTask>,
+    /// The first ten that it has set aside.
+    #[serde(default)]
+    pub failures: Vec<FailedTask>,
+}
+
+/// A task that has succeeded.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TimedTask {
+    /// Its key.
+    pub key: u64,
+    /// How many were taken and timed together, with this one as the first.
+    pub rows: u64,
+    /// The role that ran it.
+    pub role: String,
+    /// How long that took.
+    pub seconds: f64,
+}
+
+impl TimedTask {
+    pub(crate) fn keep_slowest(slowest: &mut Vec<Self>, more: impl IntoIterator<Item = Self>) {
+        slowest.extend(more);
+        slowest.sort_by(|one, other| other.seconds.total_cmp(&one.seconds));
+        slowest.truncate(MOST_NAMED);
+    }
+}
+
+impl std::fmt::Display for TimedTask {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let others =
+            if self.rows > 1 { format!(" and the {} taken with it", self.rows - 1) } else { String::new() };
+        write!(f, "row {}{others} took {:.3} s in role `{}`", self.key, self.seconds, self.role)
+    }
+}
+
+/// A task that is set aside.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct FailedTask {
+    /// Its key.
+    pub key: u64,
+    /// What its last attempt did.
+    pub failure: TaskFailure,
 }
 
 /// A table at one moment.
@@ -83,6 +141,9 @@ pub struct ThreadStatus {
     pub row: Option<u64>,
     /// How many it holds.
     pub rows: u64,
+    /// The process of the worker that it stands for.
+    #[serde(default)]
+    pub worker: Option<u32>,
     /// All its time in its own code, and outside it.
     pub busy: f64,
     /// See `busy`.

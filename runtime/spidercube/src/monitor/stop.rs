@@ -1,76 +1,84 @@
-//! The request to wind a job down, from a signal, a time limit or another rank.
+//! Why and by when a job winds down.
 
-#![expect(unsafe_code, reason = "signal handlers")]
+use std::fmt;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
-use std::ffi::c_int;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering::Relaxed};
+use serde::{Deserialize, Serialize};
+use spidercube_engine::TableId;
 
-const SIGNALS: [(c_int, &str); 3] =
-    [(libc::SIGUSR1, "SIGUSR1"), (libc::SIGTERM, "SIGTERM"), (libc::SIGINT, "SIGINT")];
+use crate::signals::{self, StopSignals};
 
-static CAUGHT: AtomicI32 = AtomicI32::new(0);
-static WAS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
-static CATCHERS: AtomicUsize = AtomicUsize::new(0);
+/// How long the tasks in hand may go on after a person's Ctrl-C, after a SIGTERM, which a kill
+/// follows, and after a warning of an end that is not known.
+const DRAIN_AFTER_INTERRUPT: Duration = Duration::from_secs(2);
+const DRAIN_AFTER_TERMINATION: Duration = Duration::from_secs(10);
+const DRAIN_AFTER_WARNING: Duration = Duration::from_secs(20);
+/// How long a job then has to save and end, unless its time limit is nearer.
+const LONGEST_CLOSING: Duration = Duration::from_secs(10);
 
-/// While it lives, SIGUSR1, SIGTERM and SIGINT ask for a stop instead of ending the process. A
-/// second SIGINT ends it.
-pub struct StopSignals {
-    /// The actions that the outermost catcher has replaced.
-    earlier: Option<[libc::sigaction; 3]>,
+/// Why a job winds down before its work is done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stop {
+    /// A rank or a worker has caught this signal.
+    Signal(i32),
+    /// Its [deadline](crate::Watch::deadline) has come.
+    TimeLimit,
+    /// Many tasks have failed, and none has ever succeeded.
+    Hopeless,
 }
 
-impl StopSignals {
-    /// Starts to catch them. Catchers nest.
-    pub fn catch() -> Self {
-        if CATCHERS.fetch_add(1, Relaxed) > 0 {
-            // MPICH takes this one over when it starts.
-            handle(libc::SIGUSR1);
-            return Self { earlier: None };
-        }
-        CAUGHT.store(0, Relaxed);
-        WAS_INTERRUPTED.store(false, Relaxed);
-        Self { earlier: Some(SIGNALS.map(|(signal, _)| handle(signal))) }
-    }
-
-    /// The name of the signal that this process has caught.
-    pub fn caught() -> Option<&'static str> {
-        SIGNALS.iter().find(|(signal, _)| *signal == CAUGHT.load(Relaxed)).map(|(_, name)| *name)
-    }
-}
-
-impl Drop for StopSignals {
-    fn drop(&mut self) {
-        CATCHERS.fetch_sub(1, Relaxed);
-        // Launchers repeat their signals, and a process that is already on its way out keeps its exit status.
-        if Self::caught().is_some() {
-            return;
-        }
-        for ((signal, _), earlier) in SIGNALS.iter().zip(self.earlier.iter().flatten()) {
-            // SAFETY: the action came from `sigaction`.
-            unsafe { libc::sigaction(*signal, earlier, std::ptr::null_mut()) };
-        }
+impl fmt::Display for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match *self {
+            Self::Signal(signal) => signals::name(signal).unwrap_or("a signal"),
+            Self::TimeLimit => "the time limit",
+            Self::Hopeless => "the failure of every task",
+        })
     }
 }
 
-/// Gives the action that it replaces.
-fn handle(signal: c_int) -> libc::sigaction {
-    // SAFETY: a zeroed action is valid, and the handler makes only async-signal-safe calls.
-    unsafe {
-        let [mut action, mut earlier]: [libc::sigaction; 2] = std::mem::zeroed();
-        action.sa_sigaction = note as extern "C" fn(c_int) as usize;
-        action.sa_flags = libc::SA_RESTART;
-        libc::sigaction(signal, &action, &mut earlier);
-        earlier
-    }
+/// Why this rank winds down, once it does, and the table that then takes no more rows.
+#[derive(Default)]
+pub(crate) struct Stopping {
+    pub table: Option<TableId>,
+    /// When to wind down without a signal, and how long tasks may go on after that.
+    pub deadline: Option<(Instant, Duration)>,
+    pub(super) began: OnceLock<(Stop, Instant)>,
 }
 
-extern "C" fn note(signal: c_int) {
-    CAUGHT.store(signal, Relaxed);
-    if signal == libc::SIGINT && WAS_INTERRUPTED.swap(true, Relaxed) {
-        // SAFETY: both calls are async-signal-safe.
-        unsafe {
-            libc::signal(signal, libc::SIG_DFL);
-            libc::raise(signal);
+impl Stopping {
+    #[inline]
+    pub fn cause(&self) -> Option<Stop> {
+        self.began.get().map(|(cause, _)| *cause)
+    }
+
+    pub fn begin(&self, cause: Stop) {
+        self.began.get_or_init(|| (cause, Instant::now()));
+    }
+
+    /// Begins if this process has a reason to.
+    pub fn notice(&self) {
+        let is_late = self.deadline.is_some_and(|(deadline, _)| Instant::now() >= deadline);
+        let cause = StopSignals::number().map(Stop::Signal).or(is_late.then_some(Stop::TimeLimit));
+        cause.filter(|_| self.table.is_some()).inspect(|&cause| self.begin(cause));
+    }
+
+    /// When the tasks in hand are given up.
+    pub fn gives_up_at(&self) -> Option<Instant> {
+        let (&(cause, began), last) =
+            (self.began.get()?, self.deadline.map(|(deadline, drain)| deadline + drain));
+        let after = |drain: Duration| Some(last.map_or(began + drain, |last| last.min(began + drain)));
+        match cause {
+            Stop::Signal(libc::SIGINT) | Stop::Hopeless => after(DRAIN_AFTER_INTERRUPT),
+            Stop::Signal(libc::SIGTERM) => after(DRAIN_AFTER_TERMINATION),
+            Stop::Signal(_) | Stop::TimeLimit => last.or(after(DRAIN_AFTER_WARNING)),
         }
+    }
+
+    /// When the job ends, whatever its threads are doing.
+    pub fn ends_at(&self) -> Option<Instant> {
+        let end = self.gives_up_at()? + LONGEST_CLOSING;
+        Some(self.deadline.map_or(end, |(deadline, drain)| end.min(deadline + drain.mul_f64(1.7))))
     }
 }

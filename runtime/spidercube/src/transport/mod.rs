@@ -158,9 +158,3 @@ impl Listener {
         self.window.as_ref().is_some_and(|window| window.mailbox(self.rank).has_fragment())
     }
 }
-
-/// Ends this process now. Exit handlers would pull libraries away from under other threads.
-pub(crate) fn exit_at_once(status: u8) -> ! {
-    // SAFETY: `_exit` has no preconditions.
-    unsafe { libc::_exit(status.into()) }
-}

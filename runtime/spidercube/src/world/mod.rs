@@ -19,12 +19,14 @@ pub use launcher::launcher_rank;
 
 use crate::error::Failure;
 use crate::fatal::{abort, catch_panic, report};
+use crate::signals::{Action, StopSignals};
 
 /// Starts MPI, runs `program` on every rank, and prints the first failure once.
 pub fn launch(program: impl FnOnce(&World) -> Result<(), Failure>) -> ExitCode {
     let outcome = World::start().inspect_err(report).and_then(|world| {
         let result = catch_panic(|| program(&world))
             .unwrap_or_else(|panic| abort(&Failure::new(format!("rank {} {panic}", world.rank))));
+        StopSignals::outlast_repeats();
         world.leave(result.err()).inspect_err(|failure| {
             if world.rank == 0 {
                 report(failure);
@@ -52,7 +54,13 @@ pub struct World {
 impl World {
     /// Starts MPI, or joins `MPI_COMM_WORLD` if the program has started it. *Collective.*
     pub fn start() -> Result<Self, Failure> {
+        // MPICH takes this one over for checkpoints, which no build of today makes.
+        let on_warning = Action::of(libc::SIGUSR1);
+        if !mpi::environment::is_initialized() {
+            crate::worker::allow_forks();
+        }
         let universe = mpi::initialize_with_threading(Threading::Multiple).map(|(universe, _)| universe);
+        on_warning.restore();
         let everyone = SimpleCommunicator::world();
         if universe.is_some() {
             launcher::check_match(everyone.size())?;

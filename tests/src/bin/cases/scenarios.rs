@@ -80,9 +80,8 @@ fn layout_of(scenario: &Scenario) -> Layout {
         layout = layout.role(
             &role.name,
             RoleLayout {
-                ranks: role.ranks.iter().copied().collect(),
                 threads: Threads::Count(threads),
-                row_time_limit: None,
+                ..spidercube::Ranks::from_iter(role.ranks.iter().copied()).into()
             },
         );
     }

@@ -4,8 +4,8 @@ use std::io::Write;
 use std::time::Duration;
 
 use rustix::process::{Signal, getpid, kill_process};
-use spidercube::{Failure, Job, Layout, Ranks, RoleLayout, Row, TableLayout, World};
-use spidercube_durable::{Dataset, Durable, Inspection, Parts, Source, Start, TimeLimit};
+use spidercube::{Failure, Job, Layout, Ranks, RoleLayout, Row, TableLayout, Threads, World};
+use spidercube_durable::{Dataset, Durable, Parts, Source, Start, TimeLimit};
 
 use spidercube_saved::{Existing, save};
 
@@ -27,7 +27,14 @@ pub fn run(world: &World, options: &Options) -> Result<(), Failure> {
     let row_time_limit = options.get("row_ms").map(Duration::from_millis);
     let layout = Layout::new()
         .role("generator", Ranks::First)
-        .role("worker", RoleLayout { row_time_limit, ..Ranks::All.into() })
+        .role(
+            "worker",
+            RoleLayout {
+                row_time_limit,
+                processes: options.get("processes").map(Threads::Count),
+                ..Ranks::All.into()
+            },
+        )
         .role("writer", options.get("writers").unwrap_or(Ranks::Last))
         .table("tasks", TableLayout::new(["generator"], ["worker"]).capacity(1 << 14))
         .table("results", TableLayout::new(["worker"], ["writer"]));
@@ -74,9 +81,9 @@ pub fn run(world: &World, options: &Options) -> Result<(), Failure> {
                 compute(key, options)?;
                 let padding = vec![key as u8; options.get("padding").unwrap_or(0)];
                 handle.insert(results, &Square { key, square: (key as u64).pow(2), padding })?;
-                if options.get("abort_once_saved") == Some(key) {
+                if options.get("abort_after_insert") == Some(key) {
                     handle.flush(results)?;
-                    abort_once_saved(key as u64 + 1, options)?;
+                    std::process::abort();
                 }
             }
         }
@@ -105,14 +112,6 @@ fn compute(key: i32, options: &Options) -> Result<(), Failure> {
         None => {}
     }
     Ok(())
-}
-
-fn abort_once_saved(results: u64, options: &Options) -> Result<(), Failure> {
-    let output: std::path::PathBuf = options.get("out").expect("there is an output");
-    while Inspection::of(&output)?.is_none_or(|work| work.saved < results) {
-        std::thread::sleep(Duration::from_millis(20));
-    }
-    std::process::abort()
 }
 
 fn overflow(depth: u64) -> u64 {

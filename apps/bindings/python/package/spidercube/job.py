@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from os import PathLike, fspath
 from typing import Literal, TypeAlias, TypeVar
 
-from spidercube import _native, world
+from spidercube import _native, workers, world
 from spidercube.sources import own_build
 
 File: TypeAlias = str | PathLike[str]
@@ -45,9 +45,10 @@ class Job:
         self._options = [(name, fspath(path)) for name, path in files.items() if path is not None]
 
     def role(self, code: Code, name: str | None = None) -> Code:
-        """Makes a function the role of its name, on one thread a rank. It serves as a decorator.
+        """Makes a function the role of its name, once on each of its ranks. It serves as a decorator.
 
-        Its end closes its tables, and an exception that it lets out ends the whole job.
+        Its end closes its tables. An exception that it lets out fails the durable task in hand, or
+        else ends the whole job.
         """
         return self._add(code, name, is_thread_safe=False)
 
@@ -93,7 +94,10 @@ class Job:
         atexit.unregister(self._warn_of_no_run)
         world.ensure_started()
         script = (code, sys.argv[1:]) if self._durable and (code := own_build()) else None
-        status, text = _native.run(self._layout, self._roles, self._durable, script, self._options)
+        try:
+            status, text = _native.run(self._layout, self._roles, self._durable, script, self._options)
+        finally:
+            workers.forget()
         if status != 0:
             raise JobFailed(status, text)
         return text

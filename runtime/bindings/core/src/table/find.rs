@@ -50,10 +50,6 @@ impl OpenTable<'_> {
         self.rows.clear();
         self.current = 0;
         let predicate = predicate_of(self.name, &mut self.parsed, &mut self.conditions, predicate)?;
-        if let (Search::Take(most @ 1..), Some(work)) = (search, self.work) {
-            let is_plain = *predicate == Predicate::All && timeout.is_none();
-            return self.take_tasks(work, most, is_plain);
-        }
         let until_the_end = |row: Option<_>| row.map_or(Found::Ended, Found::Some);
         let one = |row| self.rows.push(row);
         let found = match (search, timeout) {

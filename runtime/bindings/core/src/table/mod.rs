@@ -2,13 +2,11 @@
 
 mod find;
 mod read;
-mod tasks;
 mod write;
 
 use std::time::Duration;
 
 use spidercube::{Handle, Predicate, Record, Schema, Selection, Table};
-use spidercube_durable::{Taker, Work};
 
 pub use find::Search;
 
@@ -30,18 +28,10 @@ pub struct OpenTable<'a> {
     /// Further conditions on the next call.
     conditions: Vec<Predicate>,
     selections: Vec<(u64, Selection<'a, Record>)>,
-    /// The durable work whose tasks it holds, and this thread's way to them once it has taken any.
-    work: Option<&'a Work<Record, Record>>,
-    taker: Option<Taker<'a, Record>>,
 }
 
 impl<'a> OpenTable<'a> {
-    pub(crate) fn new(
-        handle: &'a Handle<'a>,
-        name: &'a str,
-        table: Table<Record>,
-        work: Option<&'a Work<Record, Record>>,
-    ) -> Result<Self> {
+    pub(crate) fn new(handle: &'a Handle<'a>, name: &'a str, table: Table<Record>) -> Result<Self> {
         let schema = handle.columns(table)?;
         Ok(Self {
             name,
@@ -54,8 +44,6 @@ impl<'a> OpenTable<'a> {
             parsed: (String::new(), Predicate::All),
             conditions: Vec::new(),
             selections: Vec::new(),
-            work,
-            taker: None,
         })
     }
 

@@ -98,6 +98,24 @@ impl Store {
         self.blocks.push_back(Block { buffer, rows_left: count as usize, stolen });
     }
 
+    /// Puts rows that were taken from the front of a queue back there, and gives the position of the first.
+    pub fn put_back(&mut self, plan: &TablePlan, rows: Packed, stolen: bool) -> Position {
+        let buffer = rows.into_shared();
+        self.front_block = self.front_block.wrapping_sub(1);
+        let slot = |row: SharedRow<'_>| Slot {
+            block: self.front_block,
+            start: row.start as u32,
+            end: row.end as u32,
+        };
+        let slots: Vec<Slot> = rows_in(&buffer, 0..buffer.len()).map(slot).collect();
+        self.charged += slots.iter().map(|slot| plan.charge(slot.row_len())).sum::<u64>();
+        (self.rows, self.front) = (self.rows + slots.len() as u64, self.front - slots.len() as Position);
+        self.blocks.push_front(Block { buffer, rows_left: slots.len(), stolen });
+        slots.into_iter().rev().for_each(|slot| self.slots.push_front(slot));
+        self.searched.clear();
+        self.front
+    }
+
     #[inline]
     pub fn end(&self) -> Position {
         self.front + self.slots.len() as Position

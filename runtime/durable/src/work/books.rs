@@ -1,0 +1,123 @@
+//! What one rank notes of the tasks that its workers meet.
+
+use std::collections::BTreeSet;
+use std::sync::MutexGuard;
+use std::sync::atomic::Ordering::Relaxed;
+
+use serde::{Deserialize, Serialize};
+use spidercube::{Books, Bytes, Failure, Record, TaskFailure, World};
+
+use super::Shared;
+use crate::Store;
+use crate::set_aside::{self, Failures};
+use crate::store::{Ledger, Stock};
+
+/// A rank keeps the traceback and output of this many failures, and of others the cause.
+const MOST_KEPT_IN_FULL: usize = 100;
+
+/// The tasks that workers have met in this run.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Intake {
+    /// Those that need a result, or are set aside.
+    pub taken: Ledger,
+    /// Those that an earlier run has done.
+    pub skipped: u64,
+}
+
+impl Intake {
+    pub fn add(&mut self, other: Self) {
+        self.taken.add(other.taken);
+        self.skipped += other.skipped;
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Notes {
+    pub taken: Ledger,
+    failures: Failures,
+    /// Stored when the run closes, once all ranks know which results are stand-ins.
+    stand_ins: Vec<Record>,
+    stood_in: BTreeSet<u64>,
+}
+
+impl Books for Shared {
+    fn admit(&self, key: u64, task: &[u8]) -> Result<bool, Failure> {
+        let key = self.plan.placed(key.into())?;
+        if self.done.contains(&key) {
+            self.skipped.fetch_add(1, Relaxed);
+            return Ok(false);
+        }
+        let is_set_aside = self.plan.set_aside.contains_key(&key);
+        if let Some(stand_in) = self.stand_in.as_ref().filter(|_| is_set_aside) {
+            let mut notes = self.notes();
+            notes.taken.count(key);
+            notes.stand_ins.push(stand_in(&Record(Bytes::copy_from_slice(task)), &self.plan.set_aside[&key]));
+        }
+        Ok(!is_set_aside)
+    }
+
+    fn makes_all_tasks(&self) -> bool {
+        !self.was_asked.load(Relaxed)
+    }
+
+    fn finish(&self, keys: &mut dyn Iterator<Item = u64>) {
+        let mut notes = self.notes();
+        keys.for_each(|key| notes.taken.count(key.wrapping_add(self.plan.first_key)));
+    }
+
+    fn set_aside(&self, key: u64, task: Option<Record>, failure: &TaskFailure) -> Result<(), Failure> {
+        let (key, mut notes) = (self.plan.placed(key.into())?, self.notes());
+        if let Some((stand_in, task)) = self.stand_in.as_ref().zip(task) {
+            notes.stand_ins.push(stand_in(&task, failure));
+            notes.stood_in.insert(key);
+        }
+        let kept = match notes.failures.len() < MOST_KEPT_IN_FULL {
+            true => failure.clone(),
+            false => TaskFailure { cause: failure.cause.clone(), ..TaskFailure::default() },
+        };
+        notes.failures.insert(key, kept);
+        Ok(())
+    }
+}
+
+impl Shared {
+    pub(super) fn notes(&self) -> MutexGuard<'_, Notes> {
+        self.notes.lock().expect("noting does not panic")
+    }
+
+    /// Saves which tasks this run has set aside, and their stand-ins unless the next run makes those
+    /// again. Gives the keys of the ones that have none. *Collective.*
+    pub(super) fn save_failures(&self, world: &World, stores_stand_ins: bool) -> Result<Ledger, Failure> {
+        let (own, stand_ins) = {
+            let Notes { failures, stand_ins, stood_in, .. } = &mut *self.notes();
+            ((std::mem::take(failures), std::mem::take(stood_in)), std::mem::take(stand_ins))
+        };
+        let (mut new, mut stood_in, mut unanswered) = (Failures::new(), BTreeSet::new(), Ledger::default());
+        for (failures, keys) in world.all(&own)? {
+            new.extend(failures);
+            stood_in.extend(keys);
+        }
+        new.keys().filter(|key| !stood_in.contains(key)).for_each(|&key| unanswered.count(key));
+        if !new.is_empty() {
+            self.plan.set_aside.add_last(new);
+            world.once(self.peers[0] == world.rank(), || {
+                set_aside::write(&self.plan.folder, &self.plan.set_aside)
+            })?;
+        }
+        world.agree(if stores_stand_ins && !stand_ins.is_empty() {
+            self.store_stand_ins(&stand_ins)
+        } else {
+            Ok(())
+        })?;
+        Ok(unanswered)
+    }
+
+    fn store_stand_ins(&self, rows: &[Record]) -> Result<(), Failure> {
+        let (stock, ledger) = Store::run(&self.plan, Stock::default(), None, |store| store.add(rows))?;
+        let mut stored = self.stored.lock().expect("storing does not panic");
+        let stored = stored.get_or_insert_with(|| (self.own_inheritance(), Ledger::default()));
+        stored.0.append(stock);
+        stored.1.add(ledger);
+        Ok(())
+    }
+}
