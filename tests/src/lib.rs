@@ -107,3 +107,11 @@ pub fn built(name: &str) -> PathBuf {
 pub fn checkout() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("tests/ lies in it")
 }
+
+/// Weights of either sign over fifteen decades, each a whole multiple of 2^-60.
+pub fn histogram(seed: u64, bins: usize) -> Vec<f64> {
+    use rand::prelude::*;
+    let mut random = SmallRng::seed_from_u64(seed);
+    let mut weight = || (random.random::<i64>() >> 11) as f64 * 2_f64.powi(random.random_range(-60..-10));
+    (0..bins).map(|_| weight()).collect()
+}

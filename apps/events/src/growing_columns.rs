@@ -31,9 +31,8 @@ pub struct GrowingColumns {
 impl GrowingColumns {
     pub fn create(path: &Path, force: bool, detector: &Detector, provenance: &Provenance) -> Result<Self> {
         let pending = PendingFile::create(path, force, &provenance.inputs)?;
-        hdf5::silence_errors(true);
-        let file = File::with_options()
-            .with_fapl(|access| access.file_locking(false).chunk_cache(1, 0, 1.0))
+        let file = spidercube_files::without_locks()
+            .with_fapl(|access| access.chunk_cache(1, 0, 1.0))
             .create(pending.temporary_path())
             .and_then(|file| header::write(&file, detector, provenance).map(|()| file))
             .map_err(|error| Error::writing(path, error))?;

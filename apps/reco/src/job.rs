@@ -175,9 +175,12 @@ impl<'a> Setup<'a> {
             Source::Live { events_per_file, .. } => Parts::Live(*events_per_file),
         };
         // Positions shift if a rank could not open a file in one run, although the file is unchanged.
-        let starts = if self.input.per_input { &[] } else { &self.input.starts[..] };
+        let starts = if self.input.per_input { Vec::new() } else { self.input.starts.clone() };
         Durable::new(output)
-            .setting("readable events of each input", digest(bytemuck::cast_slice(starts)))
+            .setting_of_inputs("readable events of each input", move |inputs| {
+                digest(bytemuck::cast_slice(starts.get(..=inputs).unwrap_or_default()))
+            })
+            .ignore("due_ns")
             .start(*start)
             .with_flags()
             .time_limit(*time_limit)

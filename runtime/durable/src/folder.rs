@@ -1,24 +1,25 @@
 //! The work folder beside an output, and the names in it.
 
-use std::fs;
-use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use spidercube::Failure;
-use spidercube_files::replace_own_file;
+use spidercube_files::{self as files, Access, Disk, from_json, has_extension, to_json};
 
 use crate::identity::Identity;
-use crate::{FORMAT_VERSION, cannot, file_failure};
 
 pub(crate) const JOB: &str = "job.json";
 pub(crate) const SET_ASIDE: &str = "set-aside.json";
 pub(crate) const STRIKES: &str = "strikes.json";
+pub(crate) const FAULT: &str = "fault.json";
+pub(crate) const BASE: &str = "finished.base";
 pub(crate) const STATUS: &str = "status.json";
 pub(crate) const RUN_RECORD: &str = "run.json";
 /// The extensions of the other files. Each name begins with a number or a word of ours.
 pub(crate) const SEGMENT: &str = "segment";
+pub(crate) const SUMS: &str = "sums";
 pub(crate) const DAMAGED: &str = "damaged";
 pub(crate) const PARTIAL: &str = "partial";
 pub(crate) const MERGING: &str = "merging";
@@ -26,7 +27,6 @@ pub(crate) const BOOKMARK: &str = "bookmark";
 pub(crate) const ATTACHMENT: &str = "attachment";
 /// Only work folders of version 1 have these.
 pub(crate) const HELD: &str = "held";
-pub(crate) const CLAIM: &str = "claim";
 
 /// The name and content of a dataset of bytes.
 pub(crate) type Attachment = (String, Vec<u8>);
@@ -66,70 +66,41 @@ impl Stage {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    format_version: u32,
-    content: T,
-}
+#[derive(Clone, Debug)]
+pub(crate) struct Folder(pub files::Folder);
 
-pub(crate) fn to_json(content: &impl Serialize) -> String {
-    serde_json::to_string(&Versioned { format_version: FORMAT_VERSION, content })
-        .expect("it has a fixed structure")
-}
+impl std::ops::Deref for Folder {
+    type Target = files::Folder;
 
-pub(crate) fn from_json<T: DeserializeOwned>(text: &[u8]) -> Result<T, String> {
-    let damaged = |error: serde_json::Error| format!("it is damaged: {error}");
-    match serde_json::from_slice::<Versioned<serde::de::IgnoredAny>>(text).map_err(damaged)?.format_version {
-        FORMAT_VERSION => Ok(serde_json::from_slice::<Versioned<T>>(text).map_err(damaged)?.content),
-        other => Err(format!("its format_version is {other}, but this program reads {FORMAT_VERSION}")),
+    fn deref(&self) -> &files::Folder {
+        &self.0
     }
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct Folder(pub PathBuf);
-
 impl Folder {
     /// It lies on the file system of the results, so that they can be renamed out of it.
-    pub fn of(output: &Path, is_folder: bool) -> Self {
-        let mut path = fs::canonicalize(output)
-            .ok()
-            .filter(|_| output.is_symlink())
-            .unwrap_or_else(|| output.to_owned());
+    pub fn of(disk: Arc<dyn Disk>, output: &Path, is_folder: bool) -> Self {
+        let mut path =
+            output.canonicalize().ok().filter(|_| output.is_symlink()).unwrap_or_else(|| output.to_owned());
         if is_folder {
             path.push("spidercube");
         }
         path.as_mut_os_string().push(".work");
-        Self(path)
-    }
-
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.0.join(name)
-    }
-
-    /// The names with this extension, in order.
-    pub fn list(&self, extension: &str) -> Result<Vec<String>, Failure> {
-        let entries = self.0.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>);
-        let names = match entries {
-            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            entries => entries.map_err(|error| cannot("read", &self.0, error))?,
-        };
-        let names = names.into_iter().filter_map(|entry| entry.file_name().into_string().ok());
-        let mut names: Vec<String> =
-            names.filter(|name| name.rsplit_once('.').is_some_and(|(_, own)| own == extension)).collect();
-        names.sort_unstable();
-        Ok(names)
-    }
-
-    pub fn read_bytes(&self, name: &str) -> Result<Option<Vec<u8>>, Failure> {
-        match fs::read(self.path(name)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            bytes => bytes.map(Some).map_err(|error| cannot("read", &self.path(name), error)),
-        }
+        Self(files::Folder::new(disk, path))
     }
 
     pub fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Failure> {
-        let content = self.read_bytes(name)?.map(|bytes| from_json(&bytes)).transpose();
-        content.map_err(|cause| Failure::bad_input(cannot("read", &self.path(name), cause)))
+        self.read_bytes(name)?.map(|bytes| from_json(&bytes)).transpose().map_err(|problem| {
+            let without = match name {
+                SET_ASIDE | STRIKES => "remove it to try the rows that were set aside again",
+                _ => "remove its folder to start again",
+            };
+            Failure::bad_input(format!("{} {problem}; restore it, or {without}", self.path(name).display()))
+        })
+    }
+
+    pub fn write(&self, name: &str, content: &impl Serialize) -> Result<(), Failure> {
+        Ok(self.write_bytes(name, to_json(content).as_bytes())?)
     }
 
     /// It lists the folder, which may hold thousands of segments, so call it once for many result files.
@@ -142,38 +113,53 @@ impl Folder {
         Ok(attachments)
     }
 
-    pub fn write_bytes(&self, name: &str, bytes: &[u8]) -> Result<(), Failure> {
-        replace_own_file(&self.path(name), bytes).map_err(file_failure)
-    }
-
-    pub fn write(&self, name: &str, content: &impl Serialize) -> Result<(), Failure> {
-        self.write_bytes(name, to_json(content).as_bytes())
-    }
-
-    pub fn remove(&self, name: &str) -> Result<(), Failure> {
-        match fs::remove_file(self.path(name)) {
-            Err(error) if error.kind() != ErrorKind::NotFound => {
-                Err(cannot("remove", &self.path(name), error))
-            }
-            _ => Ok(()),
+    /// Gives the folder a file as `name`: by a second link to it, where the file system has those.
+    pub fn keep_copy(&self, path: &Path, name: &str) -> Result<(), Failure> {
+        let private = self.private(name)?;
+        if self.disk().link(path, &private).is_ok() {
+            return Ok(self.put_out(&private, &self.path(name))?);
         }
+        let unreadable = |error| files::Error::reading(path, error);
+        let file = self.disk().open(path, Access::Read).map_err(unreadable)?;
+        let (size, mut draft, mut piece) = (file.size().map_err(unreadable)?, self.draft(name)?, Vec::new());
+        while draft.bytes() < size {
+            piece.resize((size - draft.bytes()).min(1 << 20) as usize, 0);
+            file.read_at(&mut piece, draft.bytes()).map_err(unreadable)?;
+            draft.write(&piece)?;
+        }
+        Ok(draft.commit()?)
     }
 
-    pub fn remove_all(&self, extension: &str) -> Result<(), Failure> {
-        self.list(extension)?.iter().try_for_each(|name| self.remove(name))
+    /// Takes a damaged file out of the work, and keeps it to be looked at.
+    pub fn put_away(&self, name: &str) -> Result<(), Failure> {
+        let Some(private) = self.take_in(&self.path(name), name)? else { return Ok(()) };
+        Ok(self.put_out(&private, &self.path(name).with_extension(DAMAGED))?)
     }
 
-    /// Removes the work, and leaves the claim and any file that is not ours. [`JOB`] goes last,
-    /// so that no segment is ever without it.
+    /// Removes the files with these extensions or names.
+    pub fn remove_all(&self, kinds: &[&str]) -> Result<(), Failure> {
+        let is_meant = |name: &&String| kinds.iter().any(|kind| name == kind || has_extension(name, kind));
+        Ok(self.names()?.iter().filter(is_meant).try_for_each(|name| self.remove(name))?)
+    }
+
+    /// Removes the work, and leaves the claim and any file that is not ours. What speaks of the
+    /// segments goes once they are gone for good.
     pub fn clear(&self) -> Result<(), Failure> {
-        for extension in [BOOKMARK, MERGING, SEGMENT, DAMAGED, PARTIAL, ATTACHMENT, HELD] {
-            self.remove_all(extension)?;
-        }
-        [SET_ASIDE, STRIKES, STATUS, RUN_RECORD, JOB].into_iter().try_for_each(|name| self.remove(name))
+        self.remove_all(&[BOOKMARK, MERGING, SEGMENT, SUMS, BASE, DAMAGED, PARTIAL, ATTACHMENT, HELD])?;
+        self.sync()?;
+        self.remove_all(&[SET_ASIDE, STRIKES, FAULT, STATUS, RUN_RECORD])?;
+        self.sync()?;
+        Ok(self.remove(JOB)?)
     }
 }
 
-/// The number that a name begins with.
-pub(crate) fn leading_number(name: &str) -> Option<u64> {
-    name.split(['-', '.']).next()?.parse().ok()
+#[cfg(test)]
+impl Folder {
+    pub fn for_test() -> (tempfile::TempDir, files::Claim, Self) {
+        let place = tempfile::tempdir().unwrap();
+        let claim =
+            files::Claim::take(&files::Folder::new(Arc::new(files::RealDisk), place.path()), None).unwrap();
+        let folder = Self(claim.folder().clone());
+        (place, claim, folder)
+    }
 }

@@ -17,6 +17,9 @@ pub(crate) struct Identity {
     pub build: String,
     /// Those whose results a retry has kept.
     pub earlier_builds: Vec<String>,
+    /// A hash of each of the user's shared libraries, by name.
+    #[serde(default)]
+    pub libraries: BTreeMap<String, String>,
     pub settings: BTreeMap<String, String>,
     pub inputs: Vec<Input>,
 }
@@ -45,9 +48,29 @@ impl Input {
     pub fn is_readable(&self) -> bool {
         self.content.is_some()
     }
+
+    fn matches(&self, other: &Self) -> bool {
+        self.content
+            .zip(other.content)
+            .map_or(self.content == other.content, |(one, other)| one.matches(other))
+    }
 }
 
 impl Content {
+    /// A copy may be on a file system that keeps fewer digits of its time.
+    fn matches(self, other: Self) -> bool {
+        let is_cut = |fine: i64, coarse: i64| {
+            coarse == 0 || (0..9).any(|digits| fine - fine % 10_i64.pow(digits) == coarse)
+        };
+        let is_same_time = match (self.modified, other.modified) {
+            (Some(one), Some(other)) => {
+                one.0 == other.0 && (is_cut(one.1, other.1) || is_cut(other.1, one.1))
+            }
+            (one, other) => one == other,
+        };
+        is_same_time && (self.bytes, self.samples) == (other.bytes, other.samples)
+    }
+
     /// `folders` has the device and inode of those seen so far, since links may lead in a circle.
     fn of(path: &Path, folders: &mut BTreeSet<(u64, u64)>) -> std::io::Result<Self> {
         let metadata = path.metadata()?;
@@ -95,14 +118,15 @@ impl Identity {
         Self {
             build: self.build.clone(),
             earlier_builds: self.earlier_builds.clone(),
+            libraries: self.libraries.clone(),
             settings: self.settings.clone(),
             inputs: self.inputs.get(input).cloned().into_iter().collect(),
         }
     }
 
-    /// How the input or settings differ from those of `earlier`. Inputs may have moved.
+    /// How the input or settings differ from those of `earlier`. Inputs may have moved, and more may follow.
     pub fn difference(&self, earlier: &Self) -> Option<String> {
-        if self.inputs.len() != earlier.inputs.len() {
+        if self.inputs.len() < earlier.inputs.len() {
             return Some(format!(
                 "there were {} inputs, and now there are {}",
                 earlier.inputs.len(),
@@ -110,7 +134,7 @@ impl Identity {
             ));
         }
         if let Some((now, then)) =
-            self.inputs.iter().zip(&earlier.inputs).find(|(now, then)| now.content != then.content)
+            self.inputs.iter().zip(&earlier.inputs).find(|(now, then)| !now.matches(then))
         {
             let how = match (now.content, then.content) {
                 (None, _) => "it cannot be read any more".to_owned(),
@@ -140,8 +164,33 @@ impl Identity {
             if words.is_empty() { "nothing more".to_owned() } else { format!("`{words}`") }
         };
         let (then, now) = (only_in(earlier, self), only_in(self, earlier));
-        (self.build != earlier.build)
-            .then(|| format!("the program has changed (its build had {then}, and now has {now})"))
+        if self.build != earlier.build {
+            return Some(format!("the program has changed (its build had {then}, and now has {now})"));
+        }
+        // A launcher or a network may load a library in one run and not in another.
+        let is_changed = |(name, hash): &(&String, &String)| {
+            earlier.libraries.get(*name).is_some_and(|then| then != *hash)
+        };
+        let (name, _) = self.libraries.iter().find(is_changed)?;
+        Some(format!("the program has changed (its build has another `{name}`)"))
+    }
+
+    /// What the attribute `durable` lists among the earlier builds.
+    pub fn whole_build(&self) -> String {
+        self.libraries.iter().fold(self.build.clone(), |build, (name, hash)| format!("{build} {name}:{hash}"))
+    }
+
+    /// Takes over what `earlier` knew of the code that has made results.
+    pub fn inherit(&mut self, earlier: &Self) {
+        let is_other = self.build_difference(earlier).is_some();
+        for build in earlier.earlier_builds.iter().cloned().chain(is_other.then(|| earlier.whole_build())) {
+            if !self.earlier_builds.contains(&build) {
+                self.earlier_builds.push(build);
+            }
+        }
+        for (name, hash) in earlier.libraries.iter().filter(|_| !is_other) {
+            self.libraries.entry(name.clone()).or_insert_with(|| hash.clone());
+        }
     }
 }
 
@@ -179,5 +228,16 @@ mod tests {
         assert_change("another time");
         fs::rename(path("table"), path("moved")).unwrap();
         assert_eq!(identity(Input::of(&path("moved"))).difference(&before), None);
+    }
+
+    #[test]
+    fn a_time_may_lose_its_last_digits() {
+        let at =
+            |seconds, nanoseconds| Content { bytes: 1, modified: Some((seconds, nanoseconds)), samples: 2 };
+        for (other, matches) in
+            [(at(7, 0), true), (at(7, 123_456_700), true), (at(7, 123_456_788), false), (at(8, 0), false)]
+        {
+            assert_eq!([at(7, 123_456_789).matches(other), other.matches(at(7, 123_456_789))], [matches; 2]);
+        }
     }
 }

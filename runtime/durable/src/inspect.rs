@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use spidercube::{Failure, TaskFailure};
+use spidercube_files::{Claim, RealDisk};
 
 use crate::Parts;
-use crate::claim::is_held;
-use crate::folder::{BOOKMARK, Folder, JOB, JobFile, SEGMENT, STATUS, Stage};
+use crate::folder::{BASE, BOOKMARK, Folder, JOB, JobFile, SEGMENT, STATUS, Stage};
 use crate::parts::{live_parts, numbered};
 use crate::set_aside;
 use crate::store::{Checkpoint, SegmentReader, Stamp};
@@ -23,10 +24,12 @@ pub struct Inspection {
     pub is_running: Option<bool>,
     /// Where a running job keeps its status.
     pub status_file: PathBuf,
-    /// The results in the work folder, or in the result files once that has gone.
+    /// The results in the work folder and in the file that they grow, or in the result files once that has gone.
     pub saved: u64,
     /// The rows that are set aside, and what they did.
     pub set_aside: BTreeMap<u64, TaskFailure>,
+    /// The settings of the work, or of the result once that has gone.
+    pub settings: BTreeMap<String, String>,
     /// Changes whenever a run has brought the job nearer to its end.
     pub progress: String,
 }
@@ -34,19 +37,22 @@ pub struct Inspection {
 impl Inspection {
     /// `None` if the output has neither work nor a result.
     pub fn of(output: &Path) -> Result<Option<Self>, Failure> {
-        let folder = Folder::of(output, output.is_dir());
-        let Some(job) = folder.read::<JobFile>(JOB)? else { return Ok(Self::of_results(output)) };
+        let folder = Folder::of(Arc::new(RealDisk), output, output.is_dir());
+        let Some(job) = folder.read::<JobFile>(JOB)? else { return Self::of_results(output) };
         let segments =
             folder.list(SEGMENT)?.into_iter().filter_map(|name| SegmentReader::describe(&folder, &name).ok());
-        let (saved, key_sum) = segments.fold((0, 0_u64), |(keys, sum), segment| {
+        let stamps = [output, &folder.path(BASE)].map(|path| Stamp::read(&RealDisk, path).ok().flatten());
+        let is_base = |stamp: &Stamp| stamp.is_final && (stamp.job == job.started || !job.replaces);
+        let base = stamps.into_iter().flatten().find(is_base).map_or(0, |stamp| stamp.totals.keys);
+        let (saved, key_sum) = segments.fold((base, 0_u64), |(keys, sum), segment| {
             (keys + segment.totals.keys, sum.wrapping_add(segment.part * segment.totals.keys))
         });
         let merged: Vec<u64> = folder
             .list(BOOKMARK)?
             .iter()
-            .filter_map(|name| Some(folder.read::<Checkpoint>(name).ok()??.last_key))
+            .filter_map(|name| Some(folder.read::<Checkpoint>(name).ok()??.steps))
             .collect();
-        let (is_running, set_aside) = (is_held(&folder)?, set_aside::read(&folder)?);
+        let (is_running, set_aside) = (Claim::is_held(&folder)?, set_aside::read(&folder)?);
         let (failed, files) = (set_aside.len(), files_of(output).len());
         Ok(Some(Self {
             is_finished: matches!(job.stage, Stage::Finished { .. }),
@@ -59,25 +65,31 @@ impl Inspection {
                 "{:?} saved={saved}/{key_sum} failed={failed} merged={merged:?} files={files}",
                 job.stage
             ),
+            settings: job.identity.settings,
         }))
     }
 
-    fn of_results(output: &Path) -> Option<Self> {
+    fn of_results(output: &Path) -> Result<Option<Self>, Failure> {
         // A file that is the whole result of its job belongs to no other output.
         let is_part =
             |stamp: &Stamp| stamp.identity.settings.get(Parts::SETTING) != Some(&Parts::One.describe());
-        let stamps = match Stamp::read(output) {
+        let stamps = match Stamp::read(&RealDisk, output)? {
             Some(stamp) => vec![stamp],
-            None => files_of(output).iter().filter_map(|path| Stamp::read(path)).filter(is_part).collect(),
+            None => files_of(output)
+                .iter()
+                .filter_map(|path| Stamp::read(&RealDisk, path).ok()?)
+                .filter(is_part)
+                .collect(),
         };
         let saved = stamps.iter().map(|stamp| stamp.totals.keys).sum();
-        (!stamps.is_empty()).then(|| Self {
+        Ok(stamps.last().map(|last| Self {
+            settings: last.identity.settings.clone(),
             is_finished: true,
             is_running: Some(false),
             saved,
             progress: format!("finished saved={saved} files={}", stamps.len()),
             ..Self::default()
-        })
+        }))
     }
 }
 
@@ -85,7 +97,9 @@ impl Inspection {
 fn files_of(output: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<PathBuf> = match output.read_dir() {
         Ok(entries) => entries.flatten().map(|entry| entry.path()).collect(),
-        Err(_) => live_parts(output).into_iter().flatten().map(|part| numbered(output, part)).collect(),
+        Err(_) => {
+            live_parts(&RealDisk, output).into_iter().flatten().map(|part| numbered(output, part)).collect()
+        }
     };
     paths.retain(|path| path.is_file());
     paths

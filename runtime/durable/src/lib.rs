@@ -5,23 +5,33 @@
 //! HDF5 file, in the order of their keys.
 
 mod build;
-mod claim;
+mod digest;
+mod done;
+mod finished;
+mod finishing;
 mod folder;
 mod identity;
+mod inheritance;
 mod inspect;
+mod ledger;
 mod options;
 mod outcome;
 mod parts;
+mod paths;
 mod recovery;
 mod set_aside;
+mod shape;
+#[cfg(test)]
+mod simulation;
 mod store;
+mod sums;
 mod taker;
 mod time_limit;
-mod verify;
 mod work;
 
 pub use spidercube_files::{Attribute, Dataset, Source, Tally};
 
+pub use finished::Finished;
 pub use inspect::Inspection;
 pub use options::{Durable, Start};
 pub use outcome::{Outcome, SET_ASIDE, Totals};
@@ -32,9 +42,6 @@ pub use time_limit::TimeLimit;
 pub use work::Work;
 
 use spidercube::{Failure, warn};
-
-/// The version of every file in a work folder, and of the attribute `durable` of a result.
-const FORMAT_VERSION: u32 = 1;
 
 /// Keys, as runs.
 type Keys = rangemap::RangeInclusiveSet<u64>;

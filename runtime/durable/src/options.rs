@@ -15,7 +15,7 @@ pub(crate) const RETRY_VARIABLE: &str = "SPIDERCUBE_RETRY";
 /// What to do about the work and results of earlier runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Start {
-    /// Go on from them. Start afresh if there are none, and do nothing if the result is complete.
+    /// Go on from them. Start afresh if there are none, and grow a finished result by any new tasks.
     #[default]
     Resume,
     /// The same, and try the rows that are set aside again. The program may be another build.
@@ -26,6 +26,7 @@ pub enum Start {
     Force,
 }
 
+type OfInputs = Box<dyn Fn(usize) -> String + Send + Sync>;
 pub(crate) type StandIn = Box<dyn Fn(&Record, &TaskFailure) -> Record + Send + Sync>;
 
 /// The settings of durable work. [`open`](Self::open) starts it.
@@ -36,6 +37,11 @@ pub struct Durable {
     pub(crate) parts: Parts,
     pub(crate) inputs: Vec<PathBuf>,
     pub(crate) settings: BTreeMap<String, String>,
+    pub(crate) input_settings: Vec<(String, OfInputs)>,
+    pub(crate) libraries: Vec<PathBuf>,
+    pub(crate) ignored: Vec<String>,
+    pub(crate) accumulates: bool,
+    pub(crate) added_up: Vec<String>,
     pub(crate) build: Option<String>,
     pub(crate) script: Option<(String, Vec<OsString>)>,
     pub(crate) time_limit: TimeLimit,
@@ -57,6 +63,11 @@ impl Durable {
             parts: Parts::default(),
             inputs: Vec::new(),
             settings: BTreeMap::new(),
+            input_settings: Vec::new(),
+            libraries: Vec::new(),
+            ignored: Vec::new(),
+            accumulates: false,
+            added_up: Vec::new(),
             build: None,
             script: None,
             time_limit: TimeLimit::default(),
@@ -82,7 +93,7 @@ impl Durable {
     }
 
     /// Names files or folders that the results depend on. A resume is refused if one has changed,
-    /// gone or appeared.
+    /// gone or appeared. More may be added at the end, with the tasks that they bring.
     #[must_use]
     pub fn inputs(mut self, paths: impl IntoIterator<Item: Into<PathBuf>>) -> Self {
         self.inputs.extend(paths.into_iter().map(Into::into));
@@ -98,10 +109,41 @@ impl Durable {
         self
     }
 
-    /// Names the code that the results depend on, in place of the running executable and its arguments.
+    /// A [`setting`](Self::setting) that changes as inputs are added. `value` gives it for the first so many.
+    #[must_use]
+    pub fn setting_of_inputs(
+        mut self,
+        name: &str,
+        value: impl Fn(usize) -> String + Send + Sync + 'static,
+    ) -> Self {
+        self.input_settings.push((name.to_owned(), Box::new(value)));
+        self
+    }
+
+    /// Lets this column of the tasks differ between runs, as a time stamp does. Any other must not.
+    #[must_use]
+    pub fn ignore(mut self, column: &str) -> Self {
+        self.ignored.push(column.to_owned());
+        self
+    }
+
+    /// Lets a run make only some of the tasks that are saved. The results of the others stay, in the sums too.
+    #[must_use]
+    pub fn accumulate(self) -> Self {
+        Self { accumulates: true, ..self }
+    }
+
+    /// Names the code that the results depend on, in place of the executable, its libraries and its arguments.
     #[must_use]
     pub fn build(self, build: impl Into<String>) -> Self {
         Self { build: Some(build.into()), ..self }
+    }
+
+    /// Adds a shared library that a role will load to the default build, which has those loaded by now.
+    #[must_use]
+    pub fn library(mut self, path: impl Into<PathBuf>) -> Self {
+        self.libraries.push(path.into());
+        self
     }
 
     /// For an interpreter: has the default build take a script's code and arguments for those of the process.
@@ -152,6 +194,13 @@ impl Durable {
     #[must_use]
     pub fn count_by(self, column: &str) -> Self {
         Self { count_by: Some(column.to_owned()), ..self }
+    }
+
+    /// Gives the [outcome](crate::Totals::sums) the total of this integer column over all results.
+    #[must_use]
+    pub fn add_up(mut self, column: &str) -> Self {
+        self.added_up.push(column.to_owned());
+        self
     }
 
     /// Measures each result's latency from this integer column: nanoseconds since 1970, or 0 for none.

@@ -20,6 +20,18 @@ pub struct Totals {
     pub kept: Tally,
     /// How many results have each value of the [counted](crate::Durable::count_by) column.
     pub counts: BTreeMap<i64, u64>,
+    /// The total of each column that is [added up](crate::Durable::add_up).
+    #[serde(default)]
+    pub sums: BTreeMap<String, u64>,
+}
+
+impl Totals {
+    pub(crate) fn add_to(&mut self, column: &str, term: u64) {
+        match self.sums.get_mut(column) {
+            Some(sum) => *sum = sum.wrapping_add(term),
+            None => self.sums.extend([(column.to_owned(), term)]),
+        }
+    }
 }
 
 impl<'a> std::iter::Sum<&'a Self> for Totals {
@@ -28,6 +40,7 @@ impl<'a> std::iter::Sum<&'a Self> for Totals {
             sum.keys += term.keys;
             sum.kept.add(&term.kept);
             term.counts.iter().for_each(|(&value, count)| *sum.counts.entry(value).or_default() += count);
+            term.sums.iter().for_each(|(column, &term)| sum.add_to(column, term));
             sum
         })
     }

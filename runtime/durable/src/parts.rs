@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use spidercube::Failure;
+use spidercube_files::{Disk, folder_of};
 
 use crate::cannot;
 use crate::identity::Identity;
@@ -12,10 +13,10 @@ use crate::identity::Identity;
 /// How results are shared out among files.
 #[derive(Clone, Debug, Default)]
 pub enum Parts {
-    /// One file takes any keys.
+    /// One file takes any keys, and grows by new ones.
     #[default]
     One,
-    /// One file, which has exactly the keys from 0 to below this.
+    /// One file, which has exactly the keys from 0 to below this. It grows if that does.
     OneOf(u64),
     /// The output is a folder with a file for each input. Each entry is such a file's name, and the
     /// number of its keys, which follow on from those of the file before.
@@ -127,8 +128,8 @@ impl Outputs {
     }
 
     /// Those, and any other whose file exists.
-    pub fn candidates(&self) -> Result<Vec<u64>, Failure> {
-        if self.are_live() { live_parts(&self.output) } else { Ok(self.fixed().collect()) }
+    pub fn candidates(&self, disk: &dyn Disk) -> Result<Vec<u64>, Failure> {
+        if self.are_live() { live_parts(disk, &self.output) } else { Ok(self.fixed().collect()) }
     }
 }
 
@@ -143,13 +144,13 @@ pub(crate) fn numbered(output: &Path, part: u64) -> PathBuf {
 }
 
 /// The numbers of those that exist.
-pub(crate) fn live_parts(output: &Path) -> Result<Vec<u64>, Failure> {
-    let folder = Path::new(".").join(output.with_file_name(""));
-    let entries =
-        folder.read_dir().map_err(|error| Failure::bad_input(cannot("use the folder", &folder, error)))?;
-    let parts = entries.flatten().filter_map(|entry| {
-        let part = entry.path().file_stem()?.to_string_lossy().rsplit_once('-')?.1.parse().ok()?;
-        (numbered(output, part).file_name()? == entry.file_name()).then_some(part)
+pub(crate) fn live_parts(disk: &dyn Disk, output: &Path) -> Result<Vec<u64>, Failure> {
+    let folder = folder_of(output);
+    let names =
+        disk.list(folder).map_err(|error| Failure::bad_input(cannot("use the folder", folder, error)))?;
+    let parts = names.iter().filter_map(|name| {
+        let part = Path::new(name).file_stem()?.to_str()?.rsplit_once('-')?.1.parse().ok()?;
+        (numbered(output, part).file_name()?.to_string_lossy() == **name).then_some(part)
     });
     Ok(parts.collect())
 }

@@ -1,30 +1,39 @@
 //! Finds out what earlier runs have left, and whether this one may go on from it.
 
 use std::collections::BTreeMap;
-use std::time::SystemTime;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use spidercube::Failure;
-use spidercube_files::check_output;
+use spidercube_files::{Claim, folder_of, has_extension, leading_number};
 
-use crate::claim::Claim;
-use crate::folder::{Folder, HELD, JOB, JobFile, PARTIAL, SEGMENT, STATUS, Stage, leading_number};
-use crate::identity::{Identity, Input};
+use crate::folder::{BASE, FAULT, Folder, HELD, JOB, JobFile, PARTIAL, SEGMENT, STATUS, Stage};
+use crate::identity::Identity;
 use crate::options::RETRY_VARIABLE;
 use crate::parts::Outputs;
 use crate::set_aside::{self, Failures};
-use crate::store::Stamp;
-use crate::{Durable, Parts, Start, Totals, cannot, file_failure, warn};
+use crate::store::{Base, Fault, Stamp};
+use crate::{Durable, Start, Totals, cannot, file_failure, warn};
 
 /// What the leading rank finds, and tells the others.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Found {
     pub job: JobFile,
-    /// 0 if the result is complete, and there is no work folder.
-    pub run: u64,
+    /// The number of this run and the name of its claim, unless it has no use for a work folder.
+    pub claim: Option<(u64, String)>,
     pub finished: BTreeMap<u64, Totals>,
+    pub base: Option<Base>,
     pub segments: Vec<String>,
     pub set_aside: Failures,
+    /// What a retry is to undo.
+    pub fault: Option<Fault>,
+}
+
+impl Found {
+    pub fn nothing(job: JobFile) -> Self {
+        let (finished, segments, set_aside) = Default::default();
+        Self { job, claim: None, finished, base: None, segments, set_aside, fault: None }
+    }
 }
 
 pub(crate) struct Recovery<'a> {
@@ -34,58 +43,88 @@ pub(crate) struct Recovery<'a> {
 }
 
 impl Recovery<'_> {
-    /// Claims the work folder, unless the result is complete.
-    pub fn lead(&self, build: String, is_debugging: bool) -> Result<(Found, Option<Claim>), Failure> {
-        let Durable { start, inputs, settings, .. } = self.options;
-        let identity = Identity {
-            build,
-            earlier_builds: Vec::new(),
-            settings: settings.clone(),
-            inputs: inputs.iter().map(|path| Input::of(path)).collect(),
-        };
-        let started = SystemTime::UNIX_EPOCH.elapsed()?.as_nanos() as u64;
-        let new = JobFile {
+    /// The job that this run is, unless it goes on with an earlier one.
+    pub fn new_job(&self, mut identity: Identity, started: u64) -> JobFile {
+        let Durable { start, settings, input_settings, .. } = self.options;
+        identity.settings.clone_from(settings);
+        identity
+            .settings
+            .extend(input_settings.iter().map(|(name, value)| (name.clone(), value(identity.inputs.len()))));
+        JobFile {
             identity,
             started,
             replaces: *start == Start::Force,
             is_retrying: false,
             stage: Stage::Working,
-        };
-        let without_folder =
-            |job, finished| Found { job, run: 0, finished, segments: Vec::new(), set_aside: Failures::new() };
-        if is_debugging {
-            return Ok((without_folder(new, BTreeMap::new()), None));
         }
-        self.check_paths()?;
-        if let Some(input) = new.identity.inputs.iter().find(|input| !input.is_readable()) {
-            warn(format_args!("the input {} cannot be read, so it is recorded as missing", input.path));
-        }
-        if !self.folder.0.exists() {
-            let finished = self.finished_parts(&new)?;
-            if !self.outputs.are_live() && self.outputs.fixed().all(|part| finished.contains_key(&part)) {
-                self.say_complete();
-                let job = JobFile {
-                    stage: Stage::Finished { keys: finished.values().map(|totals| totals.keys).sum() },
-                    ..new
-                };
-                return Ok((without_folder(job, finished), None));
+    }
+
+    /// Claims the work folder, unless the result is known to be complete.
+    pub fn lead(
+        &self,
+        new: JobFile,
+        keep_alive: fn(Claim) -> Claim,
+    ) -> Result<(Found, Option<Claim>), Failure> {
+        let (disk, place) = (self.folder.disk(), self.folder.place());
+        disk.refresh(folder_of(place));
+        let mut complete = None;
+        if !disk.exists(place).map_err(|error| cannot("read", place, error))? {
+            let mut found = self.with_results(new.clone(), false)?;
+            let keys = found
+                .finished
+                .values()
+                .chain(found.base.iter().map(|base| &base.totals))
+                .map(|totals| totals.keys)
+                .sum();
+            let has_base = found.base.as_ref().is_some_and(|base| base.inputs == new.identity.inputs.len());
+            if has_base
+                || !self.outputs.are_live()
+                    && self.outputs.fixed().all(|part| found.finished.contains_key(&part))
+            {
+                found.job.stage = Stage::Finished { keys };
+                match self.outputs.total_keys() {
+                    Some(total) if total == keys => return Ok((found, None)),
+                    Some(_) => {}
+                    None => complete = Some(found),
+                }
             }
         }
-        let claim = Claim::take(self.folder)?;
+        match (Claim::take(self.folder, Some(JOB)).map(keep_alive), complete) {
+            (Ok(claim), _) => {
+                let folder = &Folder(claim.folder().clone());
+                let found = Recovery { folder, ..*self }.recover(new)?;
+                Ok((Found { claim: Some((claim.run(), claim.name().to_owned())), ..found }, Some(claim)))
+            }
+            // A result that may only be read can still be seen to be complete.
+            (Err(spidercube_files::Error::BadInput(_)), Some(found))
+                if matches!(disk.exists(place), Ok(false)) =>
+            {
+                Ok((found, None))
+            }
+            (Err(error), _) => Err(file_failure(error)),
+        }
+    }
+
+    fn recover(&self, new: JobFile) -> Result<Found, Failure> {
+        let (folder, is_retry) = (self.folder, self.options.start == Start::Retry);
         let earlier = self.earlier_job(&new)?;
         let is_new = earlier.is_none();
-        let mut job = earlier.unwrap_or(new);
-        let finished = self.finished_parts(&job)?;
+        let mut found = self.with_results(earlier.unwrap_or(new), !is_new)?;
         if is_new {
             self.clear()?;
         }
-        let mut set_aside = set_aside::read(self.folder)?;
-        if *start == Start::Retry && !job.is_retrying && !set_aside.is_empty() {
+        found.fault = folder.read(FAULT)?;
+        if let Some(Fault { message, .. }) = found.fault.as_ref().filter(|_| !is_retry) {
+            let (retry, again) =
+                (self.how_to("retry"), self.how_to_discard(&folder.place().display().to_string()));
+            return Err(Failure::new(format!(
+                "in an earlier run, {message}\nMend the program and {retry} to redo what is in doubt, or {again} to start again."
+            )));
+        }
+        let (job, mut set_aside) = (&mut found.job, set_aside::read(folder)?);
+        if is_retry && !job.is_retrying && !set_aside.is_empty() {
             (job.stage, job.is_retrying) = (Stage::Working, true);
             set_aside.clear();
-        }
-        if matches!(job.stage, Stage::Finished { .. }) && !self.outputs.are_live() {
-            self.say_complete();
         }
         if self.outputs.are_live() {
             job.stage = Stage::Working;
@@ -93,18 +132,13 @@ impl Recovery<'_> {
             set_aside.clear();
         }
         // On a full disk, this makes the room for the rest.
-        self.folder.remove_all(PARTIAL)?;
-        self.folder.write(JOB, &job)?;
-        set_aside::write(self.folder, &set_aside)?;
-        self.folder.remove_all(HELD)?;
-        self.folder.remove(STATUS)?;
-        let mut segments = self.folder.list(SEGMENT)?;
+        folder.remove_all(&[PARTIAL, HELD, STATUS])?;
+        // The rows get their chance before the job says that they have had it.
+        set_aside::write(folder, &set_aside)?;
+        folder.write(JOB, job)?;
+        let mut segments = folder.list(SEGMENT)?;
         segments.sort_by_key(|name| leading_number(name));
-        Ok((Found { job, run: claim.run, finished, segments, set_aside }, Some(claim)))
-    }
-
-    fn say_complete(&self) {
-        warn(format_args!("{} is complete, so no task is run", self.outputs.output.display()));
+        Ok(Found { segments, set_aside, ..found })
     }
 
     fn how_to(&self, start: &str) -> String {
@@ -120,51 +154,25 @@ impl Recovery<'_> {
         if self.options.has_flags { self.how_to("force") } else { format!("remove {what}") }
     }
 
-    fn check_paths(&self) -> Result<(), Failure> {
-        let output = &self.outputs.output;
-        if matches!(self.outputs.parts, Parts::PerInput(_)) && !output.is_dir() {
-            std::fs::create_dir(output)
-                .map_err(|error| Failure::bad_input(cannot("make the folder", output, error)))?;
-        }
-        // Inodes tell thousands of outputs from thousands of inputs in one pass.
-        let inode = |path: &std::path::Path| {
-            use std::os::unix::fs::MetadataExt;
-            path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()))
-        };
-        let inputs: BTreeMap<_, _> =
-            self.options.inputs.iter().filter_map(|path| Some((inode(path)?, path.clone()))).collect();
-        let beside = std::path::Path::new(".").join(self.folder.0.with_file_name(""));
-        let beside = beside.canonicalize().unwrap_or_default();
-        if let Some(input) = beside.ancestors().find_map(|folder| inputs.get(&inode(folder)?)) {
-            return Err(Failure::bad_input(format!(
-                "{}: the output would change the input folder {}; put it elsewhere, or name the files",
-                output.display(),
-                input.display()
-            )));
-        }
-        for path in self.outputs.candidates()?.into_iter().map(|part| self.outputs.path(part)) {
-            let same = inode(&path).and_then(|inode| inputs.get(&inode));
-            check_output(&path, true, same.map_or(&[], std::slice::from_ref)).map_err(file_failure)?;
-        }
-        Ok(())
-    }
-
     /// The job to go on with. Work that has saved nothing stands in nobody's way.
     fn earlier_job(&self, new: &JobFile) -> Result<Option<JobFile>, Failure> {
-        let (start, place) = (self.options.start, self.folder.0.display());
+        let (start, place) = (self.options.start, self.folder.place().display());
         if start == Start::Force {
             return Ok(None);
         }
-        let refuse = |message: String| match self.folder.list(SEGMENT)?.is_empty() {
-            true => Ok(None),
-            false => Err(Failure::bad_input(message)),
-        };
+        let has_saved = self.folder.names()?.iter().any(|name| has_extension(name, SEGMENT) || name == BASE);
+        let refuse = |message: String| if has_saved { Err(Failure::bad_input(message)) } else { Ok(None) };
         let or_again = format!("or {} to start again", self.how_to_discard("that folder"));
-        let Some(earlier) = self.folder.read::<JobFile>(JOB)? else {
-            return refuse(format!("{place} has lost its {JOB}; restore it, {or_again}"));
+        let earlier = match self.folder.read::<JobFile>(JOB) {
+            Ok(Some(earlier)) => earlier,
+            Ok(None) => return refuse(format!("{place} has lost its {JOB}; restore it, {or_again}")),
+            Err(unusable) if unusable.status == 2 => return refuse(unusable.message),
+            Err(failure) => return Err(failure),
         };
-        match (new.identity.difference(&earlier.identity), self.other_build(&new.identity, &earlier.identity))
-        {
+        match (
+            self.difference(&new.identity, &earlier.identity),
+            self.other_build(&new.identity, &earlier.identity),
+        ) {
             _ if start == Start::Fresh => refuse(format!(
                 "{place} holds the work of an earlier run; {} to go on with it, {or_again}",
                 self.how_to("resume")
@@ -177,70 +185,110 @@ impl Recovery<'_> {
                 self.how_to("retry")
             )),
             (None, None) => {
-                let mut identity = Identity {
-                    earlier_builds: earlier.identity.earlier_builds.clone(),
-                    ..new.identity.clone()
-                };
-                if let Some(difference) = identity.build_difference(&earlier.identity) {
-                    warn(format_args!("{difference}, and a retry keeps the results so far"));
-                    identity.earlier_builds.push(earlier.identity.build.clone());
-                }
+                let mut identity = new.identity.clone();
+                inherit(&mut identity, &earlier.identity);
                 Ok(Some(JobFile { identity, ..earlier }))
             }
         }
     }
 
-    fn other_build(&self, now: &Identity, earlier: &Identity) -> Option<String> {
-        now.build_difference(earlier).filter(|_| self.options.start != Start::Retry)
+    /// Settings are compared as they would be without the inputs that have been added.
+    fn difference(&self, now: &Identity, earlier: &Identity) -> Option<String> {
+        let mut now = now.clone();
+        for (name, value) in
+            self.options.input_settings.iter().filter(|_| earlier.inputs.len() < now.inputs.len())
+        {
+            now.settings.insert(name.clone(), value(earlier.inputs.len()));
+        }
+        now.difference(earlier)
     }
 
-    /// The parts whose files need no more work. Any other file that exists must be one to replace.
-    fn finished_parts(&self, job: &JobFile) -> Result<BTreeMap<u64, Totals>, Failure> {
-        let mut finished = BTreeMap::new();
-        for part in self.outputs.candidates()? {
-            let path = self.outputs.path(part);
-            let refuse = |cause: &str| {
-                let how = self.how_to_discard("it");
-                Err(Failure::bad_input(format!("{}: {cause}; to make it anew, {how}", path.display())))
-            };
-            if !path.exists() {
-                continue;
+    /// A retry accepts any, and what it has accepted stays so.
+    fn other_build(&self, now: &Identity, earlier: &Identity) -> Option<String> {
+        let is_accepted =
+            self.options.start == Start::Retry || now.earlier_builds.contains(&earlier.whole_build());
+        now.build_difference(earlier).filter(|_| !is_accepted)
+    }
+
+    /// Finds the finished results of a job. Any other output that exists must be one to replace.
+    fn with_results(&self, job: JobFile, is_resumed: bool) -> Result<Found, Failure> {
+        let (disk, mut found) = (self.folder.disk(), Found::nothing(job));
+        disk.refresh(folder_of(self.folder.place()));
+        for part in self.outputs.candidates(disk)? {
+            match self.finished_result(&mut found.job, part, &self.outputs.path(part))? {
+                Some(stamp) if self.outputs.are_several() => found.finished.extend([(part, stamp.totals)]),
+                stamp => found.base = stamp.map(|stamp| Base::of(stamp, false)),
             }
-            let stamp = match Stamp::read(&path) {
-                Some(stamp) if stamp.job == job.started => stamp,
-                _ if job.replaces => continue,
-                _ if self.options.start == Start::Fresh => return refuse("the output exists"),
-                None => return refuse("the output exists, and is no result of this job"),
-                Some(stamp) => {
-                    let own = self.outputs.identity(part, &job.identity);
-                    // An unfinished file is replaced, and each live run adds files of its own.
-                    let is_kept = stamp.is_final && !self.outputs.are_live();
-                    if let Some(difference) = own.difference(&stamp.identity) {
-                        return refuse(&format!("this is the result of another job: {difference}"));
-                    }
-                    if let Some(difference) = self.other_build(&own, &stamp.identity).filter(|_| is_kept) {
+        }
+        if is_resumed && found.base.is_none() && !self.outputs.are_several() {
+            found.base = Stamp::read(disk, &self.folder.path(BASE))?.map(|stamp| Base::of(stamp, true));
+        }
+        match (&found.base, self.outputs.total_keys()) {
+            (Some(base), Some(total)) if base.totals.keys > total => Err(Failure::bad_input(format!(
+                "{}: this result has {} rows, and the job has only {total}; to make it anew, {}",
+                self.outputs.output.display(),
+                base.totals.keys,
+                self.how_to_discard("it")
+            ))),
+            _ => Ok(found),
+        }
+    }
+
+    fn finished_result(&self, job: &mut JobFile, part: u64, path: &Path) -> Result<Option<Stamp>, Failure> {
+        let refuse = |cause: &str| {
+            let how = self.how_to_discard("it");
+            Err(Failure::bad_input(format!("{}: {cause}; to make it anew, {how}", path.display())))
+        };
+        if !self.folder.disk().exists(path).map_err(|error| cannot("read", path, error))? {
+            return Ok(None);
+        }
+        let stamp = match Stamp::read(self.folder.disk(), path) {
+            Ok(Some(stamp)) if stamp.job == job.started => stamp,
+            Ok(_) | Err(Failure { status: 2, .. }) if job.replaces => return Ok(None),
+            Err(failure) => return Err(failure),
+            _ if self.options.start == Start::Fresh => return refuse("the output exists"),
+            Ok(None) => return refuse("the output exists, and is no result of this job"),
+            Ok(Some(stamp)) => {
+                let own = self.outputs.identity(part, &job.identity);
+                if let Some(difference) = self.difference(&own, &stamp.identity) {
+                    return refuse(&format!("this is the result of another job: {difference}"));
+                }
+                // An unfinished file is replaced, and each live run adds files of its own.
+                if stamp.is_final && !self.outputs.are_live() {
+                    if let Some(difference) = self.other_build(&own, &stamp.identity) {
                         return refuse(&format!(
                             "{difference}; {} if this result still holds",
                             self.how_to("retry")
                         ));
                     }
-                    stamp
+                    job.identity.inherit(&stamp.identity);
                 }
-            };
-            finished.extend(stamp.is_final.then_some((part, stamp.totals)));
-        }
-        Ok(finished)
+                stamp
+            }
+        };
+        Ok(Some(stamp).filter(|stamp| stamp.is_final))
     }
 
     fn clear(&self) -> Result<(), Failure> {
+        let disk = self.folder.disk();
         self.folder.clear()?;
         // The new job may make fewer numbered files than the one that it replaces.
-        if self.options.start == Start::Force && matches!(self.outputs.parts, Parts::Live(_)) {
-            let paths = self.outputs.candidates()?.into_iter().map(|part| self.outputs.path(part));
-            for path in paths.filter(|path| Stamp::read(path).is_some()) {
-                std::fs::remove_file(&path).map_err(|error| cannot("remove", &path, error))?;
+        if self.options.start == Start::Force && self.outputs.are_live() {
+            for path in self.outputs.candidates(disk)?.into_iter().map(|part| self.outputs.path(part)) {
+                if Stamp::read(disk, &path)?.is_some() {
+                    self.folder.remove_path(&path)?;
+                }
             }
+            let beside = folder_of(&self.outputs.output);
+            disk.sync_folder(beside).map_err(|error| cannot("write", beside, error))?;
         }
         Ok(())
     }
+}
+
+fn inherit(identity: &mut Identity, earlier: &Identity) {
+    if let Some(difference) = identity.build_difference(earlier) {
+        warn(format_args!("{difference}, and a retry keeps the results so far"));
+    }
+    identity.inherit(earlier);
 }

@@ -63,10 +63,11 @@ pub(crate) fn read(folder: &Folder) -> Result<Failures, Failure> {
 
 pub(crate) fn write(folder: &Folder, failures: &Failures) -> Result<(), Failure> {
     if failures.is_empty() {
-        return [STRIKES, SET_ASIDE].into_iter().try_for_each(|name| folder.remove(name));
+        folder.remove_all(&[STRIKES, SET_ASIDE])?;
+        return Ok(folder.sync()?);
     }
     folder.write(SET_ASIDE, failures)?;
-    folder.remove(STRIKES)
+    Ok(folder.remove(STRIKES)?)
 }
 
 /// Each key with its cause.

@@ -23,10 +23,19 @@ impl Attribute {
     }
 }
 
-/// Opens a file read-only and without locks, which some shared file systems lack.
-pub fn open_hdf5(path: &Path) -> hdf5::Result<File> {
+/// Opens or makes files without locks, which some shared file systems lack. HDF5 before 1.10.7 cannot
+/// be told so here, and heeds `HDF5_USE_FILE_LOCKING=FALSE` in the environment instead.
+pub fn without_locks() -> hdf5::FileBuilder {
     hdf5::silence_errors(true);
-    File::with_options().with_fapl(|access| access.file_locking(false)).open(path)
+    let builder = &mut File::with_options();
+    #[cfg(has_file_locking)]
+    builder.fapl().file_locking(false);
+    builder.clone()
+}
+
+/// Opens a file read-only and [`without_locks`].
+pub fn open_hdf5(path: &Path) -> hdf5::Result<File> {
+    without_locks().open(path)
 }
 
 /// That of the HDF5 library in use.

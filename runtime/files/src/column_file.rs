@@ -2,18 +2,17 @@
 //!
 //! HDF5 lays out contiguous datasets and closes the file. Their content is then written as plain
 //! bytes, so a crash cannot damage the file's structure, and the filling can be taken up again.
+//! At the end the whole file is read back, and compared with checksums of what was meant to be in it.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::io;
 use std::path::{Path, PathBuf};
 
-use hdf5::dataset::{AllocTime, FillTime};
-use hdf5::types::{FloatSize, IntSize, TypeDescriptor};
-use rustix::fs::{Advice, fadvise};
 use serde::{Deserialize, Serialize};
-use spidercube_engine::{Scalar, Schema, Value};
+use spidercube_engine::{Schema, Value};
 
-use crate::{Attribute, Dataset, Error, Result, Source, Tally, set_text};
+use crate::checksums::{Checksums, Extent};
+use crate::structure::lay_out;
+use crate::{Access, ColumnReader, Dataset, Disk, DiskFile, Error, Header, Result, Source, Tally};
 
 /// Rows are dealt out to the datasets' buffers until these hold this much together.
 const BUFFER_BYTES: usize = 2 << 20;
@@ -21,37 +20,32 @@ const BUFFER_BYTES: usize = 2 << 20;
 /// The disk is set to work after this much, so that little is left for the sync at the end.
 const WRITE_BACK_BYTES: usize = 16 << 20;
 
-/// What a file holds beside its rows.
-#[derive(Clone, Debug, Default)]
-pub struct Header {
-    /// Attributes of the root.
-    pub attributes: Vec<(String, Attribute)>,
-    /// Datasets of bytes.
-    pub attachments: Vec<(String, Vec<u8>)>,
-}
-
 /// How far a [`ColumnFile`] has been filled.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Bookmark {
     rows: i64,
-    cursors: Vec<Cursor>,
+    /// What has been written to each dataset and annex, and where its room ends.
+    written: Checksums,
+    ends: Vec<u64>,
+    /// The counts that offsets and indices go on from.
+    totals: Vec<i64>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Cursor {
-    /// Where in the file the dataset's next byte goes, and where it ends.
-    next: u64,
-    end: u64,
-    /// The count that offsets and indices go on from.
-    total: i64,
+impl Bookmark {
+    /// The length of the file, which is fixed from the start.
+    pub fn bytes(&self) -> u64 {
+        self.written.bytes
+    }
 }
 
 /// A file being filled. Write it under a temporary name.
-pub struct ColumnFile {
-    file: File,
-    path: PathBuf,
-    schema: Schema,
-    sources: Vec<Source>,
+pub struct ColumnFile<'a> {
+    file: Box<dyn DiskFile>,
+    reader: Box<dyn DiskFile>,
+    /// What messages call it.
+    name: PathBuf,
+    schema: &'a Schema,
+    datasets: &'a [Dataset],
     bookmark: Bookmark,
     buffers: Vec<Vec<u8>>,
     buffered: usize,
@@ -60,20 +54,32 @@ pub struct ColumnFile {
     spans: Vec<(usize, usize, usize)>,
 }
 
-impl ColumnFile {
-    /// Makes or replaces a file with room for exactly the rows of `tally`.
+impl<'a> ColumnFile<'a> {
+    /// Makes a file at `path`, which will be called `name`, with room for exactly the rows of `tally`.
     pub fn create(
-        path: &Path,
-        schema: &Schema,
-        datasets: &[Dataset],
+        disk: &dyn Disk,
+        [path, name]: [&Path; 2],
+        (schema, datasets): (&'a Schema, &'a [Dataset]),
         tally: &Tally,
         header: &Header,
     ) -> Result<Self> {
-        let cursors =
-            lay_out(path, schema, datasets, tally, header).map_err(|error| Error::writing(path, error))?;
-        let mut file = Self::reopen(path, schema, datasets, Bookmark { rows: 0, cursors })?;
-        for (source, buffer) in file.sources.iter().zip(&mut file.buffers) {
-            if matches!(source, Source::Offsets(_) | Source::RunningSum(_)) {
+        let laid_out = disk.lending(path, |path| lay_out(path, schema, datasets, tally, header));
+        let laid_out = laid_out.map_err(|error| Error::writing(name, error))?;
+        let (rooms, place) = laid_out.map_err(|error| Error::writing(name, error))?;
+        let structure = disk.open(path, Access::Read).and_then(|file| {
+            Ok((file.size()?, Checksums::rest_of(&*file, rooms.iter().cloned().chain([place.clone()]))?))
+        });
+        let (bytes, rest) = structure.map_err(|error| Error::writing(name, error))?;
+        let extents = rooms.iter().map(|room| Extent { bytes: room.start..room.start, crc: 0 }).collect();
+        let bookmark = Bookmark {
+            rows: 0,
+            written: Checksums { extents, annexes: header.annexes.len(), place, bytes, rest },
+            ends: rooms.iter().map(|room| room.end).collect(),
+            totals: vec![0; datasets.len()],
+        };
+        let mut file = Self::reopen(disk, [path, name], (schema, datasets), bookmark)?;
+        for (dataset, buffer) in datasets.iter().zip(&mut file.buffers) {
+            if matches!(dataset.source, Source::Offsets(_) | Source::RunningSum(_)) {
                 buffer.extend(0_i64.to_le_bytes());
             }
         }
@@ -81,18 +87,61 @@ impl ColumnFile {
     }
 
     /// Goes on from a [`checkpoint`](Self::checkpoint).
-    pub fn reopen(path: &Path, schema: &Schema, datasets: &[Dataset], bookmark: Bookmark) -> Result<Self> {
+    pub fn reopen(
+        disk: &dyn Disk,
+        [path, name]: [&Path; 2],
+        (schema, datasets): (&'a Schema, &'a [Dataset]),
+        bookmark: Bookmark,
+    ) -> Result<Self> {
+        let open = |access| disk.open(path, access).map_err(|error| Error::writing(name, error));
         Ok(Self {
-            file: File::options().write(true).open(path).map_err(|error| Error::writing(path, error))?,
-            path: path.to_owned(),
-            schema: schema.clone(),
-            sources: datasets.iter().map(|dataset| dataset.source).collect(),
+            file: open(Access::Write)?,
+            reader: open(Access::Read)?,
+            name: name.to_owned(),
+            schema,
+            datasets,
+            buffers: vec![Vec::new(); bookmark.ends.len()],
             bookmark,
-            buffers: vec![Vec::new(); datasets.len()],
             buffered: 0,
             cached: 0,
             spans: vec![(0, 0, 0); schema.0.len()],
         })
+    }
+
+    /// Copies a little more of `earlier`, whose rows `tally` counts, as this file's first rows. Says
+    /// whether all have been copied, after which others can be pushed.
+    pub fn copy_from(&mut self, earlier: &ColumnReader, tally: &Tally) -> Result<bool> {
+        if self.bookmark.rows as u64 >= tally.rows {
+            return Ok(true);
+        }
+        let mut totals = Vec::new();
+        for (at, Dataset { name, source, .. }) in self.datasets.iter().enumerate() {
+            let place = earlier.place_of(name, source.element(self.schema))?;
+            let (written, bytes) = (&self.bookmark.written.extents[at].bytes, place.end - place.start);
+            let copied = written.end - written.start + self.buffers[at].len() as u64;
+            if copied < bytes {
+                self.buffers[at]
+                    .extend(earlier.bytes(&place, copied..bytes.min(copied + BUFFER_BYTES as u64))?);
+                return self.write_buffers().map(|()| false);
+            }
+            totals.push(match *source {
+                Source::Offsets(_) | Source::RunningSum(_) => {
+                    let last = earlier.bytes(&place, bytes.saturating_sub(8)..bytes)?;
+                    last.try_into().map_or(0, i64::from_le_bytes)
+                }
+                Source::Indices(_, into) => tally.numbers(into) as i64,
+                _ => 0,
+            });
+        }
+        (self.bookmark.rows, self.bookmark.totals) = (tally.rows as i64, totals);
+        Ok(true)
+    }
+
+    /// Appends to one of the [annexes](Header::annexes).
+    #[inline]
+    pub fn annex(&mut self, number: usize, bytes: &[u8]) -> Result<()> {
+        self.buffers[self.datasets.len() + number].extend_from_slice(bytes);
+        self.note_buffered(bytes.len())
     }
 
     /// Appends an encoded row.
@@ -114,9 +163,9 @@ impl ColumnFile {
                 _ => unreachable!("counts and indices are integers"),
             })
         };
-        let Bookmark { rows, cursors } = &mut self.bookmark;
-        for ((source, buffer), Cursor { total, .. }) in
-            self.sources.iter().zip(&mut self.buffers).zip(cursors)
+        let Bookmark { rows, totals, .. } = &mut self.bookmark;
+        for ((Dataset { source, .. }, buffer), total) in
+            self.datasets.iter().zip(&mut self.buffers).zip(totals)
         {
             let mut put = |value: i64| buffer.extend_from_slice(&value.to_le_bytes());
             match *source {
@@ -142,24 +191,35 @@ impl ColumnFile {
             }
         }
         *rows += 1;
-        self.buffered += row.len();
+        self.note_buffered(row.len())
+    }
+
+    #[inline]
+    fn note_buffered(&mut self, bytes: usize) -> Result<()> {
+        self.buffered += bytes;
         if self.buffered >= BUFFER_BYTES { self.write_buffers() } else { Ok(()) }
     }
 
     fn write_buffers(&mut self) -> Result<()> {
-        for (buffer, cursor) in self.buffers.iter_mut().zip(&mut self.bookmark.cursors) {
-            if cursor.next + buffer.len() as u64 > cursor.end {
-                return Err(Error::writing(&self.path, "it was given more rows than were counted"));
+        let Bookmark { written, ends, .. } = &mut self.bookmark;
+        for ((buffer, extent), end) in self.buffers.iter_mut().zip(&mut written.extents).zip(ends) {
+            if buffer.is_empty() {
+                continue;
             }
-            self.file.write_all_at(buffer, cursor.next).map_err(|error| Error::writing(&self.path, error))?;
-            cursor.next += buffer.len() as u64;
+            if extent.bytes.end + buffer.len() as u64 > *end {
+                return Err(Error::writing(&self.name, "it was given more rows than were counted"));
+            }
+            self.file
+                .write_at(buffer, extent.bytes.end)
+                .map_err(|error| Error::writing(&self.name, error))?;
+            extent.append(buffer);
+            self.cached += buffer.len();
             buffer.clear();
         }
-        self.cached += std::mem::take(&mut self.buffered);
+        self.buffered = 0;
         if self.cached >= WRITE_BACK_BYTES {
             self.cached = 0;
-            // Linux answers this advice by starting to write the dirty pages.
-            let _ = fadvise(&self.file, 0, None, Advice::DontNeed);
+            self.file.start_sync();
         }
         Ok(())
     }
@@ -167,57 +227,25 @@ impl ColumnFile {
     /// Puts the rows so far on disk.
     pub fn checkpoint(&mut self) -> Result<Bookmark> {
         self.write_buffers()?;
-        self.file.sync_data().map_err(|error| Error::writing(&self.path, error))?;
+        self.file.sync().map_err(|error| Error::writing(&self.name, error))?;
         Ok(self.bookmark.clone())
     }
 
-    /// Writes the last rows and closes the file, which is not yet synced.
-    pub fn finish(mut self) -> Result<()> {
+    /// Puts the last rows on disk, closes the file, and says whether all of it reads back as it should.
+    pub fn finish(mut self) -> Result<bool> {
         self.write_buffers()?;
-        let is_full = self.bookmark.cursors.iter().all(|cursor| cursor.next == cursor.end);
-        is_full
-            .then_some(())
-            .ok_or_else(|| Error::writing(&self.path, "it was given fewer rows than were counted"))
-    }
-}
-
-fn lay_out(
-    path: &Path,
-    schema: &Schema,
-    datasets: &[Dataset],
-    tally: &Tally,
-    header: &Header,
-) -> hdf5::Result<Vec<Cursor>> {
-    hdf5::silence_errors(true);
-    let file = hdf5::File::with_options().with_fapl(|access| access.file_locking(false)).create(path)?;
-    header.attributes.iter().try_for_each(|(name, value)| value.write(&file, name))?;
-    for (name, bytes) in &header.attachments {
-        let dataset =
-            file.new_dataset_builder().obj_track_times(false).with_data(bytes).create(name.as_str())?;
-        set_text(&dataset, "units", "")?;
-    }
-    let cursors = datasets.iter().map(|Dataset { name, units, source }| {
-        let (scalar, shape) = (source.element(schema), source.shape(tally));
-        let bytes = (shape.iter().product::<usize>() * scalar.width()) as u64;
-        let builder = file.new_dataset_builder().obj_track_times(false).no_chunk();
-        let builder = builder.alloc_time(Some(AllocTime::Early)).fill_time(FillTime::Never);
-        let dataset = builder.empty_as(hdf5_type(scalar)).shape(shape).create(name.as_str())?;
-        set_text(&dataset, "units", units)?;
-        let next = dataset.offset().or((bytes == 0).then_some(0)).ok_or("HDF5 gave a dataset no place")?;
-        Ok(Cursor { next, end: next + bytes, total: 0 })
-    });
-    let cursors = cursors.collect::<hdf5::Result<_>>()?;
-    file.flush()?;
-    file.close().map(|()| cursors)
-}
-
-fn hdf5_type(scalar: Scalar) -> TypeDescriptor {
-    let size = IntSize::from_int(scalar.width()).expect("every width is an integer's");
-    match scalar {
-        Scalar::Bool => TypeDescriptor::Boolean,
-        Scalar::I8 | Scalar::I16 | Scalar::I32 | Scalar::I64 => TypeDescriptor::Integer(size),
-        Scalar::U8 | Scalar::U16 | Scalar::U32 | Scalar::U64 => TypeDescriptor::Unsigned(size),
-        Scalar::F32 => TypeDescriptor::Float(FloatSize::U4),
-        Scalar::F64 => TypeDescriptor::Float(FloatSize::U8),
+        let Self { file, reader, name, bookmark: Bookmark { written, ends, .. }, .. } = self;
+        if !written.extents.iter().map(|extent| extent.bytes.end).eq(ends) {
+            return Err(Error::writing(&name, "it was given fewer rows than were counted"));
+        }
+        let close = || -> io::Result<bool> {
+            if !written.place.is_empty() {
+                file.write_at(&written.encode(), written.place.start)?;
+            }
+            file.sync()?;
+            file.close()?;
+            written.hold(&*reader)
+        };
+        close().map_err(|error| Error::writing(&name, error))
     }
 }

@@ -19,7 +19,7 @@ pub struct Dataset {
 /// What a dataset holds, by the positions of columns in the table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
-    /// The numbers of a column, row after row.
+    /// The numbers of a column, row after row. A column with a shape gives it to the dataset, behind the rows.
     Values(usize),
     /// The same as a matrix of this width.
     Matrix(usize, usize),
@@ -41,16 +41,25 @@ impl Dataset {
         Self { name: name.to_owned(), units: units.to_owned(), source }
     }
 
-    /// A dataset `NAME` for each column of single numbers, and `NAME/values` and `NAME/offsets` for each other.
+    /// A dataset `NAME` for each column of single numbers or with a shape, and `NAME/values` and
+    /// `NAME/offsets` for each other.
     pub fn for_each_column(schema: &Schema) -> Vec<Self> {
-        let datasets = schema.0.iter().enumerate().flat_map(|(at, column)| match column.kind {
-            ColumnType::Scalar(_) => vec![Self::new(&column.name, "", Source::Values(at))],
-            ColumnType::Text | ColumnType::Array(_) => vec![
+        let datasets = schema.0.iter().enumerate().flat_map(|(at, column)| match column.fixed_count() {
+            Some(_) => vec![Self::new(&column.name, "", Source::Values(at))],
+            None => vec![
                 Self::new(&format!("{}/values", column.name), "", Source::Values(at)),
                 Self::new(&format!("{}/offsets", column.name), "", Source::Offsets(at)),
             ],
         });
         datasets.collect()
+    }
+
+    /// Whether the rows can be read back from these datasets well enough to fill them again.
+    pub fn hold_whole_rows(datasets: &[Self], schema: &Schema) -> bool {
+        let has = |source| datasets.iter().any(|dataset| dataset.source == source);
+        datasets.iter().flat_map(|dataset| dataset.source.columns()).all(|at| {
+            has(Source::Values(at)) && (schema.0[at].fixed_count().is_some() || has(Source::Offsets(at)))
+        })
     }
 
     /// Says why rows of these columns cannot fill some datasets, if they cannot.
@@ -65,21 +74,24 @@ impl Dataset {
 }
 
 impl Source {
-    fn check(self, schema: &Schema) -> Result<(), String> {
-        let column = |at: usize| {
-            schema.0.get(at).ok_or_else(|| format!("names column {at}, counted from 0, of only {schema}"))
-        };
-        let (Self::Values(first)
-        | Self::Matrix(first, _)
-        | Self::Offsets(first)
-        | Self::RunningSum(first)
-        | Self::Repeated(first, _)
-        | Self::RowNumbers(first)
-        | Self::Indices(first, _)) = self;
-        let Column { name, kind, .. } = column(first)?;
-        if let Self::Repeated(_, second) | Self::Indices(_, second) = self {
-            column(second)?;
+    /// The columns that it is made from. They are the same if there is one.
+    pub fn columns(self) -> [usize; 2] {
+        match self {
+            Self::Repeated(first, second) | Self::Indices(first, second) => [first, second],
+            Self::Values(only)
+            | Self::Matrix(only, _)
+            | Self::Offsets(only)
+            | Self::RunningSum(only)
+            | Self::RowNumbers(only) => [only; 2],
         }
+    }
+
+    fn check(self, schema: &Schema) -> Result<(), String> {
+        let [first, second] = self.columns().map(|at| {
+            schema.0.get(at).ok_or_else(|| format!("names column {at}, counted from 0, of only {schema}"))
+        });
+        let Column { name, kind, .. } = first?;
+        second?;
         match self {
             Self::Matrix(_, 0) => Err("is a matrix of width 0".to_owned()),
             Self::RunningSum(_) | Self::Indices(..)
@@ -103,9 +115,12 @@ impl Source {
         }
     }
 
-    pub(crate) fn shape(self, tally: &Tally) -> Vec<usize> {
+    pub(crate) fn shape(self, schema: &Schema, tally: &Tally) -> Vec<usize> {
         let numbers = |column: usize| tally.numbers(column) as usize;
         match self {
+            Self::Values(column) if !schema.0[column].shape.is_empty() => {
+                [&[tally.rows as usize], &schema.0[column].shape[..]].concat()
+            }
             Self::Matrix(column, width) => vec![numbers(column) / width, width],
             Self::Offsets(_) => vec![tally.rows as usize + 1],
             Self::RunningSum(column) => vec![numbers(column) + 1],

@@ -28,6 +28,11 @@ impl Error {
         Self::Other(format!("cannot write {}: {}", path.display(), root_cause(cause)))
     }
 
+    /// The file at `path` could not be read, through no fault of the user's.
+    pub fn reading(path: &Path, cause: impl Display) -> Self {
+        Self::Other(format!("cannot read {}: {cause}", path.display()))
+    }
+
     /// The exit status of a program that ends with it.
     pub fn status(&self) -> u8 {
         match self {

@@ -1,16 +1,30 @@
-//! Outputs that appear whole or not at all, and table rows as HDF5 columns. It needs no MPI.
-#![forbid(unsafe_code)]
+//! Files that are whole or absent after any crash, and table rows as HDF5 columns. It needs no MPI.
 
 mod attributes;
+mod checksums;
+mod claim;
 mod column_file;
+mod column_reader;
 mod datasets;
+mod disk;
 mod error;
+mod folder;
 mod origin;
 mod output;
+mod real_disk;
+mod structure;
+mod versioned;
 
-pub use attributes::{Attribute, hdf5_version, only_string, open_hdf5, set_text, text};
-pub use column_file::{Bookmark, ColumnFile, Header};
+pub use attributes::{Attribute, hdf5_version, only_string, open_hdf5, set_text, text, without_locks};
+pub use claim::Claim;
+pub use column_file::{Bookmark, ColumnFile};
+pub use column_reader::{ColumnReader, RowBlocks};
 pub use datasets::{Dataset, Source, Tally};
+pub use disk::{Access, Disk, DiskFile, Process, folder_of, if_found};
 pub use error::{Error, Result, root_cause};
+pub use folder::{Draft, Folder, has_extension, leading_number};
 pub use origin::{CREATOR, command_line};
-pub use output::{PendingFile, check_output, rename_synced, replace_own_file, write_atomically};
+pub use output::{PendingFile, check_output, write_atomically};
+pub use real_disk::RealDisk;
+pub use structure::{Array, Header};
+pub use versioned::{WORK_VERSION, from_json, to_json};

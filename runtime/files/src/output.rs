@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-use crate::{Error, Result};
+use crate::{Access, Disk, Error, RealDisk, Result, folder_of};
 
 const EXISTS: &str = "the output exists; give --force to replace it";
 
@@ -18,7 +18,7 @@ pub fn check_output(path: &Path, force: bool, inputs: &[PathBuf]) -> Result<()> 
         Ok(metadata) => metadata,
         Err(error) if error.kind() != ErrorKind::NotFound => return Err(Error::input(path, error)),
         Err(_) if path.is_symlink() => return Err(Error::input(path, "the output is a link to nothing")),
-        Err(_) if !directory_of(path).is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") => {
+        Err(_) if !folder_of(path).is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") => {
             return Err(Error::input(path, "the output's directory does not exist"));
         }
         Err(_) => return Ok(()),
@@ -34,17 +34,13 @@ pub fn check_output(path: &Path, force: bool, inputs: &[PathBuf]) -> Result<()> 
     if force { Ok(()) } else { Err(Error::input(path, EXISTS)) }
 }
 
-fn directory_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
 fn temporary_beside(path: &Path) -> std::io::Result<TempPath> {
     let name: String = path.file_name().unwrap_or_default().to_string_lossy().chars().take(50).collect();
     let temporary = tempfile::Builder::new()
         .prefix(&format!("{name}."))
         .suffix(".partial")
         .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(directory_of(path))?;
+        .tempfile_in(folder_of(path))?;
     Ok(temporary.into_temp_path())
 }
 
@@ -88,31 +84,21 @@ impl PendingFile {
                 format!("another program made this file meanwhile; the result is {kept}"),
             ));
         }
-        rename_synced(&temporary, &path).map(|()| temporary.disable_cleanup(true))
+        let synced = File::open(&temporary).and_then(|file| file.sync_all());
+        synced.and_then(|()| fs::rename(&temporary, &path)).map_err(|error| Error::writing(&path, error))?;
+        temporary.disable_cleanup(true);
+        RealDisk.sync_folder(folder_of(&path)).map_err(|error| Error::writing(&path, error))
     }
-}
-
-/// Puts a closed file on disk, and only then gives it its name.
-pub fn rename_synced(from: &Path, to: &Path) -> Result<()> {
-    File::open(from)
-        .and_then(|file| file.sync_all())
-        .and_then(|()| fs::rename(from, to))
-        .map_err(|error| Error::writing(to, error))?;
-    // Some file systems cannot sync a directory, and the file is whole either way.
-    let _ = File::open(directory_of(to)).and_then(|directory| directory.sync_all());
-    Ok(())
 }
 
 /// Makes or replaces a small file, so that a crash leaves the old content or the new.
 pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
     let pending = PendingFile::create(path, true, &[])?;
-    fs::write(pending.temporary_path(), content).map_err(|error| Error::writing(path, error))?;
+    let written = RealDisk.open(pending.temporary_path(), Access::Write).and_then(|file| {
+        file.write_at(content, 0)?;
+        file.sync()?;
+        file.close()
+    });
+    written.map_err(|error| Error::writing(path, error))?;
     pending.commit()
-}
-
-/// The same without [`check_output`], for a name that the program has chosen in a folder of its own.
-pub fn replace_own_file(path: &Path, content: &[u8]) -> Result<()> {
-    let mut temporary = temporary_beside(path).map_err(|error| Error::writing(path, error))?;
-    fs::write(&temporary, content).map_err(|error| Error::writing(path, error))?;
-    rename_synced(&temporary, path).map(|()| temporary.disable_cleanup(true))
 }

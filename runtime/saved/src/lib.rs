@@ -20,6 +20,8 @@ mod load;
 mod manifest;
 mod part;
 mod save;
+#[cfg(test)]
+mod simulation;
 
 pub use load::load;
 pub use save::{Existing, save};

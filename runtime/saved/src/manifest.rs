@@ -1,12 +1,10 @@
 //! The file that says which parts make up a saved table.
 
-use std::path::{Path, PathBuf};
-
 use serde::{Deserialize, Serialize};
-use spidercube_files::{Error, Result, write_atomically};
+use spidercube_files::{Error, Folder, Result};
 
 pub(crate) const FORMAT_VERSION: i64 = 1;
-const NAME: &str = "saved-table.toml";
+pub(crate) const NAME: &str = "saved-table.toml";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Manifest {
@@ -42,7 +40,7 @@ pub(crate) fn generation_of(name: &str) -> Option<u64> {
     (part_name(generation, number.strip_suffix(".h5")?.parse().ok()?) == name).then_some(generation)
 }
 
-/// Whether `name` is that of a manifest that was being written.
+/// Whether `name` is that of a manifest that an earlier release left half written.
 pub(crate) fn is_unfinished_manifest(name: &str) -> bool {
     name.starts_with(NAME) && name.ends_with(".partial")
 }
@@ -57,32 +55,32 @@ impl Manifest {
         }
     }
 
-    pub fn path(folder: &Path) -> PathBuf {
-        folder.join(NAME)
+    pub fn write(&self, folder: &Folder) -> Result<()> {
+        folder.write_bytes(NAME, toml::to_string(self).expect("it has a fixed structure").as_bytes())
     }
 
-    pub fn write(&self, folder: &Path) -> Result<()> {
-        let path = Self::path(folder);
-        write_atomically(
-            &path,
-            toml::to_string(self).map_err(|error| Error::writing(&path, error))?.as_bytes(),
-        )
+    pub fn read_text(folder: &Folder) -> Result<String> {
+        folder.disk().refresh(folder.place());
+        let bytes = folder.disk().read(&folder.path(NAME));
+        let bytes =
+            bytes.and_then(|bytes| bytes.ok_or(std::io::ErrorKind::NotFound.into())).map_err(|error| {
+                Error::input(folder.place(), format!("no saved table is here: cannot read {NAME}: {error}"))
+            })?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    pub fn read_text(folder: &Path) -> Result<String> {
-        std::fs::read_to_string(Self::path(folder)).map_err(|error| {
-            Error::input(folder, format!("no saved table is here: cannot read {NAME}: {error}"))
-        })
-    }
-
-    pub fn parse(folder: &Path, text: &str) -> Result<Self> {
-        let damaged =
-            |cause: &str| Error::input(&Self::path(folder), format!("this manifest is damaged: {cause}"));
+    pub fn parse(folder: &Folder, text: &str) -> Result<Self> {
+        let damaged = |cause: &str| {
+            Error::input(
+                &folder.path(NAME),
+                format!("this manifest is damaged ({cause}); restore it, or save the table again"),
+            )
+        };
         let Version { format_version } = toml::from_str(text).map_err(|error| damaged(error.message()))?;
         if format_version != FORMAT_VERSION {
             let problem =
                 format!("this spidercube reads format_version {FORMAT_VERSION}, not {format_version}");
-            return Err(Error::input(&Self::path(folder), problem));
+            return Err(Error::input(&folder.path(NAME), problem));
         }
         let manifest: Self = toml::from_str(text).map_err(|error| damaged(error.message()))?;
         let listed = manifest.parts.iter().try_fold(0_u64, |sum, part| sum.checked_add(part.rows));

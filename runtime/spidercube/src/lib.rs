@@ -47,6 +47,7 @@ mod record;
 mod row;
 mod signals;
 mod summary;
+mod tags;
 mod tasks;
 mod transport;
 mod worker;
@@ -74,6 +75,7 @@ pub use record::Record;
 pub use row::{Field, Number, Numbers, Row, RowReader};
 pub use signals::StopSignals;
 pub use summary::{Summary, TableSummary};
+pub use tags::untag;
 pub use tasks::{Books, TaskFailure, Tasks};
 pub use world::{RoundTrip, Seat, World, host_name, launch, launcher_rank};
 

@@ -15,6 +15,7 @@ use crate::error::Failure;
 use crate::handle::{Caller, Handle};
 use crate::job::Table;
 use crate::record::Record;
+use crate::tags::Tags;
 
 /// A run that stops empties its table of tasks by this many at a time.
 const DISCARDED_AT_ONCE: Limit = Limit::bytes(1 << 20);
@@ -37,8 +38,9 @@ pub struct Tasks {
 
 /// The accounts that one rank keeps of its tasks.
 pub trait Books: Send + Sync {
-    /// Whether this task is to run. It may be asked of a task more than once.
-    fn admit(&self, key: u64, task: &[u8]) -> Result<bool, Failure>;
+    /// If this task is to run, gives the [tag](crate::untag) that its result is to carry. It may be
+    /// asked of a task more than once.
+    fn admit(&self, key: u64, task: &[u8]) -> Result<Option<u64>, Failure>;
 
     /// Whether the generator inserts the tasks of earlier runs too, as far as this rank knows.
     fn makes_all_tasks(&self) -> bool;
@@ -87,6 +89,7 @@ pub(crate) struct Supervision {
     pub stages: Vec<Option<Stage>>,
     /// By table: its column of keys.
     pub keys: Vec<Option<usize>>,
+    pub tags: Tags,
     pub failure_handlers: Vec<(TableId, FailureHandler)>,
 }
 
@@ -98,7 +101,7 @@ impl Supervision {
             table.schema.0.iter().position(|column| column.name == tasks.key && is_integer(column.kind))
         });
         let stages = Stage::of_each_role(plan, tasks.table.id, tasks.results.id);
-        Self { stages, keys: keys.collect(), tasks, failure_handlers }
+        Self { stages, keys: keys.collect(), tags: Tags::default(), tasks, failure_handlers }
     }
 
     /// `None` if its table has no keys, and an error if it is negative.
@@ -142,11 +145,16 @@ impl Supervision {
     /// Adds those of `rows` that are to run to `tasks`.
     pub fn admit(&self, caller: &Caller<'_>, table: TableId, rows: &Rows, tasks: &mut Vec<TaskRow>) {
         let is_first_hand = table == self.tasks.table.id;
+        let untagged = (!is_first_hand).then(|| self.without_tags(caller.plan, caller.role, table, rows));
+        let mut tags = Vec::new();
         tasks.reserve(rows.len());
-        for row in rows.iter() {
+        for row in untagged.as_ref().unwrap_or(rows).iter() {
             let key = self.key_of(caller.plan, table, row.bytes());
             let is_admitted = match key {
-                Some(Ok(key)) if is_first_hand => self.tasks.books.admit(key, row.bytes()),
+                Some(Ok(key)) if is_first_hand => self.tasks.books.admit(key, row.bytes()).map(|tag| {
+                    tags.extend(tag.map(|tag| (key, tag)));
+                    tag.is_some()
+                }),
                 Some(Err(key)) if is_first_hand => Err(Failure::new(format!(
                     "a row has the key {key}, and keys of durable work count up from 0"
                 ))),
@@ -156,6 +164,9 @@ impl Supervision {
                 let (key, bytes) = (key.and_then(Result::ok), row.bytes().len() + size_of::<TaskRow>());
                 tasks.push(Task { row: (table, row.into()), bytes, key, is_first_hand, failures: None });
             }
+        }
+        if !tags.is_empty() && self.passes_tags(caller.plan, caller.role) {
+            self.tags.lock().extend(tags);
         }
     }
 

@@ -1,7 +1,8 @@
+use rustix::process::Signal;
 use spidercube_tests::{Ended, Run, built, command};
 
 use crate::resume::stop_early;
-use crate::support::Place;
+use crate::support::{Place, signal};
 
 /// Runs a script that may mount, in a namespace of its own.
 fn with_mounts(place: &Place, script: &str) -> Ended {
@@ -79,4 +80,43 @@ fn a_program_with_no_logger_names_a_damaged_segment() {
     let stderr = place.run(0, "farm out=out.h5").ok().stderr;
     assert!(stderr.contains(&format!("warning: {segment} is damaged")), "{stderr}");
     place.assert_squares("out.h5", 0..100);
+}
+
+#[test]
+fn a_complete_result_in_a_read_only_folder_is_seen_to_be_complete() {
+    let place = Place::new();
+    place.run(0, "farm out=out.h5").ok();
+    let programs = built("programs");
+    let read_only = format!(
+        "mkdir -p frozen; mount -o bind,ro . frozen; '{}' farm out=frozen/out.h5",
+        programs.display()
+    );
+    assert!(with_mounts(&place, &read_only).ok().stderr.contains("is complete"));
+    with_mounts(&place, &format!("{read_only} tasks=101")).fails(1, &["out.h5.work", "not writable"]);
+}
+
+#[test]
+fn a_job_that_has_been_displaced_changes_nothing() {
+    let place = Place::new();
+    let mut displaced = place.start(place.command(0, "farm out=out.h5 tasks=100000 us=1000"));
+    let pid = displaced.pids("out.h5")[0];
+    displaced.until_there_is("out.h5.work", ".segment");
+    signal(pid, Signal::STOP);
+    // Without its claim it looks dead, as it does from another host after 10 s.
+    std::fs::remove_file(place.path("out.h5.work/1.claim")).unwrap();
+    place.run(0, "farm out=out.h5 tasks=100000 forget=99999").fails(1, &["key 99999"]);
+    let files = || {
+        Vec::from_iter(
+            place
+                .list("out.h5.work", "")
+                .into_iter()
+                .map(|name| (std::fs::read(place.path(&format!("out.h5.work/{name}"))).ok(), name)),
+        )
+    };
+    let before = files();
+    signal(pid, Signal::CONT);
+    displaced.end().fails(1, &["another job has taken over"]);
+    assert!(files() == before);
+    place.run(0, "farm out=out.h5 tasks=100000").ok();
+    place.assert_squares("out.h5", 0..100_000);
 }

@@ -3,6 +3,7 @@
 mod bad_rows;
 mod calibration;
 mod disks;
+mod growth;
 mod hit_lists;
 mod inputs;
 mod kills;
@@ -12,4 +13,5 @@ mod raw_files;
 mod reconstruct;
 mod resume;
 mod slurm;
+mod sums;
 mod support;

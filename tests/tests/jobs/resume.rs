@@ -49,7 +49,6 @@ fn partial_work_is_never_discarded_or_mixed_with_other_work() {
     place.run(2, "reconstruct raw.h5 -o reco.h5").fails(2, &["--resume", "--force"]);
     place.run(2, &format!("{RESUME} --mass kaon")).fails(2, &["`mass` was `pion`, and now is `kaon`"]);
     place.run(0, &format!("{RESUME} --keep pt>1")).fails(2, &["`keep`"]);
-    place.run(0, &format!("{RESUME} raw.h5")).fails(2, &["1 inputs", "2"]);
 
     command("sh")
         .arg("-c")
@@ -176,17 +175,52 @@ fn stopped_in_the_merge() -> Place {
 
 #[test]
 fn a_damaged_half_merged_file_is_made_again() {
-    let place = stopped_in_the_merge();
-    std::fs::File::options()
-        .write(true)
-        .open(place.path("out.h5.work/0.merging"))
-        .unwrap()
-        .set_len(1000)
-        .unwrap();
-    place.run(0, LARGE_FARM).ok();
-    let keys: Vec<u64> =
-        crate::support::open(&place.path("out.h5")).dataset("key").unwrap().read_raw().unwrap();
-    assert_eq!(keys, Vec::from_iter(0..3000));
+    let damages: [fn(std::fs::File) -> std::io::Result<()>; 2] = [
+        |file| file.set_len(1000),
+        |file| std::os::unix::fs::FileExt::write_all_at(&file, b"damage", 500_000),
+    ];
+    for damage in damages {
+        let place = stopped_in_the_merge();
+        damage(std::fs::File::options().write(true).open(place.path("out.h5.work/0.merging")).unwrap())
+            .unwrap();
+        place.run(0, LARGE_FARM).ok();
+        let file = crate::support::open(&place.path("out.h5"));
+        let padding: Vec<u8> = file.dataset("padding/values").unwrap().read_raw().unwrap();
+        assert!(padding.chunks(50_000).enumerate().all(|(key, row)| row == [key as u8; 50_000]));
+        assert_eq!(file.dataset("key").unwrap().read_raw::<u64>().unwrap(), Vec::from_iter(0..3000));
+    }
+}
+
+#[test]
+fn damaged_bookkeeping_gets_advice() {
+    let place = Place::new();
+    place.run(0, "farm out=out.h5 panic=7").fails(3, &["row 7"]);
+    let job = place.text("out.h5.work/job.json");
+    for (text, phrase) in
+        [(&job[..40], "is damaged"), (&job.replace("version\":2", "version\":9"), "newer spidercube")]
+    {
+        place.write("out.h5.work/job.json", text);
+        place.run(0, "farm out=out.h5").fails(2, &["job.json", phrase, "remove its folder to start again"]);
+    }
+    place.write("out.h5.work/job.json", job);
+    place.write("out.h5.work/set-aside.json", [0; 99]);
+    place.run(0, "farm out=out.h5").fails(2, &["set-aside.json is damaged", "remove it to try the rows"]);
+    std::fs::remove_file(place.path("out.h5.work/set-aside.json")).unwrap();
+    place.run(0, "farm out=out.h5 log=log").ok();
+    assert_eq!(place.text("log"), "7\n");
+}
+
+#[test]
+fn a_retry_that_is_killed_goes_on_as_a_retry() {
+    let place = Place::new();
+    place.run(0, "farm out=out.h5 panic=7").fails(3, &["row 7"]);
+    let mut job = place.start(place.command(0, "farm out=out.h5 retry=true loop=7 log=log"));
+    let pid = job.pids("out.h5")[0];
+    job.until(|| (place.text("log") == "7\n").then_some(()));
+    signal(pid, Signal::KILL);
+    job.end();
+    place.run(0, "farm out=out.h5").ok();
+    place.assert_squares("out.h5", 0..100);
 }
 
 #[test]

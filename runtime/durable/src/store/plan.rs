@@ -1,33 +1,67 @@
 //! What every thread that stores a run's results knows.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use spidercube::{Failure, Schema, Value};
 use spidercube_engine::Filter;
 use spidercube_files::{Dataset, Header};
 
-use super::segment::{ReadError, Segment};
-use crate::folder::{DAMAGED, Folder, JobFile, SEGMENT};
+use super::merge::ReadError;
+use super::segment::Segment;
+use crate::Totals;
+use crate::folder::{FAULT, Folder, JobFile, SEGMENT};
 use crate::parts::Outputs;
 use crate::set_aside::SetAside;
-use crate::{Totals, cannot};
+use crate::sums::{Summed, SumsFile};
 
 pub(crate) struct Plan {
     pub folder: Folder,
     pub outputs: Outputs,
     pub job: JobFile,
+    /// 0 if it has no claim on the folder.
     pub run: u64,
     pub rank: u32,
+    /// The ranks of the role that writes.
+    pub writers: Vec<u32>,
     pub schema: Schema,
     pub key: usize,
     /// What is added to the keys of a live run, to put them after those of earlier ones.
     pub first_key: u64,
     pub keep: Filter,
+    /// Columns: the one that results are counted by, those that [`Totals`] add up, and the sums.
     pub count_by: Option<usize>,
+    pub added_up: Vec<usize>,
+    pub sums: Vec<usize>,
     pub datasets: Vec<Dataset>,
     pub header: Header,
     pub set_aside: SetAside,
+    pub pace: Pace,
     pub segments_made: AtomicU64,
+}
+
+/// The sizes of a writer's steps, which a simulation makes small.
+pub(crate) struct Pace {
+    pub commit_every: Duration,
+    /// This many segments of one level become one of the next.
+    pub fan_in: usize,
+    /// A merge looks at the clock and the request to stop after this much, with an entry as 64 bytes more.
+    pub step_bytes: usize,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self { commit_every: Duration::from_secs(2), fan_in: 16, step_bytes: 1 << 20 }
+    }
+}
+
+/// The content of [`FAULT`]: a wrong result that may have been saved, and would pass for right in a rerun.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Fault {
+    /// `None` if it could be any.
+    pub key: Option<u64>,
+    pub message: String,
 }
 
 impl Plan {
@@ -37,8 +71,18 @@ impl Plan {
             && self.outputs.keys(part).is_some_and(|keys| self.set_aside.range(keys).next().is_some())
     }
 
-    pub fn key_of(&self, schema: &Schema, row: &[u8], column: usize) -> Result<u64, Failure> {
-        self.placed(integer(schema, row, column))
+    /// The writer that looks after a part's old segments, and merges it at the end.
+    pub fn keeper_of(&self, part: u64) -> u32 {
+        self.writers[(part % self.writers.len() as u64) as usize]
+    }
+
+    pub fn summed(&self) -> Summed<'_> {
+        Summed(&self.schema, &self.sums)
+    }
+
+    /// That of a result.
+    pub fn key_of(&self, row: &[u8]) -> Result<u64, Failure> {
+        self.placed(integer(&self.schema, row, self.key))
     }
 
     pub fn placed(&self, key: i128) -> Result<u64, Failure> {
@@ -49,34 +93,55 @@ impl Plan {
     }
 
     pub(super) fn new_segment(&self, part: u64, stands_in: bool, first_key: u64, totals: Totals) -> Segment {
-        let name = format!(
-            "{first_key}-{}-{}-{}.{SEGMENT}",
-            self.run,
-            self.rank,
-            self.segments_made.fetch_add(1, Relaxed)
-        );
-        Segment { name, job: self.job.started, part, stands_in, first_key, totals, ..Segment::default() }
-    }
-
-    /// A segment that is found damaged during a run is left to the next, which verifies them all.
-    pub(super) fn read_failure(&self, error: ReadError) -> Failure {
-        match error {
-            ReadError::Other(failure) => failure,
-            ReadError::Damaged(name, cause) => Failure {
-                status: Failure::STOPPED,
-                message: format!(
-                    "{} is damaged ({cause}); resume the job to redo its rows",
-                    self.folder.path(&name).display()
-                ),
-            },
+        let (claim, number) =
+            (self.folder.claim().unwrap_or_default(), self.segments_made.fetch_add(1, Relaxed));
+        let name = format!("{first_key}-{claim}-{}-{number}.{SEGMENT}", self.rank);
+        let sums =
+            (!self.sums.is_empty() && !stands_in).then(|| SumsFile::name(&self.folder, part, self.rank));
+        Segment {
+            name,
+            job: self.job.started,
+            part,
+            stands_in,
+            first_key,
+            totals,
+            sums,
+            ..Segment::default()
         }
     }
-}
 
-/// Takes a damaged segment out of the work, and keeps it to be looked at.
-pub(crate) fn put_away(folder: &Folder, name: &str) -> Result<(), Failure> {
-    let path = folder.path(name);
-    std::fs::rename(&path, path.with_extension(DAMAGED)).map_err(|error| cannot("rename", &path, error))
+    /// Fails this run, and every later one that is no retry. The results of a live run are all there is.
+    pub fn fault(&self, key: Option<u64>, message: String) -> Failure {
+        let fault = Fault { key, message };
+        match if self.outputs.are_live() { Ok(()) } else { self.folder.write(FAULT, &fault) } {
+            Ok(()) => Failure::new(fault.message),
+            Err(also) => Failure::new(format!("{}\n{also}", fault.message)),
+        }
+    }
+
+    pub fn two_results(&self, key: u64) -> Failure {
+        self.fault(
+            Some(key),
+            format!("key {key} has two results; each task needs a key of its own, and one result"),
+        )
+    }
+
+    /// A file that is found damaged during a run is left to the next, which verifies them all.
+    pub fn read_failure(&self, error: ReadError) -> Failure {
+        match error {
+            ReadError::Other(failure) => failure,
+            ReadError::Doubled(key, _) => self.two_results(key),
+            ReadError::Damaged(name, cause) => {
+                self.folder.confirm().map_or_else(Failure::from, |()| Failure {
+                    status: Failure::STOPPED,
+                    message: format!(
+                        "{} is damaged ({cause}); resume the job to redo its rows",
+                        self.folder.path(&name).display()
+                    ),
+                })
+            }
+        }
+    }
 }
 
 /// An integer column of an encoded row.
@@ -84,36 +149,5 @@ pub(crate) fn integer(schema: &Schema, row: &[u8], column: usize) -> i128 {
     match schema.value(row, column) {
         Value::Int(value) => value,
         _ => unreachable!("the column was checked to hold integers"),
-    }
-}
-
-#[cfg(test)]
-impl Plan {
-    pub fn for_test(path: &std::path::Path) -> (Self, crate::claim::Claim) {
-        let (folder, schema) = (Folder(path.to_owned()), Schema::default());
-        let claim = crate::claim::Claim::take(&folder).unwrap();
-        let plan = Self {
-            outputs: Outputs::new(path.join("out.h5"), crate::Parts::One),
-            job: JobFile {
-                identity: Default::default(),
-                started: 1,
-                replaces: false,
-                is_retrying: false,
-                stage: crate::folder::Stage::Working,
-            },
-            run: claim.run,
-            rank: 0,
-            key: 0,
-            first_key: 0,
-            keep: Filter::bind(spidercube::ALL, &schema).unwrap(),
-            count_by: None,
-            datasets: Vec::new(),
-            header: Header::default(),
-            set_aside: SetAside::default(),
-            segments_made: 0.into(),
-            folder,
-            schema,
-        };
-        (plan, claim)
     }
 }

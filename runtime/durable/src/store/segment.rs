@@ -1,23 +1,27 @@
 //! A closed file of results in the order of their keys, with checksums.
 //!
-//! It is a magic line, blocks of entries, a block with the [`Segment`], and that block's offset. A
-//! block is its length, its XXH3 and its content. An entry is the step from the key before and the
-//! row, if that is kept, in postcard's encoding.
+//! It is a magic line, pairs of blocks, a block with the [`Segment`] as JSON, and that block's offset.
+//! A block is its length, its XXH3 and its content. The first of a pair has an entry for each key: the
+//! step from the key before and the length of the row, if that is kept, in postcard's encoding, and
+//! the task's digest. The second has the rows, so that keys can be read without them.
+//!
+//! Version 1 has single blocks, with each row behind its entry, no digests, and a shorter description.
 
-use std::fs::File;
-use std::io::{ErrorKind, Write};
-use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use spidercube::Failure;
-use spidercube_files::rename_synced;
+use spidercube_files::{Access, DiskFile, Draft, Tally};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::folder::{Folder, PARTIAL};
-use crate::{Totals, cannot, file_failure};
+use super::merge::{Entries, Entry, ReadError};
+use crate::folder::Folder;
+use crate::{Totals, cannot};
 
-const MAGIC: &[u8] = b"spidercube segment, format 1\n";
+const MAGIC: &[u8] = b"spidercube segment, format 2\n";
+const MAGIC_1: &[u8] = b"spidercube segment, format 1\n";
 const BLOCK_BYTES: usize = 256 << 10;
 const BLOCK_HEADER: usize = 16;
 
@@ -30,176 +34,225 @@ pub(crate) struct Segment {
     pub part: u64,
     /// Its rows stand in for tasks that are set aside.
     pub stands_in: bool,
-    /// How often its rows have been compacted.
+    /// How often its rows have been compacted, and the segments that it was last made from.
     pub level: u32,
+    pub replaces: Vec<String>,
     pub first_key: u64,
     pub last_key: u64,
     /// Where its entries end.
     pub bytes: u64,
     pub totals: Totals,
+    /// The file that now has the sums of its rows.
+    pub sums: Option<String>,
+    /// These are found out when it is read.
+    pub is_version_1: bool,
+    pub is_renamed: bool,
 }
 
-pub(crate) enum ReadError {
-    /// The file's name, and what is wrong with it.
-    Damaged(String, &'static str),
-    Other(Failure),
-}
-
-impl From<Failure> for ReadError {
-    fn from(failure: Failure) -> Self {
-        Self::Other(failure)
+impl Segment {
+    fn from_version_1(bytes: &[u8]) -> Option<Self> {
+        type Counts = (u64, Tally, BTreeMap<i64, u64>);
+        let (name, job, part, stands_in, level, first_key, last_key, bytes, counts) =
+            postcard::from_bytes(bytes).ok()?;
+        let (keys, kept, counts): Counts = counts;
+        let totals = Totals { keys, kept, counts, ..Totals::default() };
+        Some(Self {
+            name,
+            job,
+            part,
+            stands_in,
+            level,
+            first_key,
+            last_key,
+            bytes,
+            totals,
+            is_version_1: true,
+            ..Self::default()
+        })
     }
 }
 
 /// A segment under a temporary name. Dropping it removes it.
-pub(crate) struct SegmentWriter {
-    file: File,
-    temporary: PathBuf,
+pub(crate) struct SegmentWriter<'a> {
+    draft: Draft<'a>,
     segment: Segment,
-    block: Vec<u8>,
+    /// The entries, and the rows.
+    blocks: [Vec<u8>; 2],
 }
 
-impl SegmentWriter {
+impl<'a> SegmentWriter<'a> {
     /// Starts the file of `segment`, whose `last_key` and `bytes` it fills in.
-    pub fn create(folder: &Folder, segment: Segment) -> Result<Self, Failure> {
-        let temporary = folder.path(&segment.name).with_extension(PARTIAL);
-        let file = File::create(&temporary).map_err(|error| cannot("write", &temporary, error))?;
-        let segment = Segment { last_key: 0, bytes: MAGIC.len() as u64, ..segment };
-        let mut writer = Self { file, temporary, segment, block: vec![0; BLOCK_HEADER] };
-        writer.file.write_all(MAGIC).map_err(|error| cannot("write", &writer.temporary, error))?;
-        Ok(writer)
+    pub fn create(folder: &'a Folder, segment: Segment) -> Result<Self, Failure> {
+        let mut draft = folder.draft(&segment.name)?;
+        draft.write(MAGIC)?;
+        let blocks = [vec![0; BLOCK_HEADER], vec![0; BLOCK_HEADER]];
+        Ok(Self { draft, segment: Segment { last_key: 0, ..segment }, blocks })
     }
 
-    pub fn push(&mut self, key: u64, row: Option<&[u8]>) -> Result<(), Failure> {
-        self.put(&(key - self.segment.last_key, row.map(<[u8]>::len)));
-        self.block.extend_from_slice(row.unwrap_or_default());
+    pub fn push(&mut self, Entry { key, digest, row }: Entry<'_>) -> Result<(), Failure> {
+        let [entries, rows] = &mut self.blocks;
+        let entry = (key - self.segment.last_key, row.map(<[u8]>::len));
+        *entries = postcard::to_extend(&entry, std::mem::take(entries)).expect("a vector grows");
+        entries.extend_from_slice(&digest.to_le_bytes());
+        rows.extend_from_slice(row.unwrap_or_default());
         self.segment.last_key = key;
-        if self.block.len() >= BLOCK_BYTES { self.write_block() } else { Ok(()) }
+        if entries.len() + rows.len() >= BLOCK_BYTES { self.write_blocks(2) } else { Ok(()) }
     }
 
-    fn put(&mut self, value: &impl Serialize) {
-        self.block = postcard::to_extend(value, std::mem::take(&mut self.block)).expect("a vector grows");
-    }
-
-    fn write_block(&mut self) -> Result<(), Failure> {
-        let (header, content) = self.block.split_at_mut(BLOCK_HEADER);
-        header.copy_from_slice([content.len() as u64, xxh3_64(content)].map(u64::to_le_bytes).as_flattened());
-        self.file.write_all(&self.block).map_err(|error| cannot("write", &self.temporary, error))?;
-        self.segment.bytes += self.block.len() as u64;
-        self.block.truncate(BLOCK_HEADER);
+    fn write_blocks(&mut self, count: usize) -> Result<(), Failure> {
+        for block in &mut self.blocks[..count] {
+            let (header, content) = block.split_at_mut(BLOCK_HEADER);
+            header.copy_from_slice(
+                [content.len() as u64, xxh3_64(content)].map(u64::to_le_bytes).as_flattened(),
+            );
+            self.draft.write(block)?;
+            block.truncate(BLOCK_HEADER);
+        }
         Ok(())
     }
 
     /// Closes the file, puts it on disk and gives it its name.
     pub fn commit(mut self) -> Result<Segment, Failure> {
-        self.write_block()?;
-        let segment = self.segment.clone();
-        self.put(&segment);
-        self.write_block()?;
-        // A full disk may show only now, and only on the descriptor that wrote.
-        let closed = self.file.write_all(&segment.bytes.to_le_bytes()).and_then(|()| self.file.sync_data());
-        closed.map_err(|error| cannot("write", &self.temporary, error))?;
-        rename_synced(&self.temporary, &self.temporary.with_file_name(&segment.name))
-            .map_err(file_failure)?;
-        Ok(segment)
-    }
-}
-
-impl Drop for SegmentWriter {
-    fn drop(&mut self) {
-        let _ = std::fs::remove_file(&self.temporary);
+        self.write_blocks(2)?;
+        self.segment.bytes = self.draft.bytes();
+        serde_json::to_writer(&mut self.blocks[0], &self.segment)?;
+        self.write_blocks(1)?;
+        self.draft.write(&self.segment.bytes.to_le_bytes())?;
+        self.draft.commit()?;
+        Ok(self.segment)
     }
 }
 
 /// Reads the entries of a segment. It keeps no file open, since a merge may have thousands.
-pub(crate) struct SegmentReader {
-    path: PathBuf,
-    name: String,
-    /// The next block, and the end of the entries.
-    offset: u64,
-    end: u64,
-    block: Vec<u8>,
-    /// The current entry, and where the next begins in the block.
-    pub key: u64,
-    row_start: Option<usize>,
-    next: usize,
+pub(crate) struct SegmentReader<'a> {
+    file: SegmentFile<'a>,
+    is_version_1: bool,
+    /// Otherwise each row that is kept is given as an empty one.
+    reads_rows: bool,
+    entries: Vec<u8>,
+    rows: Vec<u8>,
+    /// The current entry, and where the next begins.
+    key: u64,
+    digest: u64,
+    row: Option<Range<usize>>,
+    next_entry: usize,
+    next_row: usize,
 }
 
-impl SegmentReader {
-    pub fn new(folder: &Folder, name: &str, end: u64) -> Self {
-        let (path, offset) = (folder.path(name), MAGIC.len() as u64);
-        Self { path, name: name.to_owned(), offset, end, block: Vec::new(), key: 0, row_start: None, next: 0 }
+impl<'a> SegmentReader<'a> {
+    pub fn new(folder: &'a Folder, segment: &'a Segment, reads_rows: bool) -> Self {
+        Self {
+            file: SegmentFile { folder, name: &segment.name, offset: MAGIC.len() as u64, end: segment.bytes },
+            is_version_1: segment.is_version_1,
+            reads_rows,
+            entries: Vec::new(),
+            rows: Vec::new(),
+            key: 0,
+            digest: 0,
+            row: None,
+            next_entry: 0,
+            next_row: 0,
+        }
     }
 
     /// What the file says of itself.
     pub fn describe(folder: &Folder, name: &str) -> Result<Segment, ReadError> {
-        let mut reader = Self::new(folder, name, 0);
-        let file = reader.open()?;
-        let (mut magic, mut offset) = ([0; MAGIC.len()], [0; 8]);
-        reader.end = file.metadata().map_err(|error| reader.error(error))?.len().saturating_sub(8);
-        let read =
-            file.read_exact_at(&mut magic, 0).and_then(|()| file.read_exact_at(&mut offset, reader.end));
-        read.map_err(|error| reader.error(error))?;
-        reader.offset = u64::from_le_bytes(offset);
-        reader.read_block()?;
-        let segment = postcard::from_bytes::<Segment>(&reader.block).ok();
-        let segment = segment.filter(|segment| magic == MAGIC && segment.bytes == u64::from_le_bytes(offset));
-        segment
-            .map(|segment| Segment { name: name.to_owned(), ..segment })
-            .ok_or_else(|| reader.damaged("it is no segment"))
+        let mut own = SegmentFile { folder, name, offset: 0, end: 0 };
+        let file = own.open()?;
+        let (mut magic, mut offset, mut block) = ([0; MAGIC.len()], [0; 8], Vec::new());
+        own.end = file.size().map_err(|error| own.error(error))?.saturating_sub(8);
+        let read = file.read_at(&mut magic, 0).and_then(|()| file.read_at(&mut offset, own.end));
+        read.map_err(|error| own.error(error))?;
+        own.offset = u64::from_le_bytes(offset);
+        own.read_block(&*file, Some(&mut block))?;
+        let segment = match &magic[..] {
+            MAGIC => serde_json::from_slice(&block).ok(),
+            MAGIC_1 => Segment::from_version_1(&block),
+            _ => None,
+        };
+        let segment = segment.filter(|segment| segment.bytes == u64::from_le_bytes(offset));
+        let segment = segment.ok_or_else(|| own.damaged("it is no segment"))?;
+        Ok(Segment { is_renamed: segment.name != name, name: name.to_owned(), ..segment })
     }
 
-    /// Moves to the next entry, and says whether there is one.
-    pub fn advance(&mut self) -> Result<bool, ReadError> {
-        while self.next == self.block.len() {
-            if self.offset == self.end {
-                return Ok(false);
+    fn read_entry(&mut self) -> Option<()> {
+        let ((step, length), rest) =
+            postcard::take_from_bytes::<(u64, Option<usize>)>(&self.entries[self.next_entry..]).ok()?;
+        let (start, own) = (self.entries.len() - rest.len(), length.unwrap_or(0));
+        let row = if self.is_version_1 {
+            self.next_entry = start + rest.get(..own)?.len();
+            start..self.next_entry
+        } else {
+            (self.digest, self.next_entry) = (u64::from_le_bytes(*rest.first_chunk()?), start + 8);
+            let start = self.next_row;
+            self.next_row += if self.reads_rows { self.rows[start..].get(..own)?.len() } else { 0 };
+            start..self.next_row
+        };
+        (self.key, self.row) = (self.key.wrapping_add(step), length.map(|_| row));
+        Some(())
+    }
+}
+
+impl Entries for SegmentReader<'_> {
+    fn advance(&mut self) -> Result<Option<u64>, ReadError> {
+        while self.next_entry == self.entries.len() {
+            if self.file.offset == self.file.end {
+                return Ok(None);
             }
-            self.read_block()?;
+            let file = self.file.open()?;
+            self.file.read_block(&*file, Some(&mut self.entries))?;
+            if !self.is_version_1 {
+                self.file.read_block(&*file, self.reads_rows.then_some(&mut self.rows))?;
+            }
+            (self.next_entry, self.next_row) = (0, 0);
         }
-        let entry = postcard::take_from_bytes::<(u64, Option<usize>)>(&self.block[self.next..]).ok();
-        let entry = entry.filter(|((_, length), rest)| length.unwrap_or(0) <= rest.len());
-        let ((step, length), rest) = entry.ok_or_else(|| self.damaged("an entry is cut short"))?;
-        let start = self.block.len() - rest.len();
-        (self.key, self.row_start, self.next) =
-            (self.key.wrapping_add(step), length.map(|_| start), start + length.unwrap_or(0));
-        Ok(true)
+        self.read_entry().map(|()| Some(self.key)).ok_or_else(|| self.file.damaged("an entry is cut short"))
     }
 
-    /// The current entry's row, if it is kept.
-    pub fn row(&self) -> Option<&[u8]> {
-        self.row_start.map(|start| &self.block[start..self.next])
+    fn entry(&self) -> Entry<'_> {
+        let rows = if self.is_version_1 { &self.entries } else { &self.rows };
+        Entry { key: self.key, digest: self.digest, row: self.row.clone().map(|row| &rows[row]) }
     }
+}
 
-    fn read_block(&mut self) -> Result<(), ReadError> {
-        let (file, mut header) = (self.open()?, [[0; 8]; 2]);
-        let room = self.end.checked_sub(self.offset.saturating_add(BLOCK_HEADER as u64));
-        let room = room.ok_or_else(|| self.damaged("it is cut short"))?;
-        file.read_exact_at(header.as_flattened_mut(), self.offset).map_err(|error| self.error(error))?;
+struct SegmentFile<'a> {
+    folder: &'a Folder,
+    name: &'a str,
+    /// The next block, and the end of the blocks.
+    offset: u64,
+    end: u64,
+}
+
+impl SegmentFile<'_> {
+    /// Without a `block` to fill, it only passes over it.
+    fn read_block(&mut self, file: &dyn DiskFile, block: Option<&mut Vec<u8>>) -> Result<(), ReadError> {
+        let (start, mut header) = (self.offset.saturating_add(BLOCK_HEADER as u64), [[0; 8]; 2]);
+        let room = self.end.checked_sub(start).ok_or_else(|| self.damaged("it is cut short"))?;
+        file.read_at(header.as_flattened_mut(), self.offset).map_err(|error| self.error(error))?;
         let [length, checksum] = header.map(u64::from_le_bytes);
         if length > room {
             return Err(self.damaged("it is cut short"));
         }
-        self.block.resize(length as usize, 0);
-        file.read_exact_at(&mut self.block, self.offset + BLOCK_HEADER as u64)
-            .map_err(|error| self.error(error))?;
-        (self.offset, self.next) = (self.offset + BLOCK_HEADER as u64 + length, 0);
-        if xxh3_64(&self.block) == checksum { Ok(()) } else { Err(self.damaged("a checksum is wrong")) }
+        self.offset = start + length;
+        let Some(block) = block else { return Ok(()) };
+        block.resize(length as usize, 0);
+        file.read_at(block, start).map_err(|error| self.error(error))?;
+        if xxh3_64(block) == checksum { Ok(()) } else { Err(self.damaged("a checksum is wrong")) }
     }
 
-    fn open(&self) -> Result<File, ReadError> {
-        File::open(&self.path).map_err(|error| self.error(error))
+    fn open(&self) -> Result<Box<dyn DiskFile>, ReadError> {
+        self.folder.disk().open(&self.folder.path(self.name), Access::Read).map_err(|error| self.error(error))
     }
 
     fn damaged(&self, cause: &'static str) -> ReadError {
-        ReadError::Damaged(self.name.clone(), cause)
+        ReadError::Damaged(self.name.to_owned(), cause)
     }
 
     fn error(&self, error: std::io::Error) -> ReadError {
         match error.kind() {
             ErrorKind::UnexpectedEof => self.damaged("it is cut short"),
             ErrorKind::NotFound => self.damaged("it has gone"),
-            _ => cannot("read", &self.path, error).into(),
+            _ => cannot("read", &self.folder.path(self.name), error).into(),
         }
     }
 }
@@ -208,52 +261,53 @@ impl SegmentReader {
 mod tests {
     use super::*;
 
-    type Entries = Vec<(u64, Option<Vec<u8>>)>;
+    type Listed = Vec<(u64, u64, Option<Vec<u8>>)>;
 
-    fn read(folder: &Folder) -> Result<Entries, ReadError> {
+    fn read(folder: &Folder, reads_rows: bool) -> Result<Listed, ReadError> {
         let segment = SegmentReader::describe(folder, "0.segment")?;
-        let (mut reader, mut entries) =
-            (SegmentReader::new(folder, &segment.name, segment.bytes), Vec::new());
-        while reader.advance()? {
-            entries.push((reader.key, reader.row().map(Vec::from)));
+        let (mut reader, mut entries) = (SegmentReader::new(folder, &segment, reads_rows), Vec::new());
+        while reader.advance()?.is_some() {
+            let Entry { key, digest, row } = reader.entry();
+            entries.push((key, digest, row.map(Vec::from)));
         }
         Ok(entries)
     }
 
-    fn write(folder: &Folder, entries: &Entries) {
-        let mut writer =
-            SegmentWriter::create(folder, Segment { name: "0.segment".into(), ..Segment::default() })
-                .unwrap();
-        entries.iter().for_each(|(key, row)| writer.push(*key, row.as_deref()).unwrap());
+    fn write(folder: &Folder, entries: &Listed) {
+        let segment = Segment { name: "0.segment".into(), ..Segment::default() };
+        let mut writer = SegmentWriter::create(folder, segment).unwrap();
+        for &(key, digest, ref row) in entries {
+            writer.push(Entry { key, digest, row: row.as_deref() }).unwrap();
+        }
         writer.commit().unwrap();
     }
 
     #[test]
-    fn entries_come_back_across_blocks() {
-        let temporary = tempfile::tempdir().unwrap();
-        let folder = Folder(temporary.path().to_owned());
-        let entries = vec![
-            (0, Some(vec![])),
-            (1, None),
-            (9, Some(vec![7; 2 * BLOCK_BYTES])),
-            (u64::MAX, Some(vec![1])),
+    fn entries_come_back_across_blocks_with_or_without_their_rows() {
+        let (_place, _claim, folder) = Folder::for_test();
+        let mut entries = vec![
+            (0, 5, Some(vec![])),
+            (1, 6, None),
+            (9, 7, Some(vec![7; 2 * BLOCK_BYTES])),
+            (u64::MAX, 8, Some(vec![1])),
         ];
         write(&folder, &entries);
-        assert!(read(&folder).ok() == Some(entries));
+        assert!(read(&folder, true).ok().as_ref() == Some(&entries));
+        entries.iter_mut().flat_map(|(.., row)| row).for_each(Vec::clear);
+        assert!(read(&folder, false).ok() == Some(entries));
     }
 
     #[test]
     fn any_changed_byte_and_any_cut_is_damage() {
-        let temporary = tempfile::tempdir().unwrap();
-        let folder = Folder(temporary.path().to_owned());
-        write(&folder, &vec![(3, Some(vec![1, 2, 3])), (4, None)]);
+        let (_place, _claim, folder) = Folder::for_test();
+        write(&folder, &vec![(3, 1, Some(vec![1, 2, 3])), (4, 2, None)]);
         let whole = std::fs::read(folder.path("0.segment")).unwrap();
         for at in 0..whole.len() {
             let mut changed = whole.clone();
             changed[at] ^= 0x41;
             for bytes in [&changed, &whole[..at]] {
                 std::fs::write(folder.path("0.segment"), bytes).unwrap();
-                assert!(matches!(read(&folder), Err(ReadError::Damaged(..))), "at byte {at}");
+                assert!(matches!(read(&folder, true), Err(ReadError::Damaged(..))), "at byte {at}");
             }
         }
     }

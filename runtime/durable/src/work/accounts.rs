@@ -6,7 +6,9 @@ use spidercube::{Failure, Summary, World};
 
 use super::Shared;
 use super::books::Intake;
-use crate::store::{Ledger, Stock};
+use crate::ledger::Ledger;
+use crate::store::Stock;
+use crate::warn;
 
 const ONE_EACH: &str = " (each task needs one, and `keep` can leave some out of the file)";
 
@@ -29,16 +31,17 @@ impl Shared {
         let own = self.stored.lock().expect("storing does not panic").take();
         let own = (
             own.unwrap_or_else(|| (self.own_inheritance(), Ledger::default())),
-            Intake { taken: self.notes().taken, skipped: self.skipped.load(Relaxed) },
+            Intake { taken: self.notes().taken.clone(), skipped: self.skipped.load(Relaxed) },
             self.was_asked.load(Relaxed),
         );
         let mut accounts =
-            Accounts { stored: unanswered, unanswered: unanswered.count, ..Accounts::default() };
+            Accounts { unanswered: unanswered.count, stored: unanswered, ..Accounts::default() };
         accounts.stock.finished.clone_from(&self.inherited.finished);
+        accounts.stock.base.clone_from(&self.inherited.base);
         for ((stock, stored), intake, was_asked) in world.all(&own)? {
             accounts.stock.append(stock);
-            accounts.stored.add(stored);
-            accounts.intake.add(intake);
+            accounts.stored.add(&stored);
+            accounts.intake.add(&intake);
             accounts.was_asked |= was_asked;
         }
         Ok(accounts)
@@ -49,26 +52,33 @@ impl Shared {
         accounts: &Accounts,
         summary: Option<&Summary>,
     ) -> Result<(), Failure> {
-        let &Accounts { ref stock, intake: Intake { taken, .. }, stored, .. } = accounts;
+        let Accounts { stock, intake: Intake { taken, .. }, stored, .. } = accounts;
         let left =
             summary.and_then(|summary| summary.table(&self.task_table)).map_or(0, |table| table.rows_left);
         let unanswered =
             if self.stand_in.is_some() { accounts.unanswered } else { self.plan.set_aside.len() as u64 };
         let (answered, expected) = (stock.totals().keys + unanswered, self.plan.outputs.total_keys());
+        let (missing, surplus) = (taken.surplus(stored), stored.surplus(taken));
+        // A missing result is missed again by a rerun, but one too many would pass as saved.
+        if surplus.is_some() || taken != stored && stored.count >= taken.count {
+            let which = surplus.map_or("a key".to_owned(), |key| format!("key {key}"));
+            let also =
+                missing.map(|key| format!(", and the task with key {key} got none")).unwrap_or_default();
+            return Err(self.plan.fault(
+                surplus,
+                format!("{which} has two results, or a result and no task{also}{ONE_EACH}"),
+            ));
+        }
         let problem = match expected {
             _ if left > 0 => {
                 format!("the workers ended with {left} tasks still in table `{}`", self.task_table)
             }
-            _ if taken.count == stored.count + 1 => {
-                format!("the task with key {} got no result{ONE_EACH}", taken.sum.wrapping_sub(stored.sum))
+            _ if taken != stored => {
+                let which = missing.map_or("a task".to_owned(), |key| format!("the task with key {key}"));
+                let more = taken.count - stored.count - 1;
+                let more = if more > 0 { format!(", nor did {more} more") } else { String::new() };
+                format!("{which} got no result{more}{ONE_EACH}")
             }
-            _ if taken.count != stored.count => {
-                format!(
-                    "{} tasks were taken from the work, and got {} results{ONE_EACH}",
-                    taken.count, stored.count
-                )
-            }
-            _ if taken != stored => "the results do not have the keys of their tasks".to_owned(),
             Some(expected) if answered != expected => {
                 format!("only {answered} of {expected} tasks were made")
             }
@@ -78,15 +88,38 @@ impl Shared {
     }
 
     /// A generator that never asks what is done makes every task again, unless the job has changed.
-    pub(super) fn check_for_strays(&self, accounts: &Accounts) -> Result<(), Failure> {
+    pub(super) fn check_tasks(&self, accounts: &Accounts) -> Result<(), Failure> {
         let (saved, made_again) = (self.inherited.totals().keys, accounts.intake.skipped);
-        if accounts.was_asked || made_again >= saved {
+        let (base, output) = (self.inherited.base.as_ref(), self.plan.outputs.output.display());
+        let has_more_inputs = base.is_some_and(|base| base.inputs < self.inputs.len());
+        let is_grown = !accounts.stock.segments.is_empty() || !self.plan.set_aside.is_empty();
+        let problem = if self.is_opaque && !accounts.was_asked && made_again != saved {
+            format!(
+                "{output} has {saved} results, and this run made {made_again} tasks, but it does not list its keys and so cannot grow"
+            )
+        } else if made_again < saved && !accounts.was_asked && !self.accumulates {
+            format!(
+                "earlier runs saved {saved} results, but this run made only {made_again} of their tasks; make them all in every run"
+            )
+        } else if has_more_inputs && !is_grown && self.plan.outputs.total_keys().is_none() {
+            format!(
+                "{output} was made from fewer inputs, and the added ones bring no new task; leave them out"
+            )
+        } else {
+            if self.is_opaque && accounts.was_asked {
+                warn(format_args!("{output} does not list its keys, so every key counts as done"));
+            }
             return Ok(());
+        };
+        Err(Failure::bad_input(format!("{problem}, or {} to start again", self.how_to_discard())))
+    }
+
+    pub(super) fn how_to_discard(&self) -> String {
+        let (output, folder) = (self.plan.outputs.output.display(), self.plan.folder.place().display());
+        match (&self.inherited.base, self.inherited.segments.is_empty()) {
+            (None, _) => format!("remove {folder}"),
+            (Some(base), true) if !base.is_in_folder => format!("remove {output}"),
+            _ => format!("remove {output} and {folder}"),
         }
-        Err(Failure::bad_input(format!(
-            "earlier runs saved {saved} results, but this run made only {made_again} of their tasks; \
-             make the same tasks in every run, or remove {} to start again",
-            self.plan.folder.0.display()
-        )))
     }
 }

@@ -9,14 +9,16 @@ use spidercube::{Books, Bytes, Failure, Record, TaskFailure, World};
 
 use super::Shared;
 use crate::Store;
+use crate::digest::UNKNOWN;
+use crate::ledger::Ledger;
 use crate::set_aside::{self, Failures};
-use crate::store::{Ledger, Stock};
+use crate::store::Stock;
 
 /// A rank keeps the traceback and output of this many failures, and of others the cause.
 const MOST_KEPT_IN_FULL: usize = 100;
 
 /// The tasks that workers have met in this run.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Intake {
     /// Those that need a result, or are set aside.
     pub taken: Ledger,
@@ -25,8 +27,8 @@ pub(crate) struct Intake {
 }
 
 impl Intake {
-    pub fn add(&mut self, other: Self) {
-        self.taken.add(other.taken);
+    pub fn add(&mut self, other: &Self) {
+        self.taken.add(&other.taken);
         self.skipped += other.skipped;
     }
 }
@@ -41,11 +43,18 @@ pub(crate) struct Notes {
 }
 
 impl Books for Shared {
-    fn admit(&self, key: u64, task: &[u8]) -> Result<bool, Failure> {
-        let key = self.plan.placed(key.into())?;
-        if self.done.contains(&key) {
+    fn admit(&self, key: u64, task: &[u8]) -> Result<Option<u64>, Failure> {
+        let (key, digest) = (self.plan.placed(key.into())?, self.digester.of(task));
+        if let Some(saved) = self.done.digest(key)? {
+            if saved != digest && saved != UNKNOWN {
+                return Err(Failure::bad_input(format!(
+                    "the task with key {key} differs from the one whose result is saved; make it as before, \
+                     `ignore` the columns that may differ, or {} to start again",
+                    self.how_to_discard()
+                )));
+            }
             self.skipped.fetch_add(1, Relaxed);
-            return Ok(false);
+            return Ok(None);
         }
         let is_set_aside = self.plan.set_aside.contains_key(&key);
         if let Some(stand_in) = self.stand_in.as_ref().filter(|_| is_set_aside) {
@@ -53,7 +62,7 @@ impl Books for Shared {
             notes.taken.count(key);
             notes.stand_ins.push(stand_in(&Record(Bytes::copy_from_slice(task)), &self.plan.set_aside[&key]));
         }
-        Ok(!is_set_aside)
+        Ok((!is_set_aside).then_some(digest))
     }
 
     fn makes_all_tasks(&self) -> bool {
@@ -113,11 +122,11 @@ impl Shared {
     }
 
     fn store_stand_ins(&self, rows: &[Record]) -> Result<(), Failure> {
-        let (stock, ledger) = Store::run(&self.plan, Stock::default(), None, |store| store.add(rows))?;
+        let (stock, ledger) = Store::run(&self.plan, Stock::default(), |store| store.add(rows))?;
         let mut stored = self.stored.lock().expect("storing does not panic");
         let stored = stored.get_or_insert_with(|| (self.own_inheritance(), Ledger::default()));
         stored.0.append(stock);
-        stored.1.add(ledger);
+        stored.1.add(&ledger);
         Ok(())
     }
 }

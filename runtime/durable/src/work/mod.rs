@@ -15,13 +15,16 @@ use std::time::{Duration, Instant, SystemTime};
 use spidercube::{
     ALL, Error, Failure, Handle, Job, Limit, Record, Row, StopSignals, Summary, Table, Tasks, World,
 };
+use spidercube_files::Claim;
 
-use crate::claim::Claim;
+use crate::digest::Digester;
+use crate::done::Done;
 use crate::folder::{ATTACHMENT, STATUS, Stage};
+use crate::ledger::Ledger;
 use crate::options::StandIn;
-use crate::store::{Ledger, Plan, Stock, integer};
+use crate::store::{Plan, Stock, integer};
 use crate::time_limit::time_to_drain;
-use crate::{Hold, Keys, Outcome, Store, Taker};
+use crate::{Hold, Outcome, Store, Taker};
 
 /// A writer takes this much at once.
 const WRITER_BATCH: Limit = Limit::bytes(1 << 20);
@@ -39,7 +42,11 @@ pub(crate) struct Shared {
     key: String,
     stand_in: Option<StandIn>,
     /// The keys that earlier runs have done.
-    done: Keys,
+    done: Done,
+    digester: Digester,
+    /// Whether a run may leave some of them out, and whether they are all taken to be done.
+    accumulates: bool,
+    is_opaque: bool,
     /// The one task to run, for a debugger.
     only: Option<u64>,
     notes: Mutex<books::Notes>,
@@ -51,10 +58,9 @@ pub(crate) struct Shared {
     inputs: Vec<std::path::PathBuf>,
     due_column: Option<usize>,
     deadline: Option<Instant>,
-    /// The ranks that have opened the work, the role that writes, and its ranks.
+    /// The ranks that have opened the work, and the role that writes.
     peers: Vec<u32>,
     writer: String,
-    writers: Vec<u32>,
     inherited: Stock,
     stored: Mutex<Option<(Stock, Ledger)>>,
     /// Held from the opening to the end of the run.
@@ -97,7 +103,7 @@ impl<T: Row, R: Row> Work<T, R> {
     /// No key of a [live](crate::Parts::Live) run is, since each run counts its own from 0.
     pub fn is_done(&self, key: u64) -> bool {
         self.shared.was_asked.store(true, Relaxed);
-        !self.shared.plan.outputs.are_live() && self.shared.done.contains(&key)
+        !self.shared.plan.outputs.are_live() && self.shared.done.contains(key)
     }
 
     /// The runs of `keys` that no earlier run has done.
@@ -109,18 +115,18 @@ impl<T: Row, R: Row> Work<T, R> {
         if self.shared.plan.outputs.are_live() {
             return vec![keys];
         }
-        self.shared.done.gaps(&(keys.start..=keys.end - 1)).map(|gap| *gap.start()..gap.end() + 1).collect()
+        self.shared.done.gaps(keys)
     }
 
     /// Saves bytes with the work, at once. Result files get them as the dataset `name`.
     pub fn attach(&self, name: &str, bytes: &[u8]) -> Result<(), Failure> {
         let Plan { folder, run, .. } = &self.shared.plan;
-        if *run == 0 { Ok(()) } else { folder.write_bytes(&format!("{name}.{ATTACHMENT}"), bytes) }
+        if *run == 0 { Ok(()) } else { Ok(folder.write_bytes(&format!("{name}.{ATTACHMENT}"), bytes)?) }
     }
 
     /// What this run or an earlier one has [attached](Self::attach).
     pub fn attached(&self, name: &str) -> Result<Option<Vec<u8>>, Failure> {
-        self.shared.plan.folder.read_bytes(&format!("{name}.{ATTACHMENT}"))
+        Ok(self.shared.plan.folder.read_bytes(&format!("{name}.{ATTACHMENT}"))?)
     }
 
     /// Gives the job its writers, runs it, and merges the results if all are there. *Collective.*
@@ -137,8 +143,9 @@ impl<T: Row, R: Row> Work<T, R> {
         watch.failed_before = if shared.stand_in.is_some() { 0 } else { shared.plan.set_aside.len() as u64 };
         (watch.total, watch.done_before) =
             (watch.total.or(shared.plan.outputs.total_keys()), shared.inherited.totals().keys);
-        if shared.plan.run > 0 {
-            watch.status_file.get_or_insert_with(|| shared.plan.folder.path(STATUS));
+        if shared.plan.run > 0 && watch.status_file.is_none() {
+            watch.status_file = Some(shared.plan.folder.path(STATUS));
+            watch.status_drafts = Some(shared.plan.folder.private("")?);
         }
         let writer = shared.clone();
         job.role(&shared.writer, move |handle| match writer.only {
@@ -165,7 +172,7 @@ impl<T: Row, R: Row> Work<T, R> {
         self.shared.conduct(world, || {
             self.shared.store(fill)?;
             let stored = self.shared.stored.lock().expect("storing does not panic");
-            self.shared.notes().taken = stored.as_ref().map(|stored| stored.1).unwrap_or_default();
+            self.shared.notes().taken = stored.as_ref().map(|stored| stored.1.clone()).unwrap_or_default();
             Ok(None)
         })
     }
@@ -186,19 +193,14 @@ impl Shared {
     }
 
     fn store(&self, fill: impl FnOnce(&mut Store<'_>) -> Result<(), Failure>) -> Result<(), Failure> {
-        let seen = (self.writers.len() == 1).then(|| self.done.clone());
         *self.stored.lock().expect("storing does not panic") =
-            Some(Store::run(&self.plan, self.own_inheritance(), seen, fill)?);
+            Some(Store::run(&self.plan, self.own_inheritance(), fill)?);
         Ok(())
     }
 
-    /// The writer that looks after a part's old segments, and merges it at the end.
-    fn is_keeper_of(&self, part: u64) -> bool {
-        self.writers[(part % self.writers.len() as u64) as usize] == self.plan.rank
-    }
-
     fn own_inheritance(&self) -> Stock {
-        let own = self.inherited.segments.iter().filter(|(part, _)| self.is_keeper_of(**part));
+        let own =
+            self.inherited.segments.iter().filter(|(part, _)| self.plan.keeper_of(**part) == self.plan.rank);
         Stock {
             segments: own.map(|(part, segments)| (*part, segments.clone())).collect(),
             ..Stock::default()

@@ -105,6 +105,11 @@ impl Handle<'_> {
         wait: Wait,
     ) -> Result<Option<usize>, Error> {
         let outcome = match &self.port {
+            Port::Rank(caller, Some(tasks)) if tasks.supervision.carries_tags(caller.role, table) => {
+                let rows = std::mem::take(packed);
+                tasks.supervision.tag(caller.plan, table, rows.as_bytes(), packed);
+                caller.insert(table, packed, wait)
+            }
             Port::Rank(caller, _) => caller.insert(table, packed, wait),
             Port::Worker(proxy) => proxy.insert(table, packed, wait),
         };

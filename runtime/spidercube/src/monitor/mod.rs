@@ -52,6 +52,8 @@ const CLOSING_TICK: Duration = Duration::from_micros(500);
 pub struct Watch {
     /// Gets the [`Status`] as JSON each second, replaced atomically.
     pub status_file: Option<PathBuf>,
+    /// Where its versions are drafted, if not beside it. Removing that folder ends the writing.
+    pub status_drafts: Option<PathBuf>,
     /// Gets the [`RunRecord`] as JSON at the end.
     pub record_file: Option<PathBuf>,
     /// Hears the status each second, on one rank.
@@ -154,8 +156,12 @@ impl Monitor {
         job_end: &Receiver<()>,
     ) -> Option<RunRecord> {
         let mut sampler = Sampler::new(driver, plan, roles);
-        self.status_file =
-            self.watch.status_file.clone().filter(|_| self.collector.is_some()).map(StatusFile::new);
+        self.status_file = self
+            .watch
+            .status_file
+            .clone()
+            .filter(|_| self.collector.is_some())
+            .map(|path| StatusFile::new(path, self.watch.status_drafts.clone()));
         self.spent.resize(roles.len(), Default::default());
         let mut has_reported_stop = false;
         for tick in 0_u64.. {

@@ -16,13 +16,13 @@ pub(super) struct StatusFile {
 }
 
 impl StatusFile {
-    pub fn new(path: PathBuf) -> Self {
+    pub fn new(path: PathBuf, drafts: Option<PathBuf>) -> Self {
         let ((statuses, queued), (runs, has_ended)) = (channel::<Vec<u8>>(), channel());
         std::thread::spawn(move || {
             let _runs = runs;
             while let Ok(oldest) = queued.recv() {
                 // A job is worth more than its status, and a file that is not replaced shows as stale.
-                let _ = replace(&path, &queued.try_iter().last().unwrap_or(oldest));
+                let _ = replace(&path, drafts.as_deref(), &queued.try_iter().last().unwrap_or(oldest));
             }
         });
         Self { statuses, has_ended }
@@ -40,24 +40,27 @@ impl StatusFile {
 }
 
 pub(super) fn check_writable(path: &Path) -> Result<(), Failure> {
-    beside(path).map(drop).map_err(|error| cannot_write(path, &error))
+    draft(path, None).map(drop).map_err(|error| cannot_write(path, &error))
 }
 
 pub(super) fn write(path: &Path, content: &impl Serialize) -> Result<(), Failure> {
-    replace(path, &to_json(content)).map_err(|error| cannot_write(path, &error))
+    replace(path, None, &to_json(content)).map_err(|error| cannot_write(path, &error))
 }
 
 fn to_json(content: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(content).expect("it has a fixed structure")
 }
 
-fn beside(path: &Path) -> std::io::Result<tempfile::NamedTempFile> {
+fn draft(path: &Path, folder: Option<&Path>) -> std::io::Result<tempfile::NamedTempFile> {
     let permissions = std::os::unix::fs::PermissionsExt::from_mode(0o666);
-    tempfile::Builder::new().suffix(".partial").permissions(permissions).tempfile_in(path.with_file_name(""))
+    tempfile::Builder::new()
+        .suffix(".partial")
+        .permissions(permissions)
+        .tempfile_in(folder.unwrap_or(&path.with_file_name("")))
 }
 
-fn replace(path: &Path, content: &[u8]) -> std::io::Result<()> {
-    let mut file = beside(path)?;
+fn replace(path: &Path, drafts: Option<&Path>, content: &[u8]) -> std::io::Result<()> {
+    let mut file = draft(path, drafts)?;
     std::io::Write::write_all(&mut file, content)?;
     Ok(file.persist(path).map(drop)?)
 }

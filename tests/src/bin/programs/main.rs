@@ -2,6 +2,7 @@
 
 mod farm;
 mod guests;
+mod histograms;
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
@@ -21,6 +22,7 @@ fn main() -> ExitCode {
     let options = Options(pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect());
     spidercube::launch(|world| match &*words[1] {
         "farm" => farm::run(world, &options),
+        "farm-histograms" => histograms::run(world, &options),
         _ => guests::run(world, &options),
     })
 }

@@ -8,7 +8,8 @@ from spidercube.group import Group, Place, place
 from spidercube.job import Job, JobFailed
 from spidercube.lists import Lists
 from spidercube.raw import write_raw
-from spidercube.result import Result, read_result
+from spidercube.result import Result
+from spidercube.result_files import JobResult, read_result
 from spidercube.table import Table
 from spidercube.tracker import Tracker
 from spidercube.world import (
@@ -27,6 +28,7 @@ __all__ = [
     "Group",
     "Job",
     "JobFailed",
+    "JobResult",
     "Lists",
     "Place",
     "Result",

@@ -3,12 +3,15 @@
 import atexit
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Mapping
+import tomllib
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from os import PathLike, fspath
+from pathlib import Path
 from typing import Literal, TypeAlias, TypeVar
 
 from spidercube import _native, workers, world
 from spidercube.sources import own_build
+from spidercube.typed_code import TypedCode
 
 File: TypeAlias = str | PathLike[str]
 Code = TypeVar("Code", bound=Callable[[], object])
@@ -67,15 +70,17 @@ class Job:
         inputs: File | Iterable[File] = (),
         settings: Mapping[str, object] | None = None,
         build: str | None = None,
+        ignore: str | Iterable[str] = (),
         keep: str | None = None,
         time_limit: str | None = None,
     ) -> None:
         """Makes a row of table `tasks` done once a row of `results` with its `key` is on disk.
 
-        A rerun skips what is done, and the last writes the HDF5 file `output`. It is refused if the
-        `inputs`, the `settings` or the `build` have changed. By default that is the main script, with
-        the modules that it imports, apart from the standard library and installed packages. Without
-        `settings`, the script's arguments count too.
+        A rerun skips what is done, and the last writes the HDF5 file `output`, or grows it by new keys.
+        It is refused if the `inputs`, the `settings` or the `build` have changed, or a task has, other
+        than in the columns to `ignore`. By default the build is the main script or a notebook's
+        functions, with the modules and shared libraries that they use, apart from the system's and
+        installed packages. Without `settings`, the script's arguments count too.
         """
         self._durable = (output, [tasks, results, key])
         once = {"start": start, "build": build, "keep": keep, "time_limit": time_limit}
@@ -83,6 +88,7 @@ class Job:
         self._options += [
             ("input", fspath(path)) for path in ([inputs] if isinstance(inputs, str | PathLike) else inputs)
         ]
+        self._options += [("ignore", column) for column in _names(ignore)]
         self._options += [("setting", f"{name}={value}") for name, value in (settings or {}).items()]
 
     def is_done(self, key: int) -> bool:
@@ -93,14 +99,34 @@ class Job:
         """Runs until every role has ended on every rank, and gives the tables' counters. Collective."""
         atexit.unregister(self._warn_of_no_run)
         world.ensure_started()
-        script = (code, sys.argv[1:]) if self._durable and (code := own_build()) else None
+        script, options = None, self._options
+        if self._durable and "build" not in dict(options):
+            build = own_build(self._computing_roles(tasks=self._durable[1][0]))
+            script = build.code, build.arguments
+            options = options + [("library", path) for path in build.libraries]
         try:
-            status, text = _native.run(self._layout, self._roles, self._durable, script, self._options)
+            status, text = _native.run(self._layout, self._roles, self._durable, script, options)
         finally:
             workers.forget()
         if status != 0:
             raise JobFailed(status, text)
         return text
+
+    def _computing_roles(self, tasks: str) -> Iterator[tuple[str, object]]:
+        """A role that only makes tasks may change, since each task is compared by itself, unless it asks."""
+        try:
+            tables = tomllib.loads(Path(self._layout).read_text("utf-8-sig"))["tables"]
+            users = {
+                name: [*_names(its["consumers"]), *(_names(its["producers"]) if name != tasks else ())]
+                for name, its in tables.items()
+            }
+            only_make = set(_names(tables[tasks]["producers"])).difference(*users.values())
+        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+            # The run says what is wrong with the layout.
+            only_make = set()
+        for name, code, _ in self._roles:
+            if name not in only_make or "is_done" in TypedCode([(name, code)]).attributes:
+                yield name, code
 
     def _warn_of_no_run(self) -> None:
         has_raised = hasattr(sys, "last_value")
@@ -113,3 +139,7 @@ class Job:
             raise TypeError(f"role `{name}` would do nothing when called; write it without yield or async")
         self._roles.append((name, code, is_thread_safe))
         return code
+
+
+def _names(names: str | Iterable[str]) -> Iterable[str]:
+    return [names] if isinstance(names, str) else names

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-FORMAT = "spidercube reconstructed events"
-FORMAT_VERSION = 1
 OFFSETS = {"tracks": "events/track_offsets", "vertices": "events/vertex_offsets", "v0s": "events/v0_offsets"}
 GROUPS = ("events", *OFFSETS, "track_hits")
 DAUGHTERS = ("positive_track", "negative_track")
@@ -20,8 +18,9 @@ DAUGHTERS = ("positive_track", "negative_track")
 class Result(Mapping[str, NDArray[Any]]):
     """The datasets of a result file by name, such as `result["tracks/pt"]`."""
 
-    def __init__(self, datasets: Mapping[str, NDArray[Any]]) -> None:
+    def __init__(self, datasets: Mapping[str, NDArray[Any]], files: Sequence[Path] = ()) -> None:
         self._datasets = datasets
+        self.files = list(files)
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self._datasets[name]
@@ -75,6 +74,21 @@ class Result(Mapping[str, NDArray[Any]]):
 
         if not force and os.path.lexists(path):
             raise FileExistsError(f"{path} exists; pass force=True to replace it")
+        name, branches, step = self._tree()
+        types = {name: awkward.type(awkward.Array(branch)).content for name, branch in branches.items()}
+        with tempfile.TemporaryDirectory(dir=Path(path).absolute().parent) as folder:
+            unfinished = Path(folder, "tree.root")
+            with uproot.recreate(unfinished) as file:
+                tree = file.mktree(name, types)
+                # A basket holds less than 2 GiB.
+                for start in range(0, max(map(len, branches.values())), step):
+                    tree.extend({name: branch[start : start + step] for name, branch in branches.items()})
+            unfinished.replace(path)
+
+    def _tree(self) -> tuple[str, dict[str, Any], int]:
+        """The name of the tree, its branches, and how many entries a basket has."""
+        import awkward
+
         groups = {group: self._flat_columns(group) for group in GROUPS}
         groups["v0s"] |= self._daughters_within_events()
         groups["tracks"]["hit_count"] = np.diff(self["tracks/hit_offsets"]).astype(np.int32)
@@ -83,15 +97,7 @@ class Result(Mapping[str, NDArray[Any]]):
         branches = groups["events"] | {
             group: awkward.unflatten(awkward.zip(groups[group]), np.diff(offsets[group])) for group in offsets
         }
-        types = {name: awkward.type(awkward.Array(branch)).content for name, branch in branches.items()}
-        with tempfile.TemporaryDirectory(dir=Path(path).absolute().parent) as folder:
-            unfinished = Path(folder, "tree.root")
-            with uproot.recreate(unfinished) as file:
-                tree = file.mktree("events", types)
-                # A basket holds less than 2 GiB.
-                for start in range(0, len(self["events/id"]), step := self._events_a_basket()):
-                    tree.extend({name: branch[start : start + step] for name, branch in branches.items()})
-            unfinished.replace(path)
+        return "events", branches, self._events_a_basket()
 
     def _daughters_within_events(self) -> dict[str, Any]:
         tracks, v0s = (self[OFFSETS[group]].astype(np.int64) for group in ("tracks", "v0s"))
@@ -116,15 +122,3 @@ class Result(Mapping[str, NDArray[Any]]):
                 else {f"{name}_{at}": its for at, its in enumerate(values.T)}
             )
         return columns
-
-
-def read_result(path: str | PathLike[str]) -> Result:
-    """Reads a file that `spidercube reconstruct` wrote into memory."""
-    import h5py
-
-    with h5py.File(path, "r") as file:
-        if file.attrs.get("format") != FORMAT:
-            raise ValueError(f"{path} is no result of `spidercube reconstruct`")
-        if (version := file.attrs.get("format_version")) != FORMAT_VERSION:
-            raise ValueError(f"{path} has format_version {version}, but this package reads {FORMAT_VERSION}")
-        return Result({f"{group}/{name}": its[()] for group in GROUPS for name, its in file[group].items()})

@@ -2,54 +2,88 @@
 
 import ast
 import hashlib
+import os
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from pathlib import Path
+
+from spidercube.typed_code import TypedCode
 
 INSTALLED = {"site-packages", "dist-packages"}
 
 
-def own_build() -> str | None:
-    """A word for the main script, and for each module or package of the user's that it may import."""
+@dataclass(frozen=True)
+class Build:
+    """A word for each piece of code, the program's arguments, and shared libraries that it may load."""
+
+    code: str
+    arguments: list[str]
+    libraries: list[str]
+
+
+def own_build(functions: Iterable[tuple[str, object]]) -> Build:
+    """That of the main script, or without one of some named functions, with the user's modules."""
     script = Path(getattr(sys.modules["__main__"], "__file__", ""))
-    if not script.is_file():
-        return None
-    sources = {"__main__": [script]}
-    seen = {"__main__", "spidercube"}
-    wanted = {name.partition(".")[0] for name in list(sys.modules)} | set(_imports(script))
-    while wanted := wanted - seen:
+    if script.is_file():
+        words, arguments = {"__main__": _digest([script])}, sys.argv[1:]
+        wanted, texts = {*sys.modules, *_imports(script)}, set(_texts(script))
+    else:
+        typed = TypedCode(functions)
+        # Those of a notebook's kernel name its connection.
+        words, arguments = typed.digests, sys.argv[1:] if sys.argv[0] in ("-", "-c") else []
+        wanted, texts = typed.modules, typed.texts
+    seen = {"__main__", "spidercube", ""}
+    while wanted := {name.partition(".")[0] for name in wanted} - seen:
         name = wanted.pop()
         seen.add(name)
-        if files := _own_files(name):
-            sources[name] = files
+        texts.update(map(str, _own_files(name, "*.so")))
+        if files := _own_files(name, "*.py"):
+            words[name] = _digest(files)
             wanted.update(imported for file in files for imported in _imports(file))
-    return " ".join(f"{name}:{_digest(files)}" for name, files in sorted(sources.items()))
+            texts.update(text for file in files for text in _texts(file))
+    code = " ".join(f"{name}:{digest}" for name, digest in sorted(words.items()))
+    return Build(code, arguments, sorted(filter(_is_library, texts)))
+
+
+def _is_library(text: str) -> bool:
+    return "so" in text.split(".")[1:] and os.path.isfile(text)
 
 
 def _digest(files: list[Path]) -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
 
 
-def _own_files(name: str) -> list[Path]:
+def _own_files(name: str, pattern: str) -> list[Path]:
     spec = None if name in sys.stdlib_module_names else PathFinder.find_spec(name)
     if spec is None:
         return []
     places = [Path(place) for place in spec.submodule_search_locations or [spec.origin or ""]]
     library = sysconfig.get_path("stdlib")
     own = [place for place in places if not (INSTALLED & set(place.parts) or place.is_relative_to(library))]
-    return [file for place in own for file in ([place] if place.is_file() else sorted(place.rglob("*.py")))]
+    return [file for place in own for file in ([place] if place.is_file() else sorted(place.rglob(pattern)))]
+
+
+def _nodes(file: Path) -> Iterable[ast.AST]:
+    try:
+        return ast.walk(ast.parse(file.read_bytes()))
+    except (SyntaxError, ValueError):
+        return ()
 
 
 def _imports(file: Path) -> Iterator[str]:
     """Those inside functions count too, though they have not run yet."""
-    try:
-        nodes = ast.walk(ast.parse(file.read_bytes()))
-    except (SyntaxError, ValueError):
-        return
-    for node in nodes:
+    for node in _nodes(file):
         if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
+            yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module.partition(".")[0]
+            yield node.module
+
+
+def _texts(file: Path) -> Iterator[str]:
+    """The paths that a function may load a library by."""
+    for node in _nodes(file):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str) and ".so" in node.value:
+            yield from (node.value, os.path.join(file.parent, node.value))

@@ -143,6 +143,9 @@ def _flattened(column: Any) -> tuple[ArrayLike, NDArray[np.int64] | None, bool]:
     if isinstance(first, str):
         text = Lists.of(str.encode(row) for row in column)
         return text.values, text.offsets, True
+    # Arrays of one shape keep it, so that it can be checked against the column's.
+    if len(shape := getattr(first, "shape", ())) > 1 and all(np.shape(row) == shape for row in column):
+        return column, None, False
     if hasattr(first, "__len__"):
         return _flattened(Lists.of(column))
     return column, None, False

@@ -189,8 +189,14 @@ impl Overseer<'_> {
     pub(super) fn end_loan(&mut self, child: &Child<'_>) {
         let Some(loan) = self.loan.take() else { return };
         let unclaimed = child.header().unclaimed.swap(0, SeqCst).min(loan.rows());
-        let mut unused = Rows::default();
-        self.supervisor.recall(unclaimed).for_each(|task| unused.push(task.row.1.shared()));
+        let (mut unused, mut table) = (Rows::default(), None);
+        for task in self.supervisor.recall(unclaimed) {
+            unused.push(task.row.1.shared());
+            table = Some(task.row.0);
+        }
+        if let Some(table) = table {
+            unused = self.supervision.give_back(self.caller.plan, table, unused);
+        }
         self.caller.tell(|engine| engine.end_loan(loan, &unused));
     }
 

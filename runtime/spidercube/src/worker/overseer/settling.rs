@@ -131,7 +131,10 @@ impl Overseer<'_> {
     fn insert(&mut self, outputs: &[Output]) -> Result<(), Failure> {
         let mut packed = Packed::default();
         for (at, Output { table, rows }) in outputs.iter().enumerate() {
-            packed.extend(rows);
+            match self.supervision.carries_tags(self.caller.role, *table) {
+                true => self.supervision.tag(self.caller.plan, *table, rows, &mut packed),
+                false => packed.extend(rows),
+            }
             let goes_on = outputs.get(at + 1).is_some_and(|next| next.table == *table);
             if goes_on && packed.byte_len() < BATCH_BYTES || self.caller.driver.is_cancelled() {
                 continue;

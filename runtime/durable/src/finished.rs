@@ -1,0 +1,68 @@
+//! Reads a result back, as the next job of a pipeline does.
+
+use std::path::Path;
+
+use spidercube::{Failure, Number, Record, Row, Schema};
+use spidercube_files::{ColumnReader, Dataset, Disk, RealDisk, folder_of};
+
+use crate::file_failure;
+use crate::store::Stamp;
+
+/// A result file whose rows have been checked against its checksums.
+pub struct Finished(ColumnReader);
+
+impl Finished {
+    /// Opens the output of durable work that has the default datasets.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Failure> {
+        let path = path.as_ref();
+        RealDisk.refresh(folder_of(path));
+        let file = ColumnReader::open(&RealDisk, path).map_err(file_failure)?;
+        if file.attribute(Stamp::NAME).is_none() {
+            return Err(Failure::bad_input(format!("{} is no result of durable work", path.display())));
+        }
+        file.check_rows().map_err(file_failure).map(|()| Self(file))
+    }
+
+    /// Its rows in the order of their keys, read a block at a time. They have `columns`, which are
+    /// any of the results' but the sums.
+    pub fn records<'a>(
+        &'a self,
+        columns: &'a Schema,
+    ) -> Result<impl Iterator<Item = Result<Record, Failure>> + 'a, Failure> {
+        let blocks = self.0.rows(columns, &Dataset::for_each_column(columns)).map_err(file_failure)?;
+        let (mut left, mut block) = (0..blocks.rows(), Vec::new().into_iter());
+        Ok(std::iter::from_fn(move || {
+            if block.len() == 0 && !left.is_empty() {
+                match blocks.read(left.clone()) {
+                    Ok(rows) => (left.start, block) = (left.start + rows.len() as u64, rows.into_iter()),
+                    Err(error) => {
+                        left.start = left.end;
+                        return Some(Err(file_failure(error)));
+                    }
+                }
+            }
+            block.next().map(|row| Ok(Record(row)))
+        }))
+    }
+
+    /// The same as structs, all at once.
+    pub fn rows<R: Row>(&self) -> Result<Vec<R>, Failure> {
+        let mut columns = R::schema();
+        for column in columns.0.iter_mut().filter(|column| column.fixed_count().is_none()) {
+            column.shape =
+                self.shape(&column.name).and_then(|shape| shape.get(1..)).unwrap_or_default().to_vec();
+        }
+        self.records(&columns)?.map(|row| Ok(row?.to())).collect()
+    }
+
+    /// The shape of a dataset.
+    pub fn shape(&self, dataset: &str) -> Option<&[usize]> {
+        self.0.datasets().find(|(name, _)| *name == dataset).map(|(_, shape)| shape)
+    }
+
+    /// All the numbers of a dataset. Those of a sum are `f64`, `i64` or `u64`.
+    pub fn numbers<T: Number>(&self, dataset: &str) -> Result<Vec<T>, Failure> {
+        let bytes = self.0.place_of(dataset, T::SCALAR).and_then(|place| self.0.whole(&place));
+        Ok(bytemuck::pod_collect_to_vec(&bytes.map_err(file_failure)?))
+    }
+}

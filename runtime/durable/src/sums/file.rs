@@ -1,0 +1,55 @@
+//! One writer's sums for one result file, with the segments whose rows are their terms.
+//!
+//! The file is replaced in one step after each commit. A segment counts only while such a file lists
+//! it, so keys and terms are saved together, and the sums take space once.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use spidercube::Failure;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Sums;
+use crate::folder::{Folder, SUMS};
+use crate::store::ReadError;
+
+const MAGIC: &[u8] = b"spidercube sums, format 2\n";
+
+/// It is stored in postcard's encoding, between a magic line and the XXH3 of both.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct SumsFile {
+    /// When its job first started.
+    pub job: u64,
+    pub part: u64,
+    pub segments: BTreeSet<String>,
+    pub sums: Sums,
+}
+
+impl SumsFile {
+    /// That of a writer's file in the run that has claimed the folder.
+    pub fn name(folder: &Folder, part: u64, rank: u32) -> String {
+        format!("{part}-{}-{rank}.{SUMS}", folder.claim().unwrap_or_default())
+    }
+
+    pub fn read(folder: &Folder, name: &str) -> Result<Self, ReadError> {
+        let damaged = |cause| ReadError::Damaged(name.to_owned(), cause);
+        let bytes = folder.read_bytes(name)?.ok_or_else(|| damaged("it has gone"))?;
+        let checked =
+            bytes.split_last_chunk().filter(|(content, hash)| xxh3_64(content).to_le_bytes() == **hash);
+        let content = checked.and_then(|(content, _)| content.strip_prefix(MAGIC));
+        content
+            .and_then(|content| postcard::from_bytes(content).ok())
+            .ok_or_else(|| damaged("a checksum is wrong"))
+    }
+
+    pub fn write(&self, folder: &Folder, name: &str) -> Result<(), Failure> {
+        let mut bytes = postcard::to_extend(self, MAGIC.to_vec())?;
+        bytes.extend(xxh3_64(&bytes).to_le_bytes());
+        Ok(folder.write_bytes(name, &bytes)?)
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.segments.extend(other.segments);
+        self.sums.add(&other.sums);
+    }
+}
