@@ -1,5 +1,7 @@
 """Follows the manual as a reader would."""
 
+import gzip
+import json
 import os
 import re
 import shutil
@@ -149,12 +151,30 @@ def test_the_page_on_live_events(follow):
         assert len(file["events/id"]) == 50
 
 
-def test_the_pages_on_the_report_and_its_figures(follow):
+def test_the_page_on_the_report(follow):
     Path("tools").symlink_to(CHECKOUT / "tools")
-    # The first block needs ACTS.
-    _, cplear = blocks("docs/performance.md", "sh")
-    assert '"efficiency": 0.99' in follow(cplear.replace("20000", "2000"), *blocks("docs/report.md", "sh"))
-    assert Path("report.html").exists()
+    printed = follow(
+        "spidercube simulate --detector cplear --events 2000 -o raw.h5\n",
+        "spidercube reconstruct raw.h5 -o reco.h5\n",
+        "tools/physics/score.py raw reco.h5 raw.h5\n",
+        *blocks("docs/report.md", "sh"),
+    )
+    efficiency = json.loads(printed[printed.index("{") : printed.rindex("}") + 1])["efficiency"]
+    assert efficiency > 0.99 and f"{efficiency:.2%}" in Path("report.html").read_text()
+
+
+@pytest.mark.parametrize("sample", ["silicon", "silicon-off-axis"])
+def test_the_figures_on_full_simulation(sample, follow):
+    Path("tools").symlink_to(CHECKOUT / "tools")
+    Path("hits.csv").write_bytes(gzip.decompress(outside_data(f"geant4/{sample}.csv.gz").read_bytes()))
+    # The first block needs ACTS, and the first line of the second Geant4.
+    printed = follow(blocks("docs/performance.md", "sh")[1].partition("\n")[2])
+    scores = json.loads(printed[printed.index("{") :])
+    assert scores["efficiency"] > 0.99 and scores["fake_rate"] + scores["duplicate_rate"] < 0.012
+    assert all(scores[v0]["efficiency"] > 0.85 and scores[v0]["purity"] > 0.8 for v0 in ("k0s", "lambda"))
+    for axis in map(scores["vertices"].get, "xyz"):
+        assert abs(axis["bias"]) < 0.01 and 0.85 < axis["pull_width"] < 1.2
+    assert 0.9 < scores["primary pions"]["qop"]["pull_width"] < 1.15
 
 
 def test_printed_outputs_are_true(follow, monkeypatch):

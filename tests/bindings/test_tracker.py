@@ -1,12 +1,14 @@
 """The tracker and the files from Python, C and C++, beside the command."""
 
+from pathlib import Path
+
 import awkward
 import h5py
 import numpy as np
 import pandas
 import pytest
 import uproot
-from conftest import EXAMPLES, MPIRUN, run
+from conftest import CHECKOUT, EXAMPLES, MPIRUN, run
 
 
 @pytest.fixture(scope="module")
@@ -109,12 +111,74 @@ def test_a_raw_file_keeps_the_events_of_two_runs_apart(spidercube):
     assert written == [[1, 1, 2], [7, 9, 7], [0, 1, 2, 4], [3, 1, 0, 2]]
 
 
-def test_the_command_warns_only_if_every_event_failed(spidercube):
-    for x, warns in ([9.5, 9.5], True), ([9.5, 95], False):
+def test_the_command_fails_only_if_every_event_failed(spidercube):
+    for x, status in ([9.5, 9.5], 2), ([9.5, 95], 0):
         hits = {"event": [0, 1], "layer": [0, 0], "x": x, "y": [0, 0], "z": [0, 0]}
         spidercube.write_raw("own.h5", "cplear", hits, force=True)
-        ended = run("spidercube", "reconstruct", "own.h5", "-o", "reco.h5", "--force")
-        assert ("warning: reco.h5: every event failed" in ended.stderr) == warns
+        ended = run("spidercube", "reconstruct", "own.h5", "-o", "reco.h5", "--force", status=status)
+        assert ("every event failed" in ended.stderr) == (status == 2)
+        assert spidercube.read_result("reco.h5")["events/status"][0] == 3
+
+
+@pytest.fixture
+def off_axis(prefix):
+    """Writes raw.h5, and gives its hits and their offsets."""
+    run("spidercube", "simulate", "--detector", "cplear", "--events", 300, "--beam", "2,-1,9", "-o", "raw.h5")
+    with h5py.File("raw.h5") as file:
+        return {name: column[()] for name, column in file["hits"].items()}, file["events/hit_offsets"][()]
+
+
+def test_python_measures_the_beam_and_fits_further_masses_as_the_command_does(spidercube, off_axis):
+    run("spidercube", "reconstruct", "raw.h5", "-o", "reco.h5", "--mass", "pion,proton,kaon")
+    (hits, offsets), reco = off_axis, spidercube.read_result("reco.h5")
+    assert [reco[f"events/beam_{axis}"][0] for axis in "xyz"] == pytest.approx([2, -1, 9], rel=0.2)
+    assert reco["tracks/cov_kaon"].shape == reco["tracks/cov"].shape
+    assert np.median(reco["tracks/pt_proton"] - reco["tracks/pt_kaon"]) > 0
+    tracker, but = (
+        spidercube.Tracker("cplear", mass=["pion", "kaon", "proton"]),
+        ["events/file", "events/run"],
+    )
+    assert_same(tracker.reconstruct(hits, offsets), reco, but)
+    assert_same(tracker.fit(hits, tracker.find(hits, offsets), offsets), reco, but)
+
+    first = {name: column[: offsets[1]] for name, column in hits.items()}
+    assert tracker.with_beam_of(hits, offsets).reconstruct(first)["events/beam_x"] == reco["events/beam_x"][0]
+    assert spidercube.Tracker("cplear", beam=np.array([1, 2, 3])).reconstruct(first)["events/beam_y"] == 2
+    with pytest.raises(ValueError, match="needs x, y and z"):
+        spidercube.Tracker("cplear", beam=[1, 2])
+
+
+def test_a_host_that_traps_and_rounds_upwards_measures_the_beam_as_the_command_does(
+    spidercube, program, off_axis
+):
+    run("spidercube", "reconstruct", "raw.h5", "-o", "reco.h5", "--mass", "pion,kaon")
+    (hits, offsets), reco = off_axis, spidercube.read_result("reco.h5")
+    frame = pandas.DataFrame(hits).assign(event=np.repeat(np.arange(300), np.diff(offsets).astype(int)))
+    lines = "".join(f"{hit.event} {hit.layer} {hit.x!r} {hit.y!r} {hit.z!r}\n" for hit in frame.itertuples())
+    printed = run(*program("trapping.cpp", package="spidercube-tracker"), input=lines).stdout
+    expected = [reco["tracks/qop_kaon"], reco["v0s/mass_lambda"], reco["v0s/negative_py"], reco["vertices/x"]]
+    assert [list(map(float.fromhex, line.split())) for line in printed.splitlines()] == list(
+        map(list, expected)
+    )
+
+
+def test_python_warns_of_dropped_hits_and_of_a_copy_of_light_silicon(spidercube, raw):
+    hits = {name: column[: raw[1][1]].copy() for name, column in raw[0].items()}
+    hits["x"][0] += 2000
+    with pytest.warns(RuntimeWarning, match="1 with stray hits"):
+        assert list(spidercube.Tracker("cplear").reconstruct(hits)["events/dropped_hits"]) == [1]
+    Path("mine.toml").write_text(run("spidercube", "detector", "acts-generic").stdout)
+    with pytest.warns(RuntimeWarning, match="thousand times too light"):
+        spidercube.Tracker("mine.toml")
+    assert (
+        "too light"
+        in run("spidercube", "simulate", "--detector", "mine.toml", "--events", 1, "-o", "a.h5").stderr
+    )
+
+
+def test_a_result_of_the_first_format_version_is_read(spidercube):
+    old = spidercube.read_result(CHECKOUT / "tests/released/reconstruct-1/finished.h5")
+    assert len(old.to_pandas()) == 40 and len(old.to_awkward()) == 12
 
 
 def test_v0s_and_hits_lead_to_their_tracks(reco):

@@ -2,18 +2,20 @@
 """Scores a result against the truth, and prints JSON. It needs `pip install h5py numpy pandas`.
 
 score.py acts RECO.h5 SAMPLE_DIR     tracks and vertices beside ACTS's, on a sample of acts_sample.py
+score.py geant4 RECO.h5 HITS.csv     tracks, vertices and V0s, on a `cplear` or `silicon` sample of g4hits
+score.py raw RECO.h5 RAW.h5          tracks against the truth in a raw file
 score.py trackml RECO.h5 TRUTH.csv   the challenge's score of the event in the truth file's name
-score.py raw RECO.h5 RAW.h5          tracks and K0S against the truth in a raw file
 
-For `raw`, a particle counts with six hits, four of them beyond layers 0 and 1, which in CPLEAR
-are the proportional chambers. Any other detector is scored by the same rule.
+The rules are those of `spidercube report`. A track finds a particle if they share more than half of each
+other's hits; a further such track is a duplicate, and any other is fake. A particle is findable with
+--findable hits, which `spidercube detector FILE` gives. Of a Geant4 particle, only the hits count up to where
+it turns back.
 """
 
 import argparse
 import json
 import re
-from collections import Counter
-from itertools import pairwise
+import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -23,25 +25,35 @@ import pandas as pd
 
 Scores = dict[str, Any]
 PARAMETERS = ["d0", "z0", "phi", "theta", "qop"]
-DIAGONAL = [0, 2, 5, 9, 14]  # of a 5x5 lower triangle stored row by row
+PARTICLE = ["event", "particle_id"]
 GEV_PER_TESLA_MM = 0.299792458e-3
-FINDABLE_HITS = 7
 VERTEX_WINDOW_MM = 0.2
 ETA_BINS = [0, 1, 1.5, 2, 2.5, 3, 3.5, 5]
-K0S = 310
-RAW_HITS, RAW_OUTER_HITS, RAW_FIRST_OUTER_LAYER = 6, 4, 2
+SPECIES = {"electron": 11, "muon": 13, "pion": 211, "kaon": 321, "proton": 2212}
+# The parent's code, its mass, the half width of its window, and the datasets of its masses.
+V0S = {
+    "k0s": (310, 0.497611, 0.030, ["mass"]),
+    "lambda": (3122, 1.115683, 0.010, ["mass_lambda", "mass_antilambda"]),
+}
+
+
+def read_group(path: Path, name: str, variances: list[str]) -> pd.DataFrame:
+    """Its columns, with `cov_A_A` for each of the `variances`."""
+    with h5py.File(path) as file:
+        columns = {key: its[:] for key, its in file[name].items() if its.ndim == 1 and "offsets" not in key}
+        for at, key in enumerate(variances):
+            columns[f"cov_{key}_{key}"] = file[name]["cov"][:, at * (at + 3) // 2]
+    table = pd.DataFrame(columns)
+    return table.astype(dict.fromkeys(table.select_dtypes("uint64").columns, np.int64))
 
 
 def read_tracks(path: Path) -> pd.DataFrame:
     with h5py.File(path) as file:
-        group = file["tracks"]
-        tracks = pd.DataFrame({name: group[name][:] for name in ["event", *PARAMETERS]})
-        covariance = group["cov"][:]
-        for name, column in zip(PARAMETERS, DIAGONAL, strict=False):
-            tracks[f"cov_{name}_{name}"] = covariance[:, column]
-        offsets, ids = group["hit_offsets"][:], file["track_hits/hit_id"][:].astype(np.int64)
-    tracks["hits"] = [ids[a:b] for a, b in pairwise(offsets)]
-    return tracks
+        offsets, ids = (
+            file["tracks/hit_offsets"][:].astype(int),
+            file["track_hits/hit_id"][:].astype(np.int64),
+        )
+    return read_group(path, "tracks", PARAMETERS).assign(hits=np.split(ids, offsets[1:-1]))
 
 
 def read_events(folder: Path, stem: str) -> pd.DataFrame:
@@ -73,31 +85,41 @@ def true_perigee(p: pd.DataFrame, field: float) -> pd.DataFrame:
     )
 
 
-def judge_tracks(tracks: pd.DataFrame, hits: pd.DataFrame, truth: pd.DataFrame) -> Scores:
-    """A track is true if it and one particle share more than half of each other's hits."""
-    owner = dict(
-        zip(
-            zip(hits.event, hits.hit_id, strict=False),
-            zip(hits.event, hits.particle_id, strict=False),
-            strict=False,
-        )
-    )
-    size = Counter(owner.values())
-    matched, fakes = {}, 0
-    for row, (event, ids) in enumerate(zip(tracks.event, tracks.hits, strict=False)):
-        particle, shared = Counter(owner[event, i] for i in ids).most_common(1)[0]
-        if 2 * shared > max(len(ids), size[particle]):
-            matched.setdefault(particle, row)
-        else:
-            fakes += 1
-    findable = {particle for particle, n in size.items() if n >= FINDABLE_HITS}
-    result = {
+def links_of(tracks: pd.DataFrame) -> pd.DataFrame:
+    """A row for each hit of each track."""
+    links = tracks[["event", "hits"]].explode("hits").rename_axis("track").reset_index()
+    return links.assign(hit_id=links.pop("hits").astype(np.int64))
+
+
+def match(links: pd.DataFrame, hits: pd.DataFrame) -> pd.DataFrame:
+    """The tracks that share more than half of the hits of both with a particle, each with that particle."""
+    shared = links.merge(hits[[*PARTICLE, "hit_id"]]).groupby(["track", *PARTICLE]).size()
+    pairs = shared.reset_index(name="shared").join(hits.groupby(PARTICLE).size().rename("size"), on=PARTICLE)
+    return pairs[2 * pairs.shared > np.maximum(pairs["size"], pairs.track.map(links.track.value_counts()))]
+
+
+def findable(hits: pd.DataFrame, fewest_hits: int) -> pd.Index:
+    sizes = hits.groupby(PARTICLE).size()
+    return sizes.index[sizes >= fewest_hits]
+
+
+def judge_finding(tracks: pd.DataFrame, hits: pd.DataFrame, wanted: pd.Index) -> tuple[Scores, pd.Series]:
+    """Gives the track of each particle that is found too."""
+    pairs = match(links_of(tracks), hits)
+    found = pairs.drop_duplicates(PARTICLE).set_index(PARTICLE).track
+    scores = {
         "tracks": len(tracks),
-        "efficiency": len(findable & matched.keys()) / len(findable),
-        "fake_rate": fakes / len(tracks),
-        "duplicate_rate": 1 - (fakes + len(matched)) / len(tracks),
+        "findable": len(wanted),
+        "efficiency": float(wanted.isin(found.index).mean()),
+        "fake_rate": 1 - len(pairs) / len(tracks),
+        "duplicate_rate": (len(pairs) - len(found)) / len(tracks),
+        "hits_per_track": float(tracks.hits.map(len).mean()),
     }
-    fitted, true = tracks.iloc[list(matched.values())], truth.loc[list(matched)]
+    return scores, found
+
+
+def judge_fits(fitted: pd.DataFrame, true: pd.DataFrame) -> Scores:
+    result = {}
     for name in PARAMETERS:
         residual = fitted[name].values - true[name].values
         residual = wrap(residual) if name == "phi" else residual
@@ -106,125 +128,168 @@ def judge_tracks(tracks: pd.DataFrame, hits: pd.DataFrame, truth: pd.DataFrame) 
             "resolution": core_width(residual),
             "pull_median": float(np.median(pull)),
             "pull_width": core_width(pull),
+            "beyond_5_sigma": float((abs(pull) > 5).mean()),
         }
     return result
 
 
-def judge_vertices(found: pd.DataFrame, particles: pd.DataFrame) -> Scores:
-    true = particles[["event", "vz"]].drop_duplicates()
-    pairs = true.merge(found[["event", "z"]], on="event").assign(miss=lambda p: p.z - p.vz)
-    nearest = pairs.loc[pairs.miss.abs().groupby([pairs.event, pairs.vz]).idxmin()].miss
-    nearest = nearest[nearest.abs() < VERTEX_WINDOW_MM]
-    return {
-        "found": len(found),
+def judge_vertices(found: pd.DataFrame, particles: pd.DataFrame, window: float) -> Scores:
+    """Pairs true and found vertices one to one, the nearest in z first."""
+    true = particles.drop_duplicates(["event", "vz"])[["event", "vx", "vy", "vz"]].reset_index(drop=True)
+    pairs = true.reset_index(names="true").merge(found.reset_index(names="found"), on="event")
+    pairs = pairs.assign(miss=(pairs.z - pairs.vz).abs()).query("miss < @window").sort_values("miss")
+    taken, rows = set(), []
+    for row, *ends in pairs[["true", "found"]].itertuples():
+        if taken.isdisjoint(enumerate(ends)):
+            taken.update(enumerate(ends))
+            rows.append(row)
+    pairs = pairs.loc[rows]
+    result = {
         "true": len(true),
-        "efficiency": len(nearest) / len(true),
-        "z_resolution": core_width(nearest) if len(nearest) else None,
+        "efficiency": len(pairs) / len(true),
+        "purity": len(pairs) / max(len(found), 1),
     }
-
-
-def score_acts(reco: Path, sample: Path) -> Scores:
-    reference = sample / "reference"
-    hits, particles = read_events(reference, "hits"), read_events(reference, "particles")
-    field = json.loads((reference / "sample.json").read_text())["field"]
-    truth = true_perigee(particles.set_index(["event", "particle_id"]), field)
-    result = {"ours": judge_tracks(read_tracks(reco), hits, truth)}
-    for kind in "kf", "ckf":
-        tracks = read_events(reference, kind)
-        tracks["hits"] = [list(map(int, ids.split())) for ids in tracks.hit_ids]
-        result[f"acts_{kind}"] = judge_tracks(tracks, hits, truth)
-    result["acts_vertices"] = judge_vertices(read_events(sample, "vertices"), particles)
-    with h5py.File(reco) as file:
-        if "vertices" in file:
-            found = pd.DataFrame({name: file["vertices"][name][:] for name in ("event", "z")})
-            result["our_vertices"] = judge_vertices(found, particles)
+    for axis in "xyz" if len(pairs) else "":
+        miss = pairs[axis] - pairs[f"v{axis}"]
+        result[axis] = {"bias": miss.median(), "resolution": core_width(miss)}
+        if (variance := pairs.get(f"cov_{axis}_{axis}")) is not None:
+            result[axis]["pull_width"] = core_width(miss / np.sqrt(variance))
     return result
 
 
-def score_trackml(reco: Path, truth_file: Path) -> Scores:
-    """Only hits that the truth file lists count. A hit on several tracks stays with the first."""
+def judge_v0s(v0s: pd.DataFrame, particles: pd.DataFrame, wanted: pd.Index, found: pd.Series) -> Scores:
+    """A decay is findable if both its daughters are. Purity is of the pairs in the window around its mass."""
+    result = {}
+    for name, (code, mass, window, columns) in V0S.items():
+        daughters = particles[(particles.parent_pdg.abs() == code) & (particles.process == "Decay")]
+        daughters = daughters[daughters.pdg.abs().isin([SPECIES["pion"], SPECIES["proton"]])]
+        daughters = daughters.assign(track=found, findable=daughters.index.isin(wanted)).reset_index()
+        decays = daughters[daughters.q > 0].merge(daughters[daughters.q < 0], on=["event", "parent"])
+        counted = decays[decays.findable_x & decays.findable_y]
+        if len(counted) < 10:
+            continue
+        pairs = pd.MultiIndex.from_frame(v0s[["positive_track", "negative_track"]].astype(float))
+        is_true, is_counted = (
+            pairs.isin(its.set_index(["track_x", "track_y"]).index) for its in (decays, counted)
+        )
+        offsets = v0s[columns].values - mass
+        offset = offsets[np.arange(len(v0s)), abs(offsets).argmin(axis=1)]
+        result[name] = {
+            "findable": len(counted),
+            "efficiency": is_counted.sum() / len(counted),
+            "purity": is_true[abs(offset) < window].mean(),
+            "peak": mass + np.median(offset[is_counted]),
+            "width": core_width(offset[is_counted]),
+        }
+    return result
+
+
+def score_acts(reco: Path, sample: Path, options: argparse.Namespace) -> Scores:
+    reference = sample / "reference"
+    hits, particles = read_events(reference, "hits"), read_events(reference, "particles")
+    field = json.loads((reference / "sample.json").read_text())["field"]
+    truth = true_perigee(particles.set_index(PARTICLE), field)
+
+    def judge(tracks: pd.DataFrame) -> Scores:
+        scores, found = judge_finding(tracks, hits, findable(hits, options.findable))
+        return scores | judge_fits(tracks.iloc[found], truth.loc[found.index])
+
+    result = {"ours": judge(read_tracks(reco))}
+    for kind in "kf", "ckf":
+        tracks = read_events(reference, kind)
+        tracks["hits"] = [list(map(int, ids.split())) for ids in tracks.hit_ids]
+        result[f"acts_{kind}"] = judge(tracks)
+    theirs = read_events(sample, "vertices")[["event", "x", "y", "z"]]
+    for name, vertices in (
+        ("acts_vertices", theirs),
+        ("our_vertices", read_group(reco, "vertices", list("xyz"))),
+    ):
+        result[name] = judge_vertices(vertices, particles, VERTEX_WINDOW_MM)
+    return result
+
+
+def score_geant4(reco: Path, sample: Path, options: argparse.Namespace) -> Scores:
+    hits = pd.read_csv(sample, comment="#").rename(columns={"particle": "particle_id", "charge": "q"})
+    hits["hit_id"] = hits.groupby("event").cumcount()
+    hits = hits[hits.particle_id >= 0].sort_values([*PARTICLE, "time"])
+    particles = hits.groupby(PARTICLE).first()
+    turns_back = hits.assign(r=np.hypot(hits.x, hits.y)).groupby(PARTICLE).r.diff() < 0.01
+    first_legs = hits[~turns_back.groupby([hits.event, hits.particle_id]).cummax()]
+    wanted = findable(first_legs, options.findable)
+    wanted = wanted[np.hypot(particles.px, particles.py)[wanted] > options.min_pt]
+    with h5py.File(reco) as file:
+        field = tomllib.loads(file["detector"][:].tobytes().decode())["field"]["bz"]
+        species = file.attrs["mass"].split(",")[0]
+
     tracks = read_tracks(reco)
-    tracks = tracks[tracks.event == int(re.search(r"event(\d+)", truth_file.name)[1])]
-    links = tracks.hits.explode().astype(np.int64).rename("hit_id").rename_axis("track").reset_index()
-    truth = pd.read_csv(truth_file)
-    linked = truth.merge(links.drop_duplicates("hit_id"), on="hit_id")
-    pairs = linked.groupby(["track", "particle_id"]).weight.agg(["size", "sum"]).reset_index()
-    good = (2 * pairs["size"] > pairs.track.map(linked.track.value_counts())) & (
-        2 * pairs["size"] > pairs.particle_id.map(truth.particle_id.value_counts())
+    result, found = judge_finding(tracks, first_legs, wanted)
+    # Most fakes by the rule are pieces of a particle's path, and not chance.
+    votes = links_of(tracks).merge(hits[[*PARTICLE, "hit_id"]]).groupby(["track", "particle_id"]).size()
+    result["chance_rate"] = 1 - (2 * votes.groupby("track").max()).gt(tracks.hits.map(len)).mean()
+    primaries = particles[particles.parent == 0]
+    own = found[
+        found.index.isin(primaries.index[primaries.pdg.abs() == SPECIES[species]].intersection(wanted))
+    ]
+    result[f"primary {species}s"] = judge_fits(
+        tracks.iloc[own], true_perigee(particles.loc[own.index], field)
     )
+    with_tracks = (
+        primaries[primaries.index.isin(wanted)].reset_index().groupby("event").filter(lambda p: len(p) > 1)
+    )
+    vertices = read_group(reco, "vertices", list("xyz"))
+    result["vertices"] = judge_vertices(vertices[vertices.event.isin(with_tracks.event)], with_tracks, np.inf)
+    return result | judge_v0s(read_group(reco, "v0s", []), particles, wanted, found)
+
+
+def score_raw(reco: Path, raw: Path, options: argparse.Namespace) -> Scores:
+    with h5py.File(raw) as file:
+        per_event = np.diff(file["events/particle_offsets"][:].astype(int))
+        sizes = np.diff(file["particles/hit_offsets"][:].astype(int))
+        particles = np.repeat(np.arange(len(sizes)), sizes)
+        events = np.repeat(np.arange(len(per_event)), per_event)[particles]
+        rows = file["events/hit_offsets"][:].astype(int)[events] + file["particle_hits/hit"][:]
+        columns = {"event": file["events/id"][:][events], "hit_id": file["hits/id"][:][rows]}
+    hits = pd.DataFrame(columns).astype(np.int64).assign(particle_id=particles)
+    return judge_finding(read_tracks(reco), hits, findable(hits, options.findable))[0]
+
+
+def score_trackml(reco: Path, truth_file: Path, options: argparse.Namespace) -> Scores:
+    """Only hits that the truth file lists count. A hit on several tracks stays with the first."""
+    event = int(re.search(r"event(\d+)", truth_file.name)[1])
+    tracks, truth = read_tracks(reco).query("event == @event"), pd.read_csv(truth_file).assign(event=event)
+    links = links_of(tracks)
+    counted = links.drop_duplicates("hit_id").query("hit_id in @truth.hit_id")
+    pairs = match(counted, truth)
     particles = pd.read_csv(truth_file.with_name(re.sub(r"-\w+", "-particles", truth_file.name)))
+    matched = pairs[["track", "particle_id"]].merge(particles).join(tracks, on="track")
     return {
         "tracks": len(tracks),
-        "score": float(pairs["sum"][good].sum() / truth.weight.sum()),
+        "score": float(counted.merge(truth).merge(pairs).weight.sum() / truth.weight.sum()),
         "hits_per_track": len(links) / len(tracks),
-        "q_over_pt": judge_curvature(pairs[good].merge(particles).join(tracks, on="track")),
+        "q_over_pt": judge_curvature(matched[matched.nhits >= options.findable]),
     }
 
 
 def judge_curvature(matched: pd.DataFrame) -> Scores:
-    """The relative error of q/pT by |eta|, for findable particles from the beam line."""
-    p = matched[(np.hypot(matched.vx, matched.vy) < 0.1) & (matched.nhits >= FINDABLE_HITS)]
+    """The relative error of q/pT by |eta|, for particles from the beam line."""
+    p = matched[np.hypot(matched.vx, matched.vy) < 0.1]
     pt = np.hypot(p.px, p.py)
     errors = p.qop / np.sin(p.theta) * pt * p.q - 1
     bins = errors.groupby(pd.cut(np.arcsinh(p.pz / pt).abs(), ETA_BINS), observed=True)
     return {str(eta): {"tracks": len(e), "bias": e.median(), "resolution": core_width(e)} for eta, e in bins}
 
 
-def score_raw(reco: Path, raw: Path) -> Scores:
-    with h5py.File(raw) as file:
-        first_hits, offsets = file["events/hit_offsets"][:], file["particles/hit_offsets"][:]
-        per_event, parents = np.diff(file["events/particle_offsets"][:]), file["particles/parent_pdg"][:]
-        events, sizes = np.repeat(np.arange(len(per_event)), per_event), np.diff(offsets)
-        hits = pd.DataFrame({"particle": np.repeat(np.arange(len(sizes)), sizes)})
-        rows = first_hits[events[hits.particle]] + file["particle_hits/hit"][:]
-        hits = hits.assign(
-            event=file["events/id"][:][events[hits.particle]],
-            hit_id=file["hits/id"][:][rows].astype(np.int64),
-            outer=file["hits/layer"][:][rows] >= RAW_FIRST_OUTER_LAYER,
-        )
-    counts = (sizes >= RAW_HITS) & (np.bincount(hits.particle, hits.outer, len(sizes)) >= RAW_OUTER_HITS)
-    tracks = read_tracks(reco)
-    links = tracks.explode("hits").rename_axis("track").reset_index()
-    links = links.assign(hit_id=links.hits.astype(np.int64)).merge(hits, on=["event", "hit_id"])
-    pairs = links.groupby(["track", "particle"]).size().reset_index(name="shared")
-    pairs = pairs[2 * pairs.shared > np.maximum(sizes[pairs.particle], pairs.track.map(tracks.hits.map(len)))]
-    owners = np.full(len(tracks), -1)
-    owners[pairs.track] = pairs.particle
-    result = {
-        "tracks": len(tracks),
-        "efficiency": float(np.isin(np.flatnonzero(counts), owners).mean()),
-        "fake_rate": 1 - len(pairs) / len(tracks),
-        "hits_per_track": float(tracks.hits.map(len).mean()),
-    }
-
-    # A simulated K0S's daughters follow each other, the positive one first.
-    decays = np.flatnonzero(parents == K0S)[::2]
-    decays = decays[counts[decays] & counts[decays + 1]]
-    if len(decays):
-        with h5py.File(reco) as file:
-            positive, negative = (owners[file[f"v0s/{side}_track"][:]] for side in ("positive", "negative"))
-            masses = file["v0s/mass"][:][np.isin(positive, decays) & (negative == positive + 1)]
-        result["k0s"] = {
-            "efficiency": len(masses) / len(decays),
-            "peak": np.median(masses),
-            "width": core_width(masses),
-        }
-    return result
-
-
 if __name__ == "__main__":
+    scorers = {"acts": score_acts, "geant4": score_geant4, "raw": score_raw, "trackml": score_trackml}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("kind", choices=["acts", "trackml", "raw"])
+    parser.add_argument("kind", choices=scorers)
     parser.add_argument("reco", type=Path)
     parser.add_argument("truth", type=Path)
-    args = parser.parse_args()
-    print(
-        json.dumps(
-            {"acts": score_acts, "trackml": score_trackml, "raw": score_raw}[args.kind](
-                args.reco, args.truth
-            ),
-            indent=1,
-        )
+    parser.add_argument("--findable", type=int, default=7, metavar="HITS", help="7 by default")
+    parser.add_argument(
+        "--min-pt", type=float, default=0, metavar="GEV", help="for the efficiencies of geant4"
     )
+    args = parser.parse_args()
+    print(json.dumps(scorers[args.kind](args.reco, args.truth, args), indent=1))

@@ -7,9 +7,7 @@ use std::time::{Duration, Instant};
 use spidercube::Failure;
 use spidercube_events::RawReader;
 use spidercube_reco::file_failure;
-use spidercube_tracking::{
-    Detector, InstructionSet, RawEvent, RecoEvent, Reconstructor, Settings, Simulator,
-};
+use spidercube_tracking::{Detector, InstructionSet, RawEvent, Reconstructor, Settings, Simulator};
 
 use crate::measurement::{Measurement, median};
 
@@ -29,7 +27,7 @@ pub fn fit(input: Option<&Path>) -> Result<Measurement, Failure> {
         .map(|set| Reconstructor::with_instruction_set(&detector, settings, set));
 
     let results = fits.each_ref().map(|fit| fit.reconstruct_tracks(&events));
-    let tracks: usize = results[0].iter().map(RecoEvent::track_count).sum();
+    let tracks: usize = results[0].iter().map(|event| event.tracks.len()).sum();
     if tracks == 0 {
         return Err(Failure::bad_input("the input has no track to fit"));
     }

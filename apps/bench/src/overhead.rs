@@ -40,6 +40,7 @@ pub fn overhead(world: &World, input: &Path) -> Result<Measurement, Failure> {
         layout: load_layout("farm")?,
         threads: Some(1),
         settings: Settings::default(),
+        beam: None,
     };
     let round = || {
         let start = Instant::now();

@@ -85,7 +85,9 @@ pub fn real_tracks(world: &World) -> Result<Measurement, Failure> {
     let detector = Detector::built_in("cplear").expect("it is built in");
     let reconstructor = Reconstructor::new(&detector, Settings::default())?;
     let simulator = Simulator::new(&detector, 1);
-    let found = (0..).flat_map(|event| reconstructor.find(&[simulator.event(event).0])).flatten().flatten();
+    let found = (0..)
+        .flat_map(|event| reconstructor.find(&[simulator.event(event).0]))
+        .flat_map(|(_, tracks)| tracks);
     let tracks: Vec<RawTrack> = found.take(SIZES[SIZES.len() - 1]).collect();
     let fit: Fit<'_> = &|tracks| reconstructor.fit(tracks);
     let times = with_fitters(world, 1, true, fit, |handle, spread| {

@@ -50,10 +50,18 @@ impl DetectorChoice {
 
 fn load_and_warn(name: &Path) -> Result<Detector, Failure> {
     let detector = load_detector(name).map_err(file_failure)?;
-    if let Some(warning) = detector.warning() {
+    // A built-in detector is as it is meant, but a file that was started from one may not be.
+    for warning in detector.warnings().iter().filter(|_| built_in_text(name).is_none()) {
         eprintln!("warning: {}: {warning}", name.display());
     }
     Ok(detector)
+}
+
+pub fn parse_point(text: &str) -> Result<[f64; 3], &'static str> {
+    let numbers: Option<Vec<f64>> = text.split(',').map(|mm| mm.trim().parse().ok()).collect();
+    numbers
+        .and_then(|numbers| numbers.try_into().ok())
+        .ok_or("expected three lengths in mm, such as 0.5,-0.3,10")
 }
 
 fn built_in_text(name: &Path) -> Option<&'static str> {

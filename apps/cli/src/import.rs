@@ -134,7 +134,7 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
             let options = DetectorOptions { field, resolutions: resolution, radiation_lengths };
             let (detector, mut notes) =
                 import_detector(&modules, &options, &output.path, output.force).map_err(file_failure)?;
-            notes.extend(detector.warning());
+            notes.extend(detector.warnings());
             show(&notes, &modules);
             let (layers, modules) = (detector.layer_count(), detector.module_count());
             print(&format!("{}: {layers} layers, {modules} modules\n", output.path.display()))

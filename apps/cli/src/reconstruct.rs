@@ -9,8 +9,9 @@ use spidercube::{Failure, Predicate, StopSignals};
 use spidercube_events::{check_output, load_detector, read_input_list, spare_raw_file};
 use spidercube_files::write_atomically;
 use spidercube_reco::{Rate, Request, Source, Start, TimeLimit, file_failure, load_layout, reconstruct};
-use spidercube_tracking::{Settings, Species};
+use spidercube_tracking::{Hypotheses, Settings};
 
+use crate::detector::parse_point;
 use crate::progress::Display;
 use crate::summary::Summary;
 use crate::terminal::print;
@@ -33,21 +34,26 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE.json")]
     summary: Option<PathBuf>,
 
-    /// The particle whose mass the fit assumes: electron, muon, pion, kaon or proton
-    #[arg(long, default_value = "pion", help_heading = "Physics")]
-    mass: Species,
+    /// The particle whose mass the fit assumes: electron, muon, pion, kaon or proton.
+    /// With several, such as pion,proton, each track is also fitted as the later ones
+    #[arg(long, value_name = "NAME[,NAME...]", default_value = "pion", help_heading = "Physics")]
+    mass: Hypotheses,
+    /// The centre of the beam, in mm [default: the detector's, or else it is measured]
+    #[arg(long, value_name = "X,Y,Z", value_parser = parse_point, allow_hyphen_values = true, help_heading = "Physics")]
+    beam: Option<[f64; 3]>,
     /// Fit the true hit lists instead of finding tracks
     #[arg(long, help_heading = "Physics")]
     true_hits: bool,
     /// Also write each hit's unbiased residuals, for alignment
     #[arg(long, help_heading = "Physics")]
     residuals: bool,
-    /// Layer shifts and field scales, by run and event
+    /// Layer shifts, field scales and beam positions, by run and event
     #[arg(long, value_name = "FILE.toml", help_heading = "Physics")]
     calibration: Option<PathBuf>,
     /// Write only the events that match, such as 'pt > 0.5 and ntracks == 4', and count the rest.
     /// Columns: ntracks, nvertices, nv0s, nhits, pt (the highest), sum_pt, charge (the sum),
-    /// mass (of the most displaced pair, or 0), status, run, id, file and position
+    /// mass (of the most displaced pair, or 0), status, flags, hits_on_tracks, dropped_hits,
+    /// beam_x, beam_y, beam_z, run, id, file and position
     #[arg(long, value_name = "PREDICATE", help_heading = "Physics")]
     keep: Option<Predicate>,
 
@@ -116,7 +122,7 @@ pub fn run(arguments: &Arguments) -> ExitCode {
         world.once(leads, || {
             arguments.summarise(&Summary::new(world, &outcome, start.elapsed().as_secs_f64()))
         })?;
-        outcome.work.check()
+        outcome.check()
     })
 }
 
@@ -148,6 +154,7 @@ impl Arguments {
             layout: load_layout(&layout)?,
             threads: self.threads.map(usize::from),
             settings: Settings { mass: self.mass, true_hits: self.true_hits, residuals: self.residuals },
+            beam: self.beam,
             keep: self.keep.clone().unwrap_or(Predicate::All),
             calibration: self.calibration.clone(),
         })
@@ -184,7 +191,6 @@ impl Arguments {
 
     fn summarise(&self, summary: &Summary<'_>) -> Result<(), Failure> {
         print(&summary.text(&self.output))?;
-        summary.warn_if_all_failed(&self.output);
         let Some(path) = &self.summary else { return Ok(()) };
         write_atomically(path, format!("{}\n", summary.json()).as_bytes()).map_err(file_failure)
     }

@@ -7,7 +7,7 @@ use spidercube_events::{Provenance, RawContent, RawWriter};
 use spidercube_reco::file_failure;
 use spidercube_tracking::{Calibration, RawEvent, Simulation, Simulator, Source};
 
-use crate::detector::DetectorChoice;
+use crate::detector::{DetectorChoice, parse_point};
 use crate::output::Output;
 
 #[derive(clap::Args)]
@@ -40,16 +40,18 @@ struct Drift {
     /// The real field over that of the detector
     #[arg(long, value_name = "FACTOR", default_value_t = 1.0, allow_negative_numbers = true)]
     field_scale: f64,
+    /// Where the centre of the beam really is, in mm
+    #[arg(long, value_name = "X,Y,Z", value_parser = parse_point, allow_hyphen_values = true)]
+    beam: Option<[f64; 3]>,
     /// The id of the first event that these changes touch
     #[arg(long, value_name = "ID", default_value_t = 0)]
     from_event: u64,
 }
 
 fn parse_shift(text: &str) -> Result<(usize, [f64; 3]), &'static str> {
-    let parsed = text.split_once(':').and_then(|(layer, shift)| {
-        let shift: Option<Vec<f64>> = shift.split(',').map(|mm| mm.trim().parse().ok()).collect();
-        Some((layer.trim().parse().ok()?, shift?.try_into().ok()?))
-    });
+    let parsed = text
+        .split_once(':')
+        .and_then(|(layer, shift)| Some((layer.trim().parse().ok()?, parse_point(shift).ok()?)));
     parsed.ok_or("expected a layer and three lengths in mm, such as 4:1,0,0")
 }
 
@@ -60,7 +62,7 @@ impl Drift {
             let unknown = || format!("--shift names layer {layer}, but the layers are 0 to {}", layers - 1);
             *layer_shifts.get_mut(layer).ok_or_else(|| Failure::bad_input(unknown()))? = shift;
         }
-        Ok(Calibration { layer_shifts, field_scale: self.field_scale })
+        Ok(Calibration { layer_shifts, field_scale: self.field_scale, beam: self.beam })
     }
 }
 

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 use spidercube::World;
-use spidercube_reco::{Outcome, Pace};
-use spidercube_tracking::status;
+use spidercube_reco::{HitCounts, Outcome, Pace};
+use spidercube_tracking::{event_flags, status};
 
 pub struct Summary<'a> {
     outcome: &'a Outcome,
@@ -20,36 +20,13 @@ impl<'a> Summary<'a> {
         Self { outcome, ranks: world.hosts().len(), hosts: BTreeSet::from_iter(world.hosts()).len(), seconds }
     }
 
-    fn failures(&self) -> impl Iterator<Item = (u32, u64)> {
-        self.outcome
-            .work
-            .totals
-            .counts
-            .iter()
-            .map(|(&why, &count)| (why as u32, count))
-            .filter(|(why, _)| *why != status::OK)
-    }
-
     /// Of the events that this run has done.
     fn rate(&self) -> f64 {
         self.outcome.work.totals.keys.saturating_sub(self.outcome.work.resumed) as f64 / self.seconds
     }
 
-    /// Such a job succeeds, but its input or calibration is most likely the wrong one.
-    pub fn warn_if_all_failed(&self, output: &Path) {
-        let all_failed =
-            self.failures().map(|(_, count)| count).sum::<u64>() == self.outcome.work.totals.keys;
-        if let Some((why, _)) = self.failures().max_by_key(|&(_, count)| count).filter(|_| all_failed) {
-            eprintln!(
-                "warning: {}: every event failed; the commonest are events {}",
-                output.display(),
-                status::describe(why)
-            );
-        }
-    }
-
     pub fn text(&self, output: &Path) -> String {
-        let Outcome { work, tracks, skipped, pace } = self.outcome;
+        let Outcome { work, tracks, beam, skipped, pace } = self.outcome;
         let count =
             |number: u64, thing: &str| format!("{number} {thing}{}", if number == 1 { "" } else { "s" });
         let (events, kept) = (work.totals.keys, work.totals.kept.rows);
@@ -65,9 +42,21 @@ impl<'a> Summary<'a> {
             (work.resumed > 0).then(|| format!("{} from earlier runs", count(work.resumed, "event"))),
         );
         lines.extend(
-            self.failures()
+            (self.outcome.failures().into_iter())
                 .map(|(why, events)| format!("{} {}", count(events, "event"), status::describe(why))),
         );
+        let flagged = event_flags::ALL.map(|(flag, _, words)| (self.outcome.flagged(flag), words));
+        let flagged = flagged.into_iter().filter(|&(events, _)| events > 0);
+        lines.extend(flagged.map(|(events, words)| format!("{} {words}", count(events, "event"))));
+        if let Some(HitCounts { all: all @ 1.., on_tracks, dropped }) = self.outcome.hits() {
+            let dropped = if dropped > 0 { format!(", {dropped} dropped") } else { String::new() };
+            let share = 100.0 * on_tracks as f64 / all as f64;
+            lines.push(format!("{}, {share:.1}% on tracks{dropped}", count(all, "hit")));
+        }
+        lines.extend(beam.map(|beam| {
+            let [x, y, z] = beam.centre;
+            format!("the beam was measured at x = {x:.3}, y = {y:.3}, z = {z:.1} mm")
+        }));
         lines.extend(skipped.iter().map(|cause| format!("skipped {cause}")));
         let (ranks, hosts) = (count(self.ranks as u64, "rank"), count(self.hosts as u64, "host"));
         lines.push(format!(
@@ -93,7 +82,9 @@ impl<'a> Summary<'a> {
     }
 
     pub fn json(&self) -> Value {
-        let Outcome { work, tracks, skipped, pace } = self.outcome;
+        let Outcome { work, tracks, beam, skipped, pace } = self.outcome;
+        let flagged =
+            event_flags::ALL.map(|(flag, name, _)| (name.to_owned(), json!(self.outcome.flagged(flag))));
         let tables = work.summary.iter().flat_map(|summary| &summary.tables);
         let mut json = json!({
             "format_version": 1,
@@ -101,7 +92,9 @@ impl<'a> Summary<'a> {
             "events": work.totals.keys,
             "kept_events": work.totals.kept.rows,
             "tracks": tracks,
-            "failed_events": self.failures().map(|(_, count)| count).sum::<u64>(),
+            "failed_events": self.outcome.failures().values().sum::<u64>(),
+            "flagged_events": Map::from_iter(flagged),
+            "measured_beam": beam.map(|beam| beam.centre),
             "resumed_events": work.resumed,
             "set_aside": Vec::from_iter(work.set_aside.keys()),
             "skipped_inputs": skipped,
@@ -111,6 +104,11 @@ impl<'a> Summary<'a> {
             "events_per_s": self.rate(),
             "tables": Map::from_iter(tables.map(|table| (table.name.clone(), json!(table.ranks)))),
         });
+        if let Some(HitCounts { all, on_tracks, dropped }) = self.outcome.hits() {
+            json["hits"] = json!(all);
+            json["hits_on_tracks"] = json!(on_tracks);
+            json["dropped_hits"] = json!(dropped);
+        }
         if let Some(pace) = pace {
             json["kept_up"] = json!(pace.kept_up);
             json["latency_p50_s"] = json!(pace.latency_p50);

@@ -79,7 +79,8 @@ impl ColumnReader {
         spidercube_files::text(&self.file, attribute)
     }
 
-    pub(crate) fn has(&self, name: &str) -> bool {
+    /// Whether the file has this dataset.
+    pub fn has(&self, name: &str) -> bool {
         self.file.dataset(name).is_ok()
     }
 

@@ -11,8 +11,10 @@ use spidercube_tracking::{Detector, DetectorError};
 use crate::source_column::open_dataset;
 use crate::{ColumnReader, Error, Result};
 
-/// The `format_version` of raw files and of results.
-pub const FORMAT_VERSION: i64 = 1;
+/// The `format_version` of raw files.
+const RAW_VERSION: i64 = 1;
+/// That of new results. Version 1 lacks some datasets, and is otherwise the same.
+pub const RECO_VERSION: i64 = 2;
 const RAW: &str = "spidercube raw events";
 /// The attribute `format` of a result.
 pub const RECO: &str = "spidercube reconstructed events";
@@ -37,7 +39,7 @@ impl Provenance {
 /// Makes a file one of raw events.
 pub fn write(file: &File, detector: &Detector, provenance: &Provenance) -> hdf5::Result<()> {
     set_text(file, "format", RAW)?;
-    file.new_attr::<i64>().create("format_version")?.write_scalar(&FORMAT_VERSION)?;
+    file.new_attr::<i64>().create("format_version")?.write_scalar(&RAW_VERSION)?;
     set_text(file, "creator", CREATOR)?;
     set_text(file, "command", &provenance.command)?;
     let inputs: Vec<_> = provenance.inputs.iter().map(|path| path.to_string_lossy()).collect();
@@ -59,7 +61,7 @@ pub fn spare_raw_file(output: &Path) -> Result<()> {
 /// Checks that a file holds raw events, and returns its detector.
 pub fn read_raw(raw: &ColumnReader) -> Result<Detector> {
     match raw.text("format").as_deref() {
-        Some(RAW) => read_detector(raw),
+        Some(RAW) => read_detector(raw, RAW_VERSION),
         Some(RECO) => Err(raw.refuse("this is a result of `reconstruct`, not a file of raw events")),
         _ => {
             Err(raw
@@ -68,13 +70,14 @@ pub fn read_raw(raw: &ColumnReader) -> Result<Detector> {
     }
 }
 
-/// Checks that a raw file or a result is of the version that this program reads, and returns its detector.
-pub fn read_detector(columns: &ColumnReader) -> Result<Detector> {
+/// Checks that a raw file or a result is of a version up to `newest`, and returns its detector.
+pub fn read_detector(columns: &ColumnReader, newest: i64) -> Result<Detector> {
     let (file, refuse) = (&columns.file, |cause: &str| Err(columns.refuse(cause)));
     match version(file) {
-        Some(version) if version == FORMAT_VERSION as f64 => {}
+        Some(version) if (1..=newest).any(|known| known as f64 == version) => {}
         Some(other) => {
-            return refuse(&format!("format_version is {other}, but this program reads {FORMAT_VERSION}"));
+            let known = if newest > 1 { format!("1 to {newest}") } else { newest.to_string() };
+            return refuse(&format!("format_version is {other}, but this program reads {known}"));
         }
         None => return refuse("the attribute `format_version` is missing, or is not one number"),
     }

@@ -18,7 +18,7 @@ mod text;
 mod truth_reader;
 
 pub use column_reader::{ColumnReader, Offsets};
-pub use header::{FORMAT_VERSION, Provenance, RECO as RECO_FORMAT, spare_raw_file};
+pub use header::{Provenance, RECO as RECO_FORMAT, RECO_VERSION, spare_raw_file};
 pub use lists::{read_input_list, read_text};
 pub use raw_reader::RawReader;
 pub use raw_writer::{RawContent, RawTotals, RawWriter};

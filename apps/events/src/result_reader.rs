@@ -28,7 +28,7 @@ pub struct ResultEvent {
     pub tracks: Vec<ResultTrack>,
 }
 
-/// An open result, in the version that this program reads.
+/// An open result, in a version that this program reads.
 pub struct ResultReader {
     columns: ColumnReader,
     detector: Detector,
@@ -40,7 +40,10 @@ impl ResultReader {
         if columns.text("format").as_deref() != Some(header::RECO) {
             return Ok(None);
         }
-        Ok(Some(Self { detector: header::read_detector(columns)?, columns: columns.clone() }))
+        Ok(Some(Self {
+            detector: header::read_detector(columns, header::RECO_VERSION)?,
+            columns: columns.clone(),
+        }))
     }
 
     /// Its datasets and attributes.

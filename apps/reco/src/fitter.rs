@@ -1,7 +1,7 @@
 //! The role that fits a worker's tracks, and the worker's side of that. [`crate::spread`] carries them.
 
 use spidercube::{Failure, Handle};
-use spidercube_tracking::{RawEvent, RecoEvent, Reconstructor, status};
+use spidercube_tracking::{RawEvent, RecoEvent, Reconstructor};
 
 use crate::calibration::Calibrated;
 use crate::raw_row::Origin;
@@ -34,16 +34,16 @@ pub(crate) fn reconstruct(
     events: &[RawEvent],
 ) -> Result<Vec<RecoEvent>, Failure> {
     let (mut raw, mut positions, mut outcomes) = (Vec::new(), Vec::new(), Vec::new());
-    for (found, origin) in threads.run(|| reconstructor.find(events)).into_iter().zip(origins) {
-        outcomes.push(found.as_ref().map_or_else(|&status| (status, 0), |tracks| (status::OK, tracks.len())));
-        raw.extend(found.unwrap_or_default());
+    for ((remarks, found), origin) in threads.run(|| reconstructor.find(events)).into_iter().zip(origins) {
+        outcomes.push((remarks, found.len()));
+        raw.extend(found);
         positions.resize(raw.len(), origin.position);
     }
     let tracks = Tracks { raw: &raw, positions: &positions, moment: (events[0].run, events[0].id) };
     let fitted = spread.fit(handle, &tracks, |tracks| threads.run(|| reconstructor.fit(tracks)))?;
     let mut rest = &fitted[..];
-    let results = events.iter().zip(outcomes).map(|(event, (status, count))| {
-        reconstructor.assemble(event, status, rest.split_off(..count).unwrap_or_default())
+    let results = events.iter().zip(outcomes).map(|(event, (remarks, count))| {
+        reconstructor.assemble(event, remarks, rest.split_off(..count).unwrap_or_default())
     });
     Ok(results.collect())
 }

@@ -3,20 +3,20 @@
 use std::sync::OnceLock;
 
 use spidercube::{Failure, Job, Record, StatusListener, StopSignals, Table, World};
-use spidercube_durable::{Attribute, Durable, Parts};
-use spidercube_events::{FORMAT_VERSION, RECO_FORMAT, read_text};
+use spidercube_durable::{Attribute, Durable, Inspection, Parts, Start};
+use spidercube_events::{RECO_FORMAT, RECO_VERSION, read_text};
 use spidercube_tracking::{Detector, RawEvent, Reconstructor};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::calibration::{self, Calibrator, OFFERS, SETS};
+use crate::calibration::{self, Calibrator, OFFERS, Offers, SETS};
 use crate::generator::Generator;
 use crate::input::Input;
 use crate::outputs::{COPIES, Outputs};
 use crate::raw_row::Origin;
-use crate::result_row::{result_rows, stand_in};
+use crate::result_row::{Format, ResultRows};
 use crate::spread::Spread;
 use crate::worker::Worker;
-use crate::{Outcome, Pace, RawRow, Request, Source, Work, file_failure, fitter, result_columns, result_row};
+use crate::{Outcome, Pace, RawRow, Request, Source, Work, beam, file_failure, fitter, result_columns};
 
 /// The events that a plain loop reconstructs together have about this many hits, as a worker's do.
 const SEQUENTIAL_BATCH_HITS: usize = 6000;
@@ -25,6 +25,7 @@ const SEQUENTIAL_BATCH_HITS: usize = 6000;
 struct Setup<'a> {
     request: &'a Request,
     input: Input,
+    rows: ResultRows,
     detector: Detector,
     reconstructor: Reconstructor,
     calibrator: Option<Calibrator>,
@@ -63,8 +64,8 @@ pub fn reconstruct(
         });
     }
     if let Some((calibrator, sets)) = setup.calibrator.clone().zip(worker.sets) {
-        let offers = job.layout().tables().contains_key(OFFERS).then(|| job.table(OFFERS));
-        let (offers, work) = (world.agree(offers.transpose().map_err(Failure::from))?, &work);
+        let offers = job.layout().tables().contains_key(OFFERS).then(|| Offers::declare(&mut job));
+        let (offers, work) = (world.agree(offers.transpose())?, &work);
         job.role("calibrator", move |handle| calibrator.publish(handle, work, sets, offers));
     }
     job.watch().on_status = on_status;
@@ -91,7 +92,7 @@ pub fn reconstruct_sequentially(world: &World, request: &Request) -> Result<Outc
             let hits: usize = events.iter().map(RawEvent::hit_count).sum();
             let batch = (events.len() * SEQUENTIAL_BATCH_HITS / hits.max(1)).max(1);
             origins.chunks(batch).zip(events.chunks(batch)).try_for_each(|(origins, events)| {
-                store.add(&result_rows(input, origins, events, &setup.reconstructor.reconstruct(events)))
+                store.add(&setup.rows.encode(origins, events, &setup.reconstructor.reconstruct(events)))
             })
         })
     })?;
@@ -108,6 +109,19 @@ fn refuse_what_needs_roles(request: &Request) -> Result<(), Failure> {
     Err(Failure::bad_input(format!("a plain loop cannot reconstruct with {feature}; run the whole job")))
 }
 
+/// That of the earlier work which the run goes on from, or else the newest. *Collective.*
+fn format_version(world: &World, request: &Request) -> Result<i64, Failure> {
+    if !matches!(request.start, Start::Resume | Start::Retry) {
+        return Ok(RECO_VERSION);
+    }
+    world.once(world.all(&world.rank())?[0] == world.rank(), || {
+        // What is wrong with the work is said when it is opened.
+        let earlier = Inspection::of(&request.output).ok().flatten().unwrap_or_default().settings;
+        let is_first = earlier.contains_key("true-hits") && !earlier.contains_key("format");
+        Ok(if is_first { 1 } else { RECO_VERSION })
+    })
+}
+
 impl<'a> Setup<'a> {
     fn new(world: &World, request: &'a Request) -> Result<Self, Failure> {
         let (input, detector) = match request.source.clone() {
@@ -117,8 +131,7 @@ impl<'a> Setup<'a> {
             }
             Source::Live { detector, .. } => (Input::default(), detector),
         };
-        let reconstructor =
-            world.agree(Reconstructor::new(&detector, request.settings).map_err(Failure::bad_input))?;
+        let nominal = world.agree(request.reconstructor(&detector))?;
         let calibrator = match &request.calibration {
             Some(path) => read_text(path).map_err(file_failure).and_then(|text| {
                 Calibrator::new(&detector)
@@ -132,7 +145,18 @@ impl<'a> Setup<'a> {
             ))),
             None => Ok(None),
         };
-        Ok(Self { request, input, detector, reconstructor, calibrator: world.agree(calibrator)? })
+        let calibrator = world.agree(calibrator)?;
+        let measured = beam::measure(world, &input, &nominal, calibrator.as_ref())?;
+        let reconstructor = if measured.is_some() { nominal.with_beam(measured) } else { nominal };
+        let format = Format { version: format_version(world, request)?, settings: request.settings };
+        Ok(Self {
+            request,
+            rows: ResultRows { format, input: input.clone() },
+            input,
+            detector,
+            reconstructor,
+            calibrator,
+        })
     }
 
     /// Whoever takes the copies would mistake the rest of the events for all of them.
@@ -154,7 +178,7 @@ impl<'a> Setup<'a> {
             layout = calibration::complete(layout, has_guests)?;
         }
         let mut job = Job::new(layout);
-        let (raw, results) = (job.table("raw")?, job.records("results", Some(result_columns()))?);
+        let (raw, results) = (job.table("raw")?, job.records("results", Some(&self.rows.format.columns()))?);
         Ok((job, raw, results))
     }
 
@@ -169,14 +193,22 @@ impl<'a> Setup<'a> {
         let (hits, detector) = (if settings.true_hits { "true" } else { "found" }, self.detector.to_bytes());
         let digest = |bytes: &[u8]| format!("{:016x}", xxh3_64(bytes));
         let calibration = self.calibrator.as_ref().map(Calibrator::to_toml);
-        let (input, text) = (self.input.clone(), |text: &str| Attribute::Text(text.to_owned()));
+        let (rows, format, text) =
+            (self.rows.clone(), self.rows.format, |text: &str| Attribute::Text(text.to_owned()));
         let parts = match source {
             Source::Files { .. } => self.input.parts()?,
             Source::Live { events_per_file, .. } => Parts::Live(*events_per_file),
         };
         // Positions shift if a rank could not open a file in one run, although the file is unchanged.
         let starts = if self.input.per_input { Vec::new() } else { self.input.starts.clone() };
-        Durable::new(output)
+        let later_settings = [
+            (format.version > 1).then(|| ("format", format.version.to_string())),
+            self.request.beam.map(|centre| ("beam", format!("{centre:?}"))),
+        ];
+        let durable =
+            format.added_up().iter().fold(Durable::new(output), |durable, column| durable.add_up(column));
+        (later_settings.into_iter().flatten())
+            .fold(durable, |durable, (name, value)| durable.setting(name, value))
             .setting_of_inputs("readable events of each input", move |inputs| {
                 digest(bytemuck::cast_slice(starts.get(..=inputs).unwrap_or_default()))
             })
@@ -185,20 +217,20 @@ impl<'a> Setup<'a> {
             .with_flags()
             .time_limit(*time_limit)
             .inputs(&self.input.files)
-            .setting("mass", settings.mass.name)
+            .setting("mass", settings.mass)
             .setting("true-hits", settings.true_hits)
             .setting("residuals", settings.residuals)
             .setting("detector", digest(&detector))
             .setting("calibration", calibration.map_or("none".to_owned(), |sets| digest(sets.as_bytes())))
             .parts(parts)
             .keep(keep.clone())
-            .count_by("status")
+            .count_by(format.counted())
             .latency_from("due_ns")
-            .stand_in(move |row| stand_in(&input, row))
-            .datasets(result_row::datasets(settings.residuals))
+            .stand_in(move |row| rows.stand_in(row))
+            .datasets(format.datasets())
             .attribute("format", text(RECO_FORMAT))
-            .attribute("format_version", Attribute::Integer(FORMAT_VERSION))
-            .attribute("mass", text(settings.mass.name))
+            .attribute("format_version", Attribute::Integer(format.version))
+            .attribute("mass", text(&settings.mass.to_string()))
             .attribute("hits", text(hits))
             .attribute("keep", text(&keep.to_string()))
             .attachment("detector", detector)
@@ -216,19 +248,20 @@ impl<'a> Setup<'a> {
         Ok(Worker {
             reconstructor: &self.reconstructor,
             layers: self.detector.layer_count(),
-            input: &self.input,
+            rows: &self.rows,
             work,
             threads: self.request.threads,
             is_live: matches!(self.request.source, Source::Live { .. }),
-            outputs: Outputs::declare(job, results)?,
+            outputs: Outputs::declare(job, results, &self.rows.format.columns())?,
             sets: self.calibrator.as_ref().map(|_| job.table(SETS)).transpose()?,
             spread: has_fitters.then(|| Spread::declare(job, world)).transpose()?,
         })
     }
 
     fn outcome(&self, work: spidercube_durable::Outcome) -> Outcome {
-        let tracks = work.totals.kept.numbers(result_row::column("track_chi2"));
-        Outcome { work, tracks, skipped: self.input.unreadable.clone(), pace: None }
+        let tracks = work.totals.kept.numbers(result_columns().find("track_chi2").expect("the row has it"));
+        let beam = self.reconstructor.measured_beam();
+        Outcome { work, tracks, beam, skipped: self.input.unreadable.clone(), pace: None }
     }
 }
 
@@ -237,7 +270,7 @@ mod tests {
     use std::num::NonZeroU64;
 
     use super::*;
-    use crate::{Rate, Start, TimeLimit};
+    use crate::{Rate, TimeLimit};
 
     #[test]
     fn a_plain_loop_refuses_what_it_would_ignore() {
@@ -252,6 +285,7 @@ mod tests {
                 layout: spidercube::Layout::new(),
                 threads: None,
                 settings: Default::default(),
+                beam: None,
                 keep: spidercube::Predicate::All,
                 calibration: calibration.map(Into::into),
             };

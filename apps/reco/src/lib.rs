@@ -2,6 +2,7 @@
 //! into another, and durable work makes the result file of that.
 #![forbid(unsafe_code)]
 
+mod beam;
 mod calibration;
 mod fitter;
 mod generator;
@@ -22,7 +23,7 @@ pub use job::{reconstruct, reconstruct_sequentially};
 pub use layouts::load_layout;
 pub use pace::{Pace, Rate};
 pub use raw_row::RawRow;
-pub use request::{Outcome, Request, Source};
+pub use request::{HitCounts, Outcome, Request, Source};
 pub use result_row::result_columns;
 pub use spidercube_durable::{Start, TimeLimit, file_failure};
 

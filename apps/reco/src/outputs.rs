@@ -1,8 +1,6 @@
 //! The tables that a worker's results go into.
 
-use spidercube::{Error, Failure, Handle, Job, Record, Table};
-
-use crate::result_columns;
+use spidercube::{Error, Failure, Handle, Job, Record, Schema, Table};
 
 pub(crate) const COPIES: &str = "copies";
 
@@ -15,9 +13,9 @@ pub(crate) struct Outputs {
 
 impl Outputs {
     /// Declares the table of copies, if the layout has one.
-    pub fn declare(job: &mut Job<'_>, results: Table<Record>) -> Result<Self, Failure> {
+    pub fn declare(job: &mut Job<'_>, results: Table<Record>, columns: &Schema) -> Result<Self, Failure> {
         let has_copies = job.layout().tables().contains_key(COPIES);
-        let copies = has_copies.then(|| job.records(COPIES, Some(result_columns()))).transpose()?;
+        let copies = has_copies.then(|| job.records(COPIES, Some(columns))).transpose()?;
         Ok(Self { results, copies })
     }
 

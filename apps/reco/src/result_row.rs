@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use spidercube::{Bytes, Column, ColumnType, Number, Record, Schema};
 use spidercube_durable::{Dataset, Source};
-use spidercube_tracking::{RawEvent, RecoEvent, status};
+use spidercube_events::RECO_VERSION;
+use spidercube_tracking::{RawEvent, RecoEvent, Remarks, Settings, Species, TrackFit, V0, status};
 
 use crate::input::Input;
 use crate::raw_row::{Origin, RawRow};
@@ -25,19 +26,47 @@ const RESIDUALS: [Label; 4] = [
     ("residual_sigma_u", "track_hits/residual_sigma_u", "mm"),
     ("residual_sigma_v", "track_hits/residual_sigma_v", "mm"),
 ];
+const BEAM: [Label; 3] =
+    [("beam_x", "events/beam_x", "mm"), ("beam_y", "events/beam_y", "mm"), ("beam_z", "events/beam_z", "mm")];
 const VERTEX: [Label; 3] =
     [("vertex_x", "vertices/x", "mm"), ("vertex_y", "vertices/y", "mm"), ("vertex_z", "vertices/z", "mm")];
-const V0: [Label; RecoEvent::V0_VALUES] = [
-    ("v0_mass", "v0s/mass", "GeV"),
-    ("v0_x", "v0s/x", "mm"),
-    ("v0_y", "v0s/y", "mm"),
-    ("v0_z", "v0s/z", "mm"),
-    ("v0_px", "v0s/px", "GeV"),
-    ("v0_py", "v0s/py", "GeV"),
-    ("v0_pz", "v0s/pz", "GeV"),
-    ("v0_chi2", "v0s/chi2", ""),
-    ("v0_flight_significance", "v0s/flight_significance", ""),
+const V0_POSITION: [Label; 3] = [("v0_x", "v0s/x", "mm"), ("v0_y", "v0s/y", "mm"), ("v0_z", "v0s/z", "mm")];
+const V0_MOMENTUM: [Label; 3] =
+    [("v0_px", "v0s/px", "GeV"), ("v0_py", "v0s/py", "GeV"), ("v0_pz", "v0s/pz", "GeV")];
+const V0_DAUGHTERS: [[Label; 3]; 2] = [
+    [
+        ("v0_positive_px", "v0s/positive_px", "GeV"),
+        ("v0_positive_py", "v0s/positive_py", "GeV"),
+        ("v0_positive_pz", "v0s/positive_pz", "GeV"),
+    ],
+    [
+        ("v0_negative_px", "v0s/negative_px", "GeV"),
+        ("v0_negative_py", "v0s/negative_py", "GeV"),
+        ("v0_negative_pz", "v0s/negative_pz", "GeV"),
+    ],
 ];
+/// Column `remarks` has an event's flags above this many bits of its status, so that one count gives both.
+const STATUS_BITS: u32 = 8;
+
+/// The status and flags in a value of the column that results are counted by.
+pub(crate) fn unpacked(counted: i64) -> (u32, u32) {
+    (counted as u32 % (1 << STATUS_BITS), (counted >> STATUS_BITS) as u32)
+}
+
+/// Which columns and datasets the results of a job have.
+#[derive(Clone, Copy)]
+pub(crate) struct Format {
+    /// Work that was begun in an earlier version is finished in it.
+    pub version: i64,
+    pub settings: Settings,
+}
+
+/// Makes the rows of a job.
+#[derive(Clone)]
+pub(crate) struct ResultRows {
+    pub format: Format,
+    pub input: Input,
+}
 
 /// One event's result, with what it came from.
 #[derive(Clone, Copy)]
@@ -53,58 +82,105 @@ trait Columns {
     fn list<T: Number>(&mut self, label: Label, values: impl Iterator<Item = T>);
     fn slice<T: Number>(&mut self, label: Label, values: &[T]);
 
-    /// Deals the first values of each run of `stride` out to one column each.
-    fn interleaved<T: Number>(&mut self, labels: &[Label], stride: usize, values: &[T]) {
-        for (place, &label) in labels.iter().enumerate() {
-            self.list(label, values.chunks_exact(stride).map(|run| run[place]));
+    /// The names of the columns that follow, and of their datasets, end in that of this particle.
+    fn as_species(&mut self, _: Species) {}
+
+    /// Deals the values of each item out to one column each.
+    fn each<T: Number, const N: usize>(
+        &mut self,
+        labels: [Label; N],
+        items: impl Iterator<Item = [T; N]> + Clone,
+    ) {
+        for (place, label) in labels.into_iter().enumerate() {
+            self.list(label, items.clone().map(|values| values[place]));
         }
+    }
+
+    fn fits<'a>(&mut self, fits: impl Iterator<Item = &'a TrackFit> + Clone) {
+        self.each(PARAMETERS, fits.clone().map(|fit| fit.perigee.to_array()));
+        self.list(("track_cov", "", ""), fits.clone().flat_map(|fit| fit.covariance));
+        self.list(("track_chi2", "tracks/chi2", ""), fits.clone().map(|fit| fit.chi2));
+        self.list(("track_ndf", "tracks/ndf", ""), fits.clone().map(|fit| fit.ndf));
+        self.list(("track_flags", "tracks/flags", ""), fits.map(|fit| fit.flags));
     }
 }
 
 impl ResultRow<'_> {
     /// The one list of the columns, which both encodes a row and describes the table.
-    fn visit(self, pts: &mut Vec<f64>, out: &mut impl Columns) {
+    fn visit(self, format: &Format, pts: &mut Vec<f64>, out: &mut impl Columns) {
         let Self { origin, file, raw, event } = self;
+        let (perigees, v0s) = (event.tracks.iter().map(|track| track.perigee), event.v0s.iter());
         pts.clear();
-        pts.extend(event.perigees().map(|perigee| perigee.pt()));
-        let v0s = event.v0s.as_chunks::<{ RecoEvent::V0_VALUES }>().0;
-        let farthest = v0s.iter().max_by(|[.., one], [.., other]| one.total_cmp(other));
+        pts.extend(perigees.clone().map(|perigee| perigee.pt()));
+        let farthest =
+            v0s.clone().max_by(|one, other| one.flight_significance.total_cmp(&other.flight_significance));
+        let Remarks { status, flags, dropped_hits } = event.remarks;
         out.number(("position", "", ""), origin.position);
         out.number(("due_ns", "", ""), origin.due_ns);
-        out.number(("status", "events/status", ""), event.status);
+        out.number(("status", "events/status", ""), status);
         out.number(("run", "events/run", ""), raw.run);
         out.number(("id", "events/id", ""), event.id);
         out.number(("file", "events/file", ""), file);
-        out.number(("nhits", "", ""), raw.hit_count() as u32);
-        out.number(("ntracks", "", ""), event.track_count() as u32);
-        out.number(("nvertices", "", ""), event.vertex_track_counts.len() as u32);
+        out.number(
+            ("nhits", if format.version > 1 { "events/hits" } else { "" }, ""),
+            raw.hit_count() as u32,
+        );
+        out.number(("ntracks", "", ""), event.tracks.len() as u32);
+        out.number(("nvertices", "", ""), event.vertices.len() as u32);
         out.number(("nv0s", "", ""), v0s.len() as u32);
         out.number(
             ("charge", "", ""),
-            event.perigees().map(|perigee| i32::from(perigee.charge())).sum::<i32>(),
+            perigees.clone().map(|perigee| i32::from(perigee.charge())).sum::<i32>(),
         );
         out.number(("pt", "", ""), pts.iter().copied().fold(0.0, f64::max));
         out.number(("sum_pt", "", ""), pts.iter().sum::<f64>());
-        out.number(("mass", "", ""), farthest.map_or(0.0, |[mass, ..]| *mass));
+        out.number(("mass", "", ""), farthest.map_or(0.0, V0::mass));
 
-        out.interleaved(&PARAMETERS, PARAMETERS.len(), &event.parameters);
-        out.slice(("track_cov", "", ""), &event.covariances);
-        out.slice(("track_chi2", "tracks/chi2", ""), &event.chi2);
-        out.slice(("track_ndf", "tracks/ndf", ""), &event.ndf);
-        out.slice(("track_flags", "tracks/flags", ""), &event.flags);
+        out.fits(event.tracks.iter());
         out.slice(("track_pt", "tracks/pt", "GeV"), pts);
-        out.list(("track_eta", "tracks/eta", ""), event.perigees().map(|perigee| perigee.eta()));
-        out.list(("track_charge", "tracks/charge", "e"), event.perigees().map(|perigee| perigee.charge()));
+        out.list(("track_eta", "tracks/eta", ""), perigees.clone().map(|perigee| perigee.eta()));
+        out.list(("track_charge", "tracks/charge", "e"), perigees.map(|perigee| perigee.charge()));
         out.slice(("track_hit_counts", "", ""), &event.hit_counts);
         out.slice(("hit_ids", "track_hits/hit_id", ""), &event.hit_ids);
-        out.interleaved(&RESIDUALS, RESIDUALS.len(), &event.residuals);
+        out.each(RESIDUALS, event.residuals.iter().copied());
 
-        out.interleaved(&VERTEX, RecoEvent::VERTEX_VALUES, &event.vertices);
-        let vertices = event.vertices.chunks_exact(RecoEvent::VERTEX_VALUES);
-        out.list(("vertex_cov", "", ""), vertices.flat_map(|vertex| &vertex[VERTEX.len()..]).copied());
-        out.slice(("vertex_tracks", "vertices/tracks", ""), &event.vertex_track_counts);
-        out.interleaved(&V0, V0.len(), &event.v0s);
-        out.interleaved(&[("v0_positive_track", "", ""), ("v0_negative_track", "", "")], 2, &event.v0_tracks);
+        out.each(VERTEX, event.vertices.iter().map(|vertex| vertex.position));
+        out.list(("vertex_cov", "", ""), event.vertices.iter().flat_map(|vertex| vertex.covariance));
+        out.list(("vertex_tracks", "vertices/tracks", ""), event.vertices.iter().map(|vertex| vertex.tracks));
+        out.list(("v0_mass", "v0s/mass", "GeV"), v0s.clone().map(V0::mass));
+        out.each(V0_POSITION, v0s.clone().map(|v0| v0.position));
+        out.each(V0_MOMENTUM, v0s.clone().map(V0::momentum));
+        out.list(("v0_chi2", "v0s/chi2", ""), v0s.clone().map(|v0| v0.chi2));
+        out.list(
+            ("v0_flight_significance", "v0s/flight_significance", ""),
+            v0s.clone().map(|v0| v0.flight_significance),
+        );
+        out.each(
+            [("v0_positive_track", "", ""), ("v0_negative_track", "", "")],
+            v0s.clone().map(|v0| v0.tracks),
+        );
+        if format.version == 1 {
+            return;
+        }
+
+        out.number(("flags", "events/flags", ""), flags);
+        out.number(("remarks", "", ""), status.min((1 << STATUS_BITS) - 1) | flags << STATUS_BITS);
+        out.number(("dropped_hits", "events/dropped_hits", ""), dropped_hits);
+        out.number(("hits_on_tracks", "events/hits_on_tracks", ""), event.hits_on_tracks);
+        BEAM.into_iter().zip(event.beam).for_each(|(label, mm)| out.number(label, mm));
+        out.list(("v0_mass_lambda", "v0s/mass_lambda", "GeV"), v0s.clone().map(V0::mass_lambda));
+        out.list(("v0_mass_antilambda", "v0s/mass_antilambda", "GeV"), v0s.clone().map(V0::mass_antilambda));
+        out.list(("v0_mass_photon", "v0s/mass_photon", "GeV"), v0s.clone().map(V0::mass_photon));
+        for (side, labels) in V0_DAUGHTERS.into_iter().enumerate() {
+            out.each(labels, v0s.clone().map(|v0| v0.momenta[side]));
+        }
+        let others = format.settings.mass.others();
+        for (place, species) in others.clone().enumerate() {
+            let refits = event.refits.iter().skip(place).step_by(others.clone().count());
+            out.as_species(species);
+            out.fits(refits.clone());
+            out.list(("track_pt", "tracks/pt", "GeV"), refits.map(|fit| fit.perigee.pt()));
+        }
     }
 }
 
@@ -130,58 +206,54 @@ impl Columns for Vec<u8> {
     }
 }
 
-pub(crate) fn result_rows(
-    input: &Input,
-    origins: &[Origin],
-    events: &[RawEvent],
-    results: &[RecoEvent],
-) -> Vec<Record> {
-    let rows = origins.iter().zip(events).zip(results);
-    encode(rows.map(|((&origin, raw), event)| ResultRow {
-        origin,
-        file: input.file_in_result(origin.position),
-        raw,
-        event,
-    }))
-}
+impl ResultRows {
+    /// Encodes rows into one buffer, which they share.
+    pub fn encode(&self, origins: &[Origin], events: &[RawEvent], results: &[RecoEvent]) -> Vec<Record> {
+        let size = |event: &RecoEvent| {
+            512 + 200 * (event.tracks.len() + event.refits.len() + event.v0s.len())
+                + size_of_val(&event.hit_ids[..])
+        };
+        let (mut buffer, mut pts) = (Vec::with_capacity(results.iter().map(size).sum()), Vec::new());
+        let span = |((&origin, raw), event): ((&Origin, _), _)| {
+            let (start, file) = (buffer.len(), self.input.file_in_result(origin.position));
+            ResultRow { origin, file, raw, event }.visit(&self.format, &mut pts, &mut buffer);
+            start..buffer.len()
+        };
+        let spans: Vec<_> = origins.iter().zip(events).zip(results).map(span).collect();
+        let buffer = Bytes::from(buffer);
+        spans.into_iter().map(|span| Record(buffer.slice(span))).collect()
+    }
 
-/// The result of an event that is set aside.
-pub(crate) fn stand_in(input: &Input, row: &Record) -> Record {
-    let (origin, event) = row.to::<RawRow>().split();
-    let result = RecoEvent { id: event.id, status: status::SET_ASIDE, ..RecoEvent::default() };
-    result_rows(input, &[origin], &[event], &[result]).swap_remove(0)
-}
-
-/// Encodes rows into one buffer, which they share.
-fn encode<'a>(rows: impl Iterator<Item = ResultRow<'a>> + Clone) -> Vec<Record> {
-    let size = |ResultRow { event, .. }| 512 + 200 * event.track_count() + size_of_val(&event.hit_ids[..]);
-    let (mut buffer, mut pts) = (Vec::with_capacity(rows.clone().map(size).sum()), Vec::new());
-    let mut span = |row: ResultRow<'_>| {
-        let start = buffer.len();
-        row.visit(&mut pts, &mut buffer);
-        start..buffer.len()
-    };
-    let spans: Vec<_> = rows.map(&mut span).collect();
-    let buffer = Bytes::from(buffer);
-    spans.into_iter().map(|span| Record(buffer.slice(span))).collect()
+    /// The result of an event that is set aside.
+    pub fn stand_in(&self, row: &Record) -> Record {
+        let (origin, event) = row.to::<RawRow>().split();
+        let result = RecoEvent::failed(event.id, status::SET_ASIDE);
+        self.encode(&[origin], &[event], &[result]).swap_remove(0)
+    }
 }
 
 #[derive(Default)]
 struct Description {
     schema: Schema,
     datasets: Vec<Dataset>,
+    suffix: String,
 }
 
 impl Description {
     fn add(&mut self, (name, dataset, units): Label, kind: ColumnType) {
+        let (values, suffix) = (Source::Values(self.schema.0.len()), &self.suffix);
         self.datasets.extend(
-            (!dataset.is_empty()).then(|| Dataset::new(dataset, units, Source::Values(self.schema.0.len()))),
+            (!dataset.is_empty()).then(|| Dataset::new(&format!("{dataset}{suffix}"), units, values)),
         );
-        self.schema.0.push(Column::new(name, kind));
+        self.schema.0.push(Column::new(format!("{name}{suffix}"), kind));
     }
 }
 
 impl Columns for Description {
+    fn as_species(&mut self, species: Species) {
+        self.suffix = format!("_{}", species.name);
+    }
+
     fn number<T: Number>(&mut self, label: Label, _: T) {
         self.add(label, ColumnType::Scalar(T::SCALAR));
     }
@@ -195,57 +267,77 @@ impl Columns for Description {
     }
 }
 
-static DESCRIPTION: LazyLock<Description> = LazyLock::new(|| {
-    let mut description = Description::default();
-    let row = ResultRow {
-        origin: Origin::default(),
-        file: 0,
-        raw: &RawEvent::default(),
-        event: &RecoEvent::default(),
-    };
-    row.visit(&mut Vec::new(), &mut description);
-    description
-});
-
-/// The columns of tables `results` and `copies`. `docs/online.md` describes them.
+/// The columns of tables `results` and `copies` with one mass hypothesis. `docs/online.md` describes them.
 pub fn result_columns() -> &'static Schema {
-    &DESCRIPTION.schema
+    static COLUMNS: LazyLock<Schema> =
+        LazyLock::new(|| Format { version: RECO_VERSION, settings: Settings::default() }.columns());
+    &COLUMNS
 }
 
-pub(crate) fn column(name: &str) -> usize {
-    result_columns().find(name).expect("the row has it")
-}
-
-pub(crate) fn datasets(has_residuals: bool) -> Vec<Dataset> {
-    let mut datasets = DESCRIPTION.datasets.clone();
-    datasets.retain(|dataset| has_residuals || RESIDUALS.iter().all(|label| label.1 != dataset.name));
-    let groups =
-        [("tracks", "track", "track_chi2"), ("vertices", "vertex", "vertex_x"), ("v0s", "v0", "v0_mass")];
-    for (group, one, counted) in groups.map(|(group, one, counted)| (group, one, column(counted))) {
-        datasets.extend([
-            Dataset::new(&format!("events/{one}_offsets"), "", Source::Offsets(counted)),
-            Dataset::new(&format!("{group}/event"), "", Source::Repeated(column("id"), counted)),
-            Dataset::new(&format!("{group}/event_index"), "", Source::RowNumbers(counted)),
-        ]);
+impl Format {
+    fn describe(&self) -> Description {
+        let (raw, event, mut description) =
+            (&RawEvent::default(), &RecoEvent::default(), Description::default());
+        ResultRow { origin: Origin::default(), file: 0, raw, event }.visit(
+            self,
+            &mut Vec::new(),
+            &mut description,
+        );
+        description
     }
-    datasets.extend([
-        Dataset::new(
-            "tracks/cov",
-            "products of the parameters' units",
-            Source::Matrix(column("track_cov"), 15),
-        ),
-        Dataset::new("tracks/hit_offsets", "", Source::RunningSum(column("track_hit_counts"))),
-        Dataset::new("vertices/cov", "mm^2", Source::Matrix(column("vertex_cov"), 6)),
-        Dataset::new(
-            "v0s/positive_track",
-            "",
-            Source::Indices(column("v0_positive_track"), column("track_chi2")),
-        ),
-        Dataset::new(
-            "v0s/negative_track",
-            "",
-            Source::Indices(column("v0_negative_track"), column("track_chi2")),
-        ),
-    ]);
-    datasets
+
+    pub fn columns(&self) -> Schema {
+        self.describe().schema
+    }
+
+    /// The column by which results are counted: see [`unpacked`].
+    pub fn counted(&self) -> &'static str {
+        if self.version == 1 { "status" } else { "remarks" }
+    }
+
+    /// The columns that are added up: all hits, those on tracks, and those that were dropped.
+    pub fn added_up(&self) -> &'static [&'static str] {
+        if self.version == 1 { &[] } else { &["nhits", "hits_on_tracks", "dropped_hits"] }
+    }
+
+    pub fn datasets(&self) -> Vec<Dataset> {
+        let Description { schema, mut datasets, .. } = self.describe();
+        let column = |name: &str| schema.find(name).expect("the row has it");
+        datasets.retain(|dataset| {
+            self.settings.residuals || RESIDUALS.iter().all(|label| label.1 != dataset.name)
+        });
+        let others = self.settings.mass.others().filter(|_| self.version > 1);
+        for suffix in [String::new()].into_iter().chain(others.map(|species| format!("_{}", species.name))) {
+            let matrix = Source::Matrix(column(&format!("track_cov{suffix}")), 15);
+            datasets.push(Dataset::new(
+                &format!("tracks/cov{suffix}"),
+                "products of the parameters' units",
+                matrix,
+            ));
+        }
+        let groups =
+            [("tracks", "track", "track_chi2"), ("vertices", "vertex", "vertex_x"), ("v0s", "v0", "v0_mass")];
+        for (group, one, counted) in groups.map(|(group, one, counted)| (group, one, column(counted))) {
+            datasets.extend([
+                Dataset::new(&format!("events/{one}_offsets"), "", Source::Offsets(counted)),
+                Dataset::new(&format!("{group}/event"), "", Source::Repeated(column("id"), counted)),
+                Dataset::new(&format!("{group}/event_index"), "", Source::RowNumbers(counted)),
+            ]);
+        }
+        datasets.extend([
+            Dataset::new("tracks/hit_offsets", "", Source::RunningSum(column("track_hit_counts"))),
+            Dataset::new("vertices/cov", "mm^2", Source::Matrix(column("vertex_cov"), 6)),
+            Dataset::new(
+                "v0s/positive_track",
+                "",
+                Source::Indices(column("v0_positive_track"), column("track_chi2")),
+            ),
+            Dataset::new(
+                "v0s/negative_track",
+                "",
+                Source::Indices(column("v0_negative_track"), column("track_chi2")),
+            ),
+        ]);
+        datasets
+    }
 }

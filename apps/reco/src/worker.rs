@@ -4,10 +4,9 @@ use spidercube::{Failure, Handle, Limit, Table};
 use spidercube_tracking::{RawEvent, RecoEvent, Reconstructor, status};
 
 use crate::calibration::{Calibrated, CalibrationSet};
-use crate::input::Input;
 use crate::outputs::Outputs;
 use crate::raw_row::Origin;
-use crate::result_row::result_rows;
+use crate::result_row::ResultRows;
 use crate::spread::Spread;
 use crate::threads::Threads;
 use crate::{RawRow, Work, fitter};
@@ -18,7 +17,7 @@ const BYTES_A_THREAD: usize = 256 << 10;
 pub(crate) struct Worker<'a> {
     pub reconstructor: &'a Reconstructor,
     pub layers: usize,
-    pub input: &'a Input,
+    pub rows: &'a ResultRows,
     pub work: &'a Work,
     pub threads: Option<usize>,
     pub is_live: bool,
@@ -40,7 +39,7 @@ impl Worker<'_> {
                 return Ok(());
             }
             let results = self.reconstruct(handle, &threads, &mut calibrated, &origins, &events)?;
-            outputs.insert(handle, &result_rows(self.input, &origins, &events, &results))?;
+            outputs.insert(handle, &self.rows.encode(&origins, &events, &results))?;
         }
     }
 
@@ -67,7 +66,7 @@ impl Worker<'_> {
                     break;
                 }
                 let status = if first.status == status::OK { status::NO_CALIBRATION } else { first.status };
-                results.push(RecoEvent { id: first.id, status, ..RecoEvent::default() });
+                results.push(RecoEvent::failed(first.id, status));
                 continue;
             }
             let count =

@@ -7,11 +7,13 @@ pub struct Calibration {
     pub layer_shifts: Vec<[f64; 3]>,
     /// The real field over that of the detector file.
     pub field_scale: f64,
+    /// The centre of the beam in mm, in place of the detector file's or the measured one.
+    pub beam: Option<[f64; 3]>,
 }
 
 impl Default for Calibration {
     fn default() -> Self {
-        Self { layer_shifts: Vec::new(), field_scale: 1.0 }
+        Self { layer_shifts: Vec::new(), field_scale: 1.0, beam: None }
     }
 }
 
@@ -36,6 +38,6 @@ impl Calibration {
         if !(-most..=most).contains(&scale) {
             return Err(format!("the field scale is {scale}, but must lie between -{most} and {most}"));
         }
-        Ok(())
+        self.beam.map_or(Ok(()), crate::beam::check_centre)
     }
 }

@@ -1,4 +1,4 @@
-//! Events before and after reconstruction, as flat lists that move into tables and files unchanged.
+//! Events before reconstruction, as flat lists that move into tables and files unchanged.
 
 /// The hits of one event.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -74,7 +74,7 @@ impl Particle {
     }
 }
 
-/// Values of [`RecoEvent::status`].
+/// Values of [`crate::Remarks::status`].
 pub mod status {
     /// The event was reconstructed.
     pub const OK: u32 = 0;
@@ -82,7 +82,7 @@ pub mod status {
     pub const BAD_NUMBER: u32 = 1;
     /// A hit names a layer or module that the detector lacks.
     pub const UNKNOWN_SURFACE: u32 = 2;
-    /// A hit lies far from the layer or module that it names.
+    /// Most hits lie far from the layers or modules that they name.
     pub const OFF_SURFACE: u32 = 3;
     /// The event has more hits than the limit, or over ten times that many true particles or true hits.
     pub const TOO_MANY_HITS: u32 = 4;
@@ -103,7 +103,7 @@ pub mod status {
             OK => "reconstructed",
             BAD_NUMBER => "with a position, error or id that is not a valid number",
             UNKNOWN_SURFACE => "with a hit on a layer or module that the detector lacks",
-            OFF_SURFACE => "with a hit far from its layer or module",
+            OFF_SURFACE => "with most hits far from their layer or module",
             TOO_MANY_HITS => "past the hit limit",
             INCONSISTENT => "whose lists of hits do not agree",
             TOO_DENSE => "with hits too dense to find tracks in",
@@ -115,113 +115,7 @@ pub mod status {
     }
 }
 
-/// Bits of [`RecoEvent::flags`]. A sound fit has none.
-pub mod flags {
-    /// There is no field, or the curvature is smaller than its error.
-    pub const MOMENTUM_UNMEASURED: u32 = 1;
-    /// The χ² is far too large even without outliers.
-    pub const POOR_CHI2: u32 = 2;
-    /// Repeated fits did not settle on one result.
-    pub const NOT_CONVERGED: u32 = 4;
-}
-
-/// The tracks and vertices of one event.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct RecoEvent {
-    /// The raw event's id.
-    pub id: u64,
-    /// One of [`status`]. An event that failed has no tracks.
-    pub status: u32,
-    /// Five values a track: d0, z0, φ, θ and q/p at the perigee, in mm, rad and e/GeV.
-    pub parameters: Vec<f64>,
-    /// Fifteen values a track: the lower triangle of their covariance, row by row.
-    pub covariances: Vec<f64>,
-    /// Each track's χ².
-    pub chi2: Vec<f64>,
-    /// Each track's measured coordinates less its fitted parameters.
-    pub ndf: Vec<i32>,
-    /// Each track's [`flags`].
-    pub flags: Vec<u32>,
-    /// The length of each track's hit list.
-    pub hit_counts: Vec<u32>,
-    /// Those lists, one after another and each inside out, as the input's hit ids.
-    pub hit_ids: Vec<u64>,
-    /// If asked for, four values for each of `hit_ids`: the unbiased residuals in u and v, then their errors.
-    pub residuals: Vec<f32>,
-    /// [`Self::VERTEX_VALUES`] a primary vertex: x, y, z and the lower triangle of their covariance.
-    pub vertices: Vec<f64>,
-    /// How many tracks each primary vertex has.
-    pub vertex_track_counts: Vec<u32>,
-    /// [`Self::V0_VALUES`] a displaced pair: mass, x, y, z, px, py, pz, χ² and its flight in units of its error.
-    pub v0s: Vec<f64>,
-    /// Two values a displaced pair: the numbers within the event of its positive and its negative track.
-    pub v0_tracks: Vec<u32>,
-}
-
-impl RecoEvent {
-    /// How many of `vertices` belong to one vertex.
-    pub const VERTEX_VALUES: usize = 9;
-    /// How many of `v0s` belong to one pair.
-    pub const V0_VALUES: usize = 9;
-
-    /// The number of tracks.
-    pub fn track_count(&self) -> usize {
-        self.chi2.len()
-    }
-
-    /// The perigee parameters of each track.
-    pub fn perigees(&self) -> impl Iterator<Item = Perigee> + '_ {
-        self.parameters.as_chunks().0.iter().map(|&[d0, z0, phi, theta, qop]| Perigee {
-            d0,
-            z0,
-            phi,
-            theta,
-            qop,
-        })
-    }
-
-    /// The hit ids of each track.
-    pub fn track_hits(&self) -> impl Iterator<Item = &[u64]> {
-        split_lists(&self.hit_ids, &self.hit_counts)
-    }
-}
-
 /// Cuts `values` into consecutive lists of the given lengths, as far as the values last.
 pub(crate) fn split_lists<'a, T>(mut values: &'a [T], counts: &'a [u32]) -> impl Iterator<Item = &'a [T]> {
     counts.iter().map_while(move |&count| values.split_off(..count as usize))
-}
-
-/// A track where it passes closest to the z axis.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Perigee {
-    /// The signed distance from the axis, −x sin φ + y cos φ, in mm.
-    pub d0: f64,
-    /// The z coordinate, in mm.
-    pub z0: f64,
-    /// The azimuth of the momentum, in (−π, π].
-    pub phi: f64,
-    /// The polar angle of the momentum.
-    pub theta: f64,
-    /// Charge over momentum, in e/GeV.
-    pub qop: f64,
-}
-
-impl Perigee {
-    /// The transverse momentum reported for a straight track, in GeV.
-    pub const MAX_PT: f64 = 1e6;
-
-    /// The transverse momentum in GeV, at most [`Self::MAX_PT`].
-    pub fn pt(&self) -> f64 {
-        (libm::sin(self.theta) / self.qop.abs()).min(Self::MAX_PT)
-    }
-
-    /// The pseudorapidity.
-    pub fn eta(&self) -> f64 {
-        -libm::log(libm::tan(self.theta / 2.0))
-    }
-
-    /// +1 or −1, and 0 for a straight track.
-    pub fn charge(&self) -> i8 {
-        i8::from(self.qop > 0.0) - i8::from(self.qop < 0.0)
-    }
 }

@@ -18,6 +18,8 @@ pub struct Hit {
     pub on_disc: bool,
     pub measures_v: bool,
     pub module: u32,
+    /// Whether it lies far from its surface, and so takes part in nothing.
+    pub is_stray: bool,
 }
 
 impl Hit {
@@ -83,17 +85,26 @@ impl HitMaker {
     pub fn hits(&self, event: &RawEvent) -> Result<Vec<Hit>, u32> {
         check_lists(event, self.detector.max_event_hits())?;
         let mut hits = Vec::with_capacity(event.hit_count());
-        let places = event.layers.iter().zip(&event.modules);
-        let errors = event.errors.as_chunks().0;
-        for (number, ((&layer, &module), &point)) in places.zip(event.positions.as_chunks().0).enumerate() {
-            hits.push(self.hit(
-                layer as usize,
-                module,
-                point,
-                errors.get(number).copied().unwrap_or_default(),
-            )?);
+        for number in 0..event.hit_count() {
+            hits.push(self.hit_of(event, number)?);
+        }
+        // A few stray hits are noise. Where they are most, the unit or the detector is wrong.
+        if 2 * hits.iter().filter(|hit| hit.is_stray).count() > hits.len() {
+            return Err(status::OFF_SURFACE);
         }
         Ok(hits)
+    }
+
+    /// One hit of an event whose lists have been checked.
+    #[inline(always)]
+    pub fn hit_of(&self, event: &RawEvent, number: usize) -> Result<Hit, u32> {
+        let errors = event.errors.as_chunks().0.get(number).copied().unwrap_or_default();
+        self.hit(
+            event.layers[number] as usize,
+            event.modules[number],
+            event.positions.as_chunks().0[number],
+            errors,
+        )
     }
 
     #[inline(always)]
@@ -127,9 +138,7 @@ impl HitMaker {
         }
         let margin = Locator::MAX_DISTANCE + layer.shell.half_length() + 10.0 * layer.resolution[1];
         let within = layer.shell.spans(if on_disc { r } else { point[2] }, margin);
-        if !((distance.abs() <= Locator::MAX_DISTANCE) & (r > 0.0) & (r < 1e7) & within) {
-            return Err(status::OFF_SURFACE);
-        }
+        let is_stray = !((distance.abs() <= Locator::MAX_DISTANCE) & (r > 0.0) & (r < 1e7) & within);
         let variance = |i: usize| if errors[i] > 0.0 { errors[i] } else { layer.resolution[i] }.powi(2);
         let (mut point, mut surface, mut r) = (point, surface, r);
         if let Some(shift) = layer.shift {
@@ -142,7 +151,16 @@ impl HitMaker {
             };
         }
         let measurement = Measurement { point, axes, variances: [variance(0), variance(1)] };
-        Ok(Hit { measurement, surface, radius: r, layer: number as u16, on_disc, measures_v, module })
+        Ok(Hit {
+            measurement,
+            surface,
+            radius: r,
+            layer: number as u16,
+            on_disc,
+            measures_v,
+            module,
+            is_stray,
+        })
     }
 }
 

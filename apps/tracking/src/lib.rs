@@ -8,14 +8,16 @@
 //! let detector = Detector::built_in("cplear").unwrap();
 //! let (event, particles) = Simulator::new(&detector, 1).event(0);
 //! let results = Reconstructor::new(&detector, Settings::default())?.reconstruct(&[event]);
-//! assert!((1..=particles.len()).contains(&results[0].track_count()));
+//! assert!((1..=particles.len()).contains(&results[0].tracks.len()));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 #![forbid(unsafe_code)]
 
+mod beam;
 mod calibration;
 mod circle;
 mod detector;
+mod duplicates;
 mod event;
 mod find;
 mod fit;
@@ -23,22 +25,26 @@ mod hit;
 mod kalman;
 mod parallel;
 mod reconstruct;
+mod result;
 mod simd;
 mod simulate;
 mod species;
 mod summary;
 mod track;
+pub mod truth;
 pub mod vector;
 mod vertex;
 mod walls;
 
+pub use beam::{BeamPosition, BeamSurvey};
 pub use calibration::Calibration;
 pub use detector::{
     BUILT_IN as BUILT_IN_DETECTORS, Detector, DetectorError, Locator, Place, Simulation, Source,
 };
-pub use event::{Particle, Perigee, RawEvent, RecoEvent, flags, status};
+pub use event::{Particle, RawEvent, status};
 pub use reconstruct::{Reconstructor, Settings};
+pub use result::{Perigee, RecoEvent, Remarks, TrackFit, V0, Vertex, event_flags, flags};
 pub use simd::{InstructionSet, InstructionSetError};
 pub use simulate::{Launch, Simulator};
-pub use species::{Species, UnknownSpecies};
+pub use species::{Hypotheses, Species, UnknownSpecies};
 pub use track::{FittedTrack, RawTrack};

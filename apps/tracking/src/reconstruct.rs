@@ -1,17 +1,22 @@
 //! From raw events to tracks and vertices.
 
 use std::borrow::Cow;
+use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
-use crate::event::{split_lists, status};
-use crate::find::Finder;
-use crate::fit::{Fitted, Fitter, Request};
+use crate::beam::Beam;
+use crate::duplicates::Duplicates;
+use crate::event::split_lists;
+use crate::find::{Finder, Purpose};
+use crate::fit::{Fitted, Fitter, MAX_TRACK_HITS, Request};
 use crate::hit::{Hit, HitMaker};
 use crate::kalman::Filter;
+use crate::vertex::VertexFinder;
 use crate::{
-    Calibration, Detector, DetectorError, FittedTrack, InstructionSet, InstructionSetError, RawEvent,
-    RawTrack, RecoEvent, Species, parallel, vertex,
+    BeamPosition, Calibration, Detector, DetectorError, FittedTrack, Hypotheses, InstructionSet,
+    InstructionSetError, RawEvent, RawTrack, RecoEvent, Remarks, Species, TrackFit, event_flags, parallel,
+    status,
 };
 
 /// Events are worked on in groups of about this many hits: enough to fill the lanes, and few enough for the cache.
@@ -24,8 +29,8 @@ const TRACKS_A_THREAD: usize = 128;
 /// What to assume and what to produce. The finder's settings are in the detector's file.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Settings {
-    /// The particle whose mass the fit assumes. Parse it from its name.
-    pub mass: Species,
+    /// The particles as which each track is fitted.
+    pub mass: Hypotheses,
     /// Take each track's hits from [`RawEvent::true_hits`] instead of finding them.
     pub true_hits: bool,
     /// Fill [`RecoEvent::residuals`].
@@ -34,20 +39,29 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { mass: Species::PION, true_hits: false, residuals: false }
+        Self { mass: Species::PION.into(), true_hits: false, residuals: false }
     }
 }
 
 /// Reconstructs the events of one detector.
 ///
 /// An event's result is the same, bit for bit, in any batch, on any number of threads and with any
-/// instruction set.
+/// instruction set. Unless the detector gives the beam's centre, it starts out with the origin: use a
+/// [`crate::BeamSurvey`] and [`Self::with_beam`].
 pub struct Reconstructor {
     settings: Settings,
+    measured_beam: Option<BeamPosition>,
+    calibration: Calibration,
+    beam: Beam,
     hit_maker: HitMaker,
     /// None if the hit lists are the true ones.
     finder: Option<Finder>,
+    survey_finder: OnceLock<Finder>,
     fitter: Fitter,
+    /// Those of the further hypotheses.
+    refitters: Vec<Fitter>,
+    duplicates: Duplicates,
+    vertex_finder: VertexFinder,
 }
 
 impl Reconstructor {
@@ -62,20 +76,73 @@ impl Reconstructor {
         settings: Settings,
         instruction_set: InstructionSet,
     ) -> Self {
-        let filter = Filter { detector: detector.clone(), species: settings.mass, instruction_set };
-        let finder = (!settings.true_hits).then(|| Finder::new(filter.clone()));
-        Self {
-            settings,
-            hit_maker: HitMaker::new(detector),
-            finder,
-            fitter: Fitter::new(filter, settings.residuals),
-        }
+        Self::build(detector, settings, instruction_set, None, Calibration::default())
     }
 
     /// The same for the detector as `calibration` says that it really is. Calibrations do not add up.
     pub fn calibrated(&self, calibration: &Calibration) -> Result<Self, DetectorError> {
-        let detector = self.fitter.filter.detector.calibrated(calibration)?;
-        Ok(Self::with_instruction_set(&detector, self.settings, self.instruction_set()))
+        let detector = self.detector().calibrated(calibration)?;
+        Ok(Self::build(
+            &detector,
+            self.settings,
+            self.instruction_set(),
+            self.measured_beam,
+            calibration.clone(),
+        ))
+    }
+
+    /// The same with a measured beam, which holds wherever the detector or a calibration gives no centre.
+    /// None stands for the origin.
+    pub fn with_beam(&self, position: Option<BeamPosition>) -> Self {
+        Self::build(
+            self.detector(),
+            self.settings,
+            self.instruction_set(),
+            position,
+            self.calibration.clone(),
+        )
+    }
+
+    /// `detector` has been calibrated, but for its beam.
+    fn build(
+        detector: &Detector,
+        settings: Settings,
+        instruction_set: InstructionSet,
+        measured_beam: Option<BeamPosition>,
+        calibration: Calibration,
+    ) -> Self {
+        let beam = detector.beam().calibrated(&calibration);
+        let beam = measured_beam.map_or(beam, |position| beam.measured(position));
+        let filter = |species| Filter { detector: detector.clone(), species, instruction_set };
+        let species = settings.mass.first;
+        Self {
+            settings,
+            measured_beam,
+            calibration,
+            beam,
+            hit_maker: HitMaker::new(detector),
+            finder: (!settings.true_hits).then(|| Finder::new(filter(species), beam, Purpose::AllTracks)),
+            survey_finder: OnceLock::new(),
+            fitter: Fitter::new(filter(species), &beam, settings.residuals),
+            refitters: settings.mass.others().map(|other| Fitter::new(filter(other), &beam, false)).collect(),
+            duplicates: Duplicates::new(detector, species),
+            vertex_finder: VertexFinder::new(detector, species),
+        }
+    }
+
+    /// What [`Self::with_beam`] was given.
+    pub fn measured_beam(&self) -> Option<BeamPosition> {
+        self.measured_beam
+    }
+
+    /// Whether the detector or a calibration gives the beam's centre, which then need not be measured.
+    pub fn beam_is_given(&self) -> bool {
+        self.beam.is_given
+    }
+
+    /// Its detector, as calibrated.
+    pub fn detector(&self) -> &Detector {
+        &self.fitter.filter.detector
     }
 
     /// The instruction set in use.
@@ -96,14 +163,13 @@ impl Reconstructor {
         in_groups(events, |group| self.reconstruct_group(group, false))
     }
 
-    /// The first of the three steps of [`Self::reconstruct`]: each event's tracks, or its [`crate::status`].
-    pub fn find(&self, events: &[RawEvent]) -> Vec<Result<Vec<RawTrack>, u32>> {
+    /// The first of the three steps of [`Self::reconstruct`]: the hit lists of each event, which has none if it failed.
+    pub fn find(&self, events: &[RawEvent]) -> Vec<(Remarks, Vec<RawTrack>)> {
         in_groups(events, |group| {
-            let hits: Vec<_> = group.iter().map(|event| self.hit_maker.hits(event)).collect();
-            let tracks = |(event, lists): (&RawEvent, Result<HitLists, u32>)| {
-                Ok(lists?.iter().map(|list| RawTrack::new(event, list)).collect())
+            let tracks = |(event, found): (&RawEvent, Found)| {
+                (found.remarks, found.lists.iter().map(|list| RawTrack::new(event, list)).collect())
             };
-            group.iter().zip(self.hit_lists(group, &hits)).map(tracks).collect()
+            group.iter().zip(self.hit_lists(group, self.finder.as_ref())).map(tracks).collect()
         })
     }
 
@@ -118,47 +184,88 @@ impl Reconstructor {
         })
     }
 
-    /// The last step: an event's result, from its status and its fitted tracks in the order of [`Self::find`].
-    pub fn assemble(&self, event: &RawEvent, status: u32, tracks: &[FittedTrack]) -> RecoEvent {
-        self.result(event, status, tracks, true)
+    /// The last step: an event's result, from its remarks and its fitted tracks in the order of [`Self::find`].
+    pub fn assemble(&self, event: &RawEvent, remarks: Remarks, tracks: &[FittedTrack]) -> RecoEvent {
+        self.result(event, remarks, tracks, true)
+    }
+
+    /// The places of those among an event's fitted tracks that [`Self::assemble`] keeps.
+    pub fn kept(&self, event: &RawEvent, tracks: &[FittedTrack]) -> Vec<usize> {
+        self.choose(event, tracks).1
+    }
+
+    /// The beam of an event, and the places of the tracks that stay.
+    fn choose(&self, event: &RawEvent, tracks: &[FittedTrack]) -> (Option<Beam>, Vec<usize>) {
+        let (mut places, fitted): (Vec<usize>, Vec<&Fitted>) =
+            tracks.iter().enumerate().filter_map(|(place, one)| Some((place, one.track.as_ref()?))).unzip();
+        let own_beam = self.beam.overruled_by(&fitted);
+        if self.finder.is_some() && fitted.len() > 1 {
+            let hit = |number| self.hit_maker.hit_of(event, number as usize).ok();
+            let mut stays =
+                self.duplicates.survivors(own_beam.as_ref().unwrap_or(&self.beam), &fitted, hit).into_iter();
+            places.retain(|_| stays.next() == Some(true));
+        }
+        (own_beam, places)
+    }
+
+    /// Each event's tracks for a [`crate::BeamSurvey`].
+    pub(crate) fn survey_tracks(&self, events: &[RawEvent]) -> Vec<Vec<Fitted>> {
+        let finder = self.survey_finder.get_or_init(|| {
+            Finder::new(self.fitter.filter.clone(), self.detector().beam().widened(), Purpose::BeamSurvey)
+        });
+        in_groups(events, |group| {
+            let found = self.hit_lists(group, Some(finder));
+            let mut fitted = self.fitter.fit(&requests(&found)).into_iter();
+            found.iter().map(|event| fitted.by_ref().take(event.lists.len()).flatten().collect()).collect()
+        })
     }
 
     fn reconstruct_group(&self, events: &[RawEvent], with_vertices: bool) -> Vec<RecoEvent> {
-        let hits: Vec<_> = events.iter().map(|event| self.hit_maker.hits(event)).collect();
-        let lists = self.hit_lists(events, &hits);
-        let mut requests = Vec::new();
-        for (hits, lists) in hits.iter().zip(&lists) {
-            if let (Ok(hits), Ok(lists)) = (hits, lists) {
-                requests.extend(lists.iter().map(|list| Request { hits, list }));
-            }
-        }
+        let found = self.hit_lists(events, self.finder.as_ref());
         let fitted =
-            parallel::in_pieces(&requests, TRACKS_A_THREAD, |requests| self.confirmed_fits(requests));
-
+            parallel::in_pieces(&requests(&found), TRACKS_A_THREAD, |requests| self.confirmed_fits(requests));
         let mut rest = &fitted[..];
-        let result = |(event, lists): (&RawEvent, &Result<HitLists, u32>)| {
-            let (status, count) =
-                lists.as_ref().map_or_else(|&why| (why, 0), |lists| (status::OK, lists.len()));
-            self.result(event, status, rest.split_off(..count).unwrap_or_default(), with_vertices)
+        let result = |(event, found): (&RawEvent, &Found)| {
+            self.result(
+                event,
+                found.remarks,
+                rest.split_off(..found.lists.len()).unwrap_or_default(),
+                with_vertices,
+            )
         };
-        events.iter().zip(&lists).map(result).collect()
+        events.iter().zip(&found).map(result).collect()
     }
 
-    fn hit_lists<'a>(
-        &self,
-        events: &'a [RawEvent],
-        hits: &[Result<Vec<Hit>, u32>],
-    ) -> Vec<Result<HitLists<'a>, u32>> {
-        let checked = hits.iter().map(|hits| hits.as_deref().map_err(|&why| why));
-        let Some(finder) = &self.finder else {
-            let truth = |event: &'a RawEvent| {
-                split_lists(&event.true_hits, &event.true_hit_counts).map(Cow::Borrowed).collect()
-            };
-            return checked.zip(events).map(|(hits, event)| hits.map(|_| truth(event))).collect();
+    /// Those that `finder` finds, or else the true ones.
+    fn hit_lists<'a>(&self, events: &'a [RawEvent], finder: Option<&Finder>) -> Vec<Found<'a>> {
+        let checked = |event| match self.hit_maker.hits(event) {
+            Err(status) => Found { remarks: Remarks::failed(status), ..Found::default() },
+            Ok(hits) => {
+                let mut remarks = Remarks::default();
+                remarks.drop_hits(hits.iter().filter(|hit| hit.is_stray).count(), event_flags::STRAY_HITS);
+                Found { remarks, hits, lists: Vec::new() }
+            }
         };
-        let found = finder.find(&checked.clone().map(Result::unwrap_or_default).collect::<Vec<_>>());
-        let owned = |lists: Vec<Vec<u32>>| lists.into_iter().map(Cow::Owned).collect();
-        checked.zip(found).map(|(hits, lists)| hits.and(lists.map(owned).ok_or(status::TOO_DENSE))).collect()
+        let mut found = Vec::from_iter(events.iter().map(checked));
+        let Some(finder) = finder else {
+            for (found, event) in
+                found.iter_mut().zip(events).filter(|(found, _)| found.remarks.status == status::OK)
+            {
+                found.lists.extend(split_lists(&event.true_hits, &event.true_hit_counts).map(Cow::Borrowed));
+                if found.lists.iter().any(|list| list.len() > MAX_TRACK_HITS) {
+                    found.remarks.flags |= event_flags::LONG_HIT_LIST;
+                }
+            }
+            return found;
+        };
+        let searches = finder.find(&Vec::from_iter(found.iter().map(|found| &found.hits[..])));
+        for (Found { remarks, lists, .. }, (own, tracks)) in found.iter_mut().zip(searches) {
+            remarks.status = remarks.status.max(own.status);
+            remarks.flags |= own.flags;
+            remarks.dropped_hits += own.dropped_hits;
+            lists.extend(tracks.into_iter().map(Cow::Owned));
+        }
+        found
     }
 
     fn fit_group(&self, tracks: &[RawTrack], fitted: &mut Vec<FittedTrack>) {
@@ -180,7 +287,7 @@ impl Reconstructor {
             split_lists(&places, &counts).map(|list| Request { hits: &hits, list }).collect();
         for mut track in self.confirmed_fits(&requests) {
             track
-                .0
+                .track
                 .iter_mut()
                 .flat_map(|track| &mut track.hits)
                 .for_each(|hit| *hit = numbers[*hit as usize]);
@@ -195,27 +302,66 @@ impl Reconstructor {
                 track.take_if(|track| !finder.confirms(track));
             }
         }
-        tracks.into_iter().map(FittedTrack).collect()
+        let mut tracks =
+            Vec::from_iter(tracks.into_iter().map(|track| FittedTrack { track, refits: Vec::new() }));
+        for refitter in &self.refitters {
+            for (track, refit) in tracks.iter_mut().zip(refitter.fit(requests)) {
+                track.refits.push(refit.map_or(TrackFit::FAILED, |refit| refit.fit));
+            }
+        }
+        tracks
     }
 
     fn result(
         &self,
         event: &RawEvent,
-        status: u32,
+        remarks: Remarks,
         tracks: &[FittedTrack],
         with_vertices: bool,
     ) -> RecoEvent {
-        let tracks: Vec<&Fitted> = tracks.iter().filter_map(|track| track.0.as_ref()).collect();
-        let mut result = columns(event, status, &tracks);
+        let (own_beam, places) = self.choose(event, tracks);
+        let (beam, kept) = (own_beam.unwrap_or(self.beam), places.iter().map(|&place| &tracks[place]));
+        let fitted = Vec::from_iter(kept.clone().flat_map(|one| &one.track));
+        let mut result = RecoEvent {
+            id: event.id,
+            remarks,
+            beam: beam.centre,
+            tracks: fitted.iter().map(|track| track.fit).collect(),
+            refits: kept.flat_map(|one| &one.refits).copied().collect(),
+            hit_counts: fitted.iter().map(|track| track.hits.len() as u32).collect(),
+            hit_ids: Vec::with_capacity(fitted.iter().map(|track| track.hits.len()).sum()),
+            ..RecoEvent::default()
+        };
+        result.remarks.flags |= if own_beam.is_some() { event_flags::OWN_BEAM } else { 0 };
+        let mut is_used = vec![false; event.hit_count()];
+        for Fitted { hits, residuals, .. } in &fitted {
+            result.hit_ids.extend(hits.iter().map(|&hit| event.hit_ids[hit as usize]));
+            result.residuals.extend(residuals);
+            hits.iter().for_each(|&hit| is_used[hit as usize] = true);
+        }
+        result.hits_on_tracks = is_used.iter().map(|&used| u32::from(used)).sum();
         if with_vertices {
-            vertex::add_vertices(&self.fitter.filter.detector, &tracks, &mut result);
+            self.vertex_finder.add_to(&mut result, &beam, &fitted);
         }
         result
     }
 }
 
-/// Each track's hits, as numbers within its event.
-type HitLists<'a> = Vec<Cow<'a, [u32]>>;
+/// An event before its fits.
+#[derive(Default)]
+struct Found<'a> {
+    remarks: Remarks,
+    hits: Vec<Hit>,
+    /// Each track's hits, as places in `hits`.
+    lists: Vec<Cow<'a, [u32]>>,
+}
+
+fn requests<'a>(events: &'a [Found]) -> Vec<Request<'a>> {
+    events
+        .iter()
+        .flat_map(|Found { hits, lists, .. }| lists.iter().map(move |list| Request { hits, list }))
+        .collect()
+}
 
 fn in_groups<T: Send>(mut events: &[RawEvent], work: impl Fn(&[RawEvent]) -> Vec<T> + Sync) -> Vec<T> {
     let mut groups = Vec::new();
@@ -234,29 +380,4 @@ fn in_groups<T: Send>(mut events: &[RawEvent], work: impl Fn(&[RawEvent]) -> Vec
     } else {
         groups.into_iter().flat_map(work).collect()
     }
-}
-
-fn columns(event: &RawEvent, status: u32, tracks: &[&Fitted]) -> RecoEvent {
-    let mut result = RecoEvent {
-        id: event.id,
-        status,
-        parameters: Vec::with_capacity(5 * tracks.len()),
-        covariances: Vec::with_capacity(15 * tracks.len()),
-        chi2: tracks.iter().map(|track| track.chi2).collect(),
-        ndf: tracks.iter().map(|track| track.ndf).collect(),
-        flags: tracks.iter().map(|track| track.flags).collect(),
-        hit_counts: tracks.iter().map(|track| track.hits.len() as u32).collect(),
-        hit_ids: Vec::with_capacity(tracks.iter().map(|track| track.hits.len()).sum()),
-        ..RecoEvent::default()
-    };
-    for Fitted { perigee, perigee_covariance, hits, residuals, .. } in tracks {
-        // Adding 0 turns −0 into 0. The sign of a zero is the one thing that a lane's earlier track can leave behind.
-        result
-            .parameters
-            .extend([perigee.d0, perigee.z0, perigee.phi, perigee.theta, perigee.qop].map(|x| x + 0.0));
-        result.covariances.extend(perigee_covariance.lower.iter().map(|x| x + 0.0));
-        result.hit_ids.extend(hits.iter().map(|&hit| event.hit_ids[hit as usize]));
-        result.residuals.extend(residuals.as_flattened());
-    }
-    result
 }

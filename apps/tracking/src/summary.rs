@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use crate::Detector;
 use crate::detector::{Field, Shape};
-use crate::find::{Cuts, Strategy};
+use crate::find::Cuts;
 
 impl Detector {
     /// Lines of text that give the field, each layer with its number, and the finder's settings.
@@ -34,7 +34,13 @@ impl Detector {
                 100.0 * shell.slab.radiation_lengths
             );
         }
-        let Cuts { min_hits, max_holes, min_pt, max_d0, max_z0, hit_chi2 } = Strategy::new(self).cuts;
+        let beam = self.beam();
+        let centre =
+            if beam.is_given { format!("at {:?}", beam.centre) } else { "to be measured".to_owned() };
+        let _ =
+            writeln!(text, "beam: centre {centre}, sigma_xy = {}, sigma_z = {}", beam.sigma_xy, beam.sigma_z);
+        let _ = writeln!(text, "findable: a particle with {} hits or more", self.findable_hits());
+        let Cuts { min_hits, max_holes, min_pt, max_d0, max_z0, hit_chi2 } = Cuts::new(self, &beam);
         let _ = writeln!(
             text,
             "finder: min_hits = {min_hits}, max_holes = {max_holes}, min_pt = {min_pt:.3}, max_d0 = {max_d0:.1}, \

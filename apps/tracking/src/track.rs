@@ -3,8 +3,8 @@
 //! The bytes are for processes of one job, and are not to be stored.
 
 use crate::fit::Fitted;
-use crate::kalman::state::{Covariance, State};
-use crate::{Perigee, RawEvent};
+use crate::kalman::state::{Covariance, Estimate, State};
+use crate::{RawEvent, Species, TrackFit};
 
 /// A hit as the input gave it.
 pub(crate) struct RawHit {
@@ -77,78 +77,100 @@ impl RawTrack {
     }
 }
 
-/// The outcome of one fit, for [`crate::Reconstructor::assemble`].
+/// The outcome of one track's fits, for [`crate::Reconstructor::assemble`].
 #[derive(Clone, Debug, Default)]
-pub struct FittedTrack(pub(crate) Option<Fitted>);
+pub struct FittedTrack {
+    pub(crate) track: Option<Fitted>,
+    /// Its fits under the further hypotheses.
+    pub(crate) refits: Vec<TrackFit>,
+}
+
+const FIT_BYTES: usize = size_of::<[f64; 21]>() + size_of::<[u32; 2]>();
 
 impl FittedTrack {
     /// Whether the hits made a track. If not, the event's result leaves it out.
     pub fn is_track(&self) -> bool {
-        self.0.is_some()
+        self.track.is_some()
     }
 
     /// The most that [`Self::write_to`] appends for the fit of so many hits.
     pub const fn max_bytes(hits: usize) -> usize {
-        let (scalars, covariances, counts) =
-            (size_of::<[f64; 14]>(), 2 * size_of::<Covariance<f64>>(), size_of::<[u32; 4]>());
-        1 + scalars + covariances + counts + hits * (size_of::<u32>() + size_of::<[f32; 4]>())
+        let (fits, estimates) = (Species::ALL.len() * FIT_BYTES, 2 * size_of::<Estimate>());
+        let lists = size_of::<[u32; 3]>() + hits * (size_of::<u32>() + size_of::<[f32; 4]>());
+        1 + fits + estimates + size_of::<[f64; 2]>() + lists
     }
 
     /// Appends the track to `bytes`.
     pub fn write_to(&self, bytes: &mut Vec<u8>) {
         bytes.push(self.is_track().into());
-        let Some(track) = &self.0 else { return };
-        let (Perigee { d0, z0, phi, theta, qop }, state) = (track.perigee, track.state);
-        let ([x, y, z], [cos, sin]) = (state.position, state.direction);
-        let scalars = [
-            d0,
-            z0,
-            phi,
-            theta,
-            qop,
-            x,
-            y,
-            z,
-            cos,
-            sin,
-            state.slope,
-            state.kappa,
-            track.chi2,
-            track.third_radius,
-        ];
-        bytes.extend_from_slice(scalars.map(f64::to_le_bytes).as_flattened());
-        for covariance in [&track.perigee_covariance, &track.covariance] {
-            bytes.extend_from_slice(covariance.lower.map(f64::to_le_bytes).as_flattened());
+        let Some(track) = &self.track else { return };
+        write_fit(&track.fit, bytes);
+        for Estimate { state, covariance } in [&track.at_perigee, &track.at_first_hit] {
+            let ([x, y, z], [cos, sin]) = (state.position, state.direction);
+            write_numbers([x, y, z, cos, sin, state.slope, state.kappa], bytes);
+            write_numbers(covariance.lower, bytes);
         }
-        bytes.extend(track.ndf.to_le_bytes());
-        bytes.extend(track.flags.to_le_bytes());
+        write_numbers([track.curvature, track.third_radius], bytes);
         bytes.extend((track.hits.len() as u32).to_le_bytes());
         bytes.extend(track.hits.iter().flat_map(|hit| hit.to_le_bytes()));
         bytes.extend((track.residuals.len() as u32).to_le_bytes());
         bytes.extend(track.residuals.as_flattened().iter().flat_map(|value| value.to_le_bytes()));
+        bytes.extend((self.refits.len() as u32).to_le_bytes());
+        self.refits.iter().for_each(|fit| write_fit(fit, bytes));
     }
 
     /// Takes a track off the front of `bytes`; none if they end too early.
     pub fn read_from(bytes: &mut &[u8]) -> Option<Self> {
         if take(bytes)? == [0] {
-            return Some(Self(None));
+            return Some(Self::default());
         }
-        let [d0, z0, phi, theta, qop, x, y, z, cos, sin, slope, kappa, chi2, third_radius] =
-            take_array(bytes)?.map(f64::from_le_bytes);
         let residuals_of = |hit: &[u8; 16]| std::array::from_fn(|i| f32::from_le_bytes(hit.as_chunks().0[i]));
-        Some(Self(Some(Fitted {
-            perigee: Perigee { d0, z0, phi, theta, qop },
-            state: State { position: [x, y, z], direction: [cos, sin], slope, kappa },
-            chi2,
-            third_radius,
-            perigee_covariance: Covariance { lower: take_array(bytes)?.map(f64::from_le_bytes) },
-            covariance: Covariance { lower: take_array(bytes)?.map(f64::from_le_bytes) },
-            ndf: i32::from_le_bytes(take(bytes)?),
-            flags: u32::from_le_bytes(take(bytes)?),
+        let track = Fitted {
+            fit: take_fit(bytes)?,
+            at_perigee: take_estimate(bytes)?,
+            at_first_hit: take_estimate(bytes)?,
+            curvature: f64::from_le_bytes(take(bytes)?),
+            third_radius: f64::from_le_bytes(take(bytes)?),
             hits: take_list(bytes)?.iter().copied().map(u32::from_le_bytes).collect(),
             residuals: take_list(bytes)?.iter().map(residuals_of).collect(),
-        })))
+        };
+        let refits = take_list::<FIT_BYTES>(bytes)?.iter().map(|fit| take_fit(&mut &fit[..]));
+        Some(Self { track: Some(track), refits: refits.collect::<Option<_>>()? })
     }
+}
+
+#[inline]
+fn write_numbers<const COUNT: usize>(numbers: [f64; COUNT], bytes: &mut Vec<u8>) {
+    bytes.extend_from_slice(numbers.map(f64::to_le_bytes).as_flattened());
+}
+
+#[inline]
+fn take_numbers<const COUNT: usize>(bytes: &mut &[u8]) -> Option<[f64; COUNT]> {
+    Some(take_array(bytes)?.map(f64::from_le_bytes))
+}
+
+fn write_fit(fit: &TrackFit, bytes: &mut Vec<u8>) {
+    write_numbers(fit.perigee.to_array(), bytes);
+    write_numbers(fit.covariance, bytes);
+    write_numbers([fit.chi2], bytes);
+    bytes.extend(fit.ndf.to_le_bytes());
+    bytes.extend(fit.flags.to_le_bytes());
+}
+
+fn take_fit(bytes: &mut &[u8]) -> Option<TrackFit> {
+    Some(TrackFit {
+        perigee: take_numbers(bytes)?.into(),
+        covariance: take_numbers(bytes)?,
+        chi2: f64::from_le_bytes(take(bytes)?),
+        ndf: i32::from_le_bytes(take(bytes)?),
+        flags: u32::from_le_bytes(take(bytes)?),
+    })
+}
+
+fn take_estimate(bytes: &mut &[u8]) -> Option<Estimate> {
+    let [x, y, z, cos, sin, slope, kappa] = take_numbers(bytes)?;
+    let state = State { position: [x, y, z], direction: [cos, sin], slope, kappa };
+    Some(Estimate { state, covariance: Covariance { lower: take_numbers(bytes)? } })
 }
 
 #[inline]

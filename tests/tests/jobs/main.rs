@@ -9,6 +9,7 @@ mod inputs;
 mod kills;
 mod online;
 mod outside_events;
+mod physics;
 mod raw_files;
 mod reconstruct;
 mod resume;

@@ -1,8 +1,11 @@
 //! Events that ACTS and the TrackML challenge made, from the folder that `SPIDERCUBE_TEST_DATA` names.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::os::unix::fs::symlink;
 use std::path::Path;
+
+use spidercube_events::{ColumnReader, ResultReader, read_truth};
+use spidercube_tracking::truth::judge;
 
 use crate::support::Place;
 
@@ -32,25 +35,18 @@ fn rewrite(place: &Place, name: &str, change: impl FnOnce(&mut Vec<String>)) {
     place.write(name, lines.join("\n"));
 }
 
-/// Each particle's row with the row of its track, which shares more than half of the hits of both.
+/// Each found particle's row with the row of its track.
 fn matches(place: &Place) -> Vec<(usize, usize)> {
-    let (raw, reco) = (place.datasets("raw.h5"), place.reference(""));
-    let span = |offsets: &[u64], row: usize| offsets[row] as usize..offsets[row + 1] as usize;
-    let mut matches = Vec::new();
-    for event in 0..raw["/events/id"].len() {
-        let (ids, mut owners) = (&raw["/hits/id"][span(&raw["/events/hit_offsets"], event)], HashMap::new());
-        let hits_of = |particle| &raw["/particle_hits/hit"][span(&raw["/particles/hit_offsets"], particle)];
-        for particle in span(&raw["/events/particle_offsets"], event) {
-            owners.extend(hits_of(particle).iter().map(|&hit| (ids[hit as usize], particle)));
-        }
-        for track in span(&reco["/events/track_offsets"], event) {
-            let hits = &reco["/track_hits/hit_id"][span(&reco["/tracks/hit_offsets"], track)];
-            let own = || hits.iter().filter_map(|hit| owners.get(hit).copied());
-            let is_owner = |&one: &usize| {
-                2 * own().filter(|&other| other == one).count() > hits.len().max(hits_of(one).len())
-            };
-            matches.extend(own().find(is_owner).map(|particle| (particle, track)));
-        }
+    let result =
+        ResultReader::of(&ColumnReader::open(&place.path("reference.h5")).unwrap()).unwrap().unwrap();
+    let (mut matches, mut particles, mut tracks) = (Vec::new(), 0, 0);
+    for (event, truth) in result.events().unwrap().zip(read_truth(&place.path("raw.h5")).unwrap().1) {
+        let (event, truth) = (event.unwrap(), truth.unwrap());
+        let verdicts =
+            judge(event.tracks.iter().map(|track| &track.hit_ids[..]), &truth.hit_ids, &truth.particles);
+        let found = verdicts.unwrap().into_iter().zip(tracks..);
+        matches.extend(found.filter_map(|(verdict, track)| Some((particles + verdict.particle()?, track))));
+        (particles, tracks) = (particles + truth.particles.len(), tracks + event.tracks.len());
     }
     matches
 }
@@ -59,6 +55,7 @@ fn matches(place: &Place) -> Vec<(usize, usize)> {
 fn acts_tracks_are_found_with_unit_pulls() {
     let Some(place) = place("acts/busy", |_| true) else { return };
     place.run(0, ACTS).ok();
+    place.reference("");
     let matches = matches(&place);
     let [px, py, pz, charge] =
         ["px", "py", "pz", "charge"].map(|name| place.floats("raw.h5", &format!("particles/{name}")));
@@ -88,6 +85,7 @@ fn a_detector_made_of_acts_modules_finds_the_tracks() {
     let errors = "--resolution 7,8,9=0.014,0.014 --resolution 12,13,14=0.023,0.35 --resolution 0.035,3.1";
     place.run(0, &format!("import detector events/detectors.csv --field 2 {errors} -o mine.toml")).ok();
     place.run(0, &ACTS.replace("acts-generic --field 2", "mine.toml")).ok();
+    place.reference("");
     let (found, tracks) = (matches(&place).len(), place.floats("reference.h5", "tracks/qop").len());
     assert!(found >= 398 && tracks <= 401, "{found} of {tracks}");
 }
@@ -135,7 +133,7 @@ fn acts_files_of_other_shapes_are_read_or_refused() {
 fn a_trackml_event_becomes_a_submission() {
     let Some(place) = place("trackml/small", |_| true) else { return };
     place.run(0, TRACKML).ok();
-    let (matches, raw, reco) = (matches(&place), place.datasets("raw.h5"), place.datasets("reference.h5"));
+    let (raw, reco, matches) = (place.datasets("raw.h5"), place.reference(""), matches(&place));
     let scored = raw["/particles/hit_offsets"].windows(2).filter(|ends| ends[1] - ends[0] >= 4).count();
     assert!(matches.len() * 10 >= scored * 9 && matches.len() * 100 >= reco["/tracks/qop"].len() * 98);
 

@@ -100,8 +100,8 @@ fn a_submission_lists_every_hit_or_is_refused() {
         place.text("hits.csv").lines().count(),
         1 + events.iter().map(RawEvent::hit_count).sum::<usize>()
     );
-    edit(&place.path("reference.h5")).attr("format_version").unwrap().write_scalar(&2).unwrap();
-    submit().fails(2, &["reference.h5", "format_version is 2"]);
+    edit(&place.path("reference.h5")).attr("format_version").unwrap().write_scalar(&3).unwrap();
+    submit().fails(2, &["reference.h5", "format_version is 3"]);
 }
 
 #[test]

@@ -49,14 +49,17 @@ fn the_file_holds_what_the_tracker_gives() {
     assert!(!file["/v0s/mass"].is_empty());
     for (row, result) in results.iter().enumerate() {
         let tracks = span("/events/track_offsets", row);
-        assert_eq!(tracks.len(), result.track_count());
+        assert_eq!(tracks.len(), result.tracks.len());
         assert!(
-            file["/tracks/cov"][15 * tracks.start..15 * tracks.end]
+            file["/tracks/cov"][15 * tracks.start..15 * tracks.end].iter().copied().eq(result
+                .tracks
                 .iter()
-                .copied()
-                .eq(result.covariances.iter().map(|x| x.to_bits()))
+                .flat_map(|track| track.covariance)
+                .map(f64::to_bits))
         );
-        for ((track, perigee), hits) in tracks.clone().zip(result.perigees()).zip(result.track_hits()) {
+        for ((track, perigee), hits) in
+            tracks.clone().zip(result.tracks.iter().map(|track| track.perigee)).zip(result.track_hits())
+        {
             let values = ["d0", "z0", "phi", "theta", "qop", "pt"]
                 .map(|name| f64::from_bits(file[&format!("/tracks/{name}")][track]));
             assert_eq!(
@@ -66,9 +69,9 @@ fn the_file_holds_what_the_tracker_gives() {
             assert_eq!([file["/tracks/event"][track], file["/tracks/event_index"][track]], [row as u64; 2]);
             assert_eq!(&file["/track_hits/hit_id"][span("/tracks/hit_offsets", track)], hits);
         }
-        for (v0, pair) in span("/events/v0_offsets", row).zip(result.v0_tracks.chunks(2)) {
+        for (v0, pair) in span("/events/v0_offsets", row).zip(&result.v0s) {
             let sides = [file["/v0s/positive_track"][v0], file["/v0s/negative_track"][v0]];
-            assert_eq!(sides, [0, 1].map(|side| tracks.start as u64 + u64::from(pair[side])));
+            assert_eq!(sides, [0, 1].map(|side| tracks.start as u64 + u64::from(pair.tracks[side])));
         }
     }
 }
@@ -115,7 +118,7 @@ fn keep_writes_the_matching_events_and_counts_the_rest() {
     let help = place.run(0, "reconstruct --help").ok().stdout;
     let numbers = spidercube_reco::result_columns().0.iter().filter(|column| column.kind.is_comparable());
     numbers
-        .filter(|column| column.name != "due_ns")
+        .filter(|column| !["due_ns", "remarks"].contains(&&column.name[..]))
         .for_each(|column| assert!(help.contains(&column.name), "{column:?}"));
 }
 

@@ -70,8 +70,9 @@ typedef struct spc_vertex {
     double cov[6];
 } spc_vertex;
 
-// A displaced pair of opposite charges, as two pions.
+// A displaced pair of opposite charges.
 typedef struct spc_v0 {
+    // As two pions.
     double mass;
     double x;
     double y;
@@ -84,6 +85,13 @@ typedef struct spc_v0 {
     // Places among the event's tracks.
     uint32_t positive_track;
     uint32_t negative_track;
+    // As p and pi-, as pi+ and anti-p, and as e+ and e-.
+    double mass_lambda;
+    double mass_antilambda;
+    double mass_photon;
+    // The daughters' momenta at the vertex.
+    double positive_p[3];
+    double negative_p[3];
 } spc_v0;
 
 // The tracks and vertices of one event.
@@ -94,6 +102,16 @@ typedef struct spc_event {
     size_t vertex_count;
     const struct spc_v0 *v0s;
     size_t v0_count;
+    // For each track in turn, its fit as each further particle that the tracker was given, lightest first.
+    // The hits are those of the first fit.
+    const struct spc_track *refits;
+    size_t refit_count;
+    // The centre of the beam that its vertices rest on.
+    double beam[3];
+    // 0 unless something was left out, as in a result's `events/flags`.
+    uint32_t flags;
+    // How many of its hits were stray or repeated.
+    uint32_t dropped_hits;
 } spc_event;
 
 #ifdef __cplusplus
@@ -104,11 +122,19 @@ extern "C" {
 const char *spc_tracker_last_error(void);
 
 // A tracker for a built-in detector or a detector file, or null after an error. `mass` names the
-// particle to assume, or is null for "pion". `tesla`, unless null, replaces the detector's field.
+// particle to assume, or several as in "pion,proton", or is null for "pion". `tesla`, unless null,
+// replaces the detector's field.
 struct spc_tracker *spc_tracker_new(const char *detector, const char *mass, const double *tesla);
 
 // Frees a tracker. Null is ignored.
 void spc_tracker_free(struct spc_tracker *tracker);
+
+// Gives the centre of the beam: x, y and z in mm.
+int spc_tracker_set_beam(struct spc_tracker *tracker, const double *centre);
+
+// Measures the beam for all later calls from an array of events, as the command does from its first 500,
+// unless the centre is given. Without this, each event is on its own.
+int spc_tracker_measure_beam(struct spc_tracker *tracker, const struct spc_hits *events, size_t count);
 
 // Finds the hits of each track of one event.
 int spc_tracker_find(const struct spc_tracker *tracker,

@@ -2,6 +2,7 @@
 #ifndef SPIDERCUBE_TRACKER_HPP
 #define SPIDERCUBE_TRACKER_HPP
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <stdexcept>
@@ -29,13 +30,23 @@ public:
     std::vector<spc_track> tracks;
     std::vector<spc_vertex> vertices;
     std::vector<spc_v0> v0s;
+    // For each track in turn, its fit as each further particle.
+    std::vector<spc_track> refits;
+    std::array<double, 3> beam;
+    uint32_t flags, dropped_hits;
 
     explicit Event(const spc_event &event)
         : tracks(event.tracks, event.tracks + event.track_count),
           vertices(event.vertices, event.vertices + event.vertex_count),
-          v0s(event.v0s, event.v0s + event.v0_count) {
+          v0s(event.v0s, event.v0s + event.v0_count),
+          refits(event.refits, event.refits + event.refit_count),
+          beam{event.beam[0], event.beam[1], event.beam[2]},
+          flags(event.flags),
+          dropped_hits(event.dropped_hits) {
         for (spc_track &track : tracks)
             track.hits = hits_.emplace_back(track.hits, track.hits + track.hit_count).data();
+        for (size_t at = 0; at < refits.size(); ++at)
+            refits[at].hits = tracks[at / (refits.size() / tracks.size())].hits;
     }
     Event(Event &&) = default;
     Event &operator=(Event &&) = default;
@@ -53,6 +64,17 @@ public:
         : tracker_(spc_tracker_new(detector.c_str(), mass.c_str(), tesla ? &*tesla : nullptr),
                    spc_tracker_free) {
         check(tracker_ ? 0 : -1);
+    }
+
+    void set_beam(const std::array<double, 3> &centre) {
+        check(spc_tracker_set_beam(tracker_.get(), centre.data()));
+    }
+
+    // Measures the beam for all later calls, as the command does from its first 500 events.
+    void measure_beam(const std::vector<Hits> &events) {
+        std::vector<spc_hits> columns;
+        for (const Hits &hits : events) columns.push_back(view(hits));
+        check(spc_tracker_measure_beam(tracker_.get(), columns.data(), columns.size()));
     }
 
     HitLists find(const Hits &hits) const {

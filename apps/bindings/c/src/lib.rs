@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use spidercube_c_boundary::{self as boundary, BadArgument};
-use spidercube_tracker_arrays::Tracker;
+use spidercube_tracker_arrays::{Tracker, with_default_floats};
 use spidercube_tracking::status;
 
 use crate::arguments::{spc_hit_lists, spc_hits};
@@ -40,8 +40,13 @@ fn look_up(tracker: *const spc_tracker) -> Result<Arc<Tracker>, BadArgument> {
     trackers().get(&tracker.addr()).cloned().ok_or_else(|| BadArgument("the tracker has been freed".into()))
 }
 
+fn replace(tracker: *const spc_tracker, changed: Tracker) {
+    trackers().entry(tracker.addr()).and_modify(|own| *own = Arc::new(changed));
+}
+
 fn guarded(function: &str, body: impl FnOnce() -> Result<(), BadArgument>) -> c_int {
-    let (Ok(Err(BadArgument(message))) | Err(message)) = boundary::without_panic(body) else { return 0 };
+    let outcome = with_default_floats(|| boundary::without_panic(body));
+    let (Ok(Err(BadArgument(message))) | Err(message)) = outcome else { return 0 };
     let _ = MESSAGE.try_with(|latest| latest.replace(boundary::c_string(&format!("{function}: {message}"))));
     -1
 }
@@ -57,7 +62,8 @@ pub extern "C" fn spc_tracker_last_error() -> *const c_char {
 }
 
 /// A tracker for a built-in detector or a detector file, or null after an error. `mass` names the
-/// particle to assume, or is null for "pion". `tesla`, unless null, replaces the detector's field.
+/// particle to assume, or several as in "pion,proton", or is null for "pion". `tesla`, unless null,
+/// replaces the detector's field.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn spc_tracker_new(
     detector: *const c_char,
@@ -84,6 +90,36 @@ pub unsafe extern "C" fn spc_tracker_new(
 #[unsafe(no_mangle)]
 pub extern "C" fn spc_tracker_free(tracker: *mut spc_tracker) {
     trackers().remove(&tracker.addr());
+}
+
+/// Gives the centre of the beam: x, y and z in mm.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn spc_tracker_set_beam(tracker: *mut spc_tracker, centre: *const f64) -> c_int {
+    guarded("spc_tracker_set_beam", || unsafe {
+        let centre = boundary::slice(centre, 3, "centre")?;
+        replace(
+            tracker,
+            look_up(tracker)?.with_beam([centre[0], centre[1], centre[2]]).map_err(BadArgument)?,
+        );
+        Ok(())
+    })
+}
+
+/// Measures the beam for all later calls from an array of events, as the command does from its first 500,
+/// unless the centre is given. Without this, each event is on its own.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn spc_tracker_measure_beam(
+    tracker: *mut spc_tracker,
+    events: *const spc_hits,
+    count: usize,
+) -> c_int {
+    guarded("spc_tracker_measure_beam", || unsafe {
+        let before = look_up(tracker)?;
+        let events = boundary::slice(events, count, "events")?.iter();
+        let events = events.map(|hits| arguments::event(hits, before.detector()));
+        replace(tracker, before.with_beam_of(&events.collect::<Result<Vec<_>, _>>()?));
+        Ok(())
+    })
 }
 
 /// Finds the hits of each track of one event.

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use spidercube_tracking::{Perigee, RecoEvent, status};
+use spidercube_tracking::{RecoEvent, TrackFit, V0, Vertex, status};
 
 use crate::arguments::spc_hit_lists;
 
@@ -40,9 +40,10 @@ pub struct spc_vertex {
     cov: [f64; 6],
 }
 
-/// A displaced pair of opposite charges, as two pions.
+/// A displaced pair of opposite charges.
 #[repr(C)]
 pub struct spc_v0 {
+    /// As two pions.
     mass: f64,
     x: f64,
     y: f64,
@@ -55,6 +56,13 @@ pub struct spc_v0 {
     /// Places among the event's tracks.
     positive_track: u32,
     negative_track: u32,
+    /// As p and pi-, as pi+ and anti-p, and as e+ and e-.
+    mass_lambda: f64,
+    mass_antilambda: f64,
+    mass_photon: f64,
+    /// The daughters' momenta at the vertex.
+    positive_p: [f64; 3],
+    negative_p: [f64; 3],
 }
 
 /// The tracks and vertices of one event.
@@ -66,12 +74,23 @@ pub struct spc_event {
     vertex_count: usize,
     v0s: *const spc_v0,
     v0_count: usize,
+    /// For each track in turn, its fit as each further particle that the tracker was given, lightest first.
+    /// The hits are those of the first fit.
+    refits: *const spc_track,
+    refit_count: usize,
+    /// The centre of the beam that its vertices rest on.
+    beam: [f64; 3],
+    /// 0 unless something was left out, as in a result's `events/flags`.
+    flags: u32,
+    /// How many of its hits were stray or repeated.
+    dropped_hits: u32,
 }
 
 #[derive(Default)]
 struct Kept {
     result: RecoEvent,
     tracks: Vec<spc_track>,
+    refits: Vec<spc_track>,
     vertices: Vec<spc_vertex>,
     v0s: Vec<spc_v0>,
 }
@@ -97,17 +116,21 @@ pub(crate) fn keep_event(
     result: RecoEvent,
     lists: impl IntoIterator<Item = usize>,
 ) -> Result<spc_event, u32> {
-    if result.status != status::OK {
-        return Err(result.status);
+    if result.remarks.status != status::OK {
+        return Err(result.remarks.status);
     }
     EVENT.with_borrow_mut(|kept| {
         kept.result = result;
-        let Kept { result, tracks, vertices, v0s } = kept;
-        let each = result.perigees().zip(result.track_hits()).zip(lists).enumerate();
-        *tracks = each.map(|(at, ((perigee, hits), list))| track(result, at, perigee, hits, list)).collect();
-        let vertex = |&[x, y, z, cov @ ..]: &[f64; RecoEvent::VERTEX_VALUES]| spc_vertex { x, y, z, cov };
-        *vertices = result.vertices.as_chunks().0.iter().map(vertex).collect();
-        *v0s = result.v0s.as_chunks().0.iter().zip(result.v0_tracks.as_chunks().0).map(v0).collect();
+        let Kept { result, tracks, refits, vertices, v0s } = kept;
+        let sources = Vec::from_iter(result.track_hits().zip(lists));
+        *tracks = result.tracks.iter().zip(&sources).map(track).collect();
+        let each = sources
+            .iter()
+            .flat_map(|source| std::iter::repeat_n(source, result.refits.len() / sources.len()));
+        *refits = result.refits.iter().zip(each).map(track).collect();
+        let vertex = |&Vertex { position: [x, y, z], covariance: cov, .. }| spc_vertex { x, y, z, cov };
+        *vertices = result.vertices.iter().map(vertex).collect();
+        *v0s = result.v0s.iter().map(v0).collect();
         Ok(spc_event {
             tracks: tracks.as_ptr(),
             track_count: tracks.len(),
@@ -115,32 +138,40 @@ pub(crate) fn keep_event(
             vertex_count: vertices.len(),
             v0s: v0s.as_ptr(),
             v0_count: v0s.len(),
+            refits: refits.as_ptr(),
+            refit_count: refits.len(),
+            beam: result.beam,
+            flags: result.remarks.flags,
+            dropped_hits: result.remarks.dropped_hits,
         })
     })
 }
 
-fn track(event: &RecoEvent, at: usize, perigee: Perigee, hits: &[u64], list: usize) -> spc_track {
-    spc_track {
-        d0: perigee.d0,
-        z0: perigee.z0,
-        phi: perigee.phi,
-        theta: perigee.theta,
-        qop: perigee.qop,
-        cov: event.covariances.as_chunks().0[at],
-        pt: perigee.pt(),
-        eta: perigee.eta(),
-        chi2: event.chi2[at],
-        ndf: event.ndf[at],
-        charge: perigee.charge().into(),
-        flags: event.flags[at],
-        list,
-        hits: hits.as_ptr(),
-        hit_count: hits.len(),
-    }
+fn track((fit, &(hits, list)): (&TrackFit, &(&[u64], usize))) -> spc_track {
+    let TrackFit { perigee, covariance: cov, chi2, ndf, flags } = *fit;
+    let ([d0, z0, phi, theta, qop], pt, eta) = (perigee.to_array(), perigee.pt(), perigee.eta());
+    let (charge, hit_count, hits) = (perigee.charge().into(), hits.len(), hits.as_ptr());
+    spc_track { d0, z0, phi, theta, qop, cov, pt, eta, chi2, ndf, charge, flags, list, hits, hit_count }
 }
 
-fn v0((values, tracks): (&[f64; RecoEvent::V0_VALUES], &[u32; 2])) -> spc_v0 {
-    let ([mass, x, y, z, px, py, pz, chi2, flight_significance], [positive_track, negative_track]) =
-        (*values, *tracks);
-    spc_v0 { mass, x, y, z, px, py, pz, chi2, flight_significance, positive_track, negative_track }
+fn v0(pair: &V0) -> spc_v0 {
+    let ([x, y, z], [px, py, pz]) = (pair.position, pair.momentum());
+    spc_v0 {
+        mass: pair.mass(),
+        x,
+        y,
+        z,
+        px,
+        py,
+        pz,
+        chi2: pair.chi2,
+        flight_significance: pair.flight_significance,
+        positive_track: pair.tracks[0],
+        negative_track: pair.tracks[1],
+        mass_lambda: pair.mass_lambda(),
+        mass_antilambda: pair.mass_antilambda(),
+        mass_photon: pair.mass_photon(),
+        positive_p: pair.momenta[0],
+        negative_p: pair.momenta[1],
+    }
 }

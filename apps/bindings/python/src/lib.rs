@@ -14,5 +14,6 @@ fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<tracker::Tracker>()?;
     module.add_function(wrap_pyfunction!(events::write_raw, module)?)?;
     module.add_function(wrap_pyfunction!(results::describe_status, module)?)?;
+    module.add_function(wrap_pyfunction!(results::event_flag_meanings, module)?)?;
     spidercube_python::register(module)
 }

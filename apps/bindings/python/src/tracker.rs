@@ -6,8 +6,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use spidercube_python::to_array;
-use spidercube_tracker_arrays::ranges;
-use spidercube_tracking::{RawEvent, RecoEvent, status};
+use spidercube_tracker_arrays::{ranges, with_default_floats};
+use spidercube_tracking::{Detector, RawEvent, RecoEvent, status};
 
 use crate::events::{Events, column};
 use crate::results::{datasets, offsets};
@@ -18,17 +18,30 @@ pub struct Tracker(spidercube_tracker_arrays::Tracker);
 #[pymethods]
 impl Tracker {
     #[new]
-    fn new(detector: PathBuf, mass: &str, tesla: Option<f64>) -> PyResult<Self> {
+    fn new(detector: PathBuf, mass: &str, tesla: Option<f64>, beam: Option<[f64; 3]>) -> PyResult<Self> {
         let detector = spidercube_tracker_arrays::detector(&detector, tesla);
-        detector
-            .and_then(|detector| spidercube_tracker_arrays::Tracker::new(&detector, mass))
-            .map(Self)
-            .map_err(PyValueError::new_err)
+        let tracker = detector.and_then(|detector| spidercube_tracker_arrays::Tracker::new(&detector, mass));
+        let tracker = match beam {
+            Some(centre) => tracker.and_then(|tracker| tracker.with_beam(centre)),
+            None => tracker,
+        };
+        tracker.map(Self).map_err(PyValueError::new_err)
+    }
+
+    /// What is odd about its detector, unless that is the built-in one of this name.
+    fn warnings(&self, name: PathBuf) -> Vec<String> {
+        let is_built_in = name.to_str().and_then(Detector::built_in_text).is_some();
+        if is_built_in { Vec::new() } else { with_default_floats(|| self.0.detector().warnings()) }
+    }
+
+    fn with_beam_of(&self, columns: &Bound<'_, PyDict>) -> PyResult<Self> {
+        let events = Events::new(columns, self.0.detector())?;
+        Ok(Self(columns.py().detach(|| self.0.with_beam_of(&events.iter().collect::<Vec<_>>()))))
     }
 
     fn reconstruct<'py>(&self, columns: &Bound<'py, PyDict>) -> PyResult<Bound<'py, PyDict>> {
         let (py, events) = (columns.py(), Events::new(columns, self.0.detector())?);
-        datasets(py, &py.detach(|| self.0.reconstruct(&events.iter().collect::<Vec<_>>())))
+        self.datasets(py, &events, &py.detach(|| self.0.reconstruct(&events.iter().collect::<Vec<_>>())))
     }
 
     /// Gives the places of the tracks' hits in the columns, and the offsets of each track among them.
@@ -60,9 +73,21 @@ impl Tracker {
             py.detach(|| self.0.fit(&raw)).into_iter().unzip();
         let lists =
             sources.iter().zip(&numbers).flat_map(|(own, numbers)| own.iter().map(|&list| numbers[list]));
-        let datasets = datasets(py, &results)?;
+        let datasets = self.datasets(py, &events, &results)?;
         datasets.set_item("tracks/list", to_array(py, &lists.collect::<Vec<i64>>())?)?;
         Ok(datasets)
+    }
+}
+
+impl Tracker {
+    fn datasets<'py>(
+        &self,
+        py: Python<'py>,
+        events: &Events,
+        results: &[RecoEvent],
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let hits = Vec::from_iter(events.ranges.iter().map(ExactSizeIterator::len));
+        with_default_floats(|| datasets(py, self.0.mass(), results, &hits))
     }
 }
 

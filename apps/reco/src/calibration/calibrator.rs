@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use spidercube::{ALL, Failure, Handle, Table};
+use spidercube::{ALL, Failure, Handle, Job, Table};
 use spidercube_tracking::{Calibration, Detector};
 
-use super::set::{CalibrationSet, Moment, from_toml, to_entry, to_toml};
+use super::OFFERS;
+use super::set::{CalibrationSet, Moment, SetWithoutBeam, from_toml, to_entry, to_toml};
 use crate::Work;
 
 /// The dataset of a result that holds its sets.
@@ -14,6 +15,30 @@ const ATTACHMENT: &str = "calibration";
 /// If the offers have ended because the job is stopping, workers must know that before the sets end.
 const STOP_SPREADS_WITHIN: Duration = Duration::from_millis(500);
 const MOST_SETS: usize = 100_000;
+
+/// The table of offered sets, whose column `beam` is optional.
+#[derive(Clone, Copy)]
+pub(crate) enum Offers {
+    WithBeam(Table<CalibrationSet>),
+    Without(Table<SetWithoutBeam>),
+}
+
+impl Offers {
+    pub fn declare(job: &mut Job<'_>) -> Result<Self, Failure> {
+        let has_beam =
+            job.layout().tables()[OFFERS].columns().is_none_or(|columns| columns.find("beam").is_ok());
+        Ok(if has_beam { Self::WithBeam(job.table(OFFERS)?) } else { Self::Without(job.table(OFFERS)?) })
+    }
+
+    fn take(self, handle: &Handle<'_>) -> Result<Vec<CalibrationSet>, Failure> {
+        Ok(match self {
+            Self::WithBeam(table) => handle.select_and_delete_batch(table, ALL, MOST_SETS)?,
+            Self::Without(table) => {
+                handle.select_and_delete_batch(table, ALL, MOST_SETS)?.into_iter().map(Into::into).collect()
+            }
+        })
+    }
+}
 
 /// Sets that suit a detector and do not overlap.
 #[derive(Clone)]
@@ -38,18 +63,24 @@ impl Calibrator {
         to_toml(self.sets.values().map(|(_, entry)| entry.as_str()))
     }
 
+    /// The set that covers an event, if it is here already.
+    pub fn set_for(&self, moment: Moment) -> Option<&CalibrationSet> {
+        self.sets.range(..=moment).next_back().map(|(_, (set, _))| set).filter(|set| set.covers(moment))
+    }
+
+    pub fn constants(&self, set: &CalibrationSet) -> Result<Calibration, String> {
+        set.constants(self.detector.layer_count()).map_err(|problem| format!("{set} is not valid: {problem}"))
+    }
+
     /// Says whether the set is new. A resumed job is offered its sets again.
     fn admit(&mut self, set: &CalibrationSet) -> Result<bool, String> {
-        let constants = |set: &CalibrationSet| -> Result<Calibration, String> {
-            set.constants(self.detector.layer_count())
-                .map_err(|problem| format!("{set} is not valid: {problem}"))
-        };
-        let own = constants(set)?;
+        let own = self.constants(set)?;
         own.check(self.detector.layer_count()).map_err(|problem| format!("{set} is not valid: {problem}"))?;
         let before = self.sets.range(..=set.last()).next_back().map(|(_, (other, _))| other);
         match before.filter(|other| other.last() >= set.first()) {
             Some(other)
-                if (other.first(), other.last()) == (set.first(), set.last()) && constants(other)? == own =>
+                if (other.first(), other.last()) == (set.first(), set.last())
+                    && self.constants(other)? == own =>
             {
                 Ok(false)
             }
@@ -69,7 +100,7 @@ impl Calibrator {
         handle: &Handle<'_>,
         work: &Work,
         sets: Table<CalibrationSet>,
-        offers: Option<Table<CalibrationSet>>,
+        offers: Option<Offers>,
     ) -> Result<(), Failure> {
         if handle.place_in_role().1 > 1 {
             return Err(Failure::bad_input("role `calibrator` must see every set; give it a single rank"));
@@ -91,14 +122,10 @@ impl Calibrator {
     }
 
     /// Admits offers until some are new, and gives those. Gives none once the offers have ended.
-    fn wait_for_new(
-        &mut self,
-        handle: &Handle<'_>,
-        offers: Table<CalibrationSet>,
-    ) -> Result<Vec<CalibrationSet>, Failure> {
+    fn wait_for_new(&mut self, handle: &Handle<'_>, offers: Offers) -> Result<Vec<CalibrationSet>, Failure> {
         let mut new = Vec::new();
         while new.is_empty() {
-            let offered = handle.select_and_delete_batch(offers, ALL, MOST_SETS)?;
+            let offered = offers.take(handle)?;
             if offered.is_empty() {
                 break;
             }

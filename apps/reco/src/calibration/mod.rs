@@ -7,7 +7,7 @@ mod set;
 use spidercube::{Failure, Handle, Layout, Placement, Predicate, Ranks, Table, TableLayout, column};
 use spidercube_tracking::Reconstructor;
 
-pub(crate) use calibrator::Calibrator;
+pub(crate) use calibrator::{Calibrator, Offers};
 use recent::Recent;
 pub use set::CalibrationSet;
 pub(crate) use set::Moment;

@@ -46,6 +46,7 @@ mod tests {
                     last_event: 9,
                     field_scale: 1.0,
                     layer_shifts: Vec::new(),
+                    beam: Vec::new(),
                 };
                 recent.add(set, run);
                 built.push(run);

@@ -24,6 +24,26 @@ pub struct CalibrationSet {
     pub field_scale: f64,
     /// Where each layer really is, relative to the detector: x, y and z in mm. Layers past its end have not moved.
     pub layer_shifts: Vec<f64>,
+    /// The centre of the beam: x, y and z in mm. Empty for that of the detector, or the measured one.
+    pub beam: Vec<f64>,
+}
+
+/// A row of a table `calibration_offers` that leaves out the column `beam`.
+#[derive(Row)]
+pub(crate) struct SetWithoutBeam {
+    first_run: u64,
+    first_event: u64,
+    last_run: u64,
+    last_event: u64,
+    field_scale: f64,
+    layer_shifts: Vec<f64>,
+}
+
+impl From<SetWithoutBeam> for CalibrationSet {
+    fn from(set: SetWithoutBeam) -> Self {
+        let SetWithoutBeam { first_run, first_event, last_run, last_event, field_scale, layer_shifts } = set;
+        Self { first_run, first_event, last_run, last_event, field_scale, layer_shifts, beam: Vec::new() }
+    }
 }
 
 impl CalibrationSet {
@@ -48,7 +68,12 @@ impl CalibrationSet {
             return Err("it ends before it begins".to_owned());
         }
         let layer_shifts = (0..layers).map(|layer| shifts.get(layer).copied().unwrap_or_default()).collect();
-        Ok(Calibration { layer_shifts, field_scale: self.field_scale })
+        let beam = match self.beam[..] {
+            [] => None,
+            [x, y, z] => Some([x, y, z]),
+            _ => return Err("its `beam` needs x, y and z".to_owned()),
+        };
+        Ok(Calibration { layer_shifts, field_scale: self.field_scale, beam })
     }
 }
 
@@ -74,6 +99,7 @@ struct File {
 #[serde(deny_unknown_fields)]
 struct SetInFile {
     field_scale: Option<f64>,
+    beam: Option<[f64; 3]>,
     first: Bound,
     last: Bound,
     #[serde(default)]
@@ -105,7 +131,7 @@ pub(crate) fn from_toml(text: &str) -> Result<Vec<CalibrationSet>, String> {
     if let Some(other) = file.format_version.filter(|&version| version != FORMAT_VERSION) {
         return Err(format!("format_version is {other}, but this program reads {FORMAT_VERSION}"));
     }
-    let sets = file.set.into_iter().map(|SetInFile { first, last, field_scale, mut shifts }| {
+    let sets = file.set.into_iter().map(|SetInFile { first, last, field_scale, beam, mut shifts }| {
         let mut set = CalibrationSet {
             first_run: first.run,
             first_event: first.event.unwrap_or(0),
@@ -113,6 +139,7 @@ pub(crate) fn from_toml(text: &str) -> Result<Vec<CalibrationSet>, String> {
             last_event: last.event.unwrap_or(u64::MAX),
             field_scale: field_scale.unwrap_or(1.0),
             layer_shifts: Vec::new(),
+            beam: beam.map_or(Vec::new(), Vec::from),
         };
         shifts.sort_by_key(|shift| shift.layer);
         for Shift { layer, x, y, z } in shifts {
@@ -145,6 +172,7 @@ fn in_file(set: &CalibrationSet) -> SetInFile {
         first: Bound { run: set.first_run, event: Some(set.first_event) },
         last: Bound { run: set.last_run, event: Some(set.last_event).filter(|&event| event != u64::MAX) },
         field_scale: Some(set.field_scale),
+        beam: set.beam[..].try_into().ok(),
         shifts: shifts.map(|(layer, &[x, y, z])| Shift { layer, x, y, z }).collect(),
     }
 }
@@ -162,8 +190,13 @@ mod tests {
             last_event: u64::MAX,
             field_scale: 1.0 + f64::EPSILON,
             layer_shifts: vec![0.0, 0.0, 0.0, 0.1, -0.2, 0.0],
+            beam: vec![0.5, -0.3, 10.0],
         };
-        let all = [shifted.clone(), CalibrationSet { layer_shifts: Vec::new(), ..shifted.clone() }, shifted];
+        let all = [
+            shifted.clone(),
+            CalibrationSet { layer_shifts: Vec::new(), beam: Vec::new(), ..shifted.clone() },
+            shifted,
+        ];
         for sets in (0..=all.len()).map(|count| &all[..count]) {
             let entries = Vec::from_iter(sets.iter().map(|set| to_entry(set).unwrap()));
             let text = to_toml(entries.iter().map(String::as_str));

@@ -2,7 +2,6 @@
 
 mod display;
 mod helix;
-mod matching;
 mod performance;
 mod resolution;
 mod spectra;
@@ -13,9 +12,10 @@ use std::path::PathBuf;
 use maud::html;
 use spidercube_events::{ColumnReader, ResultReader};
 use spidercube_files::Result;
-use spidercube_tracking::{Detector, status};
+use spidercube_tracking::{Detector, event_flags, status};
 
-use crate::page::{Section, counted, facts};
+use crate::page::{Section, counted, facts, percent};
+use crate::statistics::Sample;
 
 pub fn sections(result: &ResultReader, truth: &[PathBuf]) -> Result<Vec<Section>> {
     let columns = result.columns();
@@ -41,6 +41,7 @@ fn overview(result: &ColumnReader, detector: &Detector) -> Result<Section> {
         }
     }
     let mut shown = vec![("Detector", detector.name().to_owned())];
+    let mut flagged = event_flags::ALL.map(|(flag, _, words)| (flag, words, 0));
     for (name, dataset) in [
         ("Events", "events/id"),
         ("Tracks", "tracks/pt"),
@@ -48,6 +49,31 @@ fn overview(result: &ColumnReader, detector: &Detector) -> Result<Section> {
         ("Displaced pairs", "v0s/mass"),
     ] {
         shown.push((name, result.rows(dataset)?.to_string()));
+    }
+    // A result of the first format version has none of these.
+    if result.has("events/flags") {
+        let (mut hits, mut beams) = ([0; 2], [(); 3].map(|()| Sample::default()));
+        for rows in result.pieces("events/flags", 0)? {
+            for own in result.read::<u32>("events/flags", rows.clone())? {
+                flagged.iter_mut().for_each(|(flag, _, count)| *count += u64::from(own & *flag != 0));
+            }
+            for (sum, name) in hits.iter_mut().zip(["events/hits_on_tracks", "events/hits"]) {
+                *sum += result.read::<u64>(name, rows.clone())?.iter().sum::<u64>();
+            }
+            let statuses = result.read::<u32>("events/status", rows.clone())?;
+            for (beam, name) in beams.iter_mut().zip(["events/beam_x", "events/beam_y", "events/beam_z"]) {
+                let own = result.read::<f64>(name, rows.clone())?;
+                own.iter()
+                    .zip(&statuses)
+                    .filter(|(_, why)| **why == status::OK)
+                    .for_each(|(&mm, _)| beam.add(mm));
+            }
+        }
+        if hits[0] > 0 {
+            let [x, y, z] = beams.map(|beam| beam.sorted().quantile(0.5));
+            shown.push(("Hits on tracks", percent(hits[0] as f64, hits[1] as f64)));
+            shown.push(("Beam (mm)", format!("{x:.3}, {y:.3}, {z:.1}")));
+        }
     }
     let settings = [("Mass assumed", "mass"), ("Hit lists", "hits"), ("Events kept", "keep")];
     shown.extend(
@@ -59,6 +85,7 @@ fn overview(result: &ColumnReader, detector: &Detector) -> Result<Section> {
     let body = html! {
         (facts(shown))
         @for (why, count) in failed { p.advice { (counted(count, "event", "events")) " " (why) @if count == 1 { " has" } @else { " have" } " no tracks." } }
+        @for (_, words, count) in flagged { @if count > 0 { p.advice { (counted(count, "event", "events")) " " (words) "." } } }
         @if let Some(command) = result.text("command") { details { summary { "Command" } pre { (command) } } }
     };
     Ok(Section { title: "Result", body })

@@ -5,18 +5,14 @@ use std::path::PathBuf;
 use maud::{Markup, html};
 use spidercube_events::{ResultReader, ResultTrack, TrueEvent, read_truth};
 use spidercube_files::{Error, Result};
+use spidercube_tracking::truth::{FINDABLE_HITS, FINDABLE_PERCENT, Verdict, judge};
 
-use super::matching::Matcher;
 use super::resolution::Resolution;
 use super::spectra::Tracks;
 use crate::chart::{self, Mark, WIDE};
 use crate::page::{Section, facts, figure, figures, percent};
 use crate::statistics::Histogram;
 
-/// A findable particle has hits for this share of the layers that a typical track crosses, within these bounds.
-const FINDABLE_PERCENT: usize = 70;
-const FEWEST_FINDABLE: usize = 3;
-const MOST_FINDABLE: usize = 7;
 const PROFILE_BINS: usize = 16;
 
 /// The findable particles along one variable, and those of them that are found.
@@ -40,9 +36,7 @@ pub fn sections(result: &ResultReader, truth: &[PathBuf], tracks: &Tracks) -> Re
         |like: &Histogram| Efficiency([(); 2].map(|()| Histogram::new(like.range.clone(), PROFILE_BINS)));
     let mut tally = Tally {
         typical_layers,
-        findable_hits: (FINDABLE_PERCENT * typical_layers)
-            .div_ceil(100)
-            .clamp(FEWEST_FINDABLE, MOST_FINDABLE),
+        findable_hits: detector.findable_hits(),
         tracks: 0,
         fakes: 0,
         duplicates: 0,
@@ -53,7 +47,7 @@ pub fn sections(result: &ResultReader, truth: &[PathBuf], tracks: &Tracks) -> Re
             Histogram::new(tracks.pt.range.clone(), PROFILE_BINS),
         ),
     };
-    let (mut results, mut matcher) = (result.events()?.peekable(), Matcher::default());
+    let mut results = result.events()?.peekable();
     for (file, path) in truth.iter().enumerate() {
         let (own_detector, mut true_events) = read_truth(path)?;
         if own_detector != *detector {
@@ -76,9 +70,9 @@ pub fn sections(result: &ResultReader, truth: &[PathBuf], tracks: &Tracks) -> Re
             // The result may keep only some of the events.
             let own = true_events.find(|own| own.as_ref().map_or(true, |own| own.id == event.id));
             let own = own.ok_or_else(|| foreign("is missing"))??;
-            let particles =
-                matcher.particles_of(&event.tracks, &own).ok_or_else(|| foreign("has other hits"))?;
-            tally.add(&event.tracks, &particles, &own);
+            let verdicts =
+                judge(event.tracks.iter().map(|track| &track.hit_ids[..]), &own.hit_ids, &own.particles);
+            tally.add(&event.tracks, &verdicts.ok_or_else(|| foreign("has other hits"))?, &own);
         }
     }
     if let Some(event) = results.next() {
@@ -91,14 +85,17 @@ pub fn sections(result: &ResultReader, truth: &[PathBuf], tracks: &Tracks) -> Re
 }
 
 impl Tally {
-    fn add(&mut self, tracks: &[ResultTrack], particles: &[Option<usize>], event: &TrueEvent) {
+    fn add(&mut self, tracks: &[ResultTrack], verdicts: &[Verdict], event: &TrueEvent) {
         let mut is_found = vec![false; event.particles.len()];
         self.tracks += tracks.len() as u64;
-        for (track, particle) in tracks.iter().zip(particles) {
-            match *particle {
-                None => self.fakes += 1,
-                Some(particle) if std::mem::replace(&mut is_found[particle], true) => self.duplicates += 1,
-                Some(particle) => self.resolution.compare(track, &event.particles[particle]),
+        for (track, verdict) in tracks.iter().zip(verdicts) {
+            match *verdict {
+                Verdict::Fake => self.fakes += 1,
+                Verdict::Duplicate => self.duplicates += 1,
+                Verdict::Finds(particle) => {
+                    is_found[particle] = true;
+                    self.resolution.compare(track, &event.particles[particle]);
+                }
             }
         }
         for (particle, is_found) in event.particles.iter().zip(is_found) {
@@ -126,7 +123,7 @@ impl Tally {
             p {
                 "A particle is findable with " (self.findable_hits) " hits or more: " (FINDABLE_PERCENT) "% of the "
                 (self.typical_layers) " layers that a typical track crosses, rounded up and kept between "
-                (FEWEST_FINDABLE) " and " (MOST_FINDABLE) ". It is found if it and a track "
+                (FINDABLE_HITS[0]) " and " (FINDABLE_HITS[1]) ". It is found if it and a track "
                 "share more than half of each other's hits; any other track is fake."
             }
             (figures([self.by_pt.figure("pT", "true pT (GeV)"), self.by_eta.figure("η", "true η")].into_iter().flatten()))

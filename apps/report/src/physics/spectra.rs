@@ -12,9 +12,40 @@ use crate::page::{Section, counted, figure, figures, number};
 use crate::statistics::{Histogram, Sample, Sorted};
 
 const BINS: usize = 60;
-/// In GeV.
-const K_SHORT_MASS: f64 = 0.497_611;
-const PEAK_WINDOW: f64 = 0.03;
+
+/// A particle that shows among the displaced pairs. Masses are in GeV.
+struct Peak {
+    title: &'static str,
+    dataset: &'static str,
+    label: &'static str,
+    mass: f64,
+    /// Pairs are counted within this of the mass, and plotted within five times this.
+    window: f64,
+}
+
+const PEAKS: [Peak; 3] = [
+    Peak {
+        title: "The K0S peak",
+        dataset: "v0s/mass",
+        label: "mass as two pions (GeV)",
+        mass: 0.497_611,
+        window: 0.03,
+    },
+    Peak {
+        title: "The Λ peak",
+        dataset: "v0s/mass_lambda",
+        label: "mass as p π⁻ (GeV)",
+        mass: 1.115_683,
+        window: 0.007,
+    },
+    Peak {
+        title: "The anti-Λ peak",
+        dataset: "v0s/mass_antilambda",
+        label: "mass as anti-p π⁺ (GeV)",
+        mass: 1.115_683,
+        window: 0.007,
+    },
+];
 
 /// A quantity of each row of a result.
 #[derive(Clone, Copy)]
@@ -145,34 +176,35 @@ impl Tracks {
 pub fn vertices(result: &ColumnReader) -> Result<Section> {
     let positions = Quantity::Column("vertices/z").histogram(result)?;
     let counts = Quantity::ListLength("events/vertex_offsets").histogram(result)?;
+    let peaks = PEAKS.iter().filter(|peak| result.has(peak.dataset)).map(|peak| peak.figure(result));
+    let peaks = peaks.collect::<Result<Vec<_>>>()?;
     let shown = [
-        k_short_peak(result)?,
         plain_figure(&positions, "Primary vertices", "z (mm)", ["vertex", "vertices"]),
         plain_figure(&counts, "Primary vertices in an event", "vertices", EVENTS)
             .filter(|_| positions.total() > 0),
     ];
-    Ok(section("Vertices", shown, "There are no primary vertices."))
+    Ok(section("Vertices", peaks.into_iter().chain(shown), "There are no primary vertices."))
 }
 
-/// None if no pair has a mass near it.
-fn k_short_peak(result: &ColumnReader) -> Result<Option<Markup>> {
-    let mass = Quantity::Column("v0s/mass");
-    let window = K_SHORT_MASS - PEAK_WINDOW..K_SHORT_MASS + PEAK_WINDOW;
-    let near = mass.count(result, Histogram::new(window.clone(), 1))?.counts[0];
-    if near == 0 {
-        return Ok(None);
+impl Peak {
+    /// None unless the pairs near its mass outnumber those in as wide a range beside it.
+    fn figure(&self, result: &ColumnReader) -> Result<Option<Markup>> {
+        let (mass, within) = (Quantity::Column(self.dataset), |widths: f64| {
+            self.mass - widths * self.window..self.mass + widths * self.window
+        });
+        let quarters = mass.count(result, Histogram::new(within(2.0), 4))?.counts;
+        let (near, beside) = (quarters[1] + quarters[2], quarters[0] + quarters[3]);
+        if near as f64 <= beside as f64 + 3.0 * (beside as f64).sqrt() {
+            return Ok(None);
+        }
+        let note = format!(
+            "{} within {} MeV of the line at its mass, with a median of {} MeV.",
+            counted(near, "pair lies", "pairs lie"),
+            1e3 * self.window,
+            number(1e3 * mass.sample(result, within(1.0))?.quantile(0.5), 4)
+        );
+        let line = |top: f64| vec![Mark::Line(vec![(self.mass, 0.0), (self.mass, 1.09 * top)], colour(1))];
+        let masses = mass.count(result, Histogram::new(within(5.0), BINS))?;
+        Ok(Some(figure(self.title, &note, chart::histogram(&masses, self.label, "pairs", line))))
     }
-    let note = format!(
-        "{} within {} MeV of the line at its mass, with a median of {} MeV.",
-        counted(near, "pair lies", "pairs lie"),
-        1e3 * PEAK_WINDOW,
-        number(1e3 * mass.sample(result, window)?.quantile(0.5), 4)
-    );
-    let line = |top: f64| vec![Mark::Line(vec![(K_SHORT_MASS, 0.0), (K_SHORT_MASS, 1.09 * top)], colour(1))];
-    let masses = mass.count(result, Histogram::new(0.35..0.65, BINS))?;
-    Ok(Some(figure(
-        "The K0S peak",
-        &note,
-        chart::histogram(&masses, "mass as two pions (GeV)", "pairs", line),
-    )))
 }

@@ -36,6 +36,7 @@ pub fn settings(description: &Description) -> Result<(), String> {
     }
     let is_size = |x: f64| x >= 0.0 && x.is_finite();
     require(is_size(beam.sigma_xy) && is_size(beam.sigma_z), "[beam]: a width must be 0 or more")?;
+    beam.centre.map_or(Ok(()), crate::beam::check_centre).map_err(|why| format!("[beam]: {why}"))?;
 
     require(
         finder.min_hits.is_none_or(|hits| hits as usize >= MIN_HITS),

@@ -13,7 +13,7 @@ pub struct Description {
     pub name: String,
     pub field: FieldEntry,
     #[serde(default)]
-    pub beam: Beam,
+    pub beam: BeamEntry,
     #[serde(default)]
     pub finder: FinderOverrides,
     #[serde(default)]
@@ -60,19 +60,21 @@ pub struct MapEntry {
     pub br: Option<Vec<Vec<f64>>>,
 }
 
-/// The Gaussian region around the origin in which collisions happen.
+/// The Gaussian region in which collisions happen.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields, default)]
-pub struct Beam {
+pub struct BeamEntry {
+    /// Its middle, in mm. Without, it is measured.
+    pub centre: Option<[f64; 3]>,
     /// Its width in x and in y, in mm.
     pub sigma_xy: f64,
     /// Its length in z, in mm.
     pub sigma_z: f64,
 }
 
-impl Default for Beam {
+impl Default for BeamEntry {
     fn default() -> Self {
-        Self { sigma_xy: 1.0, sigma_z: 50.0 }
+        Self { centre: None, sigma_xy: 1.0, sigma_z: 50.0 }
     }
 }
 

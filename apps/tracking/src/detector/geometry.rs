@@ -45,6 +45,10 @@ impl Shell {
         (along >= self.range[0] - margin) & (along <= self.range[1] + margin)
     }
 
+    pub fn least_radius(&self) -> f64 {
+        if self.shape == Shape::Disc { self.range[0] } else { self.position }
+    }
+
     pub fn middle(&self) -> f64 {
         (self.range[0] + self.range[1]) / 2.0
     }

@@ -33,10 +33,20 @@ impl Material {
         Self { radiation_length, density, z_over_a, excitation }
     }
 
+    #[cfg(test)]
+    pub fn built_in(name: &str) -> Self {
+        BUILT_IN.into_iter().find(|(known, _)| *known == name).unwrap().1
+    }
+
     pub fn is_valid(&self) -> bool {
         [self.radiation_length, self.density, self.z_over_a, self.excitation]
             .into_iter()
             .all(super::check::is_positive)
+    }
+
+    /// Whether its radiation length in g/cm² is within a factor of three of those from uranium to deuterium.
+    pub fn is_real(&self) -> bool {
+        (6.0 / 3.0..=126.0 * 3.0).contains(&(0.1 * self.radiation_length * self.density))
     }
 
     pub fn radiation_length(&self) -> f64 {

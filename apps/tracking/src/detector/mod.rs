@@ -12,8 +12,8 @@ mod surfaces;
 
 use std::sync::Arc;
 
-pub(crate) use description::{Beam, FinderOverrides, PassEntry};
-use description::{Description, FieldEntry};
+use description::{BeamEntry, Description, FieldEntry};
+pub(crate) use description::{FinderOverrides, PassEntry};
 pub use description::{Simulation, Source};
 pub(crate) use field::{BENDING, Field, NO_BENDING, PT_WITHOUT_FIELD};
 pub(crate) use geometry::{Layer, MAX_PAIR_GAP, Module, Shape, Shell, is_stereo_pair, stereo_between};
@@ -22,6 +22,7 @@ pub(crate) use material::{Material, Slab};
 pub(crate) use rays::Rays;
 
 use crate::Calibration;
+use crate::beam::Beam;
 
 /// The fewest hits that fix a helix.
 pub(crate) const MIN_HITS: usize = 3;
@@ -101,6 +102,12 @@ impl Detector {
         })
     }
 
+    /// The same detector with the centre of its beam given, in mm.
+    pub fn with_beam(&self, centre: [f64; 3]) -> Result<Self, DetectorError> {
+        let description = self.0.description.clone();
+        Self::new(Description { beam: BeamEntry { centre: Some(centre), ..description.beam }, ..description })
+    }
+
     /// The same detector with other simulated events.
     pub fn with_simulation(&self, simulation: Simulation) -> Result<Self, DetectorError> {
         Self::new(Description { simulation, ..self.0.description.clone() })
@@ -144,14 +151,15 @@ impl Detector {
     }
 
     pub(crate) fn beam(&self) -> Beam {
-        self.0.description.beam
+        let BeamEntry { centre, sigma_xy, sigma_z } = self.0.description.beam;
+        Beam { centre: centre.unwrap_or_default(), sigma_xy, sigma_z, is_given: centre.is_some() }
     }
 
     pub(crate) fn finder_overrides(&self) -> &FinderOverrides {
         &self.0.description.finder
     }
 
-    /// The detector of the same file as it really is. It replaces any earlier calibration.
+    /// The detector of the same file as it really is, but for the beam. It replaces any earlier calibration.
     pub(crate) fn calibrated(&self, calibration: &Calibration) -> Result<Self, DetectorError> {
         calibration.check(self.layer_count()).map_err(DetectorError)?;
         let mut parts = Parts::new(self.0.description.clone())?;

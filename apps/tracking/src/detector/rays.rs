@@ -2,6 +2,7 @@
 
 use super::geometry::measure_z;
 use super::{Detector, Layer, MIN_HITS, Shape};
+use crate::beam::Beam;
 
 /// Rays are this many in a unit of η, and this many to either side of η = 0.
 const RAYS_A_UNIT: f64 = 25.0;
@@ -30,8 +31,8 @@ fn ray(layers: &[Layer], z0: f64, eta: f64) -> Option<Ray> {
 }
 
 impl Rays {
-    pub fn new(detector: &Detector) -> Self {
-        let ends = [-3.0, 0.0, 3.0].map(|widths| widths * detector.beam().sigma_z);
+    pub fn new(detector: &Detector, beam: &Beam) -> Self {
+        let ends = [-3.0, 0.0, 3.0].map(|widths| beam.centre[2] + widths * beam.sigma_z);
         let steps = -RAYS_A_SIDE..RAYS_A_SIDE;
         Self(steps.flat_map(|step| ends.map(|z0| ray(detector.layers(), z0, eta(step)))).flatten().collect())
     }
@@ -48,15 +49,38 @@ impl Rays {
 impl Detector {
     /// How many layers a typical straight track from the beam crosses.
     pub fn typical_layers(&self) -> usize {
-        Rays::new(self).typical(|ray| ray.len() as f64) as usize
+        Rays::new(self, &self.beam()).typical(|ray| ray.len() as f64) as usize
     }
 
     /// What its user should know of a detector that is valid, but hardly as it was meant.
-    pub fn warning(&self) -> Option<String> {
+    pub fn warnings(&self) -> Vec<String> {
+        self.blind_range().into_iter().chain(self.unreal_materials()).collect()
+    }
+
+    /// A radiation length in g/cm² follows from the nuclei, so no real material's is far from the others'.
+    fn unreal_materials(&self) -> Option<String> {
+        let description = &self.0.description;
+        let is_used = |name: &str| {
+            let mut used = description.layers.iter().chain(&description.passives);
+            used.any(|entry| entry.material.as_deref().unwrap_or("silicon").eq_ignore_ascii_case(name))
+        };
+        let unreal = description.materials.iter().filter(|(name, its)| is_used(name) && !its.is_real());
+        let names = Vec::from_iter(unreal.map(|(name, _)| format!("[materials.{name}]")));
+        (!names.is_empty()).then(|| {
+            format!(
+                "{}: no real material has this `density` beside this `radiation_length`, so the energy loss \
+                 is wrong for real tracks. The silicon of `acts-generic` is a thousand times too light, to \
+                 match ACTS's simulation; for anything else write `material = \"silicon\"`",
+                names.join(", ")
+            )
+        })
+    }
+
+    fn blind_range(&self) -> Option<String> {
         let layers = self.layers();
         let outwards = (0..RAYS_A_SIDE).flat_map(|step| [eta(step), -eta(step)]);
         let (edge, _) = outwards
-            .filter_map(|eta| Some((eta.abs(), ray(layers, 0.0, eta)?)))
+            .filter_map(|eta| Some((eta.abs(), ray(layers, self.beam().centre[2], eta)?)))
             .take_while(|(_, ray)| !measure_z(ray.iter().map(|&(_, layer, _)| &layers[layer])))
             .last()?;
         Some(format!(

@@ -11,12 +11,13 @@ use super::search::{Match, Probe, gate};
 use super::seeds::Seed;
 use super::strategy::Pass;
 use crate::detector::Shape;
+use crate::event_flags;
 use crate::kalman::state::{Covariance, D, KAPPA, State, Track, Z, each_parameter};
 use crate::kalman::transport::HelixArc;
 use crate::kalman::{Bundle, MAX_STEPS, Obstacle, Pilot};
 use crate::simd::math::atan2;
 use crate::simd::{LANES, Lanewise, Row};
-use crate::vector::{length, minus};
+use crate::vector::{Vector, length, minus, radius};
 use crate::walls::{Course, Cursor};
 
 /// How many candidates one seed may become, with and without z.
@@ -131,14 +132,16 @@ impl Follower<'_> {
         let shell = self.finder.shell(first);
         let cursor = match shell.shape {
             Shape::Cylinder => walls.cursor(shell.position, track.state.position[2]),
-            Shape::Disc => walls.cursor(first.r, shell.position - 1e-6 * track.state.slope.signum()),
+            Shape::Disc => {
+                walls.cursor(radius(track.state.position), shell.position - 1e-6 * track.state.slope.signum())
+            }
         };
         let (mut behind, course) = (cursor, course(&track, seed.bending));
         let inside = std::iter::from_fn(|| walls.next(&mut behind, &course, -1.0));
         let inner_layers = inside.filter(|wall| wall.layer.is_some()).count();
         let mut known: Vec<u32> = points.iter().flat_map(|point| point.hits).collect();
         known.dedup();
-        let origin = seed.origin.ln_density(self.finder.filter.detector.beam(), 0.0);
+        let origin = seed.origin.ln_density(&self.finder.beam, 0.0);
         let branch = Branch {
             candidate: Candidate::new(seed.event, self.first_evidence(index, &track) + origin),
             known,
@@ -167,6 +170,9 @@ impl Follower<'_> {
     ) -> bool {
         branch.steps += 1;
         if bundle.under_way(lane) {
+            if branch.steps == MAX_STEPS {
+                self.events[branch.candidate.event].meet_limit(event_flags::FOLLOWING_LIMIT);
+            }
             return branch.steps < MAX_STEPS;
         }
         branch.bending = bundle.records.arc.bending.lane(lane);
@@ -374,9 +380,8 @@ impl Follower<'_> {
     /// Turns a branch round at its outer end, or hands it in. Returns whether it goes on.
     fn end(&mut self, branch: &mut Branch, lane: usize, bundle: &mut Bundle) -> bool {
         if branch.inwards {
-            let origin = origin(&bundle.tracks.lane(lane), branch.bending);
-            branch.candidate.tally.evidence +=
-                origin.ln_density(self.finder.filter.detector.beam(), branch.open_holes.cost);
+            let origin = origin(&bundle.tracks.lane(lane), branch.bending, self.finder.beam.centre);
+            branch.candidate.tally.evidence += origin.ln_density(&self.finder.beam, branch.open_holes.cost);
             branch.candidate.hits.reverse();
         } else {
             let (tally, kept) = (branch.candidate.tally, branch.kept);
@@ -429,9 +434,10 @@ fn course(track: &Track<f64>, bending: f64) -> Course {
     Course::new(&track.state, bending).with_errors(&track.covariance)
 }
 
-/// Where a track that is on its way in passes the axis.
-fn origin(track: &Track<f64>, bending: f64) -> Origin {
-    let state = track.estimate();
+/// Where a track that is on its way in passes the beam.
+fn origin(track: &Track<f64>, bending: f64, beam: Vector) -> Origin {
+    let mut state = track.estimate();
+    state.position = minus(state.position, beam);
     let (curvature, position) = (bending * state.kappa, &state.position);
     let turn = atan2(curvature * state.ahead(position), 1.0 + curvature * state.left(position));
     let path = if curvature.abs() > 1e-9 { -turn / curvature } else { -state.ahead(position) };

@@ -50,6 +50,11 @@ impl<T: Binned> Grid<T> {
         &self.items
     }
 
+    /// The items of each bin.
+    pub fn bins(&self) -> impl Iterator<Item = &[T]> {
+        self.bins.windows(2).map(|ends| &self.items[ends[0] as usize..ends[1] as usize])
+    }
+
     #[inline]
     pub fn row(&self, row: usize) -> &[T] {
         &self.items[self.places(row)]

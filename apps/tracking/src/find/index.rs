@@ -1,6 +1,7 @@
 //! One event's hits, arranged for searching.
 
 use std::f64::consts::TAU;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::grid::{Binned, Grid};
 use super::odds;
@@ -11,6 +12,7 @@ use crate::hit::Hit;
 use crate::simd::LANES;
 use crate::simd::math::atan2;
 use crate::vector::{Vector, length, minus, radius};
+use crate::{Remarks, event_flags};
 
 /// A strip that crosses more strips than this gives no points: nearly all would be ghosts.
 const MAX_CROSSINGS: usize = 64;
@@ -38,7 +40,7 @@ impl Binned for Entry {
     }
 }
 
-/// A point in space for seeds.
+/// A point in space for seeds. Its coordinates count from the centre of the beam.
 #[derive(Clone, Copy, Default)]
 pub struct Point {
     pub position: Vector,
@@ -110,10 +112,13 @@ pub struct EventIndex<'a> {
     bands: Vec<Band>,
     /// Each hit's band.
     hit_bands: Vec<u32>,
+    repeated_hits: usize,
+    /// The [`event_flags`] of the limits that the search has met.
+    limits_met: AtomicU32,
 }
 
 impl<'a> EventIndex<'a> {
-    pub fn new(hits: &'a [Hit], layers: &[Layer], stations: &[Station]) -> Self {
+    pub fn new(hits: &'a [Hit], layers: &[Layer], stations: &[Station], beam: Vector) -> Self {
         let mut variances = vec![[0.0f64; 2]; layers.len()];
         let entry = |(hit, number): (&Hit, u32)| {
             let ([x, y, z], largest) = (hit.point(), &mut variances[usize::from(hit.layer)]);
@@ -122,12 +127,27 @@ impl<'a> EventIndex<'a> {
             let across = (across - layers[usize::from(hit.layer)].shell.position) as f32;
             Entry { phi: atan2(y, x) as f32, along: along as f32, across, hit: number, layer: hit.layer }
         };
-        let entries = Grid::new(layers.len(), &hits.iter().zip(0..).map(entry).collect::<Vec<_>>());
+        let mut entries = Vec::with_capacity(hits.len());
+        entries.extend(hits.iter().zip(0..).filter(|(hit, _)| !hit.is_stray).map(entry));
+        let mut entries = Grid::new(layers.len(), &entries);
+        let repeated_hits = drop_repeats(&mut entries, hits);
         let reaches =
             layers.iter().zip(variances).map(|(layer, variances)| reach(layer, variances)).collect();
-        let (bands, hit_bands) = bands(layers, &entries);
-        let (points, used, free_hits) = (Points::default(), vec![false; hits.len()], hits.len());
-        let mut index = Self { hits, entries, reaches, points, used, free_hits, bands, hit_bands };
+        let (bands, hit_bands) = bands(layers, &entries, hits.len());
+        let (points, used, free_hits) = (Points::default(), vec![false; hits.len()], entries.items().len());
+        let limits_met = AtomicU32::new(0);
+        let mut index = Self {
+            hits,
+            entries,
+            reaches,
+            points,
+            used,
+            free_hits,
+            bands,
+            hit_bands,
+            repeated_hits,
+            limits_met,
+        };
 
         let mut points = Vec::with_capacity(hits.len());
         for (station, number) in stations.iter().zip(0..) {
@@ -143,6 +163,11 @@ impl<'a> EventIndex<'a> {
         }
         index.points.largest_variances = vec![[0.0; 2]; stations.len()];
         for point in &mut points {
+            if beam != [0.0; 3] {
+                point.position = minus(point.position, beam);
+                (point.r, point.phi) =
+                    (radius(point.position), atan2(point.position[1], point.position[0]) as f32);
+            }
             point.density = index.density(point.hits[0], point.r);
             let largest = &mut index.points.largest_variances[usize::from(point.station)];
             *largest = [0, 1].map(|i| largest[i].max(point.variances[i].into()));
@@ -150,6 +175,19 @@ impl<'a> EventIndex<'a> {
         index.points.grid = Grid::new(stations.len(), &points);
         index.points.copy_coordinates();
         index
+    }
+
+    /// Notes that work was dropped at a limit, which is one of the [`event_flags`].
+    #[cold]
+    pub fn meet_limit(&self, flag: u32) {
+        self.limits_met.fetch_or(flag, Ordering::Relaxed);
+    }
+
+    /// What the search has left out.
+    pub fn remarks(&self) -> Remarks {
+        let mut remarks = Remarks { flags: self.limits_met.load(Ordering::Relaxed), ..Remarks::default() };
+        remarks.drop_hits(self.repeated_hits, event_flags::REPEATED_HITS);
+        remarks
     }
 
     /// What a hit adds to a candidate's evidence: see [`odds::hit`].
@@ -226,10 +264,42 @@ impl<'a> EventIndex<'a> {
                 });
             }
             if points.len() > before + MAX_CROSSINGS {
+                self.meet_limit(event_flags::SEEDING_LIMIT);
                 return points.truncate(before);
             }
         }
     }
+}
+
+/// Leaves one of each set of hits at the same place of the same module, and counts the others.
+fn drop_repeats(entries: &mut Grid<Entry>, hits: &[Hit]) -> usize {
+    /// A bin of more entries than this is sorted, which is then quicker than comparing all pairs.
+    const FEW: usize = 8;
+    let place = |entry: &Entry| {
+        let hit = &hits[entry.hit as usize];
+        (hit.module, hit.point().map(|x| (x + 0.0).to_bits()))
+    };
+    let mut repeats = Vec::new();
+    for bin in entries.bins().filter(|bin| bin.len() > 1) {
+        if bin.len() > FEW {
+            let mut sorted = bin.to_vec();
+            sorted.sort_by_key(place);
+            repeats.extend(
+                sorted.windows(2).filter(|two| place(&two[0]) == place(&two[1])).map(|two| two[1].hit),
+            );
+            continue;
+        }
+        for (at, entry) in bin.iter().enumerate() {
+            if bin[..at].iter().any(|other| other.phi == entry.phi && place(other) == place(entry)) {
+                repeats.push(entry.hit);
+            }
+        }
+    }
+    if !repeats.is_empty() {
+        repeats.sort_unstable();
+        entries.retain(|entry| repeats.binary_search(&entry.hit).is_err());
+    }
+    repeats.len()
 }
 
 /// Variances in u and v as variances in rφ and along the layer.
@@ -261,8 +331,8 @@ fn single_point(hit: &Hit, entry: &Entry, layer: &Layer, station: u16) -> Point 
 }
 
 /// The bands of all layers, and each hit's.
-fn bands(layers: &[Layer], entries: &Grid<Entry>) -> (Vec<Band>, Vec<u32>) {
-    let (mut bands, mut hit_bands) = (Vec::with_capacity(layers.len()), vec![0; entries.items().len()]);
+fn bands(layers: &[Layer], entries: &Grid<Entry>, hits: usize) -> (Vec<Band>, Vec<u32>) {
+    let (mut bands, mut hit_bands) = (Vec::with_capacity(layers.len()), vec![0; hits]);
     for (number, Layer { shell, measures_v, .. }) in layers.iter().enumerate() {
         let (row, first) = (entries.row(number), bands.len());
         // A strip does not tell where along it a hit is.

@@ -10,6 +10,7 @@ use super::strategy::{Neighbours, Pass};
 use crate::circle::arc_per_chord;
 use crate::detector::{NO_BENDING, PT_WITHOUT_FIELD, Shape, Shell};
 use crate::simd::{LANES, Lanewise, Real, Row, Vectorised, lanewise};
+use crate::vector::{Vector, radius};
 
 /// So few combinations are quicker to try than to sift.
 const FEW_PAIRS: usize = 4;
@@ -84,8 +85,12 @@ impl Vectorised for Pairing<'_> {
         self.links.overwhelmed = false;
         let (around, points, middle) = (self.around, self.points, self.middle.point);
         // Curved tracks, and those from elsewhere than the beam region's middle, stray from the straight ones.
-        let (along, stray) =
-            if middle.on_disc { (middle.r, 0.0) } else { (middle.position[2], 0.3 * self.pass.max_z0) };
+        let beam = self.finder.beam.centre;
+        let (along, stray) = if middle.on_disc {
+            (middle.r, radius(beam))
+        } else {
+            (middle.position[2] + beam[2], 0.3 * self.pass.max_z0)
+        };
         let stray =
             stray + 0.1 * along.abs() + 3.0 * self.pass.max_d0 + 3.0 * f64::from(middle.variances[1]).sqrt();
         let leads_to = |&&(station, [min, max]): &&(usize, [f64; 2])| {
@@ -159,7 +164,7 @@ impl Pairing<'_> {
         let layer = &self.finder.filter.detector.layers()[self.finder.strategy.stations[station].layer];
         let (z, per_r) = (middle.position[2], 1.0 / middle.r);
         let max_z0 = pass.max_z0 + 2.0 * pass.max_d0 + z.abs() * (pass.max_d0 * per_r).clamp(0.02, 0.3);
-        let r = furthest_radius(&layer.shell, layer.depth, middle, max_z0, sense);
+        let r = furthest_radius(&layer.shell, layer.depth, self.finder.beam.centre, middle, max_z0, sense);
         let any_radius = middle.on_disc && layer.shell.shape == Shape::Disc;
         if sense * (r - middle.r) <= 0.0 && !any_radius {
             return None;
@@ -319,17 +324,16 @@ fn chord_per_arc<R: Real>(sin: R) -> R {
 
 /// The radius on a shell, inwards or outwards, that lies furthest from `middle` on a track from the beam.
 #[inline]
-fn furthest_radius(shell: &Shell, depth: f64, middle: &Point, max_z0: f64, sense: f64) -> f64 {
+fn furthest_radius(shell: &Shell, depth: f64, beam: Vector, middle: &Point, max_z0: f64, sense: f64) -> f64 {
+    let aside = beam[0].abs() + beam[1].abs();
     let r = if shell.shape == Shape::Cylinder {
-        shell.position + sense * depth
+        shell.position + sense * (depth + aside)
     } else {
-        let rise = middle.position[2] * shell.position.signum() - max_z0;
-        let scaled = if rise > 0.0 {
-            middle.r * (shell.position.abs() + sense * depth - max_z0) / rise
-        } else {
-            sense * f64::MAX
-        };
-        scaled.clamp(shell.range[0], shell.range[1])
+        let z = shell.position - beam[2];
+        let rise = middle.position[2] * z.signum() - max_z0;
+        let scaled =
+            if rise > 0.0 { middle.r * (z.abs() + sense * depth - max_z0) / rise } else { sense * f64::MAX };
+        scaled.clamp(shell.range[0] - aside, shell.range[1] + aside)
     };
     r.max(1.0)
 }

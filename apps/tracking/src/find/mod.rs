@@ -16,24 +16,28 @@ mod strategy;
 
 use index::{EventIndex, Point};
 use seeds::{Seed, Seeder};
-pub use strategy::{Cuts, Strategy};
-use strategy::{Neighbours, Round};
+pub use strategy::{Cuts, Purpose};
+use strategy::{Neighbours, Round, Strategy};
 
+use crate::beam::Beam;
 use crate::detector::{BENDING, Layer, MAX_PAIR_GAP, Shell, Slab};
-use crate::event::flags;
 use crate::fit::Fitted;
 use crate::hit::Hit;
 use crate::kalman::Filter;
 use crate::kalman::material::Matter;
-use crate::parallel;
 use crate::walls::{Wall, Walls};
+use crate::{Remarks, flags, parallel, status};
 
 /// A thread's share of a round is at least this many middle points, or seeds.
 const POINTS_A_THREAD: usize = 128;
 const SEEDS_A_THREAD: usize = 64;
+/// A survey of the beam looks for seeds around about this many points of an event in each round.
+const SURVEY_MIDDLES: usize = 2000;
 
 pub struct Finder {
     filter: Filter,
+    beam: Beam,
+    purpose: Purpose,
     strategy: Strategy,
     walls: Walls,
     /// What scatters a seed whose middle point is in each station.
@@ -45,30 +49,32 @@ pub struct Finder {
 }
 
 impl Finder {
-    pub fn new(filter: Filter) -> Self {
+    pub fn new(filter: Filter, beam: Beam, purpose: Purpose) -> Self {
         let (detector, field) = (&filter.detector, filter.detector.field());
-        let (strategy, walls) = (Strategy::new(detector), Wall::merged(detector));
+        let (strategy, walls) = (Strategy::new(detector, &beam, purpose), Wall::merged(detector));
         let station_matter =
             strategy.stations.iter().map(|station| matter_around(&walls, station.layer)).collect();
         let hole_costs = detector.layers().iter().map(odds::hole).collect();
         let strongest_bending = BENDING * field.strongest();
-        Self { strategy, walls: Walls::new(walls), station_matter, strongest_bending, hole_costs, filter }
+        let walls = Walls::new(walls);
+        Self { strategy, walls, station_matter, strongest_bending, hole_costs, filter, beam, purpose }
     }
 
     /// Whether a found track stands after its fit. A short one that loses hits or fits badly was chance.
     pub fn confirms(&self, track: &Fitted) -> bool {
         let min_hits = self.strategy.fewest_hits;
-        let sound = track.flags & (flags::POOR_CHI2 | flags::NOT_CONVERGED) == 0;
+        let sound = track.fit.flags & (flags::POOR_CHI2 | flags::NOT_CONVERGED) == 0;
         track.hits.len() >= if sound { (min_hits - 1).max(4).min(min_hits) } else { min_hits + min_hits / 2 }
     }
 
-    /// The hit lists of each event's tracks; none for an event that is too dense to search.
-    pub fn find(&self, events: &[&[Hit]]) -> Vec<Option<Vec<Vec<u32>>>> {
+    /// The hit lists of each event's tracks.
+    pub fn find(&self, events: &[&[Hit]]) -> Vec<(Remarks, Vec<Vec<u32>>)> {
         let (layers, stations) = (self.filter.detector.layers(), &self.strategy.stations);
-        let mut indices: Vec<_> = events.iter().map(|hits| EventIndex::new(hits, layers, stations)).collect();
+        let index_of = |hits| EventIndex::new(hits, layers, stations, self.beam.centre);
+        let mut indices: Vec<_> = events.iter().copied().map(index_of).collect();
         let too_dense: Vec<bool> = indices.iter().map(|index| self.is_too_dense(index)).collect();
         for (index, _) in indices.iter_mut().zip(&too_dense).filter(|(_, dense)| **dense) {
-            *index = EventIndex::new(&[], layers, stations);
+            *index = index_of(&[]);
         }
         let mut tracks = vec![Vec::new(); events.len()];
         for round in &self.strategy.rounds {
@@ -89,20 +95,20 @@ impl Finder {
                 }
             }
         }
-        tracks.into_iter().zip(too_dense).map(|(tracks, dense)| (!dense).then_some(tracks)).collect()
+        let remarks = |(index, dense): (&EventIndex, bool)| {
+            if dense { Remarks::failed(status::TOO_DENSE) } else { index.remarks() }
+        };
+        indices.iter().zip(too_dense).map(remarks).zip(tracks).collect()
     }
 
     /// Whether even the first round would meet its bounds on work at most of a sample of points.
     fn is_too_dense(&self, index: &EventIndex) -> bool {
         const SAMPLE: usize = 64;
         const NEVER_BELOW: usize = 3000;
-        let Some(round) =
-            self.strategy.rounds.first().filter(|_| index.points.grid.items().len() > NEVER_BELOW)
-        else {
-            return false;
-        };
+        let may_be = self.purpose == Purpose::AllTracks && index.points.grid.items().len() > NEVER_BELOW;
+        let Some(round) = self.strategy.rounds.first().filter(|_| may_be) else { return false };
         let (middles, mut seeder, mut excess) =
-            (middles(round, std::slice::from_ref(index)), Seeder::new(self, round), 0);
+            (self.middles(round, std::slice::from_ref(index)), Seeder::new(self, round), 0);
         for middle in middles.iter().step_by(middles.len() / SAMPLE + 1) {
             seeder.add(0, index, middle.place, middles.len(), middle.around, &mut Vec::new());
             excess += if seeder.is_overwhelmed() { 1 } else { -1 };
@@ -111,7 +117,7 @@ impl Finder {
     }
 
     fn seeds(&self, round: &Round, indices: &[EventIndex]) -> Vec<Seed> {
-        let mut seeds = parallel::in_pieces(&middles(round, indices), POINTS_A_THREAD, |middles| {
+        let mut seeds = parallel::in_pieces(&self.middles(round, indices), POINTS_A_THREAD, |middles| {
             let (mut seeder, mut seeds) = (Seeder::new(self, round), Vec::with_capacity(middles.len()));
             for &MiddlePoint { event, place, among, around } in middles {
                 let event = event as usize;
@@ -141,19 +147,25 @@ struct MiddlePoint<'a> {
     around: &'a Neighbours,
 }
 
-fn middles<'a>(round: &'a Round, indices: &[EventIndex]) -> Vec<MiddlePoint<'a>> {
-    let mut middles = Vec::new();
-    // A track may share one of the fewest hits that it can have.
-    for (index, event) in
-        indices.iter().zip(0..).filter(|(index, _)| index.free_hits + 1 >= round.pass.min_hits)
-    {
-        let rows = || round.neighbours.iter().map(|around| (around, index.points.grid.places(around.middle)));
-        let among = rows().map(|(_, places)| places.len() as u32).sum();
-        for (around, places) in rows() {
-            middles.extend(places.map(|place| MiddlePoint { event, place: place as u32, among, around }));
+impl Finder {
+    fn middles<'a>(&self, round: &'a Round, indices: &[EventIndex]) -> Vec<MiddlePoint<'a>> {
+        let mut middles = Vec::new();
+        // A track may share one of the fewest hits that it can have.
+        for (index, event) in
+            indices.iter().zip(0..).filter(|(index, _)| index.free_hits + 1 >= round.pass.min_hits)
+        {
+            let rows =
+                || round.neighbours.iter().map(|around| (around, index.points.grid.places(around.middle)));
+            let all: usize = rows().map(|(_, places)| places.len()).sum();
+            let stride = if self.purpose == Purpose::BeamSurvey { all / SURVEY_MIDDLES + 1 } else { 1 };
+            let among = all.div_ceil(stride) as u32;
+            for (around, places) in rows() {
+                let middle = |place| MiddlePoint { event, place: place as u32, among, around };
+                middles.extend(places.step_by(stride).map(middle));
+            }
         }
+        middles
     }
-    middles
 }
 
 /// The material between the layers on either side of one, each piece counting less the further away it is.

@@ -5,7 +5,8 @@
 
 use std::f64::consts::TAU;
 
-use crate::detector::{Beam, Layer};
+use crate::beam::Beam;
+use crate::detector::Layer;
 use crate::simd::math::quick_ln;
 
 /// What it costs that a track ends inside the detector, by a decay or a collision.
@@ -39,7 +40,7 @@ fn ln_bell(chi2: f64) -> f64 {
     -8.0 * quick_ln(1.0 + chi2 * (1.0 / 14.0))
 }
 
-/// What the parameters at the perigee say of a candidate.
+/// What the parameters at the perigee to the beam say of a candidate. `z0` counts from the beam's centre.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Origin {
     pub d0: f64,
@@ -53,7 +54,7 @@ impl Origin {
     /// The logarithm of the density of tracks in d0, z0, φ and slope, for one track in all.
     /// `holes` is the cost of the missing hits that a track from the beam would have left on its way out.
     #[inline]
-    pub fn ln_density(&self, beam: Beam, holes: f64) -> f64 {
+    pub fn ln_density(&self, beam: &Beam, holes: f64) -> f64 {
         let (d0_variance, z0_variance) =
             (self.d0_variance + beam.sigma_xy.powi(2), self.z0_variance + beam.sigma_z.powi(2));
         let (d0_square, z0_square, secant2) =

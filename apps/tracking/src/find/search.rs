@@ -3,6 +3,7 @@
 use super::grid::apart;
 use super::index::EventIndex;
 use crate::detector::{Layer, Shape};
+use crate::event_flags;
 use crate::hit::Hit;
 use crate::kalman::state::{D, PHI, SLOPE, State, Track, Z};
 use crate::kalman::update::{Innovation, projection};
@@ -102,6 +103,7 @@ impl Probe {
                 {
                     tried += 1;
                     if tried > MAX_WINDOW {
+                        index.meet_limit(event_flags::FOLLOWING_LIMIT);
                         matches.clear();
                         return false;
                     }

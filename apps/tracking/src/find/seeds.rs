@@ -9,11 +9,12 @@ use super::strategy::{Neighbours, Pass};
 use super::{Finder, Round};
 use crate::circle::{Chord, arc_per_chord};
 use crate::detector::{Field, NO_BENDING, PT_WITHOUT_FIELD};
+use crate::event_flags;
 use crate::kalman::material::Matter;
 use crate::kalman::state::{Covariance, State, Track};
 use crate::simd::Real;
 use crate::simd::math::quick_ln;
-use crate::vector::{minus, scaled};
+use crate::vector::{minus, moved, scaled};
 
 /// A seed's errors are widened by this, since the filter takes in its hits again.
 const INFLATION: f64 = 3.0;
@@ -67,7 +68,8 @@ impl Seed {
             (0.0, 1.0)
         };
         let direction = Chord::new(a.position, b.position, self.curvature).start_direction();
-        let mut state = State { position: a.position, direction, slope, kappa };
+        let mut state =
+            State { position: moved(a.position, 1.0, finder.beam.centre), direction, slope, kappa };
         let mut errors =
             [across, along * if a.on_disc { 1.0 + slope.abs() } else { 1.0 }, turn, dip, kappa_error];
         if self.blind {
@@ -135,6 +137,7 @@ impl<'a> Seeder<'a> {
             if !links.overwhelmed {
                 break;
             }
+            index.meet_limit(event_flags::SEEDING_LIMIT);
         }
         for &[inner, outer] in &links.pairs {
             let sides = [
@@ -263,7 +266,7 @@ fn triple(
             * a.per_length.powi(2)
             * c.per_length;
         let odds = odds / (sweep + c.length * (TAU * kink_variances[0]).sqrt());
-        origin.ln_density(finder.filter.detector.beam(), 0.0)
+        origin.ln_density(&finder.beam, 0.0)
             + 0.5 * (quick_ln(odds * odds / (TAU * kink_variances[1]) + 1e-300) - 0.8 * chi2)
     };
     (blind || evidence > pass.min_seed_evidence).then_some(Seed {
@@ -319,7 +322,7 @@ impl Finder {
     /// How far beside the axis a track seems to start, if it is seen along stereo wires.
     #[inline]
     pub(super) fn twist(&self, middle: &Point, pass: &Pass) -> f64 {
-        self.layer(middle).stereo[1].abs() * pass.max_z0
+        self.layer(middle).stereo[1].abs() * (pass.max_z0 + self.beam.centre[2].abs())
     }
 
     #[inline]
@@ -328,7 +331,8 @@ impl Finder {
         if let Field::Constant(_) = field {
             return Middle { point, bending: field.bending(point.position), field_variation: 0.005 };
         }
-        let bending_at = |share| field.bending_along(scaled(point.position, share), point.position);
+        let bending_at =
+            |share| field.bending_along(moved(self.beam.centre, share, point.position), point.position);
         let (bending, half_way) = (bending_at(1.0), bending_at(0.5));
         let change = (bending - half_way).abs() / bending.abs().max(NO_BENDING);
         Middle { point, bending, field_variation: 0.005 + 0.3 * change.min(1.0) }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::Detector;
+use crate::beam::Beam;
 use crate::detector::{BENDING, Layer, MAX_SEED_DEPTH, PassEntry, Rays, Shape, is_stereo_pair};
 
 /// The finder's settings, as docs/detectors.md describes them.
@@ -70,6 +71,14 @@ pub struct Round {
     pub neighbours: Vec<Neighbours>,
 }
 
+/// What tracks are looked for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    AllTracks,
+    /// Only a sample of the easiest, from which to measure the beam.
+    BeamSurvey,
+}
+
 pub struct Strategy {
     pub cuts: Cuts,
     /// The least `min_hits` of any pass.
@@ -90,9 +99,9 @@ fn widen(range: &mut Range, other: Range) {
 }
 
 impl Strategy {
-    pub fn new(detector: &Detector) -> Self {
-        let rays = Rays::new(detector);
-        let cuts = cuts(detector, &rays);
+    pub fn new(detector: &Detector, beam: &Beam, purpose: Purpose) -> Self {
+        let rays = Rays::new(detector, beam);
+        let cuts = cuts(detector, beam, &rays);
         let stations = stations(detector.layers());
         let mut sequences: BTreeMap<Vec<usize>, Vec<Range>> = BTreeMap::new();
         for ray in &rays.0 {
@@ -113,7 +122,7 @@ impl Strategy {
             }
         }
 
-        let (passes, mut rounds) = (passes(detector, &cuts), Vec::new());
+        let (passes, mut rounds) = (passes(detector, beam, &cuts, purpose), Vec::new());
         let fewest_hits = passes.iter().map(|pass| pass.min_hits).min().unwrap_or(cuts.min_hits);
         for pass in passes {
             let [first, last] = pass.seed_starts;
@@ -128,10 +137,10 @@ impl Strategy {
 }
 
 /// Those of the detector's file, or else the usual four.
-fn passes(detector: &Detector, cuts: &Cuts) -> Vec<Pass> {
+fn passes(detector: &Detector, beam: &Beam, cuts: &Cuts, purpose: Purpose) -> Vec<Pass> {
     let slow = Pass {
         min_pt: cuts.min_pt,
-        max_d0: 5.0 * detector.beam().sigma_xy,
+        max_d0: 5.0 * beam.sigma_xy,
         max_z0: cuts.max_z0,
         seed_starts: [0, 3],
         seed_skips: true,
@@ -145,10 +154,6 @@ fn passes(detector: &Detector, cuts: &Cuts) -> Vec<Pass> {
         max_chi2_per_ndf: 3.0,
         scattering_scale: 1.0,
     };
-    let given = &detector.finder_overrides().passes;
-    if !given.is_empty() {
-        return given.iter().map(|entry| slow.changed_by(entry)).collect();
-    }
     let strict = Pass {
         min_pt: 4.0 * cuts.min_pt,
         seed_starts: [0, 2],
@@ -158,6 +163,21 @@ fn passes(detector: &Detector, cuts: &Cuts) -> Vec<Pass> {
         max_chi2_per_ndf: 2.5,
         ..slow
     };
+    if purpose == Purpose::BeamSurvey {
+        let (max_d0, max_z0) = (3.0 * beam.sigma_xy, 4.0 * beam.sigma_z);
+        return vec![Pass {
+            max_d0,
+            max_z0,
+            seed_starts: [1, 0],
+            seed_errors: 3.5,
+            min_evidence: 10.0,
+            ..strict
+        }];
+    }
+    let given = &detector.finder_overrides().passes;
+    if !given.is_empty() {
+        return given.iter().map(|entry| slow.changed_by(entry)).collect();
+    }
     let displaced = Pass {
         min_pt: 1.5 * cuts.min_pt,
         max_d0: cuts.max_d0,
@@ -194,7 +214,13 @@ impl Pass {
     }
 }
 
-fn cuts(detector: &Detector, rays: &Rays) -> Cuts {
+impl Cuts {
+    pub fn new(detector: &Detector, beam: &Beam) -> Self {
+        cuts(detector, beam, &Rays::new(detector, beam))
+    }
+}
+
+fn cuts(detector: &Detector, beam: &Beam, rays: &Rays) -> Cuts {
     let (given, typical) = (detector.finder_overrides(), rays.typical(|ray| ray.len() as f64));
     let min_hits =
         given.min_hits.map_or(((0.6 * typical).round() as usize).clamp(3, 12), |hits| hits as usize);
@@ -206,7 +232,7 @@ fn cuts(detector: &Detector, rays: &Rays) -> Cuts {
         max_holes: given.max_holes.unwrap_or((typical as u32 / 4).max(1)),
         min_pt: given.min_pt.unwrap_or((0.5 * BENDING * detector.field().strongest() * reach).max(0.01)),
         max_d0: given.max_d0.unwrap_or(0.5 * latest_start),
-        max_z0: given.max_z0.unwrap_or(5.0 * detector.beam().sigma_z + 1.0),
+        max_z0: given.max_z0.unwrap_or(5.0 * beam.sigma_z + 1.0),
         hit_chi2: given.hit_chi2.unwrap_or(25.0),
     }
 }

@@ -12,15 +12,15 @@ mod tests;
 use plan::{Planner, Stop};
 use seed::Seed;
 
-use crate::Perigee;
+use crate::beam::Beam;
 use crate::detector::{Field, PT_WITHOUT_FIELD};
-use crate::event::flags;
 use crate::hit::Hit;
 use crate::kalman::smoother::{Unbiased, smooth};
-use crate::kalman::state::{Covariance, KAPPA, PHI, SLOPE, State, Track, Z};
+use crate::kalman::state::{Estimate, KAPPA, PHI, SLOPE, Track, Z};
 use crate::kalman::transport::Surface;
 use crate::kalman::{Bundle, Filter, MAX_STEPS, Obstacle, Pilot, Record, Target};
 use crate::simd::{LANES, Lanewise};
+use crate::{TrackFit, flags};
 
 /// The unbiased χ² above which a hit of one and of two dimensions is an outlier: about 1 in 20,000.
 const OUTLIER_CHI2: [f64; 2] = [16.5, 20.0];
@@ -41,14 +41,13 @@ pub struct Request<'a> {
 /// A fitted track.
 #[derive(Clone, Debug)]
 pub struct Fitted {
-    pub perigee: Perigee,
-    pub perigee_covariance: Covariance<f64>,
-    /// The same in the filter's terms.
-    pub state: State<f64>,
-    pub covariance: Covariance<f64>,
-    pub chi2: f64,
-    pub ndf: i32,
-    pub flags: u32,
+    pub fit: TrackFit,
+    /// The perigee in the filter's terms.
+    pub at_perigee: Estimate,
+    /// The track as it enters the layer of its innermost hit, before any material that it may never have crossed.
+    pub at_first_hit: Estimate,
+    /// The change of azimuth a mm of transverse path, at the perigee.
+    pub curvature: f64,
     /// The radius of its third hit. The first two may be chance hits on the way to the beam.
     pub third_radius: f64,
     /// Inside out, without outliers.
@@ -66,9 +65,9 @@ pub struct Fitter {
 }
 
 impl Fitter {
-    pub fn new(filter: Filter, residuals: bool) -> Self {
+    pub fn new(filter: Filter, beam: &Beam, residuals: bool) -> Self {
         let (planner, has_field) =
-            (Planner::new(&filter.detector), filter.detector.field().strongest() > 0.0);
+            (Planner::new(&filter.detector, beam), filter.detector.field().strongest() > 0.0);
         let has_map = matches!(filter.detector.field(), Field::Map(_));
         Self { filter, planner, has_field, has_map, residuals }
     }
@@ -136,11 +135,13 @@ impl FitPilot<'_> {
         }
         while let Some(&Request { hits, list }) = self.requests.get(self.started) {
             self.started += 1;
-            if !(3..=MAX_TRACK_HITS).contains(&list.len()) {
+            fit.list = Vec::with_capacity(list.len());
+            fit.list.extend(list.iter().filter(|&&hit| !hits[hit as usize].is_stray));
+            if fit.list.len() < 3 || list.len() > MAX_TRACK_HITS {
                 continue;
             }
             let detector = &fitter.filter.detector;
-            (fit.request, fit.hits, fit.list) = (Some(self.started - 1), hits, list.to_vec());
+            (fit.request, fit.hits) = (Some(self.started - 1), hits);
             seed::order(hits, &mut fit.list);
             fit.seed = (self.adjust)(seed::estimate(
                 hits,
@@ -183,6 +184,7 @@ struct Fit<'a> {
     /// The places of the hits that this sweep has taken in.
     accepted: Vec<usize>,
     records: Vec<Record<f64>>,
+    at_first_hit: Estimate,
 }
 
 #[derive(Default)]
@@ -193,6 +195,8 @@ struct Sweep {
     chi2: f64,
     worst_chi2: f64,
     dimensions: u32,
+    /// The place of the innermost hit that is no outlier.
+    first_hit: usize,
 }
 
 impl<'a> Fit<'a> {
@@ -203,7 +207,8 @@ impl<'a> Fit<'a> {
     fn begin_sweep(&mut self, fitter: &'a Fitter, lane: usize, bundle: &mut Bundle) {
         fitter.planner.plan(self.hits, &self.list, &self.seed.state, &mut self.stops);
         bundle.tracks.set_lane(lane, &Track::new(self.seed.state, self.seed.prior(), self.assumed_pt, -1.0));
-        self.sweep = Sweep::default();
+        let first_hit = (0..).find(|place| !self.outliers.contains(place)).unwrap_or(0);
+        self.sweep = Sweep { first_hit, ..Sweep::default() };
         self.accepted.clear();
         self.records.clear();
         self.aim(fitter, lane, bundle);
@@ -222,6 +227,10 @@ impl<'a> Fit<'a> {
             self.sweep.worst_chi2 = self.sweep.worst_chi2.max(chi2);
             self.sweep.dimensions += hit.dimensions();
             self.accepted.push(place);
+        }
+        if matches!(self.stops[self.sweep.next], Stop::Hit { place, .. } if place == self.sweep.first_hit) {
+            let track = bundle.tracks.lane(lane);
+            self.at_first_hit = Estimate { state: track.estimate(), covariance: track.covariance };
         }
         self.sweep.steps += 1;
         self.sweep.next += usize::from(!bundle.under_way(lane));
@@ -340,14 +349,14 @@ impl<'a> Fit<'a> {
         if self.accepted.len() < hits.len() {
             hits = self.accepted.iter().rev().map(|&place| hits[place]).collect();
         }
+        // Adding 0 turns −0 into 0. The sign of a zero is the one thing that a lane's earlier track can leave behind.
+        let (perigee, lower) =
+            (perigee.to_array().map(|x| x + 0.0), perigee_covariance.lower.map(|x| x + 0.0));
         Some(Fitted {
-            perigee,
-            perigee_covariance,
-            state,
-            covariance,
-            chi2,
-            ndf,
-            flags,
+            fit: TrackFit { perigee: perigee.into(), covariance: lower, chi2, ndf, flags },
+            at_perigee: Estimate { state, covariance },
+            at_first_hit: self.at_first_hit,
+            curvature: bending * state.kappa,
             third_radius: self.hits[hits[2] as usize].radius,
             hits,
             residuals,

@@ -4,6 +4,7 @@ use std::hint::select_unpredictable;
 use std::sync::OnceLock;
 
 use crate::Detector;
+use crate::beam::Beam;
 use crate::detector::{Shape, Shell};
 use crate::hit::Hit;
 use crate::kalman::state::State;
@@ -41,7 +42,7 @@ struct LayerMaterial {
 }
 
 impl Planner {
-    pub fn new(detector: &Detector) -> Self {
+    pub fn new(detector: &Detector, beam: &Beam) -> Self {
         let walls = Wall::merged(detector);
         let material = |(layer, wall): (&crate::detector::Layer, &Wall)| LayerMaterial {
             obstacles: [Obstacle::in_surface(layer.shell.slab), Obstacle::beside_surface(&wall.shell)],
@@ -49,7 +50,7 @@ impl Planner {
         };
         let layers: Vec<_> = detector.layers().iter().zip(&walls).map(material).collect();
         let between = vec![OnceLock::new(); layers.len() * (layers.len() + 1)];
-        Self { walls, layers, between, beam_length: 5.0 * detector.beam().sigma_z }
+        Self { walls, layers, between, beam_length: beam.centre[2].abs() + 5.0 * beam.sigma_z }
     }
 
     /// Fills `stops`, outside in, for hits sorted inside out. `outer` is the track near its last hit.

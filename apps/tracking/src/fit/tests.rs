@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::hit::HitMaker;
+use crate::kalman::state::{Covariance, State};
 use crate::{Detector, InstructionSet, Simulator, Species};
 
 /// The fits of one busy event, from their own seeds and from adjusted ones.
@@ -13,7 +14,12 @@ fn fits(adjust: impl Fn(Seed, &Fitted) -> Seed) -> Vec<[Fitted; 2]> {
         event.layers.iter().flat_map(|&layer| if layer < 18 { [0.01; 2] } else { [0.0; 2] }).collect();
     let hits = HitMaker::new(&detector).hits(&event).unwrap();
     let fitter = Fitter::new(
-        Filter { detector, species: Species::PION, instruction_set: InstructionSet::SCALAR },
+        Filter {
+            detector: detector.clone(),
+            species: Species::PION,
+            instruction_set: InstructionSet::SCALAR,
+        },
+        &detector.beam(),
         false,
     );
     let both = |particle: &crate::Particle| {
@@ -28,11 +34,11 @@ fn fits(adjust: impl Fn(Seed, &Fitted) -> Seed) -> Vec<[Fitted; 2]> {
 #[track_caller]
 fn assert_agree(fits: &[[Fitted; 2]]) {
     let agree = |[own, other]: &&[Fitted; 2]| {
-        let ratio = |i| other.perigee_covariance[(i, i)] / own.perigee_covariance[(i, i)];
-        (own.perigee.qop - other.perigee.qop).powi(2) < 0.1 * own.perigee_covariance[(4, 4)]
+        let ratio = |i| other.fit.variances()[i] / own.fit.variances()[i];
+        (own.fit.perigee.qop - other.fit.perigee.qop).powi(2) < 0.1 * own.fit.variances()[4]
             && (0..5).all(|i| (0.75..1.33).contains(&ratio(i)))
     };
-    assert!(fits.iter().all(|[own, other]| own.perigee.charge() == other.perigee.charge()));
+    assert!(fits.iter().all(|[own, other]| own.fit.perigee.charge() == other.fit.perigee.charge()));
     assert!(
         fits.iter().filter(agree).count() >= fits.len() * 95 / 100,
         "{}",
@@ -45,13 +51,13 @@ fn a_seed_of_the_wrong_charge_gives_the_true_one() {
     // Only a fast track's hits can mislead a seed.
     let opposite = |Seed { state, .. }| State { kappa: -state.kappa, ..state };
     let wrong = |seed: Seed| Seed { state: opposite(seed), ..seed };
-    assert_agree(&fits(|seed, own| if own.perigee.pt() > 2.5 { wrong(seed) } else { seed }));
+    assert_agree(&fits(|seed, own| if own.fit.perigee.pt() > 2.5 { wrong(seed) } else { seed }));
 }
 
 #[test]
 fn a_fit_seeded_with_its_own_result_keeps_its_covariance() {
     assert_agree(&fits(|seed, own| Seed {
-        state: State { kappa: own.state.kappa, slope: own.state.slope, ..seed.state },
+        state: State { kappa: own.at_perigee.state.kappa, slope: own.at_perigee.state.slope, ..seed.state },
         ..seed
     }));
 }
@@ -60,7 +66,7 @@ fn a_fit_seeded_with_its_own_result_keeps_its_covariance() {
 fn precise_hits_and_a_loose_seed_give_a_positive_definite_covariance() {
     let fits = fits(|seed, _| Seed { kappa_error: 100.0, rough: true, ..seed });
     assert_agree(&fits);
-    for Fitted { perigee_covariance: mut c, .. } in fits.into_iter().flatten() {
+    for mut c in fits.into_iter().flatten().map(|track| Covariance { lower: track.fit.covariance }) {
         // Gaussian elimination meets only positive pivots.
         for pivot in 0..5 {
             assert!(c[(pivot, pivot)] > 0.0);

@@ -1,5 +1,5 @@
 //! Multiple scattering and energy loss in a thin slab, after the Particle Data Group's review
-//! "Passage of particles through matter".
+//! "Passage of particles through matter". An electron's bremsstrahlung follows H. Bethe and W. Heitler.
 
 use super::state::{D, KAPPA, PHI, SLOPE, Track, Z, each_parameter};
 use crate::Species;
@@ -53,16 +53,33 @@ impl<R: Real> Matter<R> {
         let correction = rough_ln(thickness + 1e-9) * 0.038 + 1.0;
         let angle_variance = thickness * inverse_p2 * correction.squared() * (0.0136 * 0.0136);
 
-        // Bethe's formula for a heavy particle, with the density effect in its high-energy form.
+        // Bethe's formula for a heavy particle, with a density effect that is 0 at low energy and has its
+        // high-energy form at the other end. The hyperbola between them follows Sternheimer's curves.
         let xi = self.loss_scale * stretch * inverse_beta2;
         let ln_beta_gamma2 = rough_ln(p2 * (1.0 / (mass * mass)));
-        let density_effect = (self.density_effect + ln_beta_gamma2 * 0.5).at_least(zero);
+        let high_energy = self.density_effect + ln_beta_gamma2 * 0.5;
+        let density_effect = (high_energy + (high_energy.squared() + 1.0).sqrt()) * 0.5;
         let logarithm = ln_beta_gamma2 + LN_TWO_ELECTRON_MASSES - self.ln_excitation;
         let loss = xi * 2.0 * (logarithm - p2 / energy2 - density_effect).at_least(zero);
         // A Landau peak is 4ξ wide at half its height.
         Interaction { energy: energy2.sqrt(), angle_variance, loss, loss_width: xi * (4.0 / 2.355) }
     }
 }
+
+impl<R: Real> Matter<R> {
+    /// The radiation lengths on a path that is `stretch` times the slab's thickness.
+    #[inline(always)]
+    pub fn radiation_lengths(&self, stretch: R) -> R {
+        self.radiation_lengths * stretch.at_most(self.max_stretch)
+    }
+}
+
+/// The mean and the variance of the share of its energy that an electron loses in a radiation length, for a thin slab.
+///
+/// They are the moments of Bethe and Heitler's spectrum over the losses below a half. A greater loss is rare and
+/// mostly ends the track, and counting it would make the errors of all the others twice too large.
+const RADIATED_MEAN: f64 = 0.625;
+const RADIATED_VARIANCE: f64 = 0.148;
 
 impl Matter<f64> {
     /// [`Interaction::angle_variance`] with Highland's logarithm as it is at a few per cent of a radiation length.
@@ -102,12 +119,21 @@ impl<R: Real> Crossing<R> {
         // A particle that left hits beyond the slab did not stop in it.
         let gain = -track.sense * loss.at_most((energy - species.mass) * 0.5);
         let inverse_p2 = momentum.squared().inverse();
+        let mut momentum_ratio = (gain * (energy * 2.0 + gain) * inverse_p2 + 1.0).sqrt();
+        let mut straggling = loss_width * energy * inverse_p2;
+        if species.radiates() {
+            let thickness = matter.radiation_lengths(stretch);
+            let before_over_after = thickness * RADIATED_MEAN + 1.0;
+            momentum_ratio = momentum_ratio
+                * R::select(track.sense.above(0.0), before_over_after.inverse(), before_over_after);
+            straggling = (straggling.squared() + thickness * RADIATED_VARIANCE).sqrt();
+        }
         Self {
             lever,
             sin2_theta: track.assumed_pt.squared() * inverse_p2,
             variance: angle_variance * secant2 * track.scattering_scale,
-            momentum_ratio: (gain * (energy * 2.0 + gain) * inverse_p2 + 1.0).sqrt(),
-            straggling: loss_width * energy * inverse_p2,
+            momentum_ratio,
+            straggling,
         }
     }
 
@@ -133,14 +159,89 @@ impl<R: Real> Crossing<R> {
 
     /// Changes the momentum, and returns dκ'/dκ.
     #[inline(always)]
-    pub fn lose_energy(&self, track: &mut Track<R>) -> R {
+    pub fn lose_energy(&self, track: &mut Track<R>, species: &Species) -> R {
         let (c, kappa_ratio) = (&mut track.covariance, self.momentum_ratio.inverse());
-        let derivative = kappa_ratio.squared() * kappa_ratio;
+        // Ionisation takes a fixed amount, and radiation a fixed share.
+        let derivative = if species.radiates() { kappa_ratio } else { kappa_ratio.squared() * kappa_ratio };
         track.assumed_pt = track.assumed_pt * self.momentum_ratio;
         track.state.kappa = track.state.kappa * kappa_ratio;
         track.deviation[KAPPA] = track.deviation[KAPPA] * derivative;
         each_parameter!(i => c[(KAPPA, i)] = c[(KAPPA, i)] * derivative);
         c[(KAPPA, KAPPA)] = c[(KAPPA, KAPPA)] * derivative + (track.state.kappa * self.straggling).squared();
         derivative
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::detector::Material;
+
+    fn slab(name: &str, thickness: f64) -> Matter<f64> {
+        Material::built_in(name).slab(thickness, 20.0).into()
+    }
+
+    #[test]
+    fn the_least_energy_loss_is_that_of_the_particle_data_group() {
+        // A muon's minimum ionisation in MeV cm²/g, and the density in g/cm³.
+        let tabulated = [
+            ("air", 1.815, 0.001_205),
+            ("aluminium", 1.615, 2.699),
+            ("argon", 1.519, 0.001_662),
+            ("beryllium", 1.595, 1.848),
+            ("carbon", 1.742, 2.21),
+            ("copper", 1.403, 8.96),
+            ("polystyrene", 1.936, 1.06),
+            ("silicon", 1.664, 2.329),
+        ];
+        for (name, least, density) in tabulated {
+            let loss =
+                |step| slab(name, 10.0).interaction(1.0, 0.01 * f64::from(step), Species::MUON.mass).loss;
+            let found = 1e3 * (10..200).map(loss).fold(f64::INFINITY, f64::min) / density;
+            assert!((found / least - 1.0).abs() < 0.02, "{name}: {found} for {least}");
+        }
+    }
+
+    #[test]
+    fn a_slow_proton_loses_what_the_stopping_power_tables_say() {
+        // Kinetic energies in GeV, and MeV cm²/g in aluminium.
+        for (kinetic, stopping) in [(0.01, 33.76), (0.1, 5.678), (1.0, 1.750)] {
+            let momentum = f64::sqrt(kinetic * (kinetic + 2.0 * Species::PROTON.mass));
+            let found =
+                1e3 * slab("aluminium", 10.0).interaction(1.0, momentum, Species::PROTON.mass).loss / 2.699;
+            assert!((found / stopping - 1.0).abs() < 0.025, "{kinetic} GeV: {found} for {stopping}");
+        }
+    }
+
+    #[test]
+    fn the_scattering_angle_is_highlands() {
+        // θ0 = 13.6 MeV / (βp) × √(x/X0) × (1 + 0.038 ln(x / (X0 β²))), with X0 = 93.70 mm in silicon.
+        let worked_out = [
+            (Species::MUON, 10.0, 93.70, 1.0, 1.3601e-3),
+            (Species::PION, 1.0, 0.937, 1.0, 1.1339e-3),
+            (Species::PION, 1.0, 0.4685, 2.0, 1.1339e-3),
+            (Species::PROTON, 0.3, 0.3, 1.0, 7.3478e-3),
+        ];
+        for (species, momentum, thickness, stretch, angle) in worked_out {
+            let found =
+                slab("silicon", thickness).interaction(stretch, momentum, species.mass).angle_variance;
+            assert!(
+                (found.sqrt() / angle - 1.0).abs() < 1e-3,
+                "{}: {} for {angle}",
+                species.name,
+                found.sqrt()
+            );
+        }
+    }
+
+    #[test]
+    fn bremsstrahlung_has_the_moments_of_bethe_and_heitlers_spectrum() {
+        // After t radiation lengths, the share z that is kept has the density (−ln z)^(c − 1) / Γ(c), where
+        // c = t / ln 2. For a small t that is c / (−ln z).
+        let moment = |power| -> f64 {
+            let kept = (0..1000).map(|step| 0.5 + (f64::from(step) + 0.5) / 2000.0);
+            kept.map(|z| (1.0 - z).powi(power) / -z.ln() / std::f64::consts::LN_2 / 2000.0).sum()
+        };
+        assert!((moment(1) - RADIATED_MEAN).abs() < 1e-3 && (moment(2) - RADIATED_VARIANCE).abs() < 1e-3);
     }
 }

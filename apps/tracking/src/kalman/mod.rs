@@ -4,6 +4,7 @@
 //! [`Pilot`] tells each lane where to go next and refills the lanes that are done. The fit and the finder
 //! are two pilots.
 
+pub mod extrapolate;
 pub mod material;
 pub mod smoother;
 pub mod state;

@@ -140,6 +140,13 @@ impl Covariance<f64> {
     }
 }
 
+/// A state with its errors.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Estimate {
+    pub state: State<f64>,
+    pub covariance: Covariance<f64>,
+}
+
 /// A state with its errors, and what the material needs to know about the particle.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Track<R> {

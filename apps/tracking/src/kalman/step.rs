@@ -28,7 +28,7 @@ impl Vectorised for Step<'_> {
         }
         for first in (0..LANES).step_by(N::WIDTH) {
             if is_busy(first, N::WIDTH) {
-                filter(self.bundle, first, narrow);
+                filter(self.bundle, first, narrow, self.species);
             }
         }
     }
@@ -68,7 +68,7 @@ fn approach<R: Real>(bundle: &mut Bundle, first: usize, zero: R, field: &Field, 
 
 /// The algebra: predicts, takes in the hit and crosses the material.
 #[inline(always)]
-fn filter<R: Real>(bundle: &mut Bundle, first: usize, zero: R) {
+fn filter<R: Real>(bundle: &mut Bundle, first: usize, zero: R, species: &Species) {
     let Bundle { tracks, records, targets, measurements, gates, crossings, per_rates } = bundle;
     let (state, surface, arc) =
         (tracks.state.read(zero, first), targets.surface.read(zero, first), records.arc.read(zero, first));
@@ -100,7 +100,7 @@ fn filter<R: Real>(bundle: &mut Bundle, first: usize, zero: R) {
     records.gain.write::<R>(&update(&mut track, &innovation, accepted), first);
 
     crossing.scatter(&mut track, !material_first);
-    records.loss_derivative.write(&crossing.lose_energy(&mut track), first);
+    records.loss_derivative.write(&crossing.lose_energy(&mut track, species), first);
     track.relinearise(arc.bending, normal[2].abs().below(0.1));
     tracks.write::<R>(&track, first);
 }

@@ -116,7 +116,7 @@ impl Simulator {
     }
 }
 
-/// The state behind a slab, with Gaussian scattering and energy loss. None if the particle stops.
+/// The state behind a slab, with Gaussian scattering and ionisation, and bremsstrahlung. None if the particle stops.
 fn interact(
     state: &State<f64>,
     encounter: &Encounter,
@@ -125,13 +125,21 @@ fn interact(
 ) -> Option<State<f64>> {
     let (secant, mass) = (state.secant_squared().sqrt(), launch.species.mass);
     let stretch = secant / state.rate(&encounter.surface.normal_at(&state.position)).abs();
-    let effect = Matter::from(encounter.slab).interaction(stretch, secant / state.kappa.abs(), mass);
+    let matter = Matter::from(encounter.slab);
+    let effect = matter.interaction(stretch, secant / state.kappa.abs(), mass);
 
     let loss = effect.loss + effect.loss_width * random.normals()[0];
     if loss > 0.5 * (effect.energy - mass) {
         return None;
     }
-    let energy = effect.energy - loss;
+    let mut energy = effect.energy - loss;
+    if launch.species.radiates() {
+        // In Bethe and Heitler's spectrum, the logarithm of the share that is kept is a gamma variate.
+        energy *= libm::exp(-random.gamma(matter.radiation_lengths(stretch) / std::f64::consts::LN_2));
+        if energy < 2.0 * mass {
+            return None;
+        }
+    }
     let [cos, sin] = state.direction;
     let (forward, left) = (scaled([cos, sin, state.slope], 1.0 / secant), [-sin, cos, 0.0]);
     let [sideways, upwards] = random.normals().map(|normal| normal * effect.angle_variance.sqrt());

@@ -6,6 +6,7 @@ mod source;
 
 use random::Random;
 
+use crate::beam::Beam;
 use crate::detector::{Layer, Locator, Place, Shape};
 use crate::hit::disc_axes;
 use crate::vector::{Vector, dot, minus, moved, radius, rotated, turned};
@@ -34,6 +35,7 @@ pub struct Simulator {
     locator: Locator,
     /// The greatest depth of a layer.
     depth: f64,
+    beam: Beam,
     seed: u64,
 }
 
@@ -45,6 +47,7 @@ impl Simulator {
             walls: Walls::new(Wall::all(detector)),
             locator: Locator::new(detector),
             depth: detector.layers().iter().map(|layer| layer.depth).fold(0.0, f64::max),
+            beam: detector.beam(),
             seed,
         }
     }
@@ -52,17 +55,18 @@ impl Simulator {
     /// The same for a detector that really is as `calibration` says. Its hits are reported as if every
     /// layer were in its nominal place, so that only [`crate::Reconstructor::calibrated`] fits them well.
     pub fn miscalibrated(&self, calibration: &Calibration) -> Result<Self, DetectorError> {
-        Ok(Self::new(&self.detector.calibrated(calibration)?, self.seed))
+        let beam = self.detector.beam().calibrated(calibration);
+        Ok(Self { beam, ..Self::new(&self.detector.calibrated(calibration)?, self.seed) })
     }
 
     /// The event with this id, which carries its true hit lists, and its charged particles.
     pub fn event(&self, id: u64) -> (RawEvent, Vec<Particle>) {
-        let (settings, beam) = (self.detector.simulation(), self.detector.beam());
+        let (settings, beam) = (self.detector.simulation(), self.beam);
         let species = settings.particle.parse().expect("a detector's particle is checked");
         let (mut random, mut launches) = (Random::new(self.seed, id), Vec::new());
         for _ in 0..settings.vertices {
             let [x, y] = random.normals().map(|normal| normal * beam.sigma_xy);
-            let vertex = [x, y, random.normals()[0] * beam.sigma_z];
+            let vertex = moved(beam.centre, 1.0, [x, y, random.normals()[0] * beam.sigma_z]);
             match settings.source {
                 Source::Gun => source::gun(settings, species, vertex, &mut random, &mut launches),
                 Source::Annihilation => source::annihilation(vertex, &mut random, &mut launches),

@@ -38,6 +38,17 @@ impl Random {
         -libm::log(self.unit())
     }
 
+    /// A gamma variate, as the sum of one for each whole unit of `shape` and one by Jöhnk's method for the rest.
+    pub fn gamma(&mut self, shape: f64) -> f64 {
+        let (whole, rest) = ((0..shape as u32).map(|_| self.exponential()).sum::<f64>(), shape.fract());
+        loop {
+            let [x, y] = [rest, 1.0 - rest].map(|part| libm::pow(self.unit(), 1.0 / part));
+            if x + y <= 1.0 && x + y > 0.0 {
+                return whole + self.exponential() * x / (x + y);
+            }
+        }
+    }
+
     /// The cosine and sine of a uniform angle.
     pub fn azimuth(&mut self) -> [f64; 2] {
         let (sin, cos) = libm::sincos(TAU * self.unit());

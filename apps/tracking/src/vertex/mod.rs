@@ -1,19 +1,54 @@
 //! Primary vertices and displaced pairs, from fitted tracks.
 
-mod primary;
+pub mod primary;
 mod v0;
 
+use primary::Primaries;
+
+use crate::beam::Beam;
 use crate::fit::Fitted;
-use crate::kalman::state::{Covariance, D, State, Z};
+use crate::kalman::state::{D, Estimate, Z};
 use crate::kalman::update::times;
 use crate::vector::{Vector, cross, dot, minus, scaled};
-use crate::{Detector, RecoEvent};
+use crate::walls::{Wall, Walls};
+use crate::{Detector, RecoEvent, Species};
 
-/// Fills the vertices and displaced pairs of a result from its tracks.
-pub fn add_vertices(detector: &Detector, tracks: &[&Fitted], result: &mut RecoEvent) {
-    if tracks.len() >= 2 {
-        primary::find(detector.beam(), tracks, result);
-        v0::find(detector, tracks, result);
+pub struct VertexFinder {
+    detector: Detector,
+    walls: Walls,
+    /// The radius within which there is no material.
+    vacuum: f64,
+    /// The particle that the tracks were fitted as.
+    species: Species,
+}
+
+impl VertexFinder {
+    pub fn new(detector: &Detector, species: Species) -> Self {
+        let walls = Wall::merged(detector);
+        let vacuum = walls.iter().map(|wall| wall.shell.least_radius()).fold(f64::INFINITY, f64::min);
+        Self { detector: detector.clone(), walls: Walls::new(walls), vacuum, species }
+    }
+
+    /// Fills the vertices and displaced pairs of a result from its tracks.
+    pub fn add_to(&self, result: &mut RecoEvent, beam: &Beam, tracks: &[&Fitted]) {
+        if tracks.len() < 2 {
+            return;
+        }
+        let Primaries { mut vertices, members, flags } = primary::find(&self.detector, beam, tracks);
+        let (v0s, v0_flags) = v0::find(self, beam, tracks, &vertices);
+        if vertices.len() > 1 {
+            // A daughter that crosses the beam by chance makes a small vertex with any stray track.
+            let mut is_daughter = vec![false; tracks.len()];
+            v0s.iter().flat_map(|v0| v0.tracks).for_each(|track| is_daughter[track as usize] = true);
+            let (most, mut members) = (members.iter().map(Vec::len).max(), members.iter());
+            let stands = |own: &Vec<u32>| {
+                Some(own.len()) == most
+                    || own.iter().filter(|&&track| !is_daughter[track as usize]).count() >= 2
+            };
+            vertices.retain(|_| members.next().is_some_and(stands));
+        }
+        (result.vertices, result.v0s) = (vertices, v0s);
+        result.remarks.flags |= flags | v0_flags;
     }
 }
 
@@ -27,7 +62,7 @@ struct Line {
 }
 
 impl Line {
-    fn new(state: &State<f64>, c: &Covariance<f64>) -> Self {
+    fn new(Estimate { state, covariance: c }: &Estimate) -> Self {
         let ([cos, sin], [dd, dz, zz]) = (state.direction, [c[(D, D)], c[(D, Z)], c[(Z, Z)]]);
         let per_determinant = 1.0 / (dd * zz - dz * dz);
         let axes = [[-sin, cos, 0.0], [-state.slope * cos, -state.slope * sin, 1.0]];

@@ -4,10 +4,11 @@
 //! adaptive fit (R. Frühwirth and W. Waltenberger), in which a track belongs to each with some probability.
 
 use super::{Line, VertexFit};
-use crate::RecoEvent;
-use crate::detector::Beam;
+use crate::beam::Beam;
 use crate::fit::Fitted;
-use crate::kalman::state::{D, Z};
+use crate::kalman::state::{D, Estimate, Z};
+use crate::vector::minus;
+use crate::{Detector, event_flags};
 
 /// A track with this χ² to a vertex is as likely to belong to it as to none.
 const OUTLIER_CHI2: f64 = 10.0;
@@ -18,13 +19,16 @@ const MIN_TRACKS: f64 = 1.5;
 /// What a vertex must add to the log-likelihood where another could explain its tracks.
 const MIN_GAIN: f64 = 3.0;
 const ITERATIONS: usize = 3;
+/// A track comes from the beam within this χ².
+const PROMPT_CHI2: f64 = 16.0;
 /// A track looks at no more neighbours or vertices than this on either side.
 const MAX_NEIGHBOURS: usize = 64;
 
 /// Where a track meets the beam.
 #[derive(Clone, Copy)]
 struct Crossing {
-    track: usize,
+    track: u32,
+    line: Line,
     z: f64,
     /// The inverse of the variance of z.
     weight: f64,
@@ -49,21 +53,39 @@ struct Vertex {
     gain: f64,
 }
 
-pub fn find(beam: Beam, tracks: &[&Fitted], result: &mut RecoEvent) {
-    let beam_variance = beam.sigma_xy.powi(2).max(1e-10);
-    let crossing = |(number, track): (usize, &&Fitted)| {
+pub struct Primaries {
+    /// By ascending z.
+    pub vertices: Vec<crate::Vertex>,
+    /// The numbers of each one's tracks.
+    pub members: Vec<Vec<u32>>,
+    /// That of the limit, if it was met.
+    pub flags: u32,
+}
+
+pub fn find(detector: &Detector, beam: &Beam, tracks: &[&Fitted]) -> Primaries {
+    let (beam_variance, is_on_axis) = (beam.sigma_xy.powi(2).max(1e-10), beam.centre[..2] == [0.0; 2]);
+    let crossing = |(track, number): (&&Fitted, u32)| {
+        let nearest = if is_on_axis {
+            track.at_perigee
+        } else {
+            track.at_perigee.beside(detector.field(), beam.centre)?
+        };
+        let Estimate { state, covariance: c } = &nearest;
+        let offset = minus(state.position, beam.centre);
+        let (d0, z0) = (state.left(&offset), state.position[2] - state.slope * state.ahead(&offset));
         // Knowing that d0 is 0 within the beam's width sharpens z0, and that width blurs it.
-        let (c, d0) = (&track.covariance, track.perigee.d0);
         let per_variance = 1.0 / (c[(D, D)] + beam_variance);
-        let variance =
-            c[(Z, Z)] - c[(D, Z)].powi(2) * per_variance + beam_variance * track.state.slope.powi(2);
-        let z = track.perigee.z0 - c[(D, Z)] * per_variance * d0;
-        let crossing =
-            Crossing { track: number, z, weight: 1.0 / variance, reach: (FAR_CHI2 * variance).sqrt() };
-        (d0 * d0 * per_variance < 16.0 && variance > 0.0).then_some(crossing)
+        let variance = c[(Z, Z)] - c[(D, Z)].powi(2) * per_variance + beam_variance * state.slope.powi(2);
+        (d0 * d0 * per_variance < PROMPT_CHI2 && variance > 0.0).then(|| Crossing {
+            track: number,
+            line: Line::new(&nearest),
+            z: z0 - c[(D, Z)] * per_variance * d0,
+            weight: 1.0 / variance,
+            reach: (FAR_CHI2 * variance).sqrt(),
+        })
     };
-    let mut crossings: Vec<Crossing> = tracks.iter().enumerate().filter_map(crossing).collect();
-    crossings.sort_unstable_by(|a, b| a.z.total_cmp(&b.z).then(a.track.cmp(&b.track)));
+    let mut crossings: Vec<Crossing> = tracks.iter().zip(0..).filter_map(crossing).collect();
+    crossings.sort_by(|a, b| a.z.total_cmp(&b.z));
 
     let mut vertices = seeds(&crossings);
     let mut shares = Vec::new();
@@ -73,19 +95,22 @@ pub fn find(beam: Beam, tracks: &[&Fitted], result: &mut RecoEvent) {
     }
 
     let mut fits: Vec<VertexFit> = vertices.iter().map(|_| VertexFit::default()).collect();
-    let mut counts = vec![0; vertices.len()];
-    compete(&crossings, &mut vertices, &mut shares, |track, vertex, share| {
-        fits[vertex].add(&Line::new(&tracks[track].state, &tracks[track].covariance), share);
-        counts[vertex] += u32::from(share > 0.5);
+    let mut members = vec![Vec::new(); vertices.len()];
+    let is_limited = compete(&crossings, &mut vertices, &mut shares, |crossing, vertex, share| {
+        fits[vertex].add(&crossing.line, share);
+        members[vertex].extend((share > 0.5).then_some(crossing.track));
     });
-    for (mut fit, count) in fits.into_iter().zip(counts).filter(|&(_, count)| count >= 2) {
-        fit.matrix[0][0] += 1.0 / beam_variance;
-        fit.matrix[1][1] += 1.0 / beam_variance;
-        if let Some((position, [x, y, z])) = fit.solve() {
-            result.vertices.extend(position.into_iter().chain([x[0], y[0], y[1], z[0], z[1], z[2]]));
-            result.vertex_track_counts.push(count);
+    let fitted = |(mut fit, members): (VertexFit, Vec<u32>)| {
+        for axis in 0..2 {
+            fit.matrix[axis][axis] += 1.0 / beam_variance;
+            fit.vector[axis] += beam.centre[axis] / beam_variance;
         }
-    }
+        let (position, [x, y, z]) = fit.solve().filter(|_| members.len() >= 2)?;
+        let covariance = [x[0], y[0], y[1], z[0], z[1], z[2]];
+        Some((crate::Vertex { position, covariance, tracks: members.len() as u32 }, members))
+    };
+    let (vertices, members) = fits.into_iter().zip(members).filter_map(fitted).unzip();
+    Primaries { vertices, members, flags: if is_limited { event_flags::VERTEX_LIMIT } else { 0 } }
 }
 
 /// The places around `centre`, in a list sorted by z, for which `is_near` holds without a break.
@@ -124,19 +149,21 @@ fn seeds(crossings: &[Crossing]) -> Vec<Vertex> {
 }
 
 /// Shares each track among the vertices, tells `visit` of each track, vertex and share, and moves the vertices.
+/// Says whether a track reached more vertices than it may look at.
 fn compete(
     crossings: &[Crossing],
     vertices: &mut [Vertex],
     shares: &mut Vec<f64>,
-    mut visit: impl FnMut(usize, usize, f64),
-) {
+    mut visit: impl FnMut(&Crossing, usize, f64),
+) -> bool {
     let before = vertices.to_vec();
     vertices.iter_mut().for_each(|vertex| *vertex = Vertex { z: vertex.z, ..Vertex::default() });
-    let (nowhere, mut next) = (bell(OUTLIER_CHI2), 0);
+    let (nowhere, mut next, mut is_limited) = (bell(OUTLIER_CHI2), 0, false);
     for crossing in crossings {
         next += before[next..].iter().take_while(|vertex| vertex.z < crossing.z).count();
         let near =
             around(next, before.len(), |vertex| (before[vertex].z - crossing.z).abs() < crossing.reach);
+        is_limited |= (next - near.start).max(near.end - next) == MAX_NEIGHBOURS;
         shares.clear();
         shares
             .extend(before[near.clone()].iter().map(|vertex| vertex.tracks * bell(crossing.chi2(vertex.z))));
@@ -149,12 +176,13 @@ fn compete(
             vertex.weight += share * crossing.weight;
             vertex.moment += share * crossing.weight * crossing.z;
             vertex.gain -= crate::simd::math::rough_ln(1.0 - share) + share;
-            visit(crossing.track, number, share);
+            visit(crossing, number, share);
         }
     }
     for vertex in vertices.iter_mut().filter(|vertex| vertex.weight > 0.0) {
         vertex.z = vertex.moment / vertex.weight;
     }
+    is_limited
 }
 
 /// Drops vertices with too few tracks, and of two neighbours the one that the other can stand in for.

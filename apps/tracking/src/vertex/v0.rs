@@ -1,71 +1,94 @@
 //! Displaced pairs of opposite charge, such as the pions of a K0S.
 
-use super::{Line, VertexFit, inverse};
+use super::{Line, VertexFinder, VertexFit, inverse};
+use crate::beam::Beam;
 use crate::circle::Chord;
-use crate::detector::Beam;
 use crate::fit::Fitted;
-use crate::kalman::state::{Covariance, D, PHI, SLOPE, State, Z, each_parameter};
-use crate::kalman::transport::{Surface, transport};
+use crate::kalman::state::{D, Estimate, KAPPA, PHI, SLOPE, Z, each_parameter};
 use crate::vector::{Vector, dot, length, minus, moved, radius, scaled};
-use crate::{Detector, RecoEvent, Species, parallel};
+use crate::{V0, Vertex, event_flags, parallel};
 
-/// The largest χ² of a pair's common vertex, which has one degree of freedom.
-const MAX_VERTEX_CHI2: f64 = 12.0;
-/// The largest χ² with which its momentum points back to a primary vertex, which has two degrees of freedom.
-const MAX_POINTING_CHI2: f64 = 16.0;
-/// The error of a pair's direction, in rad.
-const DIRECTION_ERROR: f64 = 0.03;
-/// A pair must have flown this far, in mm, and this many errors.
+/// The largest χ² of a pair's common vertex, which has one degree of freedom. Scattering has long tails, and a
+/// proton scatters more than it was fitted to, so it rises by one for each sigma of flight, up to the second value.
+const MAX_VERTEX_CHI2: [f64; 2] = [9.0, 25.0];
+/// The largest χ² with which its momentum points back to a primary vertex, which has two degrees of
+/// freedom. It rises in the same way.
+const MAX_POINTING_CHI2: [f64; 2] = [12.0, 40.0];
+/// The variance of a pair's direction is widened by this factor, for a proton and for the tails of scattering.
+const DIRECTION_INFLATION: f64 = 3.0;
+/// A pair must have flown this far, in mm, and this many sigma.
 ///
-/// In a gas detector one K0S in seven decays within three errors of the beam, so the cut is loose. The
-/// result gives the number of errors, to cut harder on.
+/// In a gas detector one K0S in seven decays within three sigma of the beam, so the cut is loose. The
+/// result gives the number of sigma, to cut harder on.
 const MIN_FLIGHT: f64 = 1.0;
-const MIN_FLIGHT_ERRORS: f64 = 1.1;
+const MIN_FLIGHT_SIGMAS: f64 = 1.3;
+/// Where a pair's flight needs a χ² above this, each track must miss the beam by the excess.
+const BUSY_CHI2: f64 = 16.0;
 /// Of each charge, only this many tracks are paired: those that miss the beam most.
 const MAX_DAUGHTERS: usize = 500;
+/// A pair loses a track to one that has flown this many times as many sigma.
+const OUTRANKING: f64 = 2.0;
 const DAUGHTERS_A_THREAD: usize = 32;
+/// The vertex fit ends after this many steps, or one shorter than this, in mm.
 const ITERATIONS: usize = 3;
+const SETTLED: f64 = 0.3;
 
-/// A track with a sound momentum, and how badly it misses the beam.
+/// A track with a sound momentum.
 struct Daughter<'a> {
     number: u32,
     track: &'a Fitted,
+    /// See [`miss_chi2`].
     miss_chi2: f64,
+    /// Its circle at its first hit. The radius is positive if it turns anticlockwise.
+    centre: Vector,
+    signed_radius: f64,
 }
 
-pub fn find(detector: &Detector, tracks: &[&Fitted], result: &mut RecoEvent) {
-    let beam_variance = detector.beam().sigma_xy.powi(2);
+/// The pairs, and the flag of the limit if it was met.
+pub fn find(finder: &VertexFinder, beam: &Beam, tracks: &[&Fitted], vertices: &[Vertex]) -> (Vec<V0>, u32) {
     let of_charge = |sign: f64| {
-        let sound =
-            tracks.iter().zip(0..).filter(|(track, _)| track.flags == 0 && sign * track.state.kappa > 0.0);
-        let miss_chi2 =
-            |track: &Fitted| track.perigee.d0.powi(2) / (track.covariance[(D, D)] + beam_variance);
-        sound
-            .map(|(track, number)| Daughter { number, track, miss_chi2: miss_chi2(track) })
-            .collect::<Vec<_>>()
+        let sound = tracks
+            .iter()
+            .zip(0..)
+            .filter(|(track, _)| track.fit.flags == 0 && sign * track.fit.perigee.qop > 0.0);
+        Vec::from_iter(sound.map(|(&track, number)| {
+            let first = &track.at_first_hit.state;
+            let signed_radius = 1.0 / (finder.detector.field().bending(first.position) * first.kappa);
+            Daughter {
+                number,
+                track,
+                miss_chi2: miss_chi2(track, beam, vertices),
+                centre: moved(first.position, signed_radius, [-first.direction[1], first.direction[0], 0.0]),
+                signed_radius,
+            }
+        }))
     };
-    let (mut positives, mut negatives) = (of_charge(1.0), of_charge(-1.0));
+    let (mut positives, mut negatives, mut flags) = (of_charge(1.0), of_charge(-1.0), 0);
     // The more pairs there are, the further the most unlucky prompt pair seems to fly.
     let pairs = (positives.len() * negatives.len()) as f64;
-    let needed = MIN_FLIGHT_ERRORS.powi(2) + 2.5 * libm::log((pairs / 4.0).max(1.0));
+    let needed = MIN_FLIGHT_SIGMAS.powi(2) + 2.5 * libm::log((pairs / 4.0).max(1.0));
     // In a busy event, each track must miss the beam by itself. That leaves few pairs to fit.
     for daughters in [&mut positives, &mut negatives] {
-        daughters.retain(|daughter| daughter.miss_chi2 >= needed - 10.0);
+        daughters.retain(|daughter| daughter.miss_chi2 >= needed - BUSY_CHI2);
         if daughters.len() > MAX_DAUGHTERS {
             daughters.sort_by(|a, b| b.miss_chi2.total_cmp(&a.miss_chi2));
             daughters.truncate(MAX_DAUGHTERS);
+            flags = event_flags::V0_LIMIT;
         }
     }
 
-    let vertices = &result.vertices;
     let decay = |positive: &Daughter, negative: &Daughter| {
-        let pair = [positive.track, negative.track];
-        let fits =
-            meetings(detector, pair).into_iter().flatten().filter_map(|start| fit(detector, pair, start));
-        let flown = fits.map(|v0| (v0.flight_errors(detector.beam(), vertices), v0));
-        let best =
-            flown.filter(|(errors, _)| *errors > needed.sqrt()).min_by(|a, b| a.1.chi2.total_cmp(&b.1.chi2));
-        best.map(|(errors, v0)| ([positive.number, negative.number], errors, v0))
+        let pair = [positive, negative];
+        let fits = meetings(pair).into_iter().flatten().filter_map(|start| fit(finder, pair, start));
+        let flown = fits.map(|(v0, errors)| V0 {
+            flight_significance: flight_significance(&v0, &errors, beam, vertices),
+            ..v0
+        });
+        let is_decay = |v0: &V0| {
+            v0.flight_significance > needed.sqrt()
+                && v0.chi2 < allowed(MAX_VERTEX_CHI2, v0.flight_significance)
+        };
+        flown.filter(is_decay).min_by(|a, b| a.chi2.total_cmp(&b.chi2))
     };
     let decays = parallel::in_pieces(&positives, DAUGHTERS_A_THREAD, |positives| {
         let mut decays = Vec::new();
@@ -76,27 +99,56 @@ pub fn find(detector: &Detector, tracks: &[&Fitted], result: &mut RecoEvent) {
         }
         decays
     });
-    for (tracks, errors, v0) in decays {
-        result
-            .v0s
-            .extend([v0.mass].into_iter().chain(v0.position).chain(v0.momentum).chain([v0.chi2, errors]));
-        result.v0_tracks.extend(tracks);
+    (without_outranked(decays, tracks.len()), flags)
+}
+
+fn allowed([least, most]: [f64; 2], flight_significance: f64) -> f64 {
+    (least + flight_significance).min(most)
+}
+
+/// Drops each pair with a track that is much more clearly of another pair.
+fn without_outranked(mut decays: Vec<V0>, tracks: usize) -> Vec<V0> {
+    if decays.len() < 2 {
+        return decays;
     }
+    let mut clearest = vec![0.0f64; tracks];
+    for v0 in &decays {
+        v0.tracks.iter().for_each(|&track| {
+            clearest[track as usize] = clearest[track as usize].max(v0.flight_significance)
+        });
+    }
+    decays.retain(|v0| {
+        v0.tracks.iter().all(|&track| clearest[track as usize] < OUTRANKING * v0.flight_significance)
+    });
+    decays
+}
+
+/// How badly a track misses the beam sideways, and the nearest primary vertex along it.
+fn miss_chi2(track: &Fitted, beam: &Beam, vertices: &[Vertex]) -> f64 {
+    let (Estimate { state, covariance: c }, perigee) = (&track.at_perigee, &track.fit.perigee);
+    let (path, beam_variance) = (state.ahead(&beam.centre), beam.sigma_xy.powi(2));
+    let d0 = perigee.d0 - state.left(&beam.centre) + 0.5 * track.curvature * path * path;
+    let z0 = perigee.z0 + state.slope * path;
+    let above = vertices.partition_point(|vertex| vertex.position[2] < z0);
+    let along = vertices[above.saturating_sub(1)..].iter().take(2).map(|vertex| {
+        (vertex.position[2] - z0).powi(2)
+            / (c[(Z, Z)] + vertex.covariance[5] + beam_variance * state.slope.powi(2))
+    });
+    d0 * d0 / (c[(D, D)] + beam_variance) + along.reduce(f64::min).unwrap_or(0.0)
 }
 
 /// The points where two tracks' circles cross, or the one where they come nearest, if their z agree there.
-fn meetings(detector: &Detector, pair: [&Fitted; 2]) -> [Option<Vector>; 2] {
-    let [(a, radius_a), (b, radius_b)] = pair.map(|Fitted { state, .. }| {
-        let signed_radius = 1.0 / (detector.field().bending(state.position) * state.kappa);
-        (moved(state.position, signed_radius, [-state.direction[1], state.direction[0], 0.0]), signed_radius)
-    });
+fn meetings(pair: [&Daughter; 2]) -> [Option<Vector>; 2] {
+    let [(a, radius_a), (b, radius_b)] = pair.map(|daughter| (daughter.centre, daughter.signed_radius));
+    let pair = pair.map(|daughter| daughter.track);
     let apart = radius(minus(b, a));
     let [x, y, _] = scaled(minus(b, a), 1.0 / apart);
     let along = (apart * apart + radius_a * radius_a - radius_b * radius_b) / (2.0 * apart);
     let aside = (radius_a * radius_a - along * along).max(0.0).sqrt();
     [1.0, -1.0].map(|side| {
         let point = [a[0] + along * x - side * aside * y, a[1] + along * y + side * aside * x, 0.0];
-        let passing = |Fitted { state, covariance: c, .. }: &Fitted, signed_radius: f64| {
+        let passing = |track: &Fitted, signed_radius: f64| {
+            let Estimate { state, covariance: c } = &track.at_first_hit;
             let path = Chord::new(state.position, point, 1.0 / signed_radius).path()
                 * state.ahead(&minus(point, state.position)).signum();
             let variance_at = |i, j| c[(i, i)] + path * (2.0 * c[(i, j)] + path * c[(j, j)]);
@@ -113,7 +165,7 @@ fn meetings(detector: &Detector, pair: [&Fitted; 2]) -> [Option<Vector>; 2] {
             aside * apart / (radius_a * radius_b).abs(),
         );
         let slide = (blur / sin).min(2.0 * (blur * radius_a.abs().min(radius_b.abs())).sqrt());
-        let slopes = pair[0].state.slope.abs() + pair[1].state.slope.abs();
+        let slopes = pair[0].at_first_hit.state.slope.abs() + pair[1].at_first_hit.state.slope.abs();
         let gap =
             (apart - radius_a.abs() - radius_b.abs()).max((radius_a.abs() - radius_b.abs()).abs() - apart);
         let plausible = (z_a - z_b).abs() < 5.0 * (along_a + along_b).sqrt() + slopes * slide
@@ -123,85 +175,95 @@ fn meetings(detector: &Detector, pair: [&Fitted; 2]) -> [Option<Vector>; 2] {
     })
 }
 
-struct V0 {
-    mass: f64,
-    position: Vector,
-    momentum: Vector,
-    chi2: f64,
-    covariance: [Vector; 3],
+/// How well a pair is known.
+struct Errors {
+    position: [Vector; 3],
+    /// The variance of its direction, in rad².
+    direction: f64,
 }
 
-impl V0 {
-    /// How many errors it has flown from the primary vertex, or the beam, to which it points best; 0 if to none.
-    fn flight_errors(&self, beam: Beam, vertices: &[f64]) -> f64 {
-        let direction = scaled(self.momentum, 1.0 / length(self.momentum));
-        // The pair's own tracks may have pulled a vertex sideways, so only its z is used, and with a margin.
-        let along_beam =
-            vertices.chunks_exact(RecoEvent::VERTEX_VALUES).map(|vertex| (vertex[2], 2.0 * vertex[8]));
-        let origins = along_beam.chain(vertices.is_empty().then_some((0.0, beam.sigma_z.powi(2))));
-        let flights = origins.filter_map(|(z, z_variance)| {
-            let (way, mut covariance) = (minus(self.position, [0.0, 0.0, z]), self.covariance);
-            for (i, variance) in
-                [beam.sigma_xy.powi(2), beam.sigma_xy.powi(2), z_variance].into_iter().enumerate()
-            {
-                covariance[i][i] += variance + DIRECTION_ERROR.powi(2) * dot(way, way);
-            }
-            let weight = inverse(covariance)?;
-            let product = |a: Vector, b: Vector| dot(a, weight.map(|row| dot(row, b)));
-            let errors = product(way, direction) / product(direction, direction).sqrt();
-            let flight = product(way, direction) / product(direction, direction);
-            Some((product(way, way) - errors * errors, if flight > MIN_FLIGHT { errors } else { 0.0 }))
-        });
-        let best = flights.min_by(|a, b| a.0.total_cmp(&b.0));
-        best.filter(|&(pointing_chi2, _)| pointing_chi2 < MAX_POINTING_CHI2).map_or(0.0, |(_, errors)| errors)
-    }
+/// Each daughter turns the pair by the error of its own direction, and of its momentum across the pair's.
+fn direction_variance(v0: &V0, tracks: &[Estimate; 2]) -> f64 {
+    let (total, square) = (v0.momentum(), dot(v0.momentum(), v0.momentum()));
+    let of_daughter = |(Estimate { state, covariance: c }, own): (&Estimate, Vector)| {
+        let secant2 = state.secant_squared();
+        let angle = (c[(PHI, PHI)] / secant2).max(c[(SLOPE, SLOPE)] / secant2.powi(2));
+        let across = dot(own, own) - dot(own, total).powi(2) / square;
+        dot(own, own) * angle + across * c[(KAPPA, KAPPA)] / state.kappa.powi(2)
+    };
+    tracks.iter().zip(v0.momenta).map(of_daughter).sum::<f64>() / square
 }
 
-/// A track where it passes a point.
-fn beside(detector: &Detector, track: &Fitted, point: Vector) -> Option<(State<f64>, Covariance<f64>)> {
-    let (mut state, mut covariance) = (track.state, track.covariance);
-    for _ in 0..100 {
-        let plane =
-            Surface::closest_approach(&state, detector.field().bending(state.position) * state.kappa, point);
-        let passage = transport(&state, &plane, detector.field());
-        (state, covariance) = (passage.state, covariance.transformed(&passage.arc));
-        if !passage.under_way {
-            return passage.arrived.then_some((state, covariance));
+/// How many sigma a pair has flown from the primary vertex, or the beam, to which it points best; 0 if to none.
+fn flight_significance(v0: &V0, errors: &Errors, beam: &Beam, vertices: &[Vertex]) -> f64 {
+    let direction = scaled(v0.momentum(), 1.0 / length(v0.momentum()));
+    // The pair's own tracks may have pulled a vertex sideways, so only its z is used, and with a margin.
+    let along_beam = vertices.iter().map(|vertex| (vertex.position[2], 2.0 * vertex.covariance[5]));
+    let origins = along_beam.chain(vertices.is_empty().then_some((beam.centre[2], beam.sigma_z.powi(2))));
+    let flights = origins.filter_map(|(z, z_variance)| {
+        let (way, mut covariance) =
+            (minus(v0.position, [beam.centre[0], beam.centre[1], z]), errors.position);
+        for (i, variance) in
+            [beam.sigma_xy.powi(2), beam.sigma_xy.powi(2), z_variance].into_iter().enumerate()
+        {
+            covariance[i][i] += variance + DIRECTION_INFLATION * errors.direction * dot(way, way);
         }
+        let weight = inverse(covariance)?;
+        let product = |a: Vector, b: Vector| dot(a, weight.map(|row| dot(row, b)));
+        let sigmas = product(way, direction) / product(direction, direction).sqrt();
+        let flight = product(way, direction) / product(direction, direction);
+        Some((product(way, way) - sigmas * sigmas, if flight > MIN_FLIGHT { sigmas } else { 0.0 }))
+    });
+    let best = flights.min_by(|a, b| a.0.total_cmp(&b.0));
+    best.filter(|&(chi2, sigmas)| chi2 < allowed(MAX_POINTING_CHI2, sigmas)).map_or(0.0, |(_, sigmas)| sigmas)
+}
+
+/// A daughter where it was made, if that was near `point`: through the material from there to its first hit.
+fn at_birth(finder: &VertexFinder, track: &Fitted, point: Vector) -> Option<Estimate> {
+    if radius(point) < finder.vacuum {
+        // The fit has crossed just that material.
+        return track.at_perigee.beside(finder.detector.field(), point);
     }
-    None
+    track.at_first_hit.back_to(&finder.detector, &finder.walls, &finder.species, point)
 }
 
 /// Fits a pair to a common vertex near `start`, which must lie before its tracks' hits.
-fn fit(detector: &Detector, pair: [&Fitted; 2], start: Vector) -> Option<V0> {
-    let (mut position, mut iteration) = (start, 0);
-    let (tracks, lines, covariance) = loop {
-        let tracks = [beside(detector, pair[0], position)?, beside(detector, pair[1], position)?];
-        let (lines, mut fit) =
-            (tracks.each_ref().map(|(state, covariance)| Line::new(state, covariance)), VertexFit::default());
+fn fit(finder: &VertexFinder, pair: [&Daughter; 2], start: Vector) -> Option<(V0, Errors)> {
+    let (field, mut position, mut iteration) = (finder.detector.field(), start, 0);
+    let mut tracks = [at_birth(finder, pair[0].track, start)?, at_birth(finder, pair[1].track, start)?];
+    let (lines, covariance) = loop {
+        let (lines, mut fit) = (tracks.each_ref().map(Line::new), VertexFit::default());
         lines.iter().for_each(|line| fit.add(line, 1.0));
         let (better, covariance) = fit.solve()?;
-        let settled = length(minus(better, position)) < 0.3;
+        let settled = length(minus(better, position)) < SETTLED;
         (position, iteration) = (better, iteration + 1);
         if settled || iteration == ITERATIONS {
-            break (tracks, lines, covariance);
+            break (lines, covariance);
         }
+        tracks = [tracks[0].beside(field, position)?, tracks[1].beside(field, position)?];
     };
 
     // Passing through the vertex changes each track's direction and momentum, by their correlation with D and Z.
-    let (mut chi2, mut energy, mut momentum) = (0.0, 0.0, [0.0; 3]);
-    for ((mut state, c), line) in tracks.into_iter().zip(lines) {
-        let ([d, z], own_chi2) = line.pull(position);
+    let mut chi2 = 0.0;
+    let momenta = [0, 1].map(|side| {
+        let (Estimate { mut state, covariance: c }, ([d, z], own_chi2)) =
+            (tracks[side], lines[side].pull(position));
         state.shift(&each_parameter!(i => c[(i, D)] * d + c[(i, Z)] * z));
-        let own = scaled([state.direction[0], state.direction[1], state.slope], 1.0 / state.kappa.abs());
         chi2 += own_chi2;
-        energy += (dot(own, own) + Species::PION.mass.powi(2)).sqrt();
-        momentum = moved(momentum, 1.0, own);
-    }
+        scaled([state.direction[0], state.direction[1], state.slope], 1.0 / state.kappa.abs())
+    });
 
     let outwards = scaled([position[0], position[1], 0.0], 1.0 / radius(position));
     let error = dot(outwards, covariance.map(|row| dot(row, outwards))).sqrt();
-    let before_hits = pair.iter().all(|track| radius(position) < track.third_radius + 3.0 * error);
-    let mass = (energy * energy - dot(momentum, momentum)).sqrt();
-    (chi2 < MAX_VERTEX_CHI2 && before_hits).then_some(V0 { mass, position, momentum, chi2, covariance })
+    let before_hits =
+        pair.iter().all(|daughter| radius(position) < daughter.track.third_radius + 3.0 * error);
+    let v0 = V0 {
+        tracks: pair.map(|daughter| daughter.number),
+        position,
+        momenta,
+        chi2,
+        flight_significance: 0.0,
+    };
+    (chi2 < MAX_VERTEX_CHI2[1] && before_hits)
+        .then(|| (v0, Errors { position: covariance, direction: direction_variance(&v0, &tracks) }))
 }

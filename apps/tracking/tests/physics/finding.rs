@@ -1,26 +1,12 @@
-use spidercube_tracking::{Detector, Launch, Particle, RawEvent, Settings, Simulator, Species};
+use spidercube_tracking::{Detector, Launch, RawEvent, Settings, Simulator, Species};
 
 use crate::support::*;
 
-fn has_seven_hits(_: &Case, particle: &Particle) -> bool {
-    particle.hits.len() >= 7
-}
-
-/// Six hits, four of them with z.
-pub fn qualifies_in_cplear(case: &Case, particle: &Particle) -> bool {
-    let with_z = particle.hits.iter().filter(|&&hit| case.raw.layers[hit as usize] >= 2);
-    particle.hits.len() >= 6 && with_z.count() >= 4
-}
-
 #[test]
 fn cplear_tracks_are_found_among_noise_and_holes() {
-    Sample::new(&built_in("cplear", |_| {}), Settings::default(), 1500).assert_finds(
-        qualifies_in_cplear,
-        0.995,
-        0.002,
-    );
+    Sample::new(&built_in("cplear", |_| {}), Settings::default(), 1500).assert_finds(0.995, 0.002);
     let crowded = built_in("cplear", |events| (events.vertices, events.noise) = (5, 1.0));
-    Sample::new(&crowded, Settings::default(), 60).assert_finds(qualifies_in_cplear, 0.97, 0.01);
+    Sample::new(&crowded, Settings::default(), 60).assert_finds(0.97, 0.01);
 }
 
 #[test]
@@ -28,28 +14,28 @@ fn silicon_tracks_are_found_in_any_field() {
     for (tesla, pt) in [(2.0, [0.3, 5.0]), (-1.0, [0.15, 1.0]), (4.0, [10.0, 100.0])] {
         let detector =
             built_in("acts-generic", |gun| (gun.pt, gun.noise) = (pt, 0.1)).with_field(tesla).unwrap();
-        Sample::new(&detector, Settings::default(), 4).assert_finds(has_seven_hits, 0.995, 0.002);
+        Sample::new(&detector, Settings::default(), 4).assert_finds(0.995, 0.002);
     }
 }
 
 #[test]
 fn the_manuals_detector_works_as_it_is_written() {
     let sample = Sample::new(&Detector::from_toml(manual_example()).unwrap(), Settings::default(), 150);
-    sample.assert_finds(has_seven_hits, 0.99, 0.002);
+    sample.assert_finds(0.99, 0.002);
     sample.assert_unit_pulls(1.2);
 }
 
 #[test]
 fn wires_alone_give_tracks_in_space() {
     let sample = Sample::new(&wire_chamber(), Settings::default(), 250);
-    sample.assert_finds(has_seven_hits, 0.99, 0.005);
+    sample.assert_finds(0.99, 0.005);
     sample.assert_unit_pulls(1.0);
 }
 
 #[test]
 fn a_collider_event_is_found_through_to_the_strips() {
     let sample = Sample::new(&built_in("trackml", |_| {}), Settings::default(), 1);
-    sample.assert_finds(has_seven_hits, 0.98, 0.005);
+    sample.assert_finds(0.98, 0.005);
     let case = &sample.0[0];
     let true_hits: usize = case.particles.iter().map(|particle| particle.hits.len()).sum();
     assert!(case.raw.hit_count() > 110_000 && case.result.hit_ids.len() > true_hits * 97 / 100);
@@ -74,7 +60,7 @@ fn tracks_that_start_away_from_the_beam_are_found() {
     };
     let (raw, particles) = Simulator::new(&detector, 1).event_of(0, &Vec::from_iter((0..200).map(launch)));
     let result = reconstruct(&detector, Settings::default(), std::slice::from_ref(&raw)).remove(0);
-    Sample(vec![Case::new(raw, particles, result)]).assert_finds(has_seven_hits, 0.98, 0.01);
+    Sample(vec![Case::new(raw, particles, result)], detector.findable_hits()).assert_finds(0.98, 0.01);
 }
 
 #[test]
@@ -113,7 +99,7 @@ fn noise_alone_gives_next_to_no_tracks() {
             noise
         };
         let results = reconstruct(&detector, Settings::default(), &Vec::from_iter((0..events).map(noise)));
-        assert!(results.iter().map(|result| result.track_count()).sum::<usize>() <= most, "{name}");
+        assert!(results.iter().map(|result| result.tracks.len()).sum::<usize>() <= most, "{name}");
     }
 }
 
@@ -122,18 +108,15 @@ fn passes_in_the_file_replace_the_usual_ones() {
     let text = format!("{}\n[[finder.pass]]\nmin_pt = 2\nseed_skips = false\n", manual_example());
     let detector = changed(&Detector::from_toml(&text).unwrap(), |gun| gun.pt = [0.1, 0.15]);
     assert!(
-        Sample::new(&detector, Settings::default(), 10).0.iter().all(|case| case.result.track_count() == 0)
+        Sample::new(&detector, Settings::default(), 10).0.iter().all(|case| case.result.tracks.is_empty())
     );
-    Sample::new(&changed(&detector, |gun| gun.pt = [2.0, 5.0]), Settings::default(), 20).assert_finds(
-        has_seven_hits,
-        0.97,
-        0.01,
-    );
+    Sample::new(&changed(&detector, |gun| gun.pt = [2.0, 5.0]), Settings::default(), 20)
+        .assert_finds(0.97, 0.01);
 }
 
 #[test]
 fn a_pass_may_ask_for_fewer_hits_than_the_finder() {
     let detector =
         five_barrels("[0.02, 0.05]", "[finder]\nmin_hits = 7\n[[finder.pass]]\nmin_hits = 4").unwrap();
-    Sample::new(&detector, Settings::default(), 20).assert_finds(|_, _| true, 0.98, 0.01);
+    Sample::new(&detector, Settings::default(), 20).assert_finds(0.98, 0.01);
 }

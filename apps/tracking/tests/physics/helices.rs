@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_PI_2, PI};
 
 use spidercube_tracking::{Detector, Perigee, RawEvent, RecoEvent, Settings, flags};
 
-use crate::support::{DIAGONAL, RADIUS, reconstruct, true_hits, wrapped};
+use crate::support::{RADIUS, reconstruct, true_hits, wrapped};
 
 const RADII: [f64; 8] = [100.0, 150.0, 220.0, 300.0, 380.0, 440.0, 520.0, 600.0];
 
@@ -37,9 +37,9 @@ fn track(detector: &Detector, event: RawEvent) -> (Perigee, RecoEvent) {
     let events = [event];
     let [fitted, found] =
         [true_hits(), Settings::default()].map(|how| reconstruct(detector, how, &events).remove(0));
-    assert_eq!((fitted.track_count(), &fitted.hit_ids), (1, &events[0].hit_ids));
+    assert_eq!((fitted.tracks.len(), &fitted.hit_ids), (1, &events[0].hit_ids));
     assert_eq!(found, fitted);
-    let perigee = fitted.perigees().next().unwrap();
+    let perigee = fitted.tracks[0].perigee;
     (perigee, fitted)
 }
 
@@ -55,8 +55,8 @@ fn a_circle_gives_its_momentum_and_charge_in_either_field() {
         assert!((perigee.pt() - 0.5).abs() < 1e-5, "{perigee:?}");
         assert!((perigee.theta - (FRAC_PI_2 - 0.5f64.atan())).abs() < 1e-6);
         assert!(perigee.d0.abs() + perigee.z0.abs() + perigee.phi.abs() < 1e-4);
-        assert_eq!((perigee.charge(), result.ndf[0], result.flags[0]), (charge, 11, 0));
-        assert!(result.chi2[0] < 1e-4);
+        assert_eq!((perigee.charge(), result.tracks[0].ndf, result.tracks[0].flags), (charge, 11, 0));
+        assert!(result.tracks[0].chi2 < 1e-4);
     }
 }
 
@@ -77,7 +77,7 @@ fn the_seam_in_azimuth_leaves_no_mark() {
             [offset, PI + offset].map(|phi| track(&detector(0.44, 0.1), helix(radius, phi, 1.0)));
         assert!(far.phi > -PI && far.phi <= PI && wrapped(far.phi - near.phi - PI).abs() < 1e-8);
         assert!((far.qop - near.qop).abs() < 1e-8);
-        assert!(DIAGONAL.iter().all(|&i| (a.covariances[i] / b.covariances[i] - 1.0).abs() < 1e-6));
+        assert!((0..5).all(|i| (a.tracks[0].variances()[i] / b.tracks[0].variances()[i] - 1.0).abs() < 1e-6));
     }
 }
 
@@ -96,8 +96,8 @@ fn errors_are_those_of_a_least_squares_fit() {
         s0 / line,
         line / parabola * (2.0 * RADIUS / 0.44).powi(2),
     ];
-    for (place, expected) in DIAGONAL.into_iter().zip(expected) {
-        assert!((result.covariances[place] / (1e-4 * expected) - 1.0).abs() < 1e-3, "{place}");
+    for (variance, expected) in result.tracks[0].variances().into_iter().zip(expected) {
+        assert!((variance / (1e-4 * expected) - 1.0).abs() < 1e-3, "{variance} for {expected}");
     }
 }
 
@@ -105,8 +105,8 @@ fn errors_are_those_of_a_least_squares_fit() {
 fn a_straight_track_has_no_momentum_and_no_nan() {
     for tesla in [0.44, 0.0] {
         let (perigee, result) = track(&detector(tesla, 0.1), helix(f64::INFINITY, 2.0, -1.0));
-        assert_eq!(result.flags, [flags::MOMENTUM_UNMEASURED]);
-        assert!(result.parameters.iter().chain(&result.covariances).all(|x| x.is_finite()));
+        assert_eq!(result.tracks[0].flags, flags::MOMENTUM_UNMEASURED);
+        assert!(perigee.to_array().iter().chain(&result.tracks[0].covariance).all(|x| x.is_finite()));
         assert!((perigee.phi - 2.0).abs() < 1e-8 && perigee.pt() > 1e4 && perigee.pt().is_finite());
     }
 }
@@ -124,11 +124,11 @@ fn an_outlier_is_dropped_and_residuals_leave_their_own_hit_out() {
     event.positions[3 * 4 + 2] = 0.3;
     let result =
         reconstruct(&detector, Settings { residuals: true, ..true_hits() }, &[event.clone()]).remove(0);
-    let [_, v, _, error] = result.residuals.as_chunks().0[4];
+    let [_, v, _, error] = result.residuals[4];
     assert!((v - 0.3).abs() < 1e-4 && (0.1..0.12).contains(&error), "{v} ± {error}");
 
     event.positions[3 * 4 + 2] = 3.0;
     let result = reconstruct(&detector, true_hits(), &[event]).remove(0);
     assert_eq!(result.hit_ids, [0, 1, 2, 3, 5, 6, 7]);
-    assert!(result.parameters[1].abs() < 1e-6);
+    assert!(result.tracks[0].perigee.z0.abs() < 1e-6);
 }

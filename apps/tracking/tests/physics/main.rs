@@ -1,6 +1,8 @@
 //! The tracker against plain helices, and against the truth of simulated events.
 
 mod bad_input;
+mod beam;
+mod duplicates;
 mod finding;
 mod fitting;
 mod helices;

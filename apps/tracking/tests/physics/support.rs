@@ -1,12 +1,12 @@
 use std::f64::consts::{PI, TAU};
 
+use spidercube_tracking::truth::judge;
 use spidercube_tracking::{
     Detector, DetectorError, Particle, RawEvent, RecoEvent, Reconstructor, Settings, Simulation, Simulator,
 };
 
 /// The radius in mm of a track with pT = 1 GeV in 1 T.
 pub const RADIUS: f64 = 1e3 / 0.299_792_458;
-pub const DIAGONAL: [usize; 5] = [0, 2, 5, 9, 14];
 
 pub fn built_in(name: &str, change: impl FnOnce(&mut Simulation)) -> Detector {
     changed(&Detector::built_in(name).unwrap(), change)
@@ -90,32 +90,25 @@ pub struct Case {
     pub raw: RawEvent,
     pub particles: Vec<Particle>,
     pub result: RecoEvent,
-    /// Each particle's track: the first with which it shares more than half of the hits of both.
+    /// Each particle's track.
     pub matches: Vec<Option<usize>>,
 }
 
 impl Case {
     pub fn new(raw: RawEvent, particles: Vec<Particle>, result: RecoEvent) -> Self {
-        assert_eq!(result.status, 0);
-        let mut owners = vec![None; raw.hit_count()];
-        for (number, particle) in particles.iter().enumerate() {
-            particle.hits.iter().for_each(|&hit| owners[hit as usize] = Some(number));
-        }
+        assert_eq!(result.remarks.status, 0);
         let mut matches = vec![None; particles.len()];
-        for (track, hits) in result.track_hits().enumerate() {
-            let own = || hits.iter().filter_map(|&hit| owners[hit as usize]);
-            let shared = |particle| own().filter(|&owner| owner == particle).count();
-            let is_owner =
-                |&particle: &usize| 2 * shared(particle) > hits.len().max(particles[particle].hits.len());
-            if let Some(particle) = own().find(is_owner) {
-                matches[particle].get_or_insert(track);
-            }
+        for (track, verdict) in
+            judge(result.track_hits(), &raw.hit_ids, &particles).unwrap().into_iter().enumerate()
+        {
+            verdict.particle().into_iter().for_each(|particle| matches[particle] = Some(track));
         }
         Self { raw, particles, result, matches }
     }
 }
 
-pub struct Sample(pub Vec<Case>);
+/// Events, and the hits that make a particle findable in their detector.
+pub struct Sample(pub Vec<Case>, pub usize);
 
 impl Sample {
     pub fn new(detector: &Detector, settings: Settings, events: u64) -> Self {
@@ -125,19 +118,22 @@ impl Sample {
     pub fn of(simulator: &Simulator, reconstructor: &Reconstructor, events: u64) -> Self {
         let (raw, particles): (Vec<_>, Vec<_>) = (0..events).map(|id| simulator.event(id)).unzip();
         let results = reconstructor.reconstruct(&raw);
-        Self(raw.into_iter().zip(particles).zip(results).map(|((a, b), c)| Case::new(a, b, c)).collect())
+        let cases = raw.into_iter().zip(particles).zip(results).map(|((a, b), c)| Case::new(a, b, c));
+        Self(cases.collect(), reconstructor.detector().findable_hits())
     }
 
-    /// Of the particles that `count`, at least `efficiency` are found, with at most this share of fakes and duplicates.
+    /// Of the findable particles, at least `efficiency` are found, with at most this share of fakes and duplicates.
     #[track_caller]
-    pub fn assert_finds(&self, counts: impl Fn(&Case, &Particle) -> bool, efficiency: f64, fakes: f64) {
+    pub fn assert_finds(&self, efficiency: f64, fakes: f64) {
         let (mut wanted, mut found, mut tracks, mut true_tracks) = (0.0, 0.0, 0, 0);
         for case in &self.0 {
-            for (_, track) in case.particles.iter().zip(&case.matches).filter(|(one, _)| counts(case, one)) {
+            for (_, track) in
+                case.particles.iter().zip(&case.matches).filter(|(one, _)| one.hits.len() >= self.1)
+            {
                 wanted += 1.0;
                 found += f64::from(track.is_some());
             }
-            tracks += case.result.track_count();
+            tracks += case.result.tracks.len();
             true_tracks += case.matches.iter().flatten().count();
         }
         assert!(wanted >= 100.0 && found >= efficiency * wanted, "found {found} of {wanted}");
@@ -150,9 +146,9 @@ impl Sample {
         for Case { particles, result, matches, .. } in &self.0 {
             for (particle, track) in particles.iter().zip(matches) {
                 if let (0, Some(track)) = (particle.parent_pdg, track) {
-                    let miss =
-                        result.parameters[5 * track + parameter] - true_perigee(particle, tesla)[parameter];
-                    let variance = result.covariances[15 * track + DIAGONAL[parameter]];
+                    let fit = &result.tracks[*track];
+                    let miss = fit.perigee.to_array()[parameter] - true_perigee(particle, tesla)[parameter];
+                    let variance = fit.variances()[parameter];
                     pulls.push(if parameter == 2 { wrapped(miss) } else { miss } / variance.sqrt());
                 }
             }

@@ -42,6 +42,7 @@ pub fn run(world: &World, options: &Options) -> Result<(), Failure> {
                     last_event,
                     field_scale: 1.0,
                     layer_shifts,
+                    beam: Vec::new(),
                 };
                 handle.insert(offers, &set)?;
             }

@@ -7,6 +7,7 @@ A column `event`, with `run` if there is one, groups rows in any order into even
 The columns may instead have a list for each event, as the Awkward arrays that uproot reads do.
 """
 
+import copy
 import warnings
 from collections.abc import Iterable, Mapping
 from os import PathLike
@@ -21,18 +22,38 @@ from spidercube.hits import Hits
 from spidercube.lists import Lists
 from spidercube.result import Result
 
-PARAMETERS = ("d0", "z0", "phi", "theta", "qop")
-V0_VALUES = ("mass", "x", "y", "z", "px", "py", "pz", "chi2", "flight_significance")
-
 
 class Tracker:
-    """Gives the results of `spidercube reconstruct`. Threads may share it, and run in parallel."""
+    """Gives the results of `spidercube reconstruct`. Threads may share it, and run in parallel.
+
+    Unless the centre of the beam is given, each call measures it from its own events.
+    """
 
     def __init__(
-        self, detector: str | PathLike[str], *, mass: str = "pion", field: float | None = None
+        self,
+        detector: str | PathLike[str],
+        *,
+        mass: str | Iterable[str] = "pion",
+        field: float | None = None,
+        beam: Iterable[float] | None = None,
     ) -> None:
-        """`detector` is a built-in name or a file. `field`, in tesla, replaces its own."""
-        self._tracker = _native.Tracker(detector, mass, field)
+        """`detector` is a built-in name or a file. `field` in tesla and `beam` in mm replace its own.
+
+        With several particles as `mass`, each track is also fitted as the later ones.
+        """
+        centre = None if beam is None else list(beam)
+        if centre is not None and len(centre) != 3:
+            raise ValueError(f"`beam` needs x, y and z in mm, not {centre}")
+        names = mass if isinstance(mass, str) else ",".join(mass)
+        self._tracker = _native.Tracker(detector, names, field, centre)
+        for warning in self._tracker.warnings(detector):
+            warnings.warn(f"{detector}: {warning}", RuntimeWarning, stacklevel=2)
+
+    def with_beam_of(self, hits: Mapping[str, Any], hit_offsets: ArrayLike | None = None) -> "Tracker":
+        """A tracker that uses the beam of these events in every call, so that batches agree."""
+        settled = copy.copy(self)
+        settled._tracker = self._tracker.with_beam_of(Hits(hits, hit_offsets).columns)
+        return settled
 
     def find(self, hits: Mapping[str, Any], hit_offsets: ArrayLike | None = None) -> Lists:
         """The hits of each track, as places in the columns."""
@@ -65,23 +86,23 @@ def _warn_of_marked(statuses: NDArray[Any]) -> None:
         warnings.warn(f"{message}: {'; '.join(causes)}", RuntimeWarning, stacklevel=4)
 
 
+def _warn_of_flagged(flags: NDArray[Any]) -> None:
+    counts = ((np.count_nonzero(flags & flag), words) for flag, words in _native.event_flag_meanings())
+    if causes := "; ".join(f"{count} {words}" for count, words in counts if count):
+        message = f"{np.count_nonzero(flags)} of {len(flags)} events are marked in `events/flags`"
+        warnings.warn(f"{message}: {causes}", RuntimeWarning, stacklevel=4)
+
+
 def _result(flat: dict[str, NDArray[Any]]) -> Result:
-    """Gives the tracker's flat arrays the names and shapes of a result file."""
-
-    def deal(group: str, names: tuple[str, ...], rows: NDArray[Any]) -> None:
-        flat.update({f"{group}/{name}": rows[:, at] for at, name in enumerate(names)})
-
+    """Gives the tracker's flat arrays the shapes and row numbers of a result file."""
     _warn_of_marked(flat["events/status"])
+    _warn_of_flagged(flat["events/flags"])
     for group, item in (("tracks", "track"), ("vertices", "vertex"), ("v0s", "v0")):
         counts = np.diff(flat[f"events/{item}_offsets"])
         flat[f"{group}/event_index"] = np.repeat(np.arange(len(counts)), counts)
         flat[f"{group}/event"] = np.repeat(flat["events/id"], counts)
-    deal("tracks", PARAMETERS, flat.pop("tracks/parameters").reshape(-1, len(PARAMETERS)))
-    flat["tracks/cov"] = flat["tracks/cov"].reshape(-1, 15)
-    vertices = flat.pop("vertices/values").reshape(-1, 9)
-    deal("vertices", ("x", "y", "z"), vertices)
-    flat["vertices/cov"] = vertices[:, 3:]
-    deal("v0s", V0_VALUES, flat.pop("v0s/values").reshape(-1, len(V0_VALUES)))
-    first_tracks = flat["events/track_offsets"][flat["v0s/event_index"], np.newaxis]
-    deal("v0s", ("positive_track", "negative_track"), flat.pop("v0s/tracks").reshape(-1, 2) + first_tracks)
+    flat |= {name: values.reshape(-1, 15) for name, values in flat.items() if name.startswith("tracks/cov")}
+    flat["vertices/cov"] = flat["vertices/cov"].reshape(-1, 6)
+    for name in ("v0s/positive_track", "v0s/negative_track"):
+        flat[name] = flat[name] + flat["events/track_offsets"][flat["v0s/event_index"]]
     return Result(flat)

@@ -1,0 +1,84 @@
+//! Carries one fitted track, with its errors, to a point where it has no hit.
+
+use super::MAX_STEPS;
+use super::material::Crossing;
+use super::state::{Estimate, Track};
+use super::transport::{Surface, transport, transport_fully};
+use crate::detector::{Field, Shape};
+use crate::vector::{Vector, radius};
+use crate::walls::{Course, Wall, Walls};
+use crate::{Detector, Species};
+
+/// A track is on a layer within this distance of its modules, in mm.
+const ON_LAYER: f64 = 0.01;
+
+impl Estimate {
+    /// Where it passes closest to the line along z through `point`, with no material on the way.
+    pub fn beside(&self, field: &Field, point: Vector) -> Option<Self> {
+        self.carried(field, |track| closest_approach(track, field, point))
+    }
+
+    /// The same for a point further in, through the material between. The track starts on a layer that it has crossed.
+    pub fn back_to(
+        &self,
+        detector: &Detector,
+        walls: &Walls,
+        species: &Species,
+        point: Vector,
+    ) -> Option<Self> {
+        let (field, start, mut track) = (detector.field(), self.state.position, *self);
+        let is_start = |wall: &Wall| {
+            let depth = |layer: u16| detector.layers()[usize::from(layer)].depth + ON_LAYER;
+            wall.layer.is_some_and(|layer| {
+                (wall.shell.coordinates(start).0 - wall.shell.position).abs() < depth(layer)
+            })
+        };
+        let mut cursor = walls.cursor(radius(start), start[2]);
+        let course = |track: &Self| Course::new(&track.state, field.bending(track.state.position));
+        while let Some(wall) = walls.next(&mut cursor, &course(&track), -1.0) {
+            if wall.shell.shape == Shape::Cylinder && wall.shell.position < radius(point) {
+                break;
+            }
+            let (_, to_point) =
+                transport_fully(&track.state, &closest_approach(&track, field, point), field)?;
+            let Some((there, to_wall)) = transport_fully(&track.state, &wall.target.surface, field) else {
+                continue;
+            };
+            if to_wall < to_point {
+                break;
+            }
+            if !is_start(wall) && wall.shell.spans(wall.shell.coordinates(there.position).1, 0.0) {
+                track = track.carried(field, |_| wall.target.surface)?.before(wall, species);
+            }
+        }
+        track.beside(field, point)
+    }
+
+    /// The track before the wall that it is on.
+    fn before(&self, wall: &Wall, species: &Species) -> Self {
+        let Self { state, covariance } = *self;
+        let mut track = Track::new(state, covariance, 1.0 / state.kappa.abs(), -1.0);
+        let per_depth = 1.0 / state.rate(&wall.target.surface.normal_at(&state.position));
+        let crossing = Crossing::new(&track, &wall.target.obstacle.matter, per_depth, 0.0, species);
+        crossing.scatter(&mut track, true);
+        crossing.lose_energy(&mut track, species);
+        Self { state: track.state, covariance: track.covariance }
+    }
+
+    /// Moves it to a surface, which may depend on where it has got to in a field map.
+    fn carried(&self, field: &Field, surface: impl Fn(&Self) -> Surface<f64>) -> Option<Self> {
+        let mut track = *self;
+        for _ in 0..MAX_STEPS {
+            let passage = transport(&track.state, &surface(&track), field);
+            track = Self { state: passage.state, covariance: track.covariance.transformed(&passage.arc) };
+            if !passage.under_way {
+                return passage.arrived.then_some(track);
+            }
+        }
+        None
+    }
+}
+
+fn closest_approach(Estimate { state, .. }: &Estimate, field: &Field, point: Vector) -> Surface<f64> {
+    Surface::closest_approach(state, field.bending(state.position) * state.kappa, point)
+}
