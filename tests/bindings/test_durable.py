@@ -38,7 +38,7 @@ def test_a_segfault_keeps_the_backtrace_of_fortran(program):
     farm = program(EXAMPLES / "fortran/durable.f90", "faulty_primes.f")
     ended = run(*farm, status=3)
     assert "row 137000 crashed with SIGSEGV" in ended.stderr
-    assert ended.stderr.count("faulty_primes.f:7") == 1
+    assert ended.stderr.count("faulty_primes.f:8") == 1
 
 
 def test_cpp_gets_threads_only_if_declared_safe_and_stops_at_its_time_limit(program):
@@ -126,14 +126,22 @@ def test_a_job_that_is_never_run_says_so(prefix):
 
 
 @pytest.mark.skipif(not HAS_SLURM, reason="starting Slurm takes root")
-def test_the_requeue_script_outlasts_a_segfault_a_loop_and_a_stop(prefix, program):
+def test_the_requeue_script_outlasts_a_segfault_a_loop_a_leak_and_a_stop(prefix, program):
+    layout = Path("durable.toml")
+    layout.write_text(layout.read_text().replace('"1 s"', '"3 s"\nmemory_limit = "32 MiB"'))
     farm = program(EXAMPLES / "fortran/durable.f90", "faulty_primes.f")
     script = prefix / "share/spidercube/job-scripts/requeue.sbatch"
     submit = ["sbatch", "--wait", "--ntasks-per-node=1", "--output=log", script, "primes.h5", *farm]
     run(CHECKOUT / "tools/with-slurm", *submit, status=3, seconds=300)
-    listed = Path("log").read_text().partition("done, but 3 rows are set aside:")[2]
+    listed = Path("log").read_text().partition("done, but 4 rows are set aside:")[2]
+    assert "resum" not in Path("log").read_text()
     expected = primes_in_each_thousand()
-    for start, cause in {137000: "SIGSEGV", 500000: "time limit", 861000: "exit"}.items():
+    for start, cause in {
+        137000: "SIGSEGV",
+        500000: "time limit",
+        700000: "memory limit",
+        861000: "exit",
+    }.items():
         assert re.search(f"row {start} .*{cause}", listed), listed
         del expected[start]
     assert results_in("primes.h5") == list(expected.items())

@@ -60,7 +60,10 @@ def track_count(path="reco.h5"):
         return len(file["tracks/pt"])
 
 
-@pytest.mark.parametrize(("page", "result"), [("README.md", "squares.h5"), ("docs/tutorial.md", "toys.h5")])
+@pytest.mark.parametrize(
+    ("page", "result"),
+    [("README.md", "squares.h5"), ("docs/tutorial.md", "toys.h5"), ("docs/one-line.md", "squares.h5")],
+)
 def test_the_commands_of_a_page_run_on_its_files(page, result, follow):
     for name, text in re.findall(
         r"`([\w.]+)`:\n\n```\w+\n(.*?)```", (CHECKOUT / page).read_text(), re.DOTALL

@@ -189,9 +189,9 @@ def test_any_programs_record_names_its_bottleneck(program):
     assert "Role “producer” is the bottleneck" in page and "on only 1 of 4 ranks" in page
     assert facts(page)["Ranks"] == "4" and "Edges of level" in page and "Transverse" not in page
     Path("later.json").write_text(
-        json.dumps(json.loads(Path("record.json").read_text()) | {"format_version": 2})
+        json.dumps(json.loads(Path("record.json").read_text()) | {"format_version": 3})
     )
-    assert "format_version is 2" in the_error(
+    assert "format_version is 3" in the_error(
         run("spidercube", "report", "later.json", "-o", "x.html", status=2)
     )
 

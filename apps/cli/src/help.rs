@@ -2,6 +2,7 @@
 
 pub const PROGRAM: &str = "\
 Examples:
+  mpirun spidercube run -o sims.h5 -- ./simulate --seed {} ::: $(seq 1000)
   spidercube simulate --detector cplear --events 10000 -o raw.h5
   mpirun -n 4 spidercube reconstruct raw.h5 -o reco.h5
   spidercube report reco.h5 --truth raw.h5 -o report.html
@@ -14,6 +15,25 @@ Exit status:
   1   Any other failure
 
 The manual is the folder docs/ of the source.";
+
+pub const RUN: &str = "\
+In the command:
+  {}    The item         {/}   Its file name     {//}  Its folder
+  {.}   Without its extension                    {/.}  Its file name without that
+  {#}   The command's number, from 1             {2}   The item of the second list, also {2/.}
+
+Examples:
+  mpirun spidercube run -o sims.h5 -- ./simulate --seed {} ::: $(seq 1000)
+  spidercube run -o fits.h5 --input-list files.txt --timeout 10min -- ./fit {} -o out/{/.}.root
+  spidercube run -o scan.h5 -- ./scan --mass {1} --width {2} ::: 90 91 92 ::: 1 2
+
+The same line again goes on with the work. A command that was interrupted runs again from its start.";
+
+pub const LOG: &str = "\
+Examples:
+  spidercube log fits.h5 --failed
+  spidercube log fits.h5 --slowest
+  spidercube log fits.h5 run7.root";
 
 pub const SIMULATE: &str = "\
 Examples:

@@ -3,15 +3,18 @@
 
 mod bench;
 mod check;
+mod command_log;
 mod completions;
 mod detector;
 mod doctor;
+mod durations;
 mod help;
 mod import;
 mod output;
 mod progress;
 mod reconstruct;
 mod report;
+mod run;
 mod simulate;
 mod status;
 mod submission;
@@ -26,10 +29,16 @@ use spidercube::Failure;
 
 use crate::terminal::conclude;
 
-/// Reconstructs particle tracks on a hypercube of MPI ranks.
+/// Farms commands, and reconstructs particle tracks, on a hypercube of MPI ranks.
 #[derive(Parser)]
 #[command(name = "spidercube", version, after_help = help::PROGRAM)]
 enum Command {
+    /// Run a command for each of some items, on every core, and save what each did
+    #[command(after_help = help::RUN)]
+    Run(run::Arguments),
+    /// Show the status, time, memory and output of the commands that `run` has run
+    #[command(after_help = help::LOG)]
+    Log(command_log::Arguments),
     /// Simulate events, with their truth
     #[command(after_help = help::SIMULATE)]
     Simulate(simulate::Arguments),
@@ -73,6 +82,8 @@ fn main() -> ExitCode {
         Err(complaint) => return complain(&complaint),
     };
     match command {
+        Command::Run(arguments) => run::run(&arguments),
+        Command::Log(arguments) => conclude(command_log::run(&arguments)),
         Command::Simulate(arguments) => conclude(simulate::run(arguments)),
         Command::Import(arguments) => conclude(import::run(arguments)),
         Command::Reconstruct(arguments) => reconstruct::run(&arguments),

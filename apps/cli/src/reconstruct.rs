@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use spidercube::{Failure, Predicate, StopSignals};
 use spidercube_events::{check_output, load_detector, read_input_list, spare_raw_file};
@@ -12,6 +12,7 @@ use spidercube_reco::{Rate, Request, Source, Start, TimeLimit, file_failure, loa
 use spidercube_tracking::{Hypotheses, Settings};
 
 use crate::detector::parse_point;
+use crate::durations::parse_time_limit;
 use crate::progress::Display;
 use crate::summary::Summary;
 use crate::terminal::print;
@@ -92,15 +93,6 @@ pub struct Arguments {
     /// Finish a numbered result file after this many live events
     #[arg(long, value_name = "N", default_value = "1000000", requires = "live", help_heading = "On line")]
     events_per_file: NonZeroU64,
-}
-
-fn parse_time_limit(text: &str) -> Result<TimeLimit, String> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    match seconds.map_or_else(|| humantime::parse_duration(text), Ok) {
-        _ if text == "none" => Ok(TimeLimit::Never),
-        Ok(limit) if !limit.is_zero() => Ok(TimeLimit::After(limit)),
-        _ => Err("expected a time above zero, such as 90s, 15min or '1h 30min', or none".to_owned()),
-    }
 }
 
 fn parse_rate(text: &str) -> Result<f64, &'static str> {

@@ -12,11 +12,21 @@ pub fn print(text: &str) -> Result<(), Failure> {
 
 /// The same, but says whether there is still a reader.
 pub fn print_if_read(text: &str) -> Result<bool, Failure> {
-    match std::io::stdout().write_all(text.as_bytes()) {
+    write_if_read(text.as_bytes())
+}
+
+/// The same for any bytes.
+pub fn write_if_read(bytes: &[u8]) -> Result<bool, Failure> {
+    match std::io::stdout().write_all(bytes) {
         Ok(()) => Ok(true),
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
         Err(error) => Err(Failure::new(format!("cannot print: {error}"))),
     }
+}
+
+/// Text from elsewhere, with nothing that a terminal would obey.
+pub fn harmless(text: &str) -> String {
+    text.replace(|letter: char| letter.is_control() && !matches!(letter, '\n' | '\t'), "\u{fffd}")
 }
 
 /// Prints the message of a failure, and gives the exit status.

@@ -5,8 +5,9 @@ use std::path::Path;
 use spidercube::{Failure, Number, Record, Row, Schema};
 use spidercube_files::{ColumnReader, Dataset, Disk, RealDisk, folder_of};
 
-use crate::file_failure;
-use crate::store::Stamp;
+use crate::store::{SUMS_ANNEX, Stamp};
+use crate::sums::Sums;
+use crate::{LabelledSums, file_failure};
 
 /// A result file whose rows have been checked against its checksums.
 pub struct Finished(ColumnReader);
@@ -53,6 +54,24 @@ impl Finished {
                 self.shape(&column.name).and_then(|shape| shape.get(1..)).unwrap_or_default().to_vec();
         }
         self.records(&columns)?.map(|row| Ok(row?.to())).collect()
+    }
+
+    /// An attribute of its root that is text.
+    pub fn attribute(&self, name: &str) -> Option<&str> {
+        self.0.attribute(name)
+    }
+
+    /// The sums of its [terms](crate::Term).
+    pub fn labelled_sums(&self) -> Result<LabelledSums, Failure> {
+        let annexes = self.0.annexes().map_err(file_failure)?;
+        let bytes =
+            annexes.map(|annexes| self.0.whole(&annexes[SUMS_ANNEX])).transpose().map_err(file_failure)?;
+        let is_intact = self.0.is_intact().map_err(file_failure)?;
+        let sums = bytes.filter(|_| is_intact).and_then(|bytes| postcard::from_bytes::<Sums>(&bytes).ok());
+        let path = self.0.path().display();
+        sums.map(|sums| sums.1).ok_or_else(|| {
+            Failure::bad_input(format!("{path} is damaged, or has been edited since it was made"))
+        })
     }
 
     /// The shape of a dataset.

@@ -29,14 +29,15 @@ mod taker;
 mod time_limit;
 mod work;
 
-pub use spidercube_files::{Attribute, Dataset, Source, Tally};
+pub use spidercube_files::{Array, Attribute, Dataset, Source, Tally};
 
 pub use finished::Finished;
 pub use inspect::Inspection;
-pub use options::{Durable, Start};
+pub use options::{Arrays, Durable, Start};
 pub use outcome::{Outcome, SET_ASIDE, Totals};
 pub use parts::Parts;
 pub use store::Store;
+pub use sums::{LabelledSums, Term};
 pub use taker::{Hold, Taker};
 pub use time_limit::TimeLimit;
 pub use work::Work;

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use spidercube::{Predicate, Record, TaskFailure};
-use spidercube_files::{Attribute, Dataset, Header};
+use spidercube::{Failure, Predicate, Record, TaskFailure};
+use spidercube_files::{Array, Attribute, Dataset, Header};
 
-use crate::{Parts, TimeLimit};
+use crate::{LabelledSums, Parts, TimeLimit};
 
 /// Set to 1, it turns a resume into a retry. Unlike a line of the program, it holds for one run.
 pub(crate) const RETRY_VARIABLE: &str = "SPIDERCUBE_RETRY";
@@ -27,6 +28,11 @@ pub enum Start {
 }
 
 type OfInputs = Box<dyn Fn(usize) -> String + Send + Sync>;
+/// The name of the datasets or of their group, and what makes them.
+pub(crate) type Derived =
+    (String, Arc<dyn Fn(Vec<Record>, &LabelledSums) -> Result<Arrays, Failure> + Send + Sync>);
+/// Datasets, each with its name and shape.
+pub type Arrays = Vec<(String, Vec<usize>, Array)>;
 pub(crate) type StandIn = Box<dyn Fn(&Record, &TaskFailure) -> Record + Send + Sync>;
 
 /// The settings of durable work. [`open`](Self::open) starts it.
@@ -47,6 +53,7 @@ pub struct Durable {
     pub(crate) time_limit: TimeLimit,
     pub(crate) datasets: Option<Vec<Dataset>>,
     pub(crate) header: Header,
+    pub(crate) derived: Option<Derived>,
     pub(crate) keep: Predicate,
     pub(crate) count_by: Option<String>,
     pub(crate) due: Option<String>,
@@ -73,6 +80,7 @@ impl Durable {
             time_limit: TimeLimit::default(),
             datasets: None,
             header: Header::default(),
+            derived: None,
             keep: Predicate::All,
             count_by: None,
             due: None,
@@ -168,6 +176,17 @@ impl Durable {
     #[must_use]
     pub fn datasets(self, datasets: Vec<Dataset>) -> Self {
         Self { datasets: Some(datasets), ..self }
+    }
+
+    /// Adds the dataset `name`, or a group of that name, which `make` computes anew at each merge. It is
+    /// given all rows at once, and the sums of any summed column of bytes, which holds [terms](crate::Term).
+    #[must_use]
+    pub fn derive(
+        self,
+        name: &str,
+        make: impl Fn(Vec<Record>, &LabelledSums) -> Result<Arrays, Failure> + Send + Sync + 'static,
+    ) -> Self {
+        Self { derived: Some((name.to_owned(), Arc::new(make))), ..self }
     }
 
     /// Gives each result file this attribute.

@@ -1,6 +1,6 @@
 //! The tables of durable work as the layout has them, checked against its options.
 
-use spidercube::{Assignment, ColumnType, Failure, Layout, Scalar, Schema};
+use spidercube::{Assignment, Bytes, Column, ColumnType, Failure, Field, Layout, Scalar, Schema};
 use spidercube_engine::Filter;
 use spidercube_files::{Attribute, CREATOR, Dataset, command_line};
 
@@ -95,7 +95,10 @@ impl Durable {
     fn datasets_of(&self, schema: &Schema, sums: &[usize], key: usize) -> Result<Vec<Dataset>, String> {
         let is_summed =
             |dataset: &Dataset| dataset.source.columns().iter().any(|column| sums.contains(column));
-        if let Some(&at) = sums.iter().find(|&&at| at == key || schema.0[at].fixed_count().is_none()) {
+        let can_be_added = |column: &Column| {
+            column.fixed_count().is_some() || column.kind == Bytes::TYPE && self.derived.is_some()
+        };
+        if let Some(&at) = sums.iter().find(|&&at| at == key || !can_be_added(&schema.0[at])) {
             return Err(format!(
                 "column `{}` cannot be a sum; that is a number or an array with a shape, and not the key",
                 schema.0[at].name
@@ -166,6 +169,7 @@ impl Shape {
             sums: self.sums.clone(),
             datasets: self.datasets.clone(),
             header: options.header.clone(),
+            derived: options.derived.clone(),
             set_aside: Default::default(),
             pace: Pace::default(),
             segments_made: 0.into(),

@@ -25,14 +25,9 @@ pub struct Header {
     pub annexes: Vec<u64>,
 }
 
-/// The numbers of a dataset that is known whole.
+/// The numbers of a dataset that is known whole: their type, and their bytes.
 #[derive(Clone, Debug, PartialEq)]
-#[expect(missing_docs, reason = "each holds the Rust type of that name")]
-pub enum Array {
-    I64(Vec<i64>),
-    U64(Vec<u64>),
-    F64(Vec<f64>),
-}
+pub struct Array(pub Scalar, pub Vec<u8>);
 
 /// Gives the room of each dataset and annex, and that of the checksums.
 pub(crate) fn lay_out(
@@ -45,14 +40,23 @@ pub(crate) fn lay_out(
     let file = without_locks().create(path)?;
     header.attributes.iter().try_for_each(|(name, value)| value.write(&file, name))?;
     for (name, bytes) in &header.attachments {
-        write_whole(&file, name, &[bytes.len()], bytes)?;
+        write_whole::<u8>(&file, name, &[bytes.len()], bytes)?;
     }
-    for (name, shape, numbers) in &header.arrays {
-        match numbers {
-            Array::I64(numbers) => write_whole(&file, name, shape, numbers),
-            Array::U64(numbers) => write_whole(&file, name, shape, numbers),
-            Array::F64(numbers) => write_whole(&file, name, shape, numbers),
-        }?;
+    for (name, shape, Array(scalar, bytes)) in &header.arrays {
+        let write = match scalar {
+            Scalar::Bool => write_bools,
+            Scalar::I8 => write_whole::<i8>,
+            Scalar::I16 => write_whole::<i16>,
+            Scalar::I32 => write_whole::<i32>,
+            Scalar::I64 => write_whole::<i64>,
+            Scalar::U8 => write_whole::<u8>,
+            Scalar::U16 => write_whole::<u16>,
+            Scalar::U32 => write_whole::<u32>,
+            Scalar::U64 => write_whole::<u64>,
+            Scalar::F32 => write_whole::<f32>,
+            Scalar::F64 => write_whole::<f64>,
+        };
+        write(&file, name, shape, bytes)?;
     }
     let rooms = datasets.iter().map(|Dataset { name, units, source }| {
         let (dataset, room) = make_room(&file, name, source.element(schema), source.shape(schema, tally))?;
@@ -78,7 +82,20 @@ pub(crate) fn lay_out(
     file.close().map(|()| (rooms, checksums))
 }
 
-fn write_whole<T: hdf5::H5Type>(
+fn write_whole<T: hdf5::H5Type + bytemuck::Pod>(
+    file: &hdf5::File,
+    name: &str,
+    shape: &[usize],
+    bytes: &[u8],
+) -> hdf5::Result<()> {
+    write_numbers::<T>(file, name, shape, &bytemuck::pod_collect_to_vec(bytes))
+}
+
+fn write_bools(file: &hdf5::File, name: &str, shape: &[usize], bytes: &[u8]) -> hdf5::Result<()> {
+    write_numbers(file, name, shape, &Vec::from_iter(bytes.iter().map(|&byte| byte != 0)))
+}
+
+fn write_numbers<T: hdf5::H5Type>(
     file: &hdf5::File,
     name: &str,
     shape: &[usize],

@@ -73,10 +73,11 @@ pub use monitor::{
 };
 pub use record::Record;
 pub use row::{Field, Number, Numbers, Row, RowReader};
-pub use signals::StopSignals;
+pub use signals::{StopSignals, describe_signal};
 pub use summary::{Summary, TableSummary};
 pub use tags::untag;
 pub use tasks::{Books, TaskFailure, Tasks};
+pub use worker::visible_gpus;
 pub use world::{RoundTrip, Seat, World, host_name, launch, launcher_rank};
 
 /// The predicate that every row satisfies.

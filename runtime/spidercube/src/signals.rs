@@ -36,6 +36,11 @@ pub(crate) fn name(signal: c_int) -> Option<&'static str> {
     names.into_iter().find(|(number, _)| *number == signal).map(|(_, name)| name)
 }
 
+/// Such as `SIGSEGV`, or `signal 40`.
+pub fn describe_signal(signal: c_int) -> String {
+    name(signal).map_or(format!("signal {signal}"), str::to_owned)
+}
+
 pub(crate) fn is_crash(signal: c_int) -> bool {
     CRASHES.contains(&signal)
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use spidercube_engine::{
-    ColumnType, Fetch, Limit, Outcome, OwnedRow, Plan, Rows, Scalar, TableId, Time, Value,
+    Bytes, ColumnType, Fetch, Limit, Outcome, OwnedRow, Plan, Rows, Scalar, TableId, Time, Value,
 };
 use spidercube_supervisor::{Pace, Stage, Task};
 
@@ -61,6 +61,12 @@ pub struct TaskFailure {
     pub traceback: String,
     /// The end of what its worker printed.
     pub output: String,
+    /// How long its last attempt computed. Only the run in which it has failed knows this and the next.
+    #[serde(skip)]
+    pub spent: Duration,
+    /// What its role has [left](Handle::leave_evidence) of it.
+    #[serde(skip)]
+    pub evidence: Option<Bytes>,
 }
 
 /// The cause, and under it the details.

@@ -57,6 +57,11 @@ impl Recipe {
         self.adjust("script", |work| work.script(code, arguments))
     }
 
+    /// The settings of its durable work, for a job that is put together elsewhere.
+    pub fn into_durable(self) -> Option<Durable> {
+        self.durable.map(|work| work.settings)
+    }
+
     /// Sets an option by its name.
     pub fn option(&mut self, name: &str, value: &str) -> Result<()> {
         let refuse =

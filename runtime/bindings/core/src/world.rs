@@ -117,7 +117,8 @@ pub fn has_peers() -> bool {
     is_initialized() && !is_finalized() && SimpleCommunicator::world().size() > 1
 }
 
-pub(crate) fn with<T>(call: impl FnOnce(&World) -> T) -> Result<T> {
+/// Lends the world to `call`, outside any job.
+pub fn with<T>(call: impl FnOnce(&World) -> T) -> Result<T> {
     let world = lock()?;
     let Shared(world) = world.as_ref().ok_or_else(not_started)?;
     if is_finalized() { Err(finalised_early()) } else { Ok(call(world)) }

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod errors;
+mod farm;
 mod interpreter;
 mod job;
 mod rows;
@@ -16,5 +17,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<table::Table>()?;
     module.add_function(wrap_pyfunction!(arrays::as_array, module)?)?;
     errors::register(module)?;
+    farm::register(module)?;
     job::register(module)
 }

@@ -20,7 +20,7 @@ use crate::{Totals, file_failure};
 
 pub(super) const KEYS: usize = 0;
 pub(super) const DIGESTS: usize = 1;
-pub(super) const SUMS: usize = 2;
+pub(crate) const SUMS: usize = 2;
 /// Keys are read this many at a time.
 const BLOCK: u64 = 8192;
 
@@ -141,10 +141,11 @@ impl BaseFile<'_> {
     }
 
     fn other_datasets(&self) -> impl Iterator<Item = &str> {
-        let Plan { datasets, header, schema, sums, .. } = self.plan;
+        let Plan { datasets, header, schema, sums, derived, .. } = self.plan;
         self.file.datasets().map(|(name, _)| name).filter(|name| {
             datasets.iter().all(|dataset| dataset.name != *name)
                 && header.attachments.iter().all(|(own, _)| own != name)
+                && derived.iter().all(|(own, _)| name.split('/').next() != Some(own))
                 && sums.iter().all(|&column| schema.0[column].name != *name)
         })
     }

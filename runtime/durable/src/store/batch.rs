@@ -49,7 +49,7 @@ impl Batch {
             totals.add_to(&schema.0[column].name, integer(schema, row, column) as u64);
         }
         if !plan.sums.is_empty() && !stands_in {
-            sums.add_row(plan.summed(), row);
+            sums.add_row(plan.summed(), row)?;
         }
         if is_kept {
             if plan.sums.is_empty() {

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 use spidercube::{Failure, Record, StopSignals, untag};
 
-pub(crate) use base::Base;
+pub(crate) use base::{Base, SUMS as SUMS_ANNEX};
 pub(crate) use batch::{Batch, Writer};
 pub(crate) use keeper::{Keeper, Stock};
 pub(crate) use merge::{Entries, Entry, Merge, ReadError};

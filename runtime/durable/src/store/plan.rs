@@ -36,6 +36,7 @@ pub(crate) struct Plan {
     pub sums: Vec<usize>,
     pub datasets: Vec<Dataset>,
     pub header: Header,
+    pub derived: Option<crate::options::Derived>,
     pub set_aside: SetAside,
     pub pace: Pace,
     pub segments_made: AtomicU64,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use spidercube::Failure;
+use spidercube::{Bytes, Failure, Record};
 use spidercube_files::{Attribute, Bookmark, ColumnFile, Dataset, Header, folder_of, if_found, to_json};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -248,9 +248,21 @@ impl ResultFile<'_> {
         header.attachments.extend_from_slice(self.attached);
         let sums = self.sums(base)?;
         let (unrounded, count) = (postcard::to_stdvec(&sums).map_err(Failure::from)?, stamp.totals.keys);
-        header.arrays = sums.arrays(self.plan.summed())?;
+        if let Some((_, make)) = &self.plan.derived {
+            header.arrays = make(self.rows(base)?, &sums.1)?;
+        }
+        header.arrays.extend(sums.arrays(self.plan.summed())?);
         header.annexes = vec![if lists_keys { 8 * count } else { 0 }, 8 * count, unrounded.len() as u64];
         Ok((header, stamp.totals, unrounded))
+    }
+
+    fn rows(&self, base: Option<&BaseFile<'_>>) -> Result<Vec<Record>, ReadError> {
+        let old = base.map(|base| base.entries(true)).transpose()?;
+        let (mut merge, mut rows) = (Merge::new(&self.plan.folder, old, self.segments, true), Vec::new());
+        while let Some(entry) = merge.next_entry()? {
+            rows.extend(entry.row.map(|row| Record(Bytes::copy_from_slice(row))));
+        }
+        Ok(rows)
     }
 
     fn sums_files(&self) -> BTreeSet<&String> {

@@ -19,7 +19,8 @@ impl Shared {
         self.done.close();
         let stopped =
             summary.as_ref().and_then(|summary| summary.stopped).filter(|_| job.stage == Stage::Working);
-        let unanswered = self.save_failures(world, stopped.is_none() || self.plan.outputs.are_live())?;
+        let unanswered =
+            self.save_failures(world, stopped.is_none() || outputs.are_live() || self.accumulates)?;
         let accounts = self.gather_accounts(world, unanswered)?;
         if let Some(key) = self.only {
             return Err(self.end_debugging(key, accounts.intake.taken.count > 0));

@@ -106,6 +106,11 @@ impl<T: Row, R: Row> Work<T, R> {
         !self.shared.plan.outputs.are_live() && self.shared.done.contains(key)
     }
 
+    /// Whether it is done, and not by a stand-in.
+    pub fn has_result(&self, key: u64) -> bool {
+        self.is_done(key) && !self.shared.plan.set_aside.contains_key(&key)
+    }
+
     /// The runs of `keys` that no earlier run has done.
     pub fn pending(&self, keys: Range<u64>) -> Vec<Range<u64>> {
         self.shared.was_asked.store(true, Relaxed);

@@ -24,6 +24,13 @@ impl Handle<'_> {
         self.note(Note::Rows(keys.into()));
     }
 
+    /// In a worker: if the task in hand fails, its [failure](crate::TaskFailure::evidence) has these bytes.
+    pub fn leave_evidence(&self, evidence: crate::Bytes) {
+        if let Port::Worker(proxy) = &self.port {
+            proxy.leave_evidence(evidence);
+        }
+    }
+
     /// Counts rows as done, with the latencies of those that have one.
     pub fn note_done(&self, rows: u64, latencies: impl IntoIterator<Item = Duration>) {
         self.note(Note::Done(rows, latencies.into_iter().collect()));

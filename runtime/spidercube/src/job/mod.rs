@@ -79,6 +79,7 @@ pub struct Job<'a> {
     tasks: Option<Tasks>,
     failure_handlers: Vec<(TableId, FailureHandler)>,
     interpreter: Option<&'static dyn Interpreter>,
+    is_one_program: bool,
 }
 
 impl<'a> Job<'a> {
@@ -94,6 +95,7 @@ impl<'a> Job<'a> {
             tasks,
             failure_handlers,
             interpreter,
+            is_one_program: false,
         }
     }
 
@@ -169,6 +171,12 @@ impl<'a> Job<'a> {
     ) {
         self.failure_handlers
             .push((table.id, Box::new(move |handle, row, failure| answer(handle, row.to(), failure))));
+    }
+
+    /// Says that the ranks stand in for one sequential program, which goes on after the job. No worker
+    /// then has its random numbers, and an interpreter on a single rank outlives a failure.
+    pub fn as_one_program(&mut self) {
+        self.is_one_program = true;
     }
 
     /// Says that the roles' code is run by an interpreter, on whose main thread the job will run.

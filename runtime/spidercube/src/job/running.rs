@@ -81,8 +81,9 @@ impl Job<'_> {
         let is_in_place = supervision.as_ref().is_some_and(|supervision| supervision.tasks.in_place);
         let is_attended =
             is_in_place || self.interpreter.is_some_and(|interpreter| interpreter.is_interactive());
-        driver.outlives_failure = is_attended && world.ranks() == 1;
-        signals::IS_ATTENDED.store(driver.outlives_failure, Relaxed);
+        let can_raise = self.is_one_program && self.interpreter.is_some();
+        driver.outlives_failure = (is_attended || can_raise) && world.ranks() == 1;
+        signals::IS_ATTENDED.store(is_attended && world.ranks() == 1, Relaxed);
         driver.interpreter = self
             .interpreter
             .zip(staff.members.iter().position(|member| member.place == Where::CallingThread));
@@ -135,7 +136,7 @@ impl Job<'_> {
             variables.map(|variables| Vec::from_iter(workers().map(|(_, post)| *post).zip(variables)));
         world.agree(posts.and_then(|posts| {
             let fork = |supervision| {
-                Crew::fork(&posts, supervision, self.interpreter, |handle| {
+                Crew::fork(&posts, supervision, self.interpreter, !self.is_one_program, |handle| {
                     staff.program(handle.role_id())(handle)
                 })
             };

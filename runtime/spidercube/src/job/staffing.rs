@@ -76,13 +76,14 @@ impl<'a> Job<'a> {
                     "role `{name}` takes no durable tasks, so it is a thread, and its `{key}` is ignored"
                 ));
             }
-            let count = |count| if let Threads::Count(count) = count { count } else { world.cores() };
+            let for_each_core = (world.cores() / layout.cores.map_or(1, usize::from)).max(1);
+            let count = |count| if let Threads::Count(count) = count { count } else { for_each_core };
             let (count, has_workers) = match (layout.threads, layout.processes.unwrap_or_default()) {
                 _ if takes_tasks && is_in_place => (1, false),
                 (threads, processes) if !takes_tasks || processes == Threads::Count(0) => {
                     (count(threads), false)
                 }
-                (Threads::Cores, Threads::Cores) => (world.cores(), true),
+                (Threads::Cores, Threads::Cores) => (for_each_core, true),
                 (threads, processes) => (count(threads) * count(processes), true),
             };
             for thread in 0..count {
@@ -92,7 +93,8 @@ impl<'a> Job<'a> {
             }
         }
         for member in members.iter_mut().filter(|member| member.place != Where::Thread) {
-            member.cores = (world.cores() / workers).max(1);
+            let asked = self.layout.roles[&plan.roles[member.role].name].cores;
+            member.cores = asked.map_or((world.cores() / workers).max(1), usize::from);
         }
         let claim = |member: &Member| {
             let (role, ranks) = (member.role, &self.layout.roles[&plan.roles[member.role].name].ranks);

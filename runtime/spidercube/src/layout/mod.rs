@@ -127,6 +127,9 @@ pub struct RoleLayout {
     /// How often a task may fail before it is set aside, 2 by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub attempts: Option<u32>,
+    /// The cores of each worker, in place of an even share of its rank's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cores: Option<std::num::NonZeroUsize>,
     /// The GPUs that each worker has to itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpus: Option<usize>,
@@ -146,6 +149,7 @@ impl RoleLayout {
             ("processes", self.processes.is_some_and(|count| !matches!(count, Threads::Count(0 | 1)))),
             ("memory_limit", self.memory_limit.is_some()),
             ("attempts", self.attempts.is_some()),
+            ("cores", self.cores.is_some()),
             ("gpus", self.gpus.is_some_and(|gpus| gpus > 0)),
             ("tasks_per_process", self.tasks_per_process.is_some()),
         ];
@@ -155,9 +159,19 @@ impl RoleLayout {
 
 impl From<Ranks> for RoleLayout {
     fn from(ranks: Ranks) -> Self {
-        let (threads, row_time_limit, processes, memory_limit, attempts, gpus, tasks_per_process) =
+        let (threads, row_time_limit, processes, memory_limit, attempts, cores, gpus, tasks_per_process) =
             Default::default();
-        Self { ranks, threads, row_time_limit, processes, memory_limit, attempts, gpus, tasks_per_process }
+        Self {
+            ranks,
+            threads,
+            row_time_limit,
+            processes,
+            memory_limit,
+            attempts,
+            cores,
+            gpus,
+            tasks_per_process,
+        }
     }
 }
 

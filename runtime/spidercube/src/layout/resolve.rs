@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use spidercube_engine::{
-    self as engine, Column, MAX_ROLES, Plan, RoleId, RolePlan, RoleSet, Schema, TableId, TablePlan,
+    self as engine, Bytes, Column, MAX_ROLES, Plan, RoleId, RolePlan, RoleSet, Schema, TableId, TablePlan,
 };
 use spidercube_topology::{Cube, Rank, Sequence};
 
 use super::values::{MAX_PROCESSES, processes_expected};
 use super::{Layout, LayoutError, Placement, Ranks, RoleLayout, TableLayout, Threads};
+use crate::row::Field;
 
 const MAX_TABLES: usize = 1024;
 const SMALLEST_MEMORY_LIMIT: u64 = 1 << 20;
@@ -116,16 +117,17 @@ impl Layout {
         }
         let Some(schema) = &table.columns else { return Ok(()) };
         for name in &table.sums {
-            match schema.find(name).map(|at| schema.0[at].fixed_count()) {
+            match schema.find(name).map(|at| &schema.0[at]) {
                 Err(problem) => return fail("sums", &problem),
-                Ok(None) => {
+                // Durable work says whether it can add up the terms in a column of bytes.
+                Ok(column) if column.fixed_count().is_none() && column.kind != Bytes::TYPE => {
                     let problem = format!(
                         "column `{name}` cannot be a sum; that is a number, or an array with a shape \
                          in `columns`, such as \"{name}: f64[40, 50]\""
                     );
                     return fail("sums", &problem);
                 }
-                Ok(Some(_)) => {}
+                Ok(_) => {}
             }
         }
         let looked_up = table

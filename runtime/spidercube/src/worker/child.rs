@@ -120,10 +120,11 @@ impl<'a> Child<'a> {
             cause,
             traceback: traceback.trim_matches('\n').to_owned(),
             output: lines[lines.len().saturating_sub(OUTPUT_LINES)..].join("\n"),
+            ..TaskFailure::default()
         };
         let header = self.header();
         let error = || Failure { status: header.status.load(SeqCst), message: trace.to_string() };
-        let name = |signal| signals::name(signal).map_or(format!("signal {signal}"), str::to_owned);
+        let name = signals::describe_signal;
         Ok(match (self.verdict.take(), Ending::of(header.ending.load(SeqCst)), status.signal()) {
             (_, None, Some(signal)) if signals::is_crash(signal) => {
                 End::Faulted(failure(format!("crashed with {}", name(signal)), &trace), None)

@@ -83,13 +83,8 @@ fn is_the_launchers(name: &str, is_launched: bool) -> bool {
 /// For each worker of this rank, the variables that give it as many GPUs of its own as it `needs`.
 /// The ranks of a host that see the same GPUs share them out. *Collective.*
 pub(crate) fn share_gpus(world: &World, needs: &[usize]) -> Result<Vec<Vec<Variable>>, Failure> {
-    let listed = GPU_LISTS.iter().find_map(|name| Some((*name, std::env::var(name).ok()?)));
-    let (variable, devices): (&str, Vec<String>) = match listed {
-        Some((name, list)) => {
-            (name, list.split(',').map(str::trim).filter(|id| !id.is_empty()).map(str::to_owned).collect())
-        }
-        None => (GPU_LISTS[0], (0..nvidia_devices()).map(|number| number.to_string()).collect()),
-    };
+    let (variable, devices) =
+        (GPU_LISTS.into_iter().find(|name| is_set(name)).unwrap_or(GPU_LISTS[0]), visible_gpus());
     // Slurm may number each task's own GPUs from 0, and names them apart here.
     let bound = std::env::var("SLURM_STEP_GPUS").ok();
     let place = (world.hosts()[world.rank() as usize], devices.clone(), bound);
@@ -116,6 +111,14 @@ pub(crate) fn share_gpus(world: &World, needs: &[usize]) -> Result<Vec<Vec<Varia
         alike.filter(|_| need > 0).map(|name| (name.into(), Some(own.clone()))).collect()
     };
     Ok(needs.iter().map(variables).collect())
+}
+
+/// The GPUs that this process may use.
+pub fn visible_gpus() -> Vec<String> {
+    match GPU_LISTS.iter().find_map(|name| std::env::var(name).ok()) {
+        Some(list) => list.split(',').map(str::trim).filter(|id| !id.is_empty()).map(str::to_owned).collect(),
+        None => (0..nvidia_devices()).map(|number| number.to_string()).collect(),
+    }
 }
 
 fn nvidia_devices() -> usize {

@@ -23,6 +23,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 pub(crate) use environment::share_gpus;
+pub use environment::visible_gpus;
 pub(crate) use mpi_guard::allow_forks;
 pub(crate) use process::{end, is_forked_child, is_worker};
 pub(crate) use proxy::Proxy;
@@ -55,6 +56,7 @@ impl Crew {
         posts: &[(Post<'_>, Vec<Variable>)],
         supervision: &Supervision,
         interpreter: Option<&'static dyn Interpreter>,
+        keeps_random_numbers: bool,
         run: impl FnOnce(&Handle<'_>) -> Result<(), Failure>,
     ) -> Result<Self, Failure> {
         /// The workers of a later job would repeat the numbers of this one's first.
@@ -64,7 +66,8 @@ impl Crew {
         let pairs =
             posts.iter().map(|_| UnixStream::pair()).collect::<Result<Vec<_>, _>>().map_err(cannot)?;
         let (mut sockets, templates): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
-        let (cores, is_first_job) = (posts[0].0.cores, !HAS_HAD_WORKERS.swap(true, Relaxed));
+        let (cores, is_first_job) =
+            (posts[0].0.cores, !HAS_HAD_WORKERS.swap(true, Relaxed) && keeps_random_numbers);
         let (common, (openmp, blas)) = (environment::common(cores), environment::threads(cores));
 
         interpreter.inspect(|interpreter| interpreter.prepare_for_workers());

@@ -28,6 +28,7 @@ pub(super) enum Frame {
 #[derive(Serialize, Deserialize)]
 pub(super) enum Message {
     Note(Note),
+    Evidence(Vec<u8>),
     /// A call that waits for its [`Reply`], and how long the latest tasks have taken.
     Call(Call, Time),
 }

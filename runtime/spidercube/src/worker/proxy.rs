@@ -53,8 +53,16 @@ impl<'a> Proxy<'a> {
     }
 
     pub fn note(&self, note: Note) {
+        self.tell(&Message::Note(note));
+    }
+
+    pub fn leave_evidence(&self, evidence: Bytes) {
+        self.tell(&Message::Evidence(evidence.into()));
+    }
+
+    fn tell(&self, message: &Message) {
         if !process::is_forked_child() {
-            self.end.write_message(&Message::Note(note));
+            self.end.write_message(message);
         }
     }
 

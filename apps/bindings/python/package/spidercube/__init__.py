@@ -7,6 +7,10 @@ from spidercube._native import ClosedError, DeadlockError, Stopping, __version__
 from spidercube.group import Group, Place, place
 from spidercube.job import Job, JobFailed
 from spidercube.lists import Lists
+from spidercube.one_line.maps import TasksFailed, map_sum
+from spidercube.one_line.maps import map as map
+from spidercube.one_line.pickles import WorkerError
+from spidercube.one_line.pool import Pool
 from spidercube.raw import write_raw
 from spidercube.result import Result
 from spidercube.result_files import JobResult, read_result
@@ -22,6 +26,7 @@ from spidercube.world import (
     sub_cube_communicator,
 )
 
+# `map` is left out, so that `import *` does not hide the built-in one.
 __all__ = [
     "ClosedError",
     "DeadlockError",
@@ -31,14 +36,18 @@ __all__ = [
     "JobResult",
     "Lists",
     "Place",
+    "Pool",
     "Result",
     "Stopping",
     "Table",
+    "TasksFailed",
     "Tracker",
+    "WorkerError",
     "__version__",
     "communicator",
     "communicator_along",
     "finish",
+    "map_sum",
     "place",
     "rank",
     "ranks",

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Any, TypeAlias, final
 
@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 _Path: TypeAlias = str | PathLike[str]
 _Values: TypeAlias = dict[str, Any]
 _Arrays: TypeAlias = dict[str, NDArray[Any]]
+_Sums: TypeAlias = list[tuple[bytes, NDArray[Any]]]
 
 __version__: str
 
@@ -63,6 +64,16 @@ def run(
     script: tuple[str, list[str]] | None,
     options: list[tuple[str, str]],
 ) -> tuple[int, str]: ...
+def farm(
+    order: object,
+    worker: object,
+    items: Iterator[object],
+    deliver: Callable[[list[int], list[bytes], list[tuple[int, str, str, bytes]]], None],
+    derive: Callable[[list[bytes | None], _Sums], Iterator[tuple[str, NDArray[Any]]]],
+) -> tuple[int, str, _Sums]: ...
+def check_needs(processes: int | None, needs: Mapping[str, object]) -> None: ...
+def cores() -> int: ...
+def from_first(own: bytes | None) -> bytes | None: ...
 def is_done(key: int) -> bool: ...
 def end_parallel_job(error: BaseException) -> None: ...
 def place_in_role() -> tuple[int, tuple[int, int]]: ...

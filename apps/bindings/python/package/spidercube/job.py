@@ -98,7 +98,7 @@ class Job:
     def run(self) -> str:
         """Runs until every role has ended on every rank, and gives the tables' counters. Collective."""
         atexit.unregister(self._warn_of_no_run)
-        world.ensure_started()
+        world.gather()
         script, options = None, self._options
         if self._durable and "build" not in dict(options):
             build = own_build(self._computing_roles(tasks=self._durable[1][0]))

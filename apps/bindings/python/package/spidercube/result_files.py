@@ -73,7 +73,13 @@ class JobResult(Result):
 
     def _row_columns(self) -> dict[str, Any]:
         names = (name for name in self._kinds if {name, f"{name}/offsets"} & self._datasets.keys())
-        return {name: self[name] for name in names if name not in self.sums}
+        columns = {name: self[name] for name in names if name not in self.sums}
+        if "pickle" in columns and not self.sums:
+            # The numbers of a map's values.
+            lists = {name.removesuffix("/offsets") for name in self if name.endswith("/offsets")}
+            derived = lists | {name for name in self if name.rpartition("/")[0] not in lists}
+            columns |= {name: self[name] for name in sorted(derived) if name.split("/")[0] == "value"}
+        return columns
 
 
 @dataclass

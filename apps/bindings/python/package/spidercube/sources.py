@@ -27,14 +27,26 @@ class Build:
 def own_build(functions: Iterable[tuple[str, object]]) -> Build:
     """That of the main script, or without one of some named functions, with the user's modules."""
     script = Path(getattr(sys.modules["__main__"], "__file__", ""))
-    if script.is_file():
-        words, arguments = {"__main__": _digest([script])}, sys.argv[1:]
-        wanted, texts = {*sys.modules, *_imports(script)}, set(_texts(script))
-    else:
+    if not script.is_file():
         typed = TypedCode(functions)
         # Those of a notebook's kernel name its connection.
-        words, arguments = typed.digests, sys.argv[1:] if sys.argv[0] in ("-", "-c") else []
-        wanted, texts = typed.modules, typed.texts
+        return _build(
+            typed.digests, sys.argv[1:] if sys.argv[0] in ("-", "-c") else [], typed.modules, typed.texts
+        )
+    return _build(
+        {"__main__": _digest([script])}, sys.argv[1:], {*sys.modules, *_imports(script)}, set(_texts(script))
+    )
+
+
+def build_of_functions(functions: Iterable[tuple[str, object]]) -> Build:
+    """That of some named functions alone, so that the script's list of items may change."""
+    typed = TypedCode(functions)
+    return _build(
+        typed.digests, sys.argv[1:] if "argv" in typed.attributes else [], typed.modules, typed.texts
+    )
+
+
+def _build(words: dict[str, str], arguments: list[str], wanted: set[str], texts: set[str]) -> Build:
     seen = {"__main__", "spidercube", ""}
     while wanted := {name.partition(".")[0] for name in wanted} - seen:
         name = wanted.pop()

@@ -4,6 +4,7 @@ import dis
 import hashlib
 import sys
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -91,11 +92,10 @@ class TypedCode:
             yield from (function.__qualname__, getattr(function, "__wrapped__", None))
         else:
             yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
-            for step in _instructions(function.__code__):
-                if step.opname == "IMPORT_NAME":
-                    self.modules.add(step.argval)
-                elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in function.__globals__:
-                    self._wanted.setdefault(f".{step.argval}", function.__globals__[step.argval])
+            steps = _instructions(function.__code__)
+            self.modules.update(step.argval for step in steps if step.opname == "IMPORT_NAME")
+            for name in global_names(function.__code__) & function.__globals__.keys():
+                self._wanted.setdefault(f".{name}", function.__globals__[name])
         for cell in function.__closure__ or ():
             try:
                 yield cell.cell_contents
@@ -108,6 +108,13 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
             yield from _instructions(inner)
+
+
+@lru_cache(4096)
+def global_names(code: CodeType) -> frozenset[str]:
+    return frozenset(
+        step.argval for step in _instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")
+    )
 
 
 def _is_typed(name: str, value: object) -> bool:

@@ -58,11 +58,7 @@ def start(is_first: bool, variables: list[tuple[str, str | None]]) -> None:
     # A collection would write to every page that the workers share.
     gc.freeze()
     atexit._clear()
-    for name, value in variables:
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
+    set_variables(variables)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
     faulthandler.enable(2, all_threads=False)
@@ -73,6 +69,14 @@ def start(is_first: bool, variables: list[tuple[str, str | None]]) -> None:
     else:
         for own in _inherited.objects:
             _reseed(own)
+
+
+def set_variables(variables: Iterable[tuple[str, str | None]]) -> None:
+    for name, value in variables:
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
 
 
 def end() -> None:

@@ -64,6 +64,7 @@ pub(crate) struct Overseer<'a> {
     cursors: Vec<(TableId, CursorId)>,
     named: Vec<u64>,
     bytes_aside: usize,
+    evidence: Option<Bytes>,
     /// Whether it has seen its tasks end, and whether it has changed anything since.
     is_past_tasks: bool,
     has_acted_since: bool,
@@ -103,6 +104,7 @@ impl<'a> Overseer<'a> {
             cursors: Vec::new(),
             named: Vec::new(),
             bytes_aside: 0,
+            evidence: None,
             is_past_tasks: false,
             has_acted_since: false,
             timings: settling::Timings::default(),
@@ -183,7 +185,8 @@ impl<'a> Overseer<'a> {
         if child.is_condemned() {
             return false;
         }
-        if child.header().is_exposed.load(SeqCst) {
+        // Only a job that can stop has tasks which a stop signal may have cut short.
+        if child.header().is_exposed.load(SeqCst) && self.caller.driver.stopping.table.is_some() {
             self.supervisor.expose();
         }
         let mut has_taken = false;
@@ -197,6 +200,7 @@ impl<'a> Overseer<'a> {
                     }
                     Frame::Insert(table, rows) => self.withhold(table, rows)?,
                     Frame::Message(Message::Call(made, spent)) => *call = Some((made, spent)),
+                    Frame::Message(Message::Evidence(evidence)) => self.evidence = Some(evidence.into()),
                     Frame::Message(Message::Note(note)) => {
                         if let Note::Rows(keys) = &note {
                             self.named.clone_from(keys);
@@ -279,7 +283,11 @@ impl<'a> Overseer<'a> {
         let outside_tasks =
             error.unwrap_or_else(|| Failure::new(format!("its worker, with no task to blame, {failure}")));
         self.timings.fail(self.supervisor.spent());
-        let cause = Cause { failure, named: std::mem::take(&mut self.named) };
+        let (spent, evidence) = (Duration::from_nanos(self.supervisor.spent()), self.evidence.take());
+        let cause = Cause {
+            failure: TaskFailure { spent, evidence, ..failure },
+            named: std::mem::take(&mut self.named),
+        };
         if self.supervisor.worker_dies(now, death, cause) { Ok(Next::Successor) } else { Err(outside_tasks) }
     }
 

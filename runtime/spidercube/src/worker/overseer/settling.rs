@@ -50,7 +50,7 @@ impl Overseer<'_> {
         }
         self.supervisor.finish(now, spent);
         self.named.clear();
-        self.bytes_aside = 0;
+        (self.bytes_aside, self.evidence) = (0, None);
     }
 
     #[cold]

@@ -1,0 +1,1 @@
+"""`map`, `map_sum` and `Pool`, which docs/one-line.md describes."""
