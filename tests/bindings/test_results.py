@@ -100,7 +100,10 @@ def test_a_sum_that_overflows_is_refused(prefix):
 
 @pytest.mark.parametrize(
     "loaded",
-    ["value = ctypes.CDLL(os.environ['LIB']).value", "value = lambda: ctypes.CDLL('./libown.so').value()"],
+    [
+        "value = ctypes.CDLL(os.environ['LIB']).value",
+        "value = lambda: ctypes.CDLL(os.environ['LIB']).value()",
+    ],
 )
 def test_a_changed_shared_library_is_another_build(prefix, monkeypatch, loaded):
     monkeypatch.setenv("LIB", "./libown.so")
@@ -143,12 +146,13 @@ unused = 1
 
 
 PIPELINE = """
-import os, signal, spidercube
+import os, spidercube
 tasks, results = spidercube.Table("tasks"), spidercube.Table("results")
 def stage(number, generator):
     def worker():
         for task in tasks:
-            print("computed", number, flush=True)
+            with open("log", "a") as log:
+                log.write(str(number))
             results.insert(n=task["n"], v=task["v"] * 2)
     job = spidercube.Job("own.toml")
     job.role(generator, "generator"), job.role(worker)
@@ -169,8 +173,9 @@ def test_a_pipeline_resumes_at_its_stage_and_grows(spidercube):
     Path("pipeline.py").write_text(PIPELINE)
 
     def computed(status=0, **variables):
-        ended = run(MPIRUN, "-n", 2, sys.executable, "pipeline.py", status=status, env=os.environ | variables)
-        return [ended.stdout.count(f"computed {number}") for number in (1, 2, 3)]
+        Path("log").write_text("")
+        run(MPIRUN, "-n", 2, sys.executable, "pipeline.py", status=status, env=os.environ | variables)
+        return [Path("log").read_text().count(number) for number in "123"]
 
     assert computed(COUNT="10", FAIL="", status=1) == [10, 10, 0]
     assert computed(COUNT="10") == [0, 0, 10]
@@ -203,3 +208,24 @@ def test_a_folder_of_results_is_read_as_one(spidercube):
     run("spidercube", "reconstruct", "b.h5", "a.h5", "-o", "some", *slowly, status=75)
     with pytest.raises(ValueError, match="has not finished"):
         spidercube.read_result("some")
+
+
+def test_a_library_that_a_worker_loads_is_compared_while_the_work_is_unfinished(prefix):
+    command = farm("v=ctypes.CDLL('./libown.so').value() / (n - 3)")
+    for value, status in (1, 3), (2, 2):
+        Path("own.c").write_text(f"int value(void) {{ return {value}; }}")
+        run("cc", "-shared", "-fPIC", "own.c", "-o", "libown.so")
+        ended = run(*command, status=status)
+    assert "another `libown.so`" in the_error(ended)
+    assert "a retry keeps the results" in run("env", "SPIDERCUBE_RETRY=1", *command, status=3).stderr
+    run(*command, status=3)
+
+
+def test_a_pipeline_in_c_sums_the_rows_of_its_first_job(program, monkeypatch):
+    Path("squares.toml").write_text(LAYOUT % ('"n: u64"', '"n: u64", "square: i64"', ""))
+    Path("total.toml").write_text(LAYOUT % ('"n: u64", "square: i64"', '"n: u64", "square: i64"', '"square"'))
+    for count in 100, 150:
+        monkeypatch.setenv("COUNT", str(count))
+        run(MPIRUN, "-n", 2, *program("pipeline.c"))
+        with h5py.File("total.h5") as file:
+            assert file["square"][()] == sum(n * n for n in range(count))

@@ -9,11 +9,13 @@ use spidercube::Failure;
 use spidercube_files::{self as files, Access, Disk, from_json, has_extension, to_json};
 
 use crate::identity::Identity;
+use crate::libraries::Libraries;
 
 pub(crate) const JOB: &str = "job.json";
 pub(crate) const SET_ASIDE: &str = "set-aside.json";
 pub(crate) const STRIKES: &str = "strikes.json";
 pub(crate) const FAULT: &str = "fault.json";
+pub(crate) const LIBRARIES: &str = "libraries.json";
 pub(crate) const BASE: &str = "finished.base";
 pub(crate) const STATUS: &str = "status.json";
 pub(crate) const RUN_RECORD: &str = "run.json";
@@ -113,6 +115,12 @@ impl Folder {
         Ok(attachments)
     }
 
+    /// Those that the roles of the latest run have loaded by themselves.
+    pub fn libraries(&self) -> Result<Libraries, Failure> {
+        self.disk().refresh(self.place());
+        Ok(self.read(LIBRARIES)?.unwrap_or_default())
+    }
+
     /// Gives the folder a file as `name`: by a second link to it, where the file system has those.
     pub fn keep_copy(&self, path: &Path, name: &str) -> Result<(), Failure> {
         let private = self.private(name)?;
@@ -147,7 +155,7 @@ impl Folder {
     pub fn clear(&self) -> Result<(), Failure> {
         self.remove_all(&[BOOKMARK, MERGING, SEGMENT, SUMS, BASE, DAMAGED, PARTIAL, ATTACHMENT, HELD])?;
         self.sync()?;
-        self.remove_all(&[SET_ASIDE, STRIKES, FAULT, STATUS, RUN_RECORD])?;
+        self.remove_all(&[SET_ASIDE, STRIKES, FAULT, LIBRARIES, STATUS, RUN_RECORD])?;
         self.sync()?;
         Ok(self.remove(JOB)?)
     }

@@ -8,6 +8,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
+use crate::libraries::Libraries;
+
 /// A file is known by its size, its time, and this many pieces spread over it.
 const SAMPLES: u64 = 16;
 const SAMPLE_BYTES: u64 = 4096;
@@ -17,9 +19,8 @@ pub(crate) struct Identity {
     pub build: String,
     /// Those whose results a retry has kept.
     pub earlier_builds: Vec<String>,
-    /// A hash of each of the user's shared libraries, by name.
     #[serde(default)]
-    pub libraries: BTreeMap<String, String>,
+    pub libraries: Libraries,
     pub settings: BTreeMap<String, String>,
     pub inputs: Vec<Input>,
 }
@@ -167,17 +168,12 @@ impl Identity {
         if self.build != earlier.build {
             return Some(format!("the program has changed (its build had {then}, and now has {now})"));
         }
-        // A launcher or a network may load a library in one run and not in another.
-        let is_changed = |(name, hash): &(&String, &String)| {
-            earlier.libraries.get(*name).is_some_and(|then| then != *hash)
-        };
-        let (name, _) = self.libraries.iter().find(is_changed)?;
-        Some(format!("the program has changed (its build has another `{name}`)"))
+        self.libraries.changed_since(&earlier.libraries).map(library_difference)
     }
 
     /// What the attribute `durable` lists among the earlier builds.
     pub fn whole_build(&self) -> String {
-        self.libraries.iter().fold(self.build.clone(), |build, (name, hash)| format!("{build} {name}:{hash}"))
+        Vec::from_iter([self.build.clone()].into_iter().chain(self.libraries.words())).join(" ")
     }
 
     /// Takes over what `earlier` knew of the code that has made results.
@@ -188,10 +184,14 @@ impl Identity {
                 self.earlier_builds.push(build);
             }
         }
-        for (name, hash) in earlier.libraries.iter().filter(|_| !is_other) {
-            self.libraries.entry(name.clone()).or_insert_with(|| hash.clone());
+        if !is_other {
+            self.libraries.remember(&earlier.libraries);
         }
     }
+}
+
+pub(crate) fn library_difference(name: &str) -> String {
+    format!("the program has changed (its build has another `{name}`)")
 }
 
 #[cfg(test)]

@@ -14,6 +14,7 @@ mod identity;
 mod inheritance;
 mod inspect;
 mod ledger;
+mod libraries;
 mod options;
 mod outcome;
 mod parts;

@@ -44,7 +44,6 @@ pub struct Durable {
     pub(crate) inputs: Vec<PathBuf>,
     pub(crate) settings: BTreeMap<String, String>,
     pub(crate) input_settings: Vec<(String, OfInputs)>,
-    pub(crate) libraries: Vec<PathBuf>,
     pub(crate) ignored: Vec<String>,
     pub(crate) accumulates: bool,
     pub(crate) added_up: Vec<String>,
@@ -71,7 +70,6 @@ impl Durable {
             inputs: Vec::new(),
             settings: BTreeMap::new(),
             input_settings: Vec::new(),
-            libraries: Vec::new(),
             ignored: Vec::new(),
             accumulates: false,
             added_up: Vec::new(),
@@ -145,13 +143,6 @@ impl Durable {
     #[must_use]
     pub fn build(self, build: impl Into<String>) -> Self {
         Self { build: Some(build.into()), ..self }
-    }
-
-    /// Adds a shared library that a role will load to the default build, which has those loaded by now.
-    #[must_use]
-    pub fn library(mut self, path: impl Into<PathBuf>) -> Self {
-        self.libraries.push(path.into());
-        self
     }
 
     /// For an interpreter: has the default build take a script's code and arguments for those of the process.

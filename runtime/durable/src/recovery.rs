@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use spidercube::Failure;
 use spidercube_files::{Claim, folder_of, has_extension, leading_number};
 
-use crate::folder::{BASE, FAULT, Folder, HELD, JOB, JobFile, PARTIAL, SEGMENT, STATUS, Stage};
+use crate::folder::{BASE, FAULT, Folder, HELD, JOB, JobFile, LIBRARIES, PARTIAL, SEGMENT, STATUS, Stage};
 use crate::identity::Identity;
 use crate::options::RETRY_VARIABLE;
 use crate::parts::Outputs;
@@ -136,6 +136,7 @@ impl Recovery<'_> {
         // The rows get their chance before the job says that they have had it.
         set_aside::write(folder, &set_aside)?;
         folder.write(JOB, job)?;
+        folder.remove(LIBRARIES)?;
         let mut segments = folder.list(SEGMENT)?;
         segments.sort_by_key(|name| leading_number(name));
         Ok(Found { segments, set_aside, ..found })
@@ -163,16 +164,17 @@ impl Recovery<'_> {
         let has_saved = self.folder.names()?.iter().any(|name| has_extension(name, SEGMENT) || name == BASE);
         let refuse = |message: String| if has_saved { Err(Failure::bad_input(message)) } else { Ok(None) };
         let or_again = format!("or {} to start again", self.how_to_discard("that folder"));
-        let earlier = match self.folder.read::<JobFile>(JOB) {
+        let mut earlier = match self.folder.read::<JobFile>(JOB) {
             Ok(Some(earlier)) => earlier,
             Ok(None) => return refuse(format!("{place} has lost its {JOB}; restore it, {or_again}")),
             Err(unusable) if unusable.status == 2 => return refuse(unusable.message),
             Err(failure) => return Err(failure),
         };
-        match (
-            self.difference(&new.identity, &earlier.identity),
-            self.other_build(&new.identity, &earlier.identity),
-        ) {
+        let mut identity = new.identity.clone();
+        earlier.identity.libraries.add(self.folder.libraries()?);
+        identity.libraries.expect(&earlier.identity.libraries);
+        match (self.difference(&identity, &earlier.identity), self.other_build(&identity, &earlier.identity))
+        {
             _ if start == Start::Fresh => refuse(format!(
                 "{place} holds the work of an earlier run; {} to go on with it, {or_again}",
                 self.how_to("resume")
@@ -185,7 +187,6 @@ impl Recovery<'_> {
                 self.how_to("retry")
             )),
             (None, None) => {
-                let mut identity = new.identity.clone();
                 inherit(&mut identity, &earlier.identity);
                 Ok(Some(JobFile { identity, ..earlier }))
             }
@@ -249,6 +250,7 @@ impl Recovery<'_> {
             _ if self.options.start == Start::Fresh => return refuse("the output exists"),
             Ok(None) => return refuse("the output exists, and is no result of this job"),
             Ok(Some(stamp)) => {
+                job.identity.libraries.expect(&stamp.identity.libraries);
                 let own = self.outputs.identity(part, &job.identity);
                 if let Some(difference) = self.difference(&own, &stamp.identity) {
                     return refuse(&format!("this is the result of another job: {difference}"));

@@ -42,6 +42,12 @@ pub trait Books: Send + Sync {
     /// asked of a task more than once.
     fn admit(&self, key: u64, task: &[u8]) -> Result<Option<u64>, Failure>;
 
+    /// This process has run tasks, for which it may have loaded more code. It is told of after its
+    /// first, before their results go on, and then ever more rarely.
+    fn note_code(&self, _process: u32) -> Result<(), Failure> {
+        Ok(())
+    }
+
     /// Whether the generator inserts the tasks of earlier runs too, as far as this rank knows.
     fn makes_all_tasks(&self) -> bool;
 
@@ -176,6 +182,14 @@ impl Supervision {
         }
     }
 
+    /// Counts a role's calls for tasks, which `process` runs.
+    #[inline]
+    pub fn note_call(&self, caller: &Caller<'_>, calls: &Cell<u64>, process: impl FnOnce() -> u32) {
+        if calls.replace(calls.get() + 1).is_power_of_two() {
+            self.tasks.books.note_code(process()).unwrap_or_else(|failure| caller.driver.fail(&failure));
+        }
+    }
+
     pub fn finish<'t>(&self, tasks: impl IntoIterator<Item = &'t TaskRow>) {
         self.tasks
             .books
@@ -190,11 +204,18 @@ pub(crate) struct ThreadTasks<'a> {
     pace: Cell<Pace>,
     /// How many it took last, and when.
     latest: Cell<Option<(usize, Instant)>>,
+    calls: Cell<u64>,
 }
 
 impl<'a> ThreadTasks<'a> {
     pub fn new(supervision: &'a Supervision, stage: &'a Stage, row_time_limit: Option<Time>) -> Self {
-        Self { supervision, stage, pace: Pace::new(row_time_limit).into(), latest: None.into() }
+        Self {
+            supervision,
+            stage,
+            pace: Pace::new(row_time_limit).into(),
+            latest: None.into(),
+            calls: 0.into(),
+        }
     }
 
     /// Gives `None` if it has filled the empty `rows`.
@@ -206,6 +227,7 @@ impl<'a> ThreadTasks<'a> {
         timeout: Option<Duration>,
         rows: &mut Rows,
     ) -> Option<Outcome> {
+        self.supervision.note_call(caller, &self.calls, std::process::id);
         let mut pace = self.pace.get();
         if let Some((count, began)) = self.latest.take() {
             pace.learn(count, began.elapsed().as_nanos() as Time);

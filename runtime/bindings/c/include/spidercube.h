@@ -192,7 +192,7 @@ int spc_threaded_role(const char *role, spc_code code, void *context);
 int spc_durable(const char *output, const char *tasks, const char *results, const char *key);
 
 // Sets an option of the next job: "status_file" or "record_file", and after `spc_durable` also
-// "start", "input", "setting", "build", "keep" or "time_limit".
+// "start", "input", "setting", "build", "ignore", "keep" or "time_limit".
 int spc_option(const char *name, const char *value);
 
 // Whether an earlier run has done this key. Workers skip such tasks, so a generator need not ask.

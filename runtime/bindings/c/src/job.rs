@@ -71,7 +71,7 @@ pub unsafe extern "C" fn spc_durable(
 }
 
 /// Sets an option of the next job: "status_file" or "record_file", and after `spc_durable` also
-/// "start", "input", "setting", "build", "keep" or "time_limit".
+/// "start", "input", "setting", "build", "ignore", "keep" or "time_limit".
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn spc_option(name: *const c_char, value: *const c_char) -> c_int {
     guarded("spc_option", || unsafe {

@@ -8,8 +8,7 @@ use spidercube_durable::{Durable, Start, TimeLimit};
 
 use crate::fault::{Kind, Result};
 
-const OPTIONS: &str =
-    "status_file, record_file, start, input, setting, build, library, ignore, keep and time_limit";
+const OPTIONS: &str = "status_file, record_file, start, input, setting, build, ignore, keep and time_limit";
 
 /// The code of a role.
 pub struct Program {
@@ -71,7 +70,6 @@ impl Recipe {
             "record_file" => self.record_file = Some(value.into()),
             "input" => self.adjust(name, |work| work.inputs([value]))?,
             "build" => self.adjust(name, |work| work.build(value))?,
-            "library" => self.adjust(name, |work| work.library(value))?,
             "ignore" => self.adjust(name, |work| work.ignore(value))?,
             "setting" => {
                 let (setting, value) = value.split_once('=').ok_or_else(|| refuse("NAME=VALUE"))?;

@@ -232,7 +232,9 @@ impl ResultFile<'_> {
         lists_keys: bool,
     ) -> Result<(Header, Totals, Vec<u8>), ReadError> {
         let Plan { job, outputs, .. } = self.plan;
-        let (mut header, identity) = (self.plan.header.clone(), outputs.identity(self.part, &job.identity));
+        let (mut header, mut identity) =
+            (self.plan.header.clone(), outputs.identity(self.part, &job.identity));
+        identity.libraries.add(self.plan.folder.libraries()?);
         let inputs = Vec::from_iter(identity.inputs.iter().map(|input| &*input.path)).join("\n");
         let (is_final, made_from) = (self.is_final(), self.made_from());
         let stamp = Stamp { identity, job: job.started, is_final, totals, keys, made_from };

@@ -10,7 +10,10 @@ use spidercube::{Books, Bytes, Failure, Record, TaskFailure, World};
 use super::Shared;
 use crate::Store;
 use crate::digest::UNKNOWN;
+use crate::folder::LIBRARIES;
+use crate::identity::library_difference;
 use crate::ledger::Ledger;
+use crate::libraries::Libraries;
 use crate::set_aside::{self, Failures};
 use crate::store::Stock;
 
@@ -63,6 +66,27 @@ impl Books for Shared {
             notes.stand_ins.push(stand_in(&Record(Bytes::copy_from_slice(task)), &self.plan.set_aside[&key]));
         }
         Ok((!is_set_aside).then_some(digest))
+    }
+
+    fn note_code(&self, process: u32) -> Result<(), Failure> {
+        let Some(known) = &self.libraries else { return Ok(()) };
+        let (mut known, folder) = (known.lock().expect("noting does not panic"), &self.plan.folder);
+        let new = Libraries::loaded_by(process, &known);
+        if new.is_empty() {
+            return Ok(());
+        }
+        // The opening could not compare those.
+        if let Some(name) = new.changed_since(&known.moved()) {
+            let (difference, how) = (library_difference(name), self.how_to_discard());
+            return Err(Failure::bad_input(format!("{difference}; undo that, or {how} to start again")));
+        }
+        let mut saved = folder.libraries()?;
+        if !new.words().is_subset(&saved.words()) {
+            saved.add(new.clone());
+            folder.write(LIBRARIES, &saved)?;
+        }
+        known.add(new);
+        Ok(())
     }
 
     fn makes_all_tasks(&self) -> bool {

@@ -21,6 +21,7 @@ use crate::digest::Digester;
 use crate::done::Done;
 use crate::folder::{ATTACHMENT, STATUS, Stage};
 use crate::ledger::Ledger;
+use crate::libraries::Libraries;
 use crate::options::StandIn;
 use crate::store::{Plan, Stock, integer};
 use crate::time_limit::time_to_drain;
@@ -43,10 +44,12 @@ pub(crate) struct Shared {
     stand_in: Option<StandIn>,
     /// The keys that earlier runs have done.
     done: Done,
-    digester: Digester,
-    /// Whether a run may leave some of them out, and whether they are all taken to be done.
+    /// Whether a run may leave some of them out, and whether every key is taken to be done.
     accumulates: bool,
     is_opaque: bool,
+    digester: Digester,
+    /// Those that this rank knows to be part of the build, unless the program declares that.
+    libraries: Option<Mutex<Libraries>>,
     /// The one task to run, for a debugger.
     only: Option<u64>,
     notes: Mutex<books::Notes>,

@@ -13,6 +13,7 @@ use crate::done::Done;
 use crate::folder::Folder;
 use crate::identity::{Identity, Input};
 use crate::inheritance::{Inheritance, verify};
+use crate::libraries::Libraries;
 use crate::options::RETRY_VARIABLE;
 use crate::parts::Outputs;
 use crate::recovery::{Found, Recovery};
@@ -64,6 +65,8 @@ impl Durable {
         }
         let shared = Shared {
             done: world.agree(Done::open(&plan.folder, inherited.index))?,
+            libraries: (self.build.is_none() && plan.run > 0)
+                .then(|| plan.job.identity.libraries.clone().into()),
             plan,
             tasks: tasks.records(),
             results: results.records(),
@@ -99,7 +102,9 @@ impl Durable {
         let outputs = &Outputs::new(self.output.clone(), self.parts.clone());
         let recovery = Recovery { options: self, outputs, folder };
         let inputs = self.inputs.iter().map(|path| Input::of(path)).collect();
-        let identity = Identity { build, libraries: self.libraries(), inputs, ..Identity::default() };
+        let loaded = || Libraries::loaded_by(std::process::id(), &Libraries::default());
+        let libraries = self.build.is_none().then(loaded).unwrap_or_default();
+        let identity = Identity { build, libraries, inputs, ..Identity::default() };
         let new = recovery.new_job(identity, SystemTime::UNIX_EPOCH.elapsed()?.as_nanos() as u64);
         if is_debugging {
             return Ok((Found::nothing(new), None));

@@ -99,13 +99,12 @@ class Job:
         """Runs until every role has ended on every rank, and gives the tables' counters. Collective."""
         atexit.unregister(self._warn_of_no_run)
         world.gather()
-        script, options = None, self._options
-        if self._durable and "build" not in dict(options):
+        script = None
+        if self._durable and "build" not in dict(self._options):
             build = own_build(self._computing_roles(tasks=self._durable[1][0]))
             script = build.code, build.arguments
-            options = options + [("library", path) for path in build.libraries]
         try:
-            status, text = _native.run(self._layout, self._roles, self._durable, script, options)
+            status, text = _native.run(self._layout, self._roles, self._durable, script, self._options)
         finally:
             workers.forget()
         if status != 0:

@@ -2,7 +2,6 @@
 
 import ast
 import hashlib
-import os
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
@@ -17,11 +16,10 @@ INSTALLED = {"site-packages", "dist-packages"}
 
 @dataclass(frozen=True)
 class Build:
-    """A word for each piece of code, the program's arguments, and shared libraries that it may load."""
+    """A word for each piece of code, and the program's arguments."""
 
     code: str
     arguments: list[str]
-    libraries: list[str]
 
 
 def own_build(functions: Iterable[tuple[str, object]]) -> Build:
@@ -30,72 +28,50 @@ def own_build(functions: Iterable[tuple[str, object]]) -> Build:
     if not script.is_file():
         typed = TypedCode(functions)
         # Those of a notebook's kernel name its connection.
-        return _build(
-            typed.digests, sys.argv[1:] if sys.argv[0] in ("-", "-c") else [], typed.modules, typed.texts
-        )
-    return _build(
-        {"__main__": _digest([script])}, sys.argv[1:], {*sys.modules, *_imports(script)}, set(_texts(script))
-    )
+        return _build(typed.digests, sys.argv[1:] if sys.argv[0] in ("-", "-c") else [], typed.modules)
+    return _build({"__main__": _digest([script])}, sys.argv[1:], {*sys.modules, *_imports(script)})
 
 
 def build_of_functions(functions: Iterable[tuple[str, object]]) -> Build:
     """That of some named functions alone, so that the script's list of items may change."""
     typed = TypedCode(functions)
-    return _build(
-        typed.digests, sys.argv[1:] if "argv" in typed.attributes else [], typed.modules, typed.texts
-    )
+    return _build(typed.digests, sys.argv[1:] if "argv" in typed.attributes else [], typed.modules)
 
 
-def _build(words: dict[str, str], arguments: list[str], wanted: set[str], texts: set[str]) -> Build:
+def _build(words: dict[str, str], arguments: list[str], wanted: set[str]) -> Build:
     seen = {"__main__", "spidercube", ""}
     while wanted := {name.partition(".")[0] for name in wanted} - seen:
         name = wanted.pop()
         seen.add(name)
-        texts.update(map(str, _own_files(name, "*.so")))
-        if files := _own_files(name, "*.py"):
+        if files := _own_files(name):
             words[name] = _digest(files)
             wanted.update(imported for file in files for imported in _imports(file))
-            texts.update(text for file in files for text in _texts(file))
     code = " ".join(f"{name}:{digest}" for name, digest in sorted(words.items()))
-    return Build(code, arguments, sorted(filter(_is_library, texts)))
-
-
-def _is_library(text: str) -> bool:
-    return "so" in text.split(".")[1:] and os.path.isfile(text)
+    return Build(code, arguments)
 
 
 def _digest(files: list[Path]) -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
 
 
-def _own_files(name: str, pattern: str) -> list[Path]:
+def _own_files(name: str) -> list[Path]:
     spec = None if name in sys.stdlib_module_names else PathFinder.find_spec(name)
     if spec is None:
         return []
     places = [Path(place) for place in spec.submodule_search_locations or [spec.origin or ""]]
     library = sysconfig.get_path("stdlib")
     own = [place for place in places if not (INSTALLED & set(place.parts) or place.is_relative_to(library))]
-    return [file for place in own for file in ([place] if place.is_file() else sorted(place.rglob(pattern)))]
-
-
-def _nodes(file: Path) -> Iterable[ast.AST]:
-    try:
-        return ast.walk(ast.parse(file.read_bytes()))
-    except (SyntaxError, ValueError):
-        return ()
+    return [file for place in own for file in ([place] if place.is_file() else sorted(place.rglob("*.py")))]
 
 
 def _imports(file: Path) -> Iterator[str]:
     """Those inside functions count too, though they have not run yet."""
-    for node in _nodes(file):
+    try:
+        nodes = ast.walk(ast.parse(file.read_bytes()))
+    except (SyntaxError, ValueError):
+        return
+    for node in nodes:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
             yield node.module
-
-
-def _texts(file: Path) -> Iterator[str]:
-    """The paths that a function may load a library by."""
-    for node in _nodes(file):
-        if isinstance(node, ast.Constant) and isinstance(node.value, str) and ".so" in node.value:
-            yield from (node.value, os.path.join(file.parent, node.value))

@@ -21,7 +21,6 @@ class TypedCode:
     def __init__(self, functions: Iterable[tuple[str, object]]) -> None:
         self.digests: dict[str, str] = {}
         self.modules: set[str] = set()
-        self.texts: set[str] = set()
         self.attributes: set[str] = set()
         self._wanted = dict(functions)
         while names := self._wanted.keys() - self.digests.keys():
@@ -35,7 +34,6 @@ class TypedCode:
             value = stack.pop()
             if type(value) in PLAIN:
                 digest.update((hex(value) if type(value) is int else ascii(value)).encode() + b",")
-                self.texts.update([value] if isinstance(value, str) and ".so" in value else [])
             elif isinstance(value, np.ndarray) and not value.dtype.hasobject and not np.ma.is_masked(value):
                 digest.update(f"{value.dtype}{value.shape}".encode())
                 digest.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)

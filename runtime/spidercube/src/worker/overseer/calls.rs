@@ -27,6 +27,7 @@ impl Overseer<'_> {
         self.end_loan(child);
         let reply = match call {
             Call::Fetch(table, fetch, timeout) if fetch.remove && self.stage.inputs.contains(&table) => {
+                self.supervision.note_call(&self.caller, &self.calls, || child.pid() as u32);
                 self.journal.close();
                 self.finish(self.caller.driver.now(), spent);
                 self.caller.activity().hold(None, 0);

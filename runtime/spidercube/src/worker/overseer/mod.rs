@@ -69,6 +69,8 @@ pub(crate) struct Overseer<'a> {
     is_past_tasks: bool,
     has_acted_since: bool,
     timings: settling::Timings,
+    /// How often its workers have come for tasks.
+    calls: std::cell::Cell<u64>,
 }
 
 impl<'a> Overseer<'a> {
@@ -107,6 +109,7 @@ impl<'a> Overseer<'a> {
             evidence: None,
             is_past_tasks: false,
             has_acted_since: false,
+            calls: 0.into(),
             timings: settling::Timings::default(),
         }
     }

@@ -126,5 +126,4 @@ def _order(function: object, output: File | None, options: Options, is_sum: bool
     if "build" not in saving:
         build = build_of_functions([("function", function)])
         order.script = " ".join([build.code, *build.arguments]), []
-        order.options += [("library", path) for path in build.libraries]
     return order
