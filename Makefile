@@ -18,7 +18,7 @@ export PRTE_MCA_rmaps_default_mapping_policy := :oversubscribe
 # Most tests wait for other processes.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: build libraries install wheel headers demo test test-installed bench bench-bindings lint test-mpich kills seeds planted-bugs
+.PHONY: build libraries install wheel headers demo test test-installed bench bench-bindings lint test-mpich kills seeds planted-bugs disk-seeds planted-disk-bugs
 
 build:
 	tools/setup build
@@ -88,3 +88,11 @@ seeds:
 
 planted-bugs:
 	tools/plant-bugs
+
+disk-seeds:
+	tools/setup build
+	SPIDERCUBE_SEEDS=10000 cargo test --locked -p spidercube-durable -p spidercube-saved --lib every_seed -- --nocapture 2> >(grep -v '^warning: /simulated' >&2)
+
+planted-disk-bugs:
+	tools/setup build
+	tools/plant-bugs disk

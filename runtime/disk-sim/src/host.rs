@@ -19,6 +19,8 @@ pub(crate) struct Life {
     pub host: usize,
     pub is_killed: bool,
     pub has_ended: bool,
+    pub has_claimed: bool,
+    pub is_displaced: bool,
 }
 
 #[derive(Clone)]
@@ -117,8 +119,18 @@ impl Host {
     /// A change may take effect although its answer is lost.
     fn change<T>(&self, paths: &[&Path], change: impl FnOnce(&mut Tree) -> io::Result<T>) -> io::Result<T> {
         let mut state = self.call()?;
-        paths.iter().for_each(|path| self.revalidate(&mut state, folder_of(path)));
+        let is_public = |path: &&&Path| {
+            !path.to_string_lossy().contains(".run/")
+                && path.extension().is_some_and(|kind| kind != "work" && kind != "run")
+        };
         let changed = change(&mut state.tree)?;
+        paths.iter().for_each(|path| self.revalidate(&mut state, folder_of(path)));
+        if let Some(path) =
+            paths.iter().find(is_public).filter(|_| self.id.is_some_and(|id| state.lives[id].is_displaced))
+        {
+            drop(state);
+            panic!("a displaced job has changed {}", path.display());
+        }
         if self.is_unlucky(&mut state) { Err(simulated_error()) } else { Ok(changed) }
     }
 }

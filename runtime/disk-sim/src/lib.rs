@@ -96,7 +96,13 @@ impl Simulation {
         let first = state.lives.len();
         for _ in &jobs {
             let host = state.random.random_range(0..2);
-            state.lives.push(Life { host, is_killed: false, has_ended: false });
+            state.lives.push(Life {
+                host,
+                is_killed: false,
+                has_ended: false,
+                has_claimed: false,
+                is_displaced: false,
+            });
         }
         (state.mishaps, state.turn) = (mishaps, Some(first));
         drop(state);
@@ -113,6 +119,15 @@ impl Simulation {
     /// A view of the disk to which nothing happens.
     pub fn observer(&self) -> Arc<dyn Disk> {
         Arc::new(Host { simulation: self.clone(), id: None })
+    }
+
+    /// Notes that a job holds the claim now. If an earlier holder goes on to change a file's name
+    /// outside a private folder, that call panics.
+    pub fn note_claim(&self, disk: &dyn Disk) {
+        let id = disk.process().pid as usize;
+        let lives = &mut self.state().lives;
+        lives.iter_mut().for_each(|life| life.is_displaced |= life.has_claimed);
+        lives[id].has_claimed = true;
     }
 
     /// How many mishaps have come.

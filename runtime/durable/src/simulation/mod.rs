@@ -59,7 +59,13 @@ impl Story<'_> {
         let mut endings = Vec::from_iter(requests.iter().map(|_| Err(Failure::new("it has not run"))));
         let jobs = requests.iter().zip(&mut endings).map(|(request, ending)| {
             let random = SmallRng::from_rng(&mut self.random).into();
-            let run = Run { model: &self.model, request, history: &self.history, random };
+            let run = Run {
+                model: &self.model,
+                request,
+                simulation: &self.simulation,
+                history: &self.history,
+                random,
+            };
             Box::new(move |disk| *ending = run.run(disk)) as Job<'_>
         });
         self.simulation.run(mishaps, jobs.collect());

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use rand::prelude::*;
 use spidercube::{Failure, Record, TaskFailure};
+use spidercube_disk_sim::Simulation;
 use spidercube_files::Disk;
 
 use super::model::{Model, Request};
@@ -38,13 +39,12 @@ pub(super) struct History {
     /// How many forced runs have begun and ended, each of which may discard all.
     pub discards: u64,
     pub forced_runs: u64,
-    /// The claim that has most recently been seen to hold the folder.
-    pub holders: Vec<String>,
 }
 
 pub(super) struct Run<'a> {
     pub model: &'a Model,
     pub request: &'a Request,
+    pub simulation: &'a Simulation,
     pub history: &'a Mutex<History>,
     pub random: RefCell<SmallRng>,
 }
@@ -110,7 +110,7 @@ impl Run<'_> {
         let done = Done::open(&plans[0].folder, inherited.index)?;
         if let Some(claim) = &claim {
             claim.folder().confirm()?;
-            self.history().holders.push(claim.name().to_owned());
+            self.simulation.note_claim(folder.disk());
         }
         let checked = committed.iter().flatten().filter(|_| self.history().discards == discards);
         if let Some(key) = checked.copied().find(|&key| request.keys.contains(&key) && !done.contains(key)) {
@@ -156,13 +156,7 @@ impl Run<'_> {
         let commit = |writer: &Writer<'_>, rows: &[(u64, u64, Record)]| -> Result<_, Failure> {
             let mut batch = Batch::default();
             rows.iter().try_for_each(|(key, digest, row)| batch.add(writer.plan, *key, *digest, &row.0))?;
-            let latest = self.history().holders.last().cloned();
-            let segments = writer.commit(&mut batch)?;
-            assert!(
-                rows.is_empty() || latest.as_deref() == writer.plan.folder.claim(),
-                "a displaced job has committed"
-            );
-            Ok(segments)
+            writer.commit(&mut batch)
         };
         while !tasks.is_empty() {
             let (count, rank) = {
