@@ -8,6 +8,8 @@
 #SBATCH --ntasks=8
 #SBATCH --time=12:00:00
 #SBATCH --open-mode=append
+#SBATCH --no-kill
+#SBATCH --requeue
 set -euo pipefail
 
 folder=${1:?give FOLDER}
@@ -36,4 +38,4 @@ if [[ $(basename -a -- "${files[@]}" | grep -cxF -- "${raw##*/}") != 1 ]]; then
     exit 2
 fi
 mkdir -p -- "$folder"
-exec mpirun spidercube reconstruct "$raw" -o "$folder/${raw##*/}" --resume "$@"
+exec spidercube launch -- spidercube reconstruct "$raw" -o "$folder/${raw##*/}" --resume "$@"

@@ -8,7 +8,8 @@
 #SBATCH --ntasks-per-node=8
 #SBATCH --time=12:00:00
 #SBATCH --open-mode=append
+#SBATCH --no-kill
+#SBATCH --requeue
 set -euo pipefail
 
-# With exec, Slurm's signals reach mpirun, which passes them on.
-exec mpirun spidercube reconstruct "${1:?give RAW.h5}" -o "${2:?give RECO.h5}" --resume "${@:3}"
+exec spidercube launch --launcher mpirun -- spidercube reconstruct "${1:?give RAW.h5}" -o "${2:?give RECO.h5}" --resume "${@:3}"

@@ -2,23 +2,26 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
+use std::path::Path;
 
 use spidercube::{Failure, Layout, Ranks, RoundTrip, Seat, World};
 
 use crate::terminal::print;
+use crate::trials::Trials;
 
 /// Past this many ranks, only the first and last of each host get a line.
 const MOST_LISTED: usize = 64;
 /// A fast interconnect answers well within this many seconds.
 const SLOW_NETWORK: f64 = 25e-6;
 
-pub fn run(world: &World) -> Result<(), Failure> {
+pub fn run(world: &World, folder: &Path) -> Result<(), Failure> {
     let versions = world.all(&format!(
         "spidercube {}, HDF5 {}",
         env!("CARGO_PKG_VERSION"),
         spidercube_files::hdf5_version()
     ))?;
     let (seats, trips) = (world.seats()?, world.round_trips()?);
+    let trials = Trials::make(world, folder)?;
     if world.rank() != 0 {
         return Ok(());
     }
@@ -50,10 +53,15 @@ pub fn run(world: &World) -> Result<(), Failure> {
         writeln!(text, "{level:9}  {:11}  {:7.1} µs {place}", format!("{one} and {other}"), seconds * 1e6)?;
     }
     let network = trips.iter().filter(|trip| crosses(trip)).map(|trip| trip.seconds).reduce(f64::min);
-    let advice = advice(&seats, &versions, network);
+    text.extend(trials.findings.iter().map(|line| format!("\n{line}")).chain(["\n".to_owned()]));
+    let advice = [advice(&seats, &versions, network), trials.advice].concat();
     text.extend(advice.iter().map(|line| format!("\nadvice: {line}")));
-    text += if advice.is_empty() { "\nNothing needs changing.\n" } else { "\n" };
-    print(&text)
+    text += if advice.is_empty() && trials.faults.is_empty() { "\nNothing needs changing.\n" } else { "\n" };
+    print(&text)?;
+    match trials.faults.is_empty() {
+        true => Ok(()),
+        false => Err(Failure::new(format!("a job would fail here:\n  {}", trials.faults.join("\n  ")))),
+    }
 }
 
 fn advice(seats: &[Seat], versions: &[String], network: Option<f64>) -> Vec<String> {

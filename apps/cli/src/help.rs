@@ -35,6 +35,11 @@ Examples:
   spidercube log fits.h5 --slowest
   spidercube log fits.h5 run7.root";
 
+pub const LAUNCH: &str = "\
+Examples, each as the body of a batch script with #SBATCH --no-kill --requeue:
+  exec spidercube launch -- python3 toys.py
+  exec spidercube launch -- spidercube reconstruct raw.h5 -o reco.h5 --resume";
+
 pub const SIMULATE: &str = "\
 Examples:
   spidercube simulate --detector cplear --events 10000 -o raw.h5

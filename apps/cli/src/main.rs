@@ -10,6 +10,7 @@ mod doctor;
 mod durations;
 mod help;
 mod import;
+mod launch;
 mod output;
 mod progress;
 mod reconstruct;
@@ -21,6 +22,7 @@ mod submission;
 mod summary;
 mod terminal;
 mod topology;
+mod trials;
 
 use std::process::ExitCode;
 
@@ -39,6 +41,9 @@ enum Command {
     /// Show the status, time, memory and output of the commands that `run` has run
     #[command(after_help = help::LOG)]
     Log(command_log::Arguments),
+    /// Start a program on a Slurm job's hosts, and again after a crash, a lost host or the time limit
+    #[command(after_help = help::LAUNCH)]
+    Launch(launch::Arguments),
     /// Simulate events, with their truth
     #[command(after_help = help::SIMULATE)]
     Simulate(simulate::Arguments),
@@ -58,7 +63,11 @@ enum Command {
     Status(status::Arguments),
     /// Examine MPI, the hosts and the placing of ranks, under any launcher
     #[command(after_help = help::DOCTOR)]
-    Doctor,
+    Doctor {
+        /// Where the job's output will be
+        #[arg(default_value = ".")]
+        folder: std::path::PathBuf,
+    },
     /// Print a built-in detector's file to start from, or check your own
     #[command(after_help = help::DETECTOR)]
     Detector(detector::Arguments),
@@ -84,12 +93,13 @@ fn main() -> ExitCode {
     match command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Log(arguments) => conclude(command_log::run(&arguments)),
+        Command::Launch(arguments) => launch::run(arguments),
         Command::Simulate(arguments) => conclude(simulate::run(arguments)),
         Command::Import(arguments) => conclude(import::run(arguments)),
         Command::Reconstruct(arguments) => reconstruct::run(&arguments),
         Command::Submission(arguments) => conclude(submission::run(arguments)),
         Command::Status(arguments) => conclude(status::run(&arguments)),
-        Command::Doctor => spidercube::launch(doctor::run),
+        Command::Doctor { folder } => spidercube::launch(|world| doctor::run(world, &folder)),
         Command::Detector(arguments) => conclude(detector::run(arguments)),
         Command::Topology(arguments) => conclude(topology::run(arguments)),
         Command::Check(arguments) => conclude(check::run(&arguments)),

@@ -13,6 +13,7 @@ mod folder;
 mod identity;
 mod inheritance;
 mod inspect;
+mod launch_notes;
 mod ledger;
 mod libraries;
 mod options;
@@ -24,6 +25,7 @@ mod set_aside;
 mod shape;
 #[cfg(test)]
 mod simulation;
+pub mod slurm;
 mod store;
 mod sums;
 mod taker;
@@ -34,6 +36,7 @@ pub use spidercube_files::{Array, Attribute, Dataset, Source, Tally};
 
 pub use finished::Finished;
 pub use inspect::Inspection;
+pub use launch_notes::LaunchNotes;
 pub use options::{Arrays, Durable, Start};
 pub use outcome::{Outcome, SET_ASIDE, Totals};
 pub use parts::Parts;

@@ -16,7 +16,7 @@ fn on_cluster(place: &Place, function: &str) -> Option<String> {
     }
     let mut command = Command::new("timeout");
     command.args(["--kill-after=5", "400"]).arg(checkout().join("tools/with-slurm"));
-    command.arg(checkout().join("tests/tests/jobs/slurm.sh")).arg(function);
+    command.arg(checkout().join("tests/tests/jobs/slurm.sh")).args(function.split(' '));
     let ended = command
         .env("PATH", path())
         .env("RUST_BACKTRACE", "0")
@@ -113,4 +113,39 @@ fn a_job_stops_by_itself_before_slurms_limit() {
     assert!(logs.contains("the time limit ended this run"), "{logs}");
     assert!(place.json("s.json")["resumed_events"].as_u64() > Some(0));
     place.assert_holds("reco.h5", &place.reference(""));
+    let count = |name: &str, line: &str| place.text(name).lines().filter(|own| *own == line).count();
+    assert_eq!(
+        [count("starts", "0"), count("starts", "1"), count("ran", "0"), count("ran", "21")],
+        [1, 2, 1, 2],
+        "{logs}"
+    );
+}
+
+fn finishes_without_two_hosts(launcher: &str) {
+    let place = Place::new();
+    let Some(logs) = on_cluster(&place, &format!("lost_hosts {launcher}")) else { return };
+    assert_eq!(
+        place.text("squares.txt"),
+        String::from_iter((0..60).map(|n| format!("{}\n", n * n))),
+        "{logs}"
+    );
+}
+
+#[test]
+fn an_allocation_outlives_a_silent_host_and_a_lost_one_under_srun() {
+    finishes_without_two_hosts("srun");
+}
+
+#[test]
+fn an_allocation_outlives_a_silent_host_and_a_lost_one_under_mpirun() {
+    finishes_without_two_hosts("mpirun");
+}
+
+#[test]
+fn a_process_in_an_interactive_shell_is_a_job_of_one() {
+    for plug_in in ["none", "pmix"] {
+        let place = Place::new();
+        let Some(_) = on_cluster(&place, &format!("interactive {plug_in}")) else { return };
+        assert!(place.text(&format!("{plug_in}.txt")).contains("ranks: 1,"));
+    }
 }

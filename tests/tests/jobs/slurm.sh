@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # What the tests in slurm.rs do on their cluster.
+# shellcheck disable=SC2016
 set -euo pipefail
 
 # ends_with STATUS SBATCH_ARGUMENT...: submits a job, follows it through its requeues, and checks how it ends.
@@ -36,6 +37,9 @@ slow_start() {
 requeues() {
     local submit=(--ntasks-per-node=1 "$SCRIPTS/requeue.sbatch")
     ends_with 3 "${submit[@]}" bad.h5 programs farm out=bad.h5 overflow=10 loop=50 exit=90 row_ms=1500
+    # The first rank has more to do after a job that ends with 3.
+    ends_with 3 "${submit[@]}" after.h5 sh -c 'programs farm out=after.h5 error=5; test "$SLURM_PROCID" != 0 || { sleep 13; touch after; }; exit 3'
+    test -e after
     ends_with 0 "${submit[@]}" long.h5 programs farm out=long.h5 tasks=400 us=50000 limit_ms=4000
     grep -q 'Restarts=[1-9]' last-job.txt
     ends_with 1 "${submit[@]}" stuck.h5 programs farm out=stuck.h5 tasks=1 error=0 processes=0
@@ -43,8 +47,63 @@ requeues() {
 
 # Slurm's shortest limit is a minute, most of which the job sleeps through.
 time_limit() {
+    # Only the array's last task, whose id is the array's, crosses its limit. It has a command longer than the margin.
+    cat >long.sbatch <<'END'
+#!/bin/sh
+echo "$SLURM_ARRAY_TASK_ID" >>starts
+test "$SLURM_ARRAY_TASK_ID" = 1 || { until test -e long.h5; do sleep 1; done; exit; }
+test -n "$SLURM_RESTART_COUNT" || { scontrol update JobId="${SLURM_ARRAY_JOB_ID}_1" TimeLimit=1 && sleep 40; }
+exec spidercube launch -- spidercube run -j 1 -o long.h5 --force -- sh -c 'echo $1 >>ran; sleep $1' sh ::: 0 21
+END
+    sbatch --array=0-1 --time=10 --requeue --open-mode=append long.sbatch
     ends_with 75 --time=1 --ntasks=2 --wrap 'sleep 48; exec mpirun spidercube reconstruct raw.h5 -o reco.h5 --rate 20'
     ends_with 0 --ntasks=3 "$SCRIPTS/reconstruct.sbatch" raw.h5 reco.h5 --summary s.json
+    while [[ -n $(squeue --noheader) ]]; do
+        sleep 0.3
+    done
 }
 
-"$1"
+# until_saved COUNT: waits until lost.h5 has more results than that.
+until_saved() {
+    until (($(spidercube status --progress lost.h5 | grep -oP 'saved=\K\d+' || echo 0) > $1)); do
+        sleep 0.3
+    done
+}
+
+# All processes of one host are stopped, and then another is set down. The last tasks wait for both.
+lost_hosts() {
+    local task='test $1 -lt 20 || until test -e "go$(($1 / 20))"; do sleep 0.2; done; echo $(($1 * $1))'
+    ends_with 0 --nodes=4 --ntasks-per-node=2 --no-kill --wrap "exec spidercube launch --launcher $1 --silence 10s -- \
+        spidercube run -j 1 -o lost.h5 -- sh -c '$task' sh ::: $(seq -s ' ' 0 59)" &
+    until_saved 0
+    local host process
+    host=$(readlink "/proc/$(cat "${SLURM_CONF%/*}/n2.pid")/ns/uts")
+    for process in /proc/[0-9]*; do
+        [[ $(readlink "$process/ns/uts") != "$host" ]] || kill -STOP "${process#/proc/}" || true
+    done
+    until grep -q 'lost n2' slurm-*.out; do
+        sleep 0.3
+    done
+    touch go1
+    until_saved 20
+    scontrol update NodeName=n4 State=down Reason=test
+    until grep -q 'lost n4' slurm-*.out; do
+        sleep 0.3
+    done
+    touch go2
+    until ! grep -qx RUNNING <(squeue --noheader --format=%T); do
+        sleep 0.3
+    done
+    # The job cannot leave the queue while one of its hosts is silent.
+    scontrol update NodeName=n2 State=down Reason=test
+    wait $!
+    grep -q Restarts=0 last-job.txt
+    spidercube log lost.h5 --stdout >squares.txt
+}
+
+# One program in an interactive shell of eight tasks is a job of one.
+interactive() {
+    script --quiet --return --command "srun --mpi=$1 --ntasks=8 --pty sh -c 'spidercube doctor >$1.txt; true'" /dev/null
+}
+
+"$@"

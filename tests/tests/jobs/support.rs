@@ -116,11 +116,11 @@ impl Place {
 
 /// Without a lock, which a process that another test is just starting could inherit.
 pub fn open(path: &Path) -> hdf5::File {
-    hdf5::File::with_options().with_fapl(|access| access.file_locking(false)).open(path).unwrap()
+    spidercube_files::without_locks().open(path).unwrap()
 }
 
 pub fn edit(path: &Path) -> hdf5::File {
-    hdf5::File::with_options().with_fapl(|access| access.file_locking(false)).open_rw(path).unwrap()
+    spidercube_files::without_locks().open_rw(path).unwrap()
 }
 
 fn collect(group: &hdf5::Group, datasets: &mut Datasets) {

@@ -17,7 +17,7 @@ use crate::libraries::Libraries;
 use crate::options::RETRY_VARIABLE;
 use crate::parts::Outputs;
 use crate::recovery::{Found, Recovery};
-use crate::{Durable, Keys, Parts, Start, paths, warn};
+use crate::{Durable, Keys, LaunchNotes, Parts, Start, paths, warn};
 
 impl Durable {
     /// Claims the output and finds what earlier runs have done. *Collective.*
@@ -50,7 +50,12 @@ impl Durable {
         let (found, time_left) = world.once(place == 0, || {
             let (time_left, found);
             time_left = self.time_limit.left();
-            (found, claim) = self.lead(&folder, self.build_name(layout, arguments_count), only.is_some())?;
+            let notes = LaunchNotes::inherited();
+            if notes.as_ref().is_some_and(|notes| notes.was_opened(&self.output)) {
+                self.start = Start::Resume;
+            }
+            let lead = || self.lead(&folder, self.build_name(layout, arguments_count), only.is_some());
+            (found, claim) = notes.map_or_else(lead, |notes| notes.around(&self.output, lead))?;
             Ok((found, time_left))
         })?;
 

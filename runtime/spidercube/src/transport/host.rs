@@ -1,75 +1,13 @@
-//! Frames between the ranks of one host, through mailboxes in an MPI shared window.
+//! Frames between the ranks of one host, through mailboxes in shared memory.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ops::Range;
-use std::ptr::NonNull;
 use std::sync::Arc;
 
-use mpi::ffi;
-use mpi::topology::SimpleCommunicator;
-use mpi::traits::{AsRaw, CommunicatorCollectives};
 use spidercube_engine::Urgency;
 use spidercube_topology::Rank;
 
-use super::mailbox::Mailbox;
+use super::window::Window;
 use super::{Arrival, FRAGMENT_BYTES, Label, Reassembly};
-
-/// The mailboxes of a host's ranks. All of them make it, and drop it, together.
-pub(super) struct Window {
-    handle: ffi::MPI_Win,
-    mailboxes: Vec<NonNull<Mailbox>>,
-    ranks: Range<Rank>,
-}
-
-// SAFETY: mailboxes are `Sync`, and MPI runs at `MPI_THREAD_MULTIPLE`.
-unsafe impl Send for Window {}
-// SAFETY: as above.
-unsafe impl Sync for Window {}
-
-impl Window {
-    /// `host` holds `ranks`, in order, and `rank` is this one.
-    pub fn new(host: &SimpleCommunicator, ranks: Range<Rank>, rank: Rank) -> Self {
-        let size = size_of::<Mailbox>() + align_of::<Mailbox>();
-        let mut base: *mut u8 = std::ptr::null_mut();
-        // SAFETY: the calls get valid places for their results, and abort the job if they fail.
-        // Mappings start on a page, so every rank rounds up to the same mailbox within a segment.
-        let window = unsafe {
-            let mut handle = std::mem::zeroed();
-            ffi::MPI_Win_allocate_shared(
-                size as _,
-                1,
-                ffi::RSMPI_INFO_NULL,
-                host.as_raw(),
-                (&raw mut base).cast(),
-                &mut handle,
-            );
-            let mailbox = |member: usize| {
-                let (mut size, mut unit) = (0, 0);
-                ffi::MPI_Win_shared_query(handle, member as _, &mut size, &mut unit, (&raw mut base).cast());
-                NonNull::new(base.add(base.align_offset(align_of::<Mailbox>())).cast())
-                    .expect("the segment has a size")
-            };
-            let mailboxes: Vec<NonNull<Mailbox>> = (0..ranks.len()).map(mailbox).collect();
-            mailboxes[(rank - ranks.start) as usize].write_bytes(0, 1);
-            Self { handle, mailboxes, ranks }
-        };
-        host.barrier();
-        window
-    }
-
-    #[inline]
-    pub fn mailbox(&self, rank: Rank) -> &Mailbox {
-        // SAFETY: its owner has zeroed it, and it is mapped until the window is dropped.
-        unsafe { self.mailboxes[(rank - self.ranks.start) as usize].as_ref() }
-    }
-}
-
-impl Drop for Window {
-    fn drop(&mut self) {
-        // SAFETY: no borrow of a mailbox outlives `self`, and the call waits for the other ranks.
-        unsafe { ffi::MPI_Win_free(&mut self.handle) };
-    }
-}
 
 /// A frame that a mailbox had no room for, and how much of it has gone.
 struct Unsent {

@@ -7,19 +7,22 @@ mod host;
 mod mailbox;
 mod network;
 mod side_channel;
+mod window;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use mpi::traits::Communicator;
+use mpi::collective::SystemOperation;
+use mpi::traits::{Communicator, CommunicatorCollectives};
 use spidercube_engine::Urgency;
 use spidercube_topology::Rank;
 
 use crate::world::World;
 use doorbell::Doorbell;
-use host::{HostLink, Window};
+use host::HostLink;
 use network::NetworkLink;
 pub(crate) use side_channel::SideChannel;
+use window::Window;
 
 /// Frames travel in fragments that MPI sends over TCP without a handshake.
 const FRAGMENT_BYTES: usize = 63 << 10;
@@ -80,15 +83,35 @@ pub(crate) struct Listener {
 
 /// Every rank calls this, and later drops what it returns, at the same point of the program.
 pub(crate) fn connect(world: &World) -> (Transport, Listener) {
-    let (rank, sharers) = (world.rank(), world.ranks_sharing_memory());
-    let network = world.spans_memories().then(|| NetworkLink::new(world.own_communicator().duplicate()));
-    let window = (sharers.len() > 1).then(|| Arc::new(Window::new(world.host_communicator(), sharers, rank)));
+    let (rank, shared) = (world.rank(), share_memory(world));
+    let needs_network = world.spans_memories() || shared.is_err();
+    let network = needs_network.then(|| NetworkLink::new(world.own_communicator().duplicate()));
+    let window = shared.ok().flatten().map(Arc::new);
     let host = window.clone().map(|window| HostLink::new(window, rank));
     let sent_bytes = vec![0; world.ranks() as usize];
     (
         Transport { host, network, reassembly: Reassembly::default(), network_first: false, sent_bytes },
         Listener { window, rank, private_doorbell: Doorbell::default() },
     )
+}
+
+/// If any rank fails, all do, and that one has the cause. Frames then go through MPI. *Collective.*
+fn share_memory(world: &World) -> Result<Option<Window>, Option<std::io::Error>> {
+    let sharers = world.ranks_sharing_memory();
+    let (window, mut failures) = ((sharers.len() > 1).then(|| Window::new(world, sharers)).transpose(), 0);
+    world.own_communicator().all_reduce_into(
+        &i32::from(window.is_err()),
+        &mut failures,
+        SystemOperation::sum(),
+    );
+    if failures == 0 { window.map_err(Some) } else { Err(window.err()) }
+}
+
+impl World {
+    /// Tries to share memory as a job does, and gives this rank's cause if it cannot. *Collective.*
+    pub fn try_shared_memory(&self) -> Option<std::io::Error> {
+        share_memory(self).err().flatten()
+    }
 }
 
 impl Transport {

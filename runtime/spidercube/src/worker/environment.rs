@@ -7,8 +7,18 @@ use crate::interpreter::Variable;
 use crate::world::{World, launcher_rank};
 
 /// The beginnings of the launchers' variables, with which a child that uses MPI would try to join the job.
-const LAUNCHERS: [&str; 9] =
-    ["OMPI_", "PMIX_", "PMI_", "PRTE_", "ORTE_", "HYDRA_", "PALS_", "MPI_LOCAL", "OPAL_USER_PARAMS"];
+const LAUNCHERS: [&str; 10] = [
+    "SPIDERCUBE_LAUNCH",
+    "OMPI_",
+    "PMIX_",
+    "PMI_",
+    "PRTE_",
+    "ORTE_",
+    "HYDRA_",
+    "PALS_",
+    "MPI_LOCAL",
+    "OPAL_USER_PARAMS",
+];
 /// Among those, the user's own settings, and among these again the launcher's.
 const SETTINGS: [&str; 8] = [
     "OMPI_MCA_",

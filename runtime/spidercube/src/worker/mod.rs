@@ -24,7 +24,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 pub(crate) use environment::share_gpus;
 pub use environment::visible_gpus;
-pub(crate) use mpi_guard::allow_forks;
 pub(crate) use process::{end, is_forked_child, is_worker};
 pub(crate) use proxy::Proxy;
 pub(crate) use runtimes::{Runtimes, clear_traps};

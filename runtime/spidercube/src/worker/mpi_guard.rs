@@ -25,21 +25,6 @@ const OTHERS: &str = "Init Init_thread Start Startall Wait Waitall Waitany Waits
     Compare_and_swap File_open File_close File_set_view File_sync File_write_all File_read_all \
     File_write_at_all File_read_at_all File_write_ordered File_read_ordered";
 
-/// Before `MPI_Init`: has the fast networks' libraries keep their memory out of a fork. Kernels
-/// from 5.12 on do that by themselves, and these variables then cost nothing.
-pub(crate) fn allow_forks() {
-    let settings = [
-        (c"RDMAV_FORK_SAFE", c"1"),
-        (c"FI_EFA_FORK_SAFE", c"1"),
-        (c"CXI_FORK_SAFE", c"1"),
-        (c"OMPI_MCA_mpi_warn_on_fork", c"0"),
-    ];
-    for (name, value) in settings {
-        // SAFETY: `MPI_Init` sets variables too, so no other thread may be reading them.
-        unsafe { libc::setenv(name.as_ptr(), value.as_ptr(), 0) };
-    }
-}
-
 /// Where the system does not let a process write its own code, there is no guard.
 pub(super) fn install() {
     let Ok(memory) = File::options().write(true).open("/proc/self/mem") else { return };

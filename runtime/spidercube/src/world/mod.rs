@@ -15,7 +15,7 @@ use mpi::traits::{Communicator, CommunicatorCollectives, Root};
 use spidercube_topology::{Cube, Rank, Sequence, SequenceError, ranks_by_host};
 
 pub use examination::{RoundTrip, Seat, host_name};
-pub use launcher::launcher_rank;
+pub use launcher::{launcher_rank, mpi_version};
 
 use crate::error::Failure;
 use crate::fatal::{abort, catch_panic, report};
@@ -57,13 +57,16 @@ impl World {
         // MPICH takes this one over for checkpoints, which no build of today makes.
         let on_warning = Action::of(libc::SIGUSR1);
         if !mpi::environment::is_initialized() {
-            crate::worker::allow_forks();
+            launcher::prepare_for_mpi();
         }
+        let hidden = (!mpi::environment::is_initialized()).then(launcher::ShellsStep::hide);
         let universe = mpi::initialize_with_threading(Threading::Multiple).map(|(universe, _)| universe);
         on_warning.restore();
+        drop(hidden);
         let everyone = SimpleCommunicator::world();
         if universe.is_some() {
             launcher::check_match(everyone.size())?;
+            launcher::check_threads()?;
         }
         let mut world = Self::adopt(&everyone)?;
         world.universe = universe;
