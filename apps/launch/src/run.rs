@@ -89,7 +89,9 @@ impl<'a> Run<'a> {
             let verdict = match first_failure {
                 _ if self.end.is_some_and(|end| Instant::now() >= end) => Some(Failure::STOPPED),
                 _ if self.watch.as_mut().is_some_and(|watch| !watch.tick().is_empty()) => Some(KILLED),
-                Some((status, at)) if status == KILLED || at.elapsed() > LAST_WORDS => Some(status),
+                // An abort kills all ranks, and srun then ends by itself with its status.
+                Some((KILLED, at)) if at.elapsed() > LAST_WORDS / 3 => Some(KILLED),
+                Some((status, at)) if at.elapsed() > LAST_WORDS => Some(status),
                 _ => None,
             };
             if let Some(status) = verdict {

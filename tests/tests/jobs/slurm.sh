@@ -103,7 +103,7 @@ lost_hosts() {
 
 # One program in an interactive shell of eight tasks is a job of one.
 interactive() {
-    script --quiet --return --command "srun --mpi=$1 --ntasks=8 --pty sh -c 'spidercube doctor >$1.txt; true'" /dev/null
+    script --quiet --return --command "srun --mpi=$1 --ntasks=8 --pty sh -c 'test ! -t 0 || spidercube doctor >$1.txt'" /dev/null
 }
 
 "$@"
