@@ -75,8 +75,8 @@ lost_hosts() {
     local task='test $1 -lt 20 || until test -e "go$(($1 / 20))"; do sleep 0.2; done; echo $(($1 * $1))'
     ends_with 0 --nodes=4 --ntasks-per-node=2 --no-kill --wrap "exec spidercube launch --launcher $1 --silence 10s -- \
         spidercube run -j 1 -o lost.h5 -- sh -c '$task' sh ::: $(seq -s ' ' 0 59)" &
+    local follower=$! host process
     until_saved 0
-    local host process
     host=$(readlink "/proc/$(cat "${SLURM_CONF%/*}/n2.pid")/ns/uts")
     for process in /proc/[0-9]*; do
         [[ $(readlink "$process/ns/uts") != "$host" ]] || kill -STOP "${process#/proc/}" || true
@@ -96,14 +96,17 @@ lost_hosts() {
     done
     # The job cannot leave the queue while one of its hosts is silent.
     scontrol update NodeName=n2 State=down Reason=test
-    wait $!
+    wait "$follower"
     grep -q Restarts=0 last-job.txt
     spidercube log lost.h5 --stdout >squares.txt
 }
 
 # One program in an interactive shell of eight tasks is a job of one.
 interactive() {
-    script --quiet --return --command "srun --mpi=$1 --ntasks=8 --pty sh -c 'test ! -t 0 || spidercube doctor >$1.txt'" /dev/null
+    script --quiet --return --command "srun --mpi=$1 --ntasks=8 --pty sh -c 'test -t 0 || exit 0; spidercube doctor >$1.txt 2>&1; touch ended'" /dev/null &
+    until [[ -e ended ]]; do
+        sleep 0.3
+    done
 }
 
 "$@"
