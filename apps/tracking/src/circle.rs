@@ -1,6 +1,7 @@
 //! First estimates: the circle through three points, and the point where two strips cross.
 
 use crate::hit::Hit;
+use crate::simd::Real;
 use crate::simd::math::atan2;
 use crate::vector::{Vector, cross, dot, minus, moved, radius, rotated, scaled};
 
@@ -51,17 +52,17 @@ impl Chord {
 }
 
 /// asin(x)/x to 2e-4: the length of an arc over that of its chord, from the sine of half its turn.
-#[inline]
-pub fn arc_per_chord(sin: f64) -> f64 {
+#[inline(always)]
+pub fn arc_per_chord<R: Real>(sin: R) -> R {
     let square = sin * sin;
-    if square < 0.1 {
-        1.0 + square * (1.0 / 6.0 + square * 0.079)
-    } else {
-        // Abramowitz and Stegun, 4.4.45.
-        let x = sin.abs().min(1.0);
-        let series = 1.570_728_8 - x * (0.212_114_4 - x * (0.074_261 - x * 0.018_729_3));
-        (std::f64::consts::FRAC_PI_2 - (1.0 - x).sqrt() * series) / x
+    let (small, is_large) = (square * (square * 0.079 + 1.0 / 6.0) + 1.0, !square.below(0.1));
+    if !R::any(is_large) {
+        return small;
     }
+    // Abramowitz and Stegun, 4.4.45.
+    let x = sin.abs().at_most(sin.constant(1.0));
+    let series = -x * (-x * (-x * 0.018_729_3 + 0.074_261) + 0.212_114_4) + 1.570_728_8;
+    R::select(is_large, (-(-x + 1.0).sqrt() * series + std::f64::consts::FRAC_PI_2) / x, small)
 }
 
 /// The point of the strip `a` through which a straight track from the origin also meets the strip `b`.

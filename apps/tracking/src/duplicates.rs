@@ -8,12 +8,13 @@
 use std::f64::consts::{FRAC_PI_2, PI, TAU};
 
 use crate::beam::Beam;
+use crate::detector::Slab;
 use crate::fit::Fitted;
 use crate::hit::Hit;
-use crate::kalman::material::Matter;
-use crate::kalman::state::{D, KAPPA, PHI, SLOPE, Z};
+use crate::kalman::material::Scatterer;
+use crate::kalman::state::{D, Estimate, KAPPA, PHI, SLOPE, Z};
+use crate::navigator::NavigationSurface;
 use crate::vector::dot;
-use crate::walls::Wall;
 use crate::{Detector, Species, flags};
 
 /// A track comes from the beam within this many sigma.
@@ -41,7 +42,7 @@ const FIELD_REACH: f64 = 2.0;
 pub struct Duplicates {
     species: Species,
     /// What a typical layer holds.
-    matter: Matter<f64>,
+    scatterer: Scatterer<f64>,
     /// The furthest radius from which a particle comes back.
     max_apex: f64,
 }
@@ -55,6 +56,8 @@ struct Leg<'a> {
     /// +1 if it turns anticlockwise or not at all, and −1 otherwise.
     turn: f64,
     radius: f64,
+    /// The size of its slope, which all legs share.
+    steepness: f64,
     /// Its greatest distance from the axis.
     apex: f64,
     is_prompt: bool,
@@ -64,13 +67,14 @@ struct Leg<'a> {
 
 impl Duplicates {
     pub fn new(detector: &Detector, species: Species) -> Self {
-        let mut layers = Wall::merged(detector);
+        let mut layers = NavigationSurface::merged(detector);
         layers.truncate(detector.layer_count());
         layers.sort_by(|a, b| a.shell.slab.radiation_lengths.total_cmp(&b.shell.slab.radiation_lengths));
+        let Slab { radiation_lengths, max_stretch, .. } = layers[layers.len() / 2].shell.slab;
         let outermost = detector.layer_outlines().flatten().map(|(_, r)| r).fold(0.0, f64::max);
         Self {
             species,
-            matter: layers[layers.len() / 2].shell.slab.into(),
+            scatterer: Scatterer { radiation_lengths, max_stretch },
             max_apex: FIELD_REACH * outermost,
         }
     }
@@ -93,12 +97,21 @@ impl Duplicates {
                 window =
                     window.max(sigmas[0] * (f64::from(MAX_TURNS) * max_leg_chi2(sigmas, density)).sqrt());
             }
+            let Estimate { state, covariance } = &leg.track.at_perigee;
+            let slope_window = (window * state.secant_squared().sqrt())
+                .max((2.0 * SAME_CHI2 * covariance[(SLOPE, SLOPE)]).sqrt());
             for side in [1, legs.len() - 1] {
-                let others = (1..legs.len()).map(|step| (at + step * side) % legs.len());
+                let next = |&place: &usize| {
+                    Some(place + side - if place + side >= legs.len() { legs.len() } else { 0 })
+                };
+                let others = std::iter::successors(next(&at), next).take(legs.len() - 1);
                 for other in
                     others.take_while(|&other| wrapped(legs[other].bearing - leg.bearing).abs() < window)
                 {
                     let partner = &legs[other];
+                    if (partner.steepness - leg.steepness).abs() > slope_window {
+                        continue;
+                    }
                     let is_same = leg.meets_at_perigee(partner)
                         && if leg.turn == partner.turn {
                             are_clones(leg.track, partner.track, &hit)
@@ -129,7 +142,7 @@ impl Duplicates {
         let radius = if is_curved { 1.0 / track.curvature.abs() } else { f64::INFINITY };
         let is_near = |miss: f64, variance: f64| miss * miss < PROMPT_SIGMAS.powi(2) * variance;
         let inverse_p2 = perigee.qop * perigee.qop;
-        let a_layer = self.matter.rough_angle_variance(
+        let a_layer = self.scatterer.angle_variance(
             LOOPER_STRETCH * state.secant_squared().sqrt(),
             inverse_p2,
             self.species.mass,
@@ -140,6 +153,7 @@ impl Duplicates {
             bearing: (perigee.phi + turn * FRAC_PI_2).rem_euclid(TAU),
             turn,
             radius,
+            steepness: state.slope.abs(),
             apex: 2.0 * radius + turn * perigee.d0,
             is_prompt: is_near(perigee.d0 - state.left(&beam.centre), c[(D, D)] + beam.sigma_xy.powi(2))
                 && is_near(perigee.z0 - beam.centre[2], c[(Z, Z)] + beam.sigma_z.powi(2)),

@@ -2,7 +2,7 @@
 
 use crate::detector::{Layer, Locator, Module, Shape};
 use crate::event::status;
-use crate::kalman::transport::Surface;
+use crate::kalman::propagation::Surface;
 use crate::kalman::update::Measurement;
 use crate::vector::{Vector, dot, moved, radius, turned};
 use crate::{Detector, RawEvent};

@@ -23,6 +23,7 @@ mod find;
 mod fit;
 mod hit;
 mod kalman;
+mod navigator;
 mod parallel;
 mod reconstruct;
 mod result;
@@ -34,7 +35,6 @@ mod track;
 pub mod truth;
 pub mod vector;
 mod vertex;
-mod walls;
 
 pub use beam::{BeamPosition, BeamSurvey};
 pub use calibration::Calibration;

@@ -130,7 +130,7 @@ fn work_and_results_of_the_first_format_version_go_on_in_it() {
     assert!(ended.stdout.contains("7 events from earlier"), "{}", ended.stdout);
     let (mixed, saved) = (place.datasets("stopped.h5"), old["/events/track_offsets"][7] as usize);
     assert!(mixed.keys().eq(old.keys()) && mixed["/tracks/qop"][..saved] == old["/tracks/qop"][..saved]);
-    assert_eq!(mixed["/track_hits/hit_id"], old["/track_hits/hit_id"]);
+    assert_eq!(mixed["/events/track_offsets"], old["/events/track_offsets"]);
     assert_eq!(
         open(&place.path("stopped.h5")).attr("format_version").unwrap().read_scalar::<i64>().unwrap(),
         1

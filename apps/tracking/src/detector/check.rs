@@ -83,11 +83,16 @@ fn check_pass(pass: &PassEntry) -> Result<(), String> {
     )?;
     require(pass.max_d0.is_none_or(|d0| d0 == 0.0 || is_positive(d0)), "`max_d0` must be 0 or more")?;
     require(
-        [pass.min_pt, pass.max_z0, pass.seed_errors, pass.scattering_scale]
+        [pass.min_pt, pass.max_z0, pass.max_d0_share, pass.seed_errors, pass.scattering_scale]
             .into_iter()
             .flatten()
             .all(is_positive),
-        "`min_pt`, `max_z0`, `seed_errors` and `scattering_scale` must be above 0",
+        "`min_pt`, `max_z0`, `max_d0_share`, `seed_errors` and `scattering_scale` must be above 0",
+    )?;
+    require(pass.seed_stride != Some(0), "`seed_stride` must be 1 or more")?;
+    require(
+        pass.evidence_a_layer.is_none_or(|gain| gain == 0.0 || is_positive(gain)),
+        "`evidence_a_layer` must be 0 or more",
     )?;
     require(
         pass.seed_starts.iter().flatten().all(|&start| (start as usize) < MAX_SEED_DEPTH),

@@ -110,6 +110,9 @@ pub struct PassEntry {
     pub min_evidence: Option<f64>,
     pub min_seed_evidence: Option<f64>,
     pub scattering_scale: Option<f64>,
+    pub max_d0_share: Option<f64>,
+    pub seed_stride: Option<u32>,
+    pub evidence_a_layer: Option<f64>,
 }
 
 /// What the simulation puts into the detector.

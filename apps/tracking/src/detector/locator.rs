@@ -6,8 +6,8 @@ use super::{Detector, Layer, Module, Shape};
 use crate::vector::{Vector, dot, length, minus, radius, turned};
 
 const SECTORS: usize = 128;
-/// A measured coordinate may fall this many errors outside the surface that measured it.
-const EDGE_ERRORS: f64 = 6.0;
+/// A measured coordinate may fall this many sigma outside the surface that measured it.
+const EDGE_SIGMAS: f64 = 6.0;
 
 /// A layer and a module on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -59,7 +59,7 @@ impl Locator {
             // A strip is given by its middle, which for a stereo strip can lie beside its module.
             let overhang = if layer.measures_v { 0.0 } else { 2.0 * sin * layer.resolution[1] };
             let margins = [cos * error_u + sin * error_v, sin * error_u + cos * error_v]
-                .map(|error| tolerance + overhang + EDGE_ERRORS * error);
+                .map(|error| tolerance + overhang + EDGE_SIGMAS * error);
             if layer.modules.is_empty() && layer.shell.spans(along, margins[1]) {
                 offer(distance, number, 0);
             }

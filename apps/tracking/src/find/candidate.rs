@@ -1,9 +1,11 @@
-//! Lists of hits that may be tracks, and their contest for the hits.
+//! Lists of hits that may be tracks.
 
 use super::index::EventIndex;
-use super::odds;
 use super::strategy::Pass;
 use crate::kalman::update::Innovation;
+
+/// The limit on χ² counts this many more degrees of freedom, since a short track's spreads widely.
+const EXTRA_NDF: f64 = 4.0;
 
 /// A list of hits that may be a track.
 #[derive(Clone, Default)]
@@ -23,7 +25,7 @@ pub struct Tally {
     pub hits: usize,
     pub dimensions: u32,
     pub chi2: f64,
-    /// See [`odds`].
+    /// See [`super::odds`].
     pub evidence: f64,
     /// Hits that tracks of earlier rounds have.
     pub shared: usize,
@@ -39,9 +41,10 @@ pub struct Holes {
 }
 
 impl Candidate {
-    pub fn new(event: usize, evidence: f64) -> Self {
+    /// `hits` is empty, and only lends its memory.
+    pub fn new(event: usize, evidence: f64, hits: Vec<(u32, f32)>) -> Self {
         let tally = Tally { evidence, ..Tally::default() };
-        Self { event, hits: Vec::with_capacity(20), tally, outer_holes: 0 }
+        Self { event, hits, tally, outer_holes: 0 }
     }
 
     /// Adds a hit, which closes the holes before it.
@@ -69,38 +72,12 @@ impl Candidate {
         let ndf = f64::from(dimensions) - 5.0;
         hits >= pass.min_hits
             && ndf > 0.0
-            && chi2 < pass.max_chi2_per_ndf * (ndf + 4.0)
+            && chi2 < pass.max_chi2_per_ndf * (ndf + EXTRA_NDF)
             && evidence > pass.min_evidence
             && (pass.may_end_early || holes + self.outer_holes <= pass.max_holes)
     }
 
-    fn numbers(&self) -> impl Iterator<Item = u32> + '_ {
+    pub fn numbers(&self) -> impl Iterator<Item = u32> + '_ {
         self.hits.iter().map(|&(number, _)| number)
-    }
-}
-
-/// Sorts by event and then best first. The order is total, so nothing depends on which lane or thread was first.
-pub fn rank(candidates: &mut [Candidate]) {
-    candidates.sort_unstable_by(|a, b| {
-        let by_evidence = b.tally.evidence.total_cmp(&a.tally.evidence);
-        a.event.cmp(&b.event).then(by_evidence).then_with(|| a.numbers().cmp(b.numbers()))
-    });
-}
-
-/// Accepts the ranked candidates of one event in turn, unless they rest on hits that are taken by then.
-pub fn select(pass: &Pass, rivals: &[Candidate], index: &mut EventIndex, tracks: &mut Vec<Vec<u32>>) {
-    for candidate in rivals {
-        let taken = candidate.hits.iter().filter(|&&(hit, _)| index.used[hit as usize]);
-        let (shared, lost) = taken.fold((0, 0.0), |(count, lost), &(_, gain)| {
-            (count + 1, lost + (f64::from(gain) - odds::SHARED_HIT).max(0.0))
-        });
-        let hits = candidate.hits.len();
-        if shared as f64 <= pass.max_shared * hits as f64
-            && hits + 1 >= pass.min_hits + shared
-            && candidate.tally.evidence - lost > pass.min_evidence
-        {
-            candidate.numbers().for_each(|hit| index.take(hit));
-            tracks.push(candidate.numbers().collect());
-        }
     }
 }

@@ -1,6 +1,7 @@
 //! One event's hits, arranged for searching.
 
 use std::f64::consts::TAU;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::grid::{Binned, Grid};
@@ -16,8 +17,9 @@ use crate::{Remarks, event_flags};
 
 /// A strip that crosses more strips than this gives no points: nearly all would be ghosts.
 const MAX_CROSSINGS: usize = 64;
-/// A layer has a band for every so many hits.
+/// A layer has a band for every so many hits, up to a limit.
 const HITS_A_BAND: usize = 100;
+const MAX_BANDS: usize = 64;
 
 /// A hit, with the coordinates by which a search skips it.
 #[derive(Clone, Copy, Default)]
@@ -28,12 +30,12 @@ pub struct Entry {
     /// How far it lies beyond its layer's shell.
     pub across: f32,
     pub hit: u32,
-    layer: u16,
+    band: u16,
 }
 
 impl Binned for Entry {
     fn row(&self) -> usize {
-        self.layer.into()
+        self.band.into()
     }
     fn phi(&self) -> f32 {
         self.phi
@@ -42,7 +44,7 @@ impl Binned for Entry {
 
 /// A point in space for seeds. Its coordinates count from the centre of the beam.
 #[derive(Clone, Copy, Default)]
-pub struct Point {
+pub struct SpacePoint {
     pub position: Vector,
     pub r: f64,
     pub phi: f32,
@@ -56,7 +58,7 @@ pub struct Point {
     pub on_disc: bool,
 }
 
-impl Binned for Point {
+impl Binned for SpacePoint {
     fn row(&self) -> usize {
         self.station.into()
     }
@@ -76,8 +78,8 @@ pub struct HitReach {
 
 /// The points whose hits no track has taken.
 #[derive(Default)]
-pub struct Points {
-    pub grid: Grid<Point>,
+pub struct SpacePoints {
+    pub grid: Grid<SpacePoint>,
     /// The same points' r and z, with a vector's worth of room after the last.
     pub r: Vec<f64>,
     pub z: Vec<f64>,
@@ -85,7 +87,7 @@ pub struct Points {
     pub largest_variances: Vec<[f64; 2]>,
 }
 
-impl Points {
+impl SpacePoints {
     fn copy_coordinates(&mut self) {
         self.r.clear();
         self.z.clear();
@@ -102,14 +104,34 @@ struct Band {
     per_size: f32,
 }
 
+/// How a layer is cut into bands of equal width.
+#[derive(Clone, Copy)]
+struct Banding {
+    first: usize,
+    count: usize,
+    /// Where the first begins, and the inverse of their width.
+    start: f64,
+    per_width: f64,
+}
+
+impl Banding {
+    #[inline]
+    fn band(&self, along: f64) -> usize {
+        self.first + (((along - self.start) * self.per_width) as u32 as usize).min(self.count - 1)
+    }
+}
+
 pub struct EventIndex<'a> {
     pub hits: &'a [Hit],
+    /// With a row for each band.
     pub entries: Grid<Entry>,
     pub reaches: Vec<HitReach>,
-    pub points: Points,
+    pub points: SpacePoints,
     pub used: Vec<bool>,
     pub free_hits: usize,
     bands: Vec<Band>,
+    /// By layer.
+    bandings: Vec<Banding>,
     /// Each hit's band.
     hit_bands: Vec<u32>,
     repeated_hits: usize,
@@ -119,22 +141,24 @@ pub struct EventIndex<'a> {
 
 impl<'a> EventIndex<'a> {
     pub fn new(hits: &'a [Hit], layers: &[Layer], stations: &[Station], beam: Vector) -> Self {
-        let mut variances = vec![[0.0f64; 2]; layers.len()];
+        let (mut variances, bandings) = (vec![[0.0f64; 2]; layers.len()], bandings(layers, hits));
         let entry = |(hit, number): (&Hit, u32)| {
             let ([x, y, z], largest) = (hit.point(), &mut variances[usize::from(hit.layer)]);
             *largest = [0, 1].map(|i| largest[i].max(hit.measurement.variances[i]));
             let (across, along) = if hit.on_disc { (z, hit.radius) } else { (hit.radius, z) };
             let across = (across - layers[usize::from(hit.layer)].shell.position) as f32;
-            Entry { phi: atan2(y, x) as f32, along: along as f32, across, hit: number, layer: hit.layer }
+            let band = bandings[usize::from(hit.layer)].band(along) as u16;
+            Entry { phi: atan2(y, x) as f32, along: along as f32, across, hit: number, band }
         };
         let mut entries = Vec::with_capacity(hits.len());
         entries.extend(hits.iter().zip(0..).filter(|(hit, _)| !hit.is_stray).map(entry));
-        let mut entries = Grid::new(layers.len(), &entries);
+        let mut entries = Grid::new(bandings.last().map_or(0, |last| last.first + last.count), &entries);
         let repeated_hits = drop_repeats(&mut entries, hits);
         let reaches =
             layers.iter().zip(variances).map(|(layer, variances)| reach(layer, variances)).collect();
-        let (bands, hit_bands) = bands(layers, &entries, hits.len());
-        let (points, used, free_hits) = (Points::default(), vec![false; hits.len()], entries.items().len());
+        let (bands, hit_bands) = bands(&bandings, &entries, hits.len());
+        let (points, used, free_hits) =
+            (SpacePoints::default(), vec![false; hits.len()], entries.items().len());
         let limits_met = AtomicU32::new(0);
         let mut index = Self {
             hits,
@@ -144,6 +168,7 @@ impl<'a> EventIndex<'a> {
             used,
             free_hits,
             bands,
+            bandings,
             hit_bands,
             repeated_hits,
             limits_met,
@@ -152,7 +177,9 @@ impl<'a> EventIndex<'a> {
         let mut points = Vec::with_capacity(hits.len());
         for (station, number) in stations.iter().zip(0..) {
             let layer = &layers[station.layer];
-            for entry in index.entries.row(station.layer) {
+            for entry in
+                index.bands_within(station.layer, f64::MIN, f64::MAX).flat_map(|band| index.entries.row(band))
+            {
                 match station.partner {
                     Some(partner) => {
                         index.add_crossings(entry, [station.layer, partner], layers, number, &mut points)
@@ -175,6 +202,13 @@ impl<'a> EventIndex<'a> {
         index.points.grid = Grid::new(stations.len(), &points);
         index.points.copy_coordinates();
         index
+    }
+
+    /// The bands of a layer that reach into a range of z on a cylinder, or of r on a disc.
+    #[inline]
+    pub fn bands_within(&self, layer: usize, min: f64, max: f64) -> Range<usize> {
+        let banding = &self.bandings[layer];
+        banding.band(min)..banding.band(max) + 1
     }
 
     /// Notes that work was dropped at a limit, which is one of the [`event_flags`].
@@ -229,7 +263,7 @@ impl<'a> EventIndex<'a> {
         pair: [usize; 2],
         layers: &[Layer],
         station: u16,
-        points: &mut Vec<Point>,
+        points: &mut Vec<SpacePoint>,
     ) {
         let ([layer, partner], [own, other]) = (pair.map(|i| &layers[i]), pair.map(|i| self.reaches[i]));
         let (hit, gap) =
@@ -239,7 +273,7 @@ impl<'a> EventIndex<'a> {
         let variances =
             [own.errors[0].powi(2) + (error * layer.stereo[1]).powi(2), error * error].map(|x| x as f32);
         let runs = self.entries.near(
-            pair[1],
+            self.bandings[pair[1]].first,
             entry.phi.into(),
             (own.strip[0] + other.strip[0] + 4.0 * blur) / hit.radius,
         );
@@ -252,7 +286,7 @@ impl<'a> EventIndex<'a> {
             };
             if on_strip(hit, own) && on_strip(second_hit, other) {
                 let (r, phi) = (radius(position), atan2(position[1], position[0]) as f32);
-                points.push(Point {
+                points.push(SpacePoint {
                     position,
                     r,
                     phi,
@@ -312,13 +346,13 @@ fn unturned(layer: &Layer, [u, v]: [f64; 2]) -> [f64; 2] {
 }
 
 #[inline]
-fn single_point(hit: &Hit, entry: &Entry, layer: &Layer, station: u16) -> Point {
+fn single_point(hit: &Hit, entry: &Entry, layer: &Layer, station: u16) -> SpacePoint {
     let [u, v] = hit.measurement.variances;
-    // The shift of a stereo wire is common to the points of a blind seed, but for a part.
+    // The shift of a stereo wire is common to the points of a seed without z, but for a part.
     let variances =
         if hit.measures_v { unturned(layer, [u, v]) } else { [u + 0.001 * v * layer.stereo[1].powi(2), v] };
     let (position, variances) = (hit.point(), variances.map(|x| x as f32));
-    Point {
+    SpacePoint {
         position,
         r: hit.radius,
         phi: entry.phi,
@@ -330,23 +364,37 @@ fn single_point(hit: &Hit, entry: &Entry, layer: &Layer, station: u16) -> Point 
     }
 }
 
-/// The bands of all layers, and each hit's.
-fn bands(layers: &[Layer], entries: &Grid<Entry>, hits: usize) -> (Vec<Band>, Vec<u32>) {
-    let (mut bands, mut hit_bands) = (Vec::with_capacity(layers.len()), vec![0; hits]);
-    for (number, Layer { shell, measures_v, .. }) in layers.iter().enumerate() {
-        let (row, first) = (entries.row(number), bands.len());
+fn bandings(layers: &[Layer], hits: &[Hit]) -> Vec<Banding> {
+    let mut bandings = Vec::from_iter(layers.iter().map(|layer| Banding {
+        first: 0,
+        count: 0,
+        start: layer.shell.range[0],
+        per_width: 0.0,
+    }));
+    hits.iter().for_each(|hit| bandings[usize::from(hit.layer)].count += 1);
+    let mut first = 0;
+    for (banding, layer) in bandings.iter_mut().zip(layers) {
         // A strip does not tell where along it a hit is.
-        let count = row.len().div_ceil(HITS_A_BAND).min(if *measures_v { 64 } else { 1 });
-        let per_width = count as f64 / (2.0 * shell.half_length());
-        bands.resize(first + count, Band { free_hits: 0, per_size: (per_width / TAU) as f32 });
-        for entry in row {
-            let band =
-                first + (((f64::from(entry.along) - shell.range[0]) * per_width) as usize).min(count - 1);
-            bands[band].free_hits += 1;
-            hit_bands[entry.hit as usize] = band as u32;
-        }
+        let count =
+            banding.count.div_ceil(HITS_A_BAND).clamp(1, if layer.measures_v { MAX_BANDS } else { 1 });
+        *banding =
+            Banding { first, count, per_width: count as f64 / (2.0 * layer.shell.half_length()), ..*banding };
+        first += count;
     }
-    (bands, hit_bands)
+    bandings
+}
+
+/// The bands of all layers, and each hit's.
+fn bands(bandings: &[Banding], entries: &Grid<Entry>, hits: usize) -> (Vec<Band>, Vec<u32>) {
+    let of_layer = |&Banding { first, count, per_width, .. }| {
+        (first..first + count).map(move |band| Band {
+            free_hits: entries.row(band).len() as u32,
+            per_size: (per_width / TAU) as f32,
+        })
+    };
+    let mut hit_bands = vec![0; hits];
+    entries.items().iter().for_each(|entry| hit_bands[entry.hit as usize] = entry.band.into());
+    (bandings.iter().flat_map(of_layer).collect(), hit_bands)
 }
 
 fn reach(layer: &Layer, [u, v]: [f64; 2]) -> HitReach {

@@ -1,31 +1,36 @@
 //! Finds tracks among bare hits.
 //!
-//! The search runs in rounds. Each makes seeds from the hits that are still free, follows them with the
-//! Kalman filter, and lets the best candidates take their hits. The events of a batch go through the rounds
-//! together, so that small events fill the lanes.
+//! The search runs in rounds, each on the hits that are still free: [`doublets`] and [`triplets`] of space points
+//! make [`seeds`], the combinatorial Kalman filter of [`ckf`] follows them, and [`ambiguity`] resolution gives the
+//! hits to the best candidates. The events of a batch go through the rounds together, so that small events fill
+//! the lanes. docs/finder.md has the method and its formulas.
 
+mod ambiguity;
 mod candidate;
-mod follow;
+mod ckf;
+mod doublets;
 mod grid;
 mod index;
-mod links;
 mod odds;
 mod search;
 mod seeds;
 mod strategy;
+#[cfg(test)]
+mod tests;
+mod triplets;
 
-use index::{EventIndex, Point};
+use index::{EventIndex, SpacePoint};
 use seeds::{Seed, Seeder};
 pub use strategy::{Cuts, Purpose};
 use strategy::{Neighbours, Round, Strategy};
 
 use crate::beam::Beam;
-use crate::detector::{BENDING, Layer, MAX_PAIR_GAP, Shell, Slab};
+use crate::detector::{BENDING, Layer, MAX_PAIR_GAP};
 use crate::fit::Fitted;
 use crate::hit::Hit;
-use crate::kalman::Filter;
-use crate::kalman::material::Matter;
-use crate::walls::{Wall, Walls};
+use crate::kalman::material::Scatterer;
+use crate::kalman::{Filter, SurfaceMaterial};
+use crate::navigator::{NavigationSurface, Navigator};
 use crate::{Remarks, flags, parallel, status};
 
 /// A thread's share of a round is at least this many middle points, or seeds.
@@ -39,25 +44,42 @@ pub struct Finder {
     beam: Beam,
     purpose: Purpose,
     strategy: Strategy,
-    walls: Walls,
+    navigator: Navigator,
     /// What scatters a seed whose middle point is in each station.
-    station_matter: Vec<Matter<f64>>,
+    scatterers: Vec<Scatterer<f64>>,
     /// The curvature at q/pT = 1/GeV in the strongest field.
     strongest_bending: f64,
     /// By layer: see [`odds::hole`].
     hole_costs: Vec<f64>,
+    /// By layer: its material, for a step that goes straight to one of its hits.
+    materials: Vec<SurfaceMaterial<f64>>,
 }
 
 impl Finder {
     pub fn new(filter: Filter, beam: Beam, purpose: Purpose) -> Self {
         let (detector, field) = (&filter.detector, filter.detector.field());
-        let (strategy, walls) = (Strategy::new(detector, &beam, purpose), Wall::merged(detector));
-        let station_matter =
-            strategy.stations.iter().map(|station| matter_around(&walls, station.layer)).collect();
+        let (strategy, surfaces) =
+            (Strategy::new(detector, &beam, purpose), NavigationSurface::merged(detector));
+        let scatterers =
+            strategy.stations.iter().map(|station| matter_around(&surfaces, station.layer)).collect();
         let hole_costs = detector.layers().iter().map(odds::hole).collect();
         let strongest_bending = BENDING * field.strongest();
-        let walls = Walls::new(walls);
-        Self { strategy, walls, station_matter, strongest_bending, hole_costs, filter, beam, purpose }
+        let materials = surfaces[..detector.layer_count()]
+            .iter()
+            .map(|surface| SurfaceMaterial::beside_surface(&surface.shell))
+            .collect();
+        let navigator = Navigator::new(surfaces);
+        Self {
+            strategy,
+            navigator,
+            scatterers,
+            strongest_bending,
+            hole_costs,
+            materials,
+            filter,
+            beam,
+            purpose,
+        }
     }
 
     /// Whether a found track stands after its fit. A short one that loses hits or fits badly was chance.
@@ -83,13 +105,13 @@ impl Finder {
                 continue;
             }
             let mut candidates = parallel::in_pieces(&seeds, SEEDS_A_THREAD, |seeds| {
-                follow::follow(self, &round.pass, &indices, seeds)
+                ckf::follow(self, &round.pass, &indices, seeds)
             });
-            candidate::rank(&mut candidates);
+            ambiguity::rank(&mut candidates);
             for rivals in candidates.chunk_by(|a, b| a.event == b.event) {
                 let (index, tracks) = (&mut indices[rivals[0].event], &mut tracks[rivals[0].event]);
                 let before = tracks.len();
-                candidate::select(&round.pass, rivals, index, tracks);
+                ambiguity::resolve(&round.pass, rivals, index, tracks);
                 if tracks.len() > before {
                     index.drop_used_points();
                 }
@@ -101,16 +123,24 @@ impl Finder {
         indices.iter().zip(too_dense).map(remarks).zip(tracks).collect()
     }
 
-    /// Whether even the first round would meet its bounds on work at most of a sample of points.
+    /// Whether even the first seeds, with z and without, would meet their bounds on work at most of a sample of points.
     fn is_too_dense(&self, index: &EventIndex) -> bool {
         const SAMPLE: usize = 64;
         const NEVER_BELOW: usize = 3000;
-        let may_be = self.purpose == Purpose::AllTracks && index.points.grid.items().len() > NEVER_BELOW;
-        let Some(round) = self.strategy.rounds.first().filter(|_| may_be) else { return false };
-        let (middles, mut seeder, mut excess) =
-            (self.middles(round, std::slice::from_ref(index)), Seeder::new(self, round), 0);
+        if self.purpose != Purpose::AllTracks || index.points.grid.items().len() <= NEVER_BELOW {
+            return false;
+        }
+        let mut rounds = self.strategy.rounds.iter().filter(|round| round.searches(index.free_hits));
+        let Some(round) = rounds.next() else { return false };
+        let without_z =
+            rounds.next().filter(|next| next.neighbours[0].without_z && !round.neighbours[0].without_z);
+        let middles = [round]
+            .into_iter()
+            .chain(without_z)
+            .flat_map(|round| self.middles(round, std::slice::from_ref(index)));
+        let (middles, mut seeder, mut excess) = (Vec::from_iter(middles), Seeder::new(self, &round.pass), 0);
         for middle in middles.iter().step_by(middles.len() / SAMPLE + 1) {
-            seeder.add(0, index, middle.place, middles.len(), middle.around, &mut Vec::new());
+            seeder.add(0, index, middle.place, middles.len(), middle.around);
             excess += if seeder.is_overwhelmed() { 1 } else { -1 };
         }
         excess > 0
@@ -118,23 +148,18 @@ impl Finder {
 
     fn seeds(&self, round: &Round, indices: &[EventIndex]) -> Vec<Seed> {
         let mut seeds = parallel::in_pieces(&self.middles(round, indices), POINTS_A_THREAD, |middles| {
-            let (mut seeder, mut seeds) = (Seeder::new(self, round), Vec::with_capacity(middles.len()));
+            let mut seeder = Seeder::new(self, &round.pass);
             for &MiddlePoint { event, place, among, around } in middles {
-                let event = event as usize;
-                seeder.add(event, &indices[event], place, among as usize, around, &mut seeds);
+                seeder.add(event, &indices[event as usize], place, among as usize, around);
             }
-            seeds
+            seeder.finish()
         });
         seeds::drop_twins(&mut seeds, |event| indices[event].points.grid.items().len());
         seeds
     }
 
-    fn layer(&self, point: &Point) -> &Layer {
+    fn layer(&self, point: &SpacePoint) -> &Layer {
         &self.filter.detector.layers()[self.strategy.stations[usize::from(point.station)].layer]
-    }
-
-    fn shell(&self, point: &Point) -> &Shell {
-        &self.layer(point).shell
     }
 }
 
@@ -150,10 +175,7 @@ struct MiddlePoint<'a> {
 impl Finder {
     fn middles<'a>(&self, round: &'a Round, indices: &[EventIndex]) -> Vec<MiddlePoint<'a>> {
         let mut middles = Vec::new();
-        // A track may share one of the fewest hits that it can have.
-        for (index, event) in
-            indices.iter().zip(0..).filter(|(index, _)| index.free_hits + 1 >= round.pass.min_hits)
-        {
+        for (index, event) in indices.iter().zip(0..).filter(|(index, _)| round.searches(index.free_hits)) {
             let rows =
                 || round.neighbours.iter().map(|around| (around, index.points.grid.places(around.middle)));
             let all: usize = rows().map(|(_, places)| places.len()).sum();
@@ -169,16 +191,20 @@ impl Finder {
 }
 
 /// The material between the layers on either side of one, each piece counting less the further away it is.
-fn matter_around(walls: &[Wall], layer: usize) -> Matter<f64> {
-    let own = &walls[layer].shell;
-    let beside = |wall: &&Wall| wall.shell.shape == own.shape && wall.shell.spans(own.middle(), 0.0);
-    let gaps = || walls.iter().filter(beside).map(|wall| (wall, wall.shell.position - own.position));
+fn matter_around(surfaces: &[NavigationSurface], layer: usize) -> Scatterer<f64> {
+    let own = &surfaces[layer].shell;
+    let beside = |surface: &&NavigationSurface| {
+        surface.shell.shape == own.shape && surface.shell.spans(own.middle(), 0.0)
+    };
+    let gaps =
+        || surfaces.iter().filter(beside).map(|surface| (surface, surface.shell.position - own.position));
     let far = |side: f64| {
-        let layers = gaps().filter(|(wall, gap)| wall.layer.is_some() && side * gap > MAX_PAIR_GAP);
+        let layers = gaps().filter(|(surface, gap)| surface.layer.is_some() && side * gap > MAX_PAIR_GAP);
         layers.map(|(_, gap)| gap.abs()).fold(f64::INFINITY, f64::min)
     };
     let (below, above) = (far(-1.0), far(1.0));
     let weight = |gap: f64| (1.0 - gap.abs() / if gap < 0.0 { below } else { above }).max(0.0);
-    let radiation_lengths = gaps().map(|(wall, gap)| weight(gap) * wall.shell.slab.radiation_lengths).sum();
-    Slab { radiation_lengths, ..own.slab }.into()
+    let radiation_lengths =
+        gaps().map(|(surface, gap)| weight(gap) * surface.shell.slab.radiation_lengths).sum();
+    Scatterer { radiation_lengths, max_stretch: own.slab.max_stretch }
 }

@@ -8,6 +8,7 @@ use std::f64::consts::TAU;
 use crate::beam::Beam;
 use crate::detector::Layer;
 use crate::simd::math::quick_ln;
+use crate::simd::{Real, lanewise};
 
 /// What it costs that a track ends inside the detector, by a decay or a collision.
 pub const EARLY_END: f64 = 4.0;
@@ -31,41 +32,42 @@ pub fn hole(layer: &Layer) -> f64 {
 /// and there are `density` hits a mm².
 #[inline]
 pub fn hit(chi2: f64, determinant: f64, density: f64) -> f64 {
-    0.5 * quick_ln(determinant) - quick_ln(TAU * density) + ln_bell(chi2)
+    0.5 * quick_ln(determinant / (TAU * density).powi(2)) + ln_bell(chi2)
 }
 
 /// Like −χ²/2, with the longer tails that scattering has.
-#[inline]
-fn ln_bell(chi2: f64) -> f64 {
-    -8.0 * quick_ln(1.0 + chi2 * (1.0 / 14.0))
+#[inline(always)]
+fn ln_bell<R: Real>(chi2: R) -> R {
+    quick_ln(chi2 * (1.0 / 14.0) + 1.0) * -8.0
 }
 
 /// What the parameters at the perigee to the beam say of a candidate. `z0` counts from the beam's centre.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Origin {
-    pub d0: f64,
-    pub d0_variance: f64,
-    pub z0: f64,
-    pub z0_variance: f64,
-    pub slope: f64,
+pub struct Origin<R> {
+    pub d0: R,
+    pub d0_variance: R,
+    pub z0: R,
+    pub z0_variance: R,
+    pub slope: R,
 }
+lanewise!(Origin: d0, d0_variance, z0, z0_variance, slope);
 
-impl Origin {
+impl<R: Real> Origin<R> {
     /// The logarithm of the density of tracks in d0, z0, φ and slope, for one track in all.
     /// `holes` is the cost of the missing hits that a track from the beam would have left on its way out.
-    #[inline]
-    pub fn ln_density(&self, beam: &Beam, holes: f64) -> f64 {
+    #[inline(always)]
+    pub fn ln_density(&self, beam: &Beam, holes: f64) -> R {
         let (d0_variance, z0_variance) =
             (self.d0_variance + beam.sigma_xy.powi(2), self.z0_variance + beam.sigma_z.powi(2));
         let (d0_square, z0_square, secant2) =
-            (self.d0 * self.d0, self.z0 * self.z0, 1.0 + self.slope * self.slope);
+            (self.d0.squared(), self.z0.squared(), self.slope.squared() + 1.0);
         let prompt = ln_bell(d0_square / d0_variance) + ln_bell(z0_square / z0_variance)
-            - 0.5 * quick_ln(TAU * TAU * d0_variance * z0_variance);
-        let d0_scale = d0_square + 4.0 * d0_variance;
-        let z0_scale = z0_variance + 9.0 * d0_scale * secant2;
+            - quick_ln(d0_variance * z0_variance * (TAU * TAU)) * 0.5;
+        let d0_scale = d0_square + d0_variance * 4.0;
+        let z0_scale = z0_variance + d0_scale * secant2 * 9.0;
         let secondary = ln_bell(z0_square / z0_scale)
-            - 0.5 * quick_ln((2.0 * D0_RANGE / SECONDARIES).powi(2) * TAU * d0_scale * z0_scale);
-        (prompt - holes).max(secondary) - 0.5 * quick_ln((TAU * ETA_RANGE).powi(2) * secant2)
+            - quick_ln(d0_scale * z0_scale * ((2.0 * D0_RANGE / SECONDARIES).powi(2) * TAU)) * 0.5;
+        (prompt - holes).at_least(secondary) - quick_ln(secant2 * (TAU * ETA_RANGE).powi(2)) * 0.5
     }
 }
 

@@ -14,6 +14,11 @@ use crate::vector::radius;
 const USED_PENALTY: f64 = 6.0;
 /// A window with more hits than this is too wide to choose from.
 const MAX_WINDOW: usize = 100;
+/// A hit of one dimension has this share of the gate of one of two, which loses about as many true ones.
+const STRIP_GATE: f64 = 0.8;
+/// The cosine to the radial direction below which a track is taken to graze a layer, and the least that is used.
+const GRAZING_COS: f64 = 0.3;
+const LEAST_COS: f64 = 0.05;
 
 /// A hit, and how badly it fits.
 #[derive(Clone, Copy)]
@@ -28,7 +33,7 @@ pub struct Match {
 /// The largest χ² at which a hit joins a track.
 #[inline]
 pub fn gate(hit: &Hit, hit_chi2: f64) -> f64 {
-    if hit.measures_v { hit_chi2 } else { 0.8 * hit_chi2 }
+    if hit.measures_v { hit_chi2 } else { STRIP_GATE * hit_chi2 }
 }
 
 /// A track on a layer's shell, ready to be compared with hits near it.
@@ -52,16 +57,15 @@ impl Probe {
         Self { state, curvature: bending * state.kappa, spread }
     }
 
-    /// Fills `matches` with the hits of a layer that pass the gate. Returns whether the track surely crosses it.
+    /// Fills `hits` with those of a layer that lie near enough to try. Returns whether the track surely crosses it.
     #[inline]
-    pub fn search(
+    pub fn window(
         &self,
         index: &EventIndex,
         number: usize,
         layer: &Layer,
         hit_chi2: f64,
-        except: Option<u32>,
-        matches: &mut Vec<Match>,
+        hits: &mut Vec<u32>,
     ) -> bool {
         let (state, errors) = (&self.state, hit_chi2.sqrt());
         let (sideways, lengthways) = (errors * self.spread[0][0].sqrt(), errors * self.spread[0][2].sqrt());
@@ -73,7 +77,7 @@ impl Probe {
             let (path, slide) = (1.0 / state.slope, lengthways / slope);
             (r, path, path * cos, [sideways + slide * sin.abs(), sideways * sin.abs() + slide])
         } else {
-            let path = 1.0 / cos.max(0.05);
+            let path = 1.0 / cos.max(LEAST_COS);
             (
                 state.position[2],
                 path,
@@ -92,26 +96,38 @@ impl Probe {
         let (phi, along) =
             (atan2(state.position[1], state.position[0]) - offset * turn, along - offset * drift);
 
-        matches.clear();
-        let (runs, mut tried) = (index.entries.near(number, phi, half_width + layer.depth * turn.abs()), 0);
-        for run in runs {
-            for entry in run {
-                let across = f64::from(entry.across);
-                if (f64::from(entry.along) - along - across * drift).abs() < reach
-                    && apart(entry.phi.into(), phi + across * turn) < half_width
-                    && except != Some(entry.hit)
-                {
-                    tried += 1;
-                    if tried > MAX_WINDOW {
-                        index.meet_limit(event_flags::FOLLOWING_LIMIT);
-                        matches.clear();
-                        return false;
+        hits.clear();
+        let (all_reach, all_width) =
+            (reach + layer.depth * drift.abs(), half_width + layer.depth * turn.abs());
+        for band in index.bands_within(number, along - all_reach, along + all_reach) {
+            for run in index.entries.near(band, phi, all_width) {
+                for entry in run {
+                    let across = f64::from(entry.across);
+                    if ((f64::from(entry.along) - along - across * drift).abs() < reach)
+                        & (apart(entry.phi.into(), phi + across * turn) < half_width)
+                    {
+                        hits.push(entry.hit);
                     }
-                    matches.extend(self.try_hit(index, entry.hit, hit_chi2));
                 }
             }
+            if hits.len() > MAX_WINDOW {
+                break;
+            }
         }
-        layer.shell.spans(along, -0.5 * blur - layer.depth * slope.min(1.0 / slope).max(0.5)) && cos > 0.3
+        layer.shell.spans(along, -0.5 * blur - layer.depth * slope.min(1.0 / slope).max(0.5))
+            && cos > GRAZING_COS
+    }
+
+    /// Fills `matches` with those of the hits that pass the gate. Returns false if there are too many to choose from.
+    #[inline]
+    pub fn compare(&self, index: &EventIndex, hits: &[u32], hit_chi2: f64, matches: &mut Vec<Match>) -> bool {
+        matches.clear();
+        if hits.len() > MAX_WINDOW {
+            index.meet_limit(event_flags::FOLLOWING_LIMIT);
+            return false;
+        }
+        matches.extend(hits.iter().filter_map(|&hit| self.try_hit(index, hit, hit_chi2)));
+        true
     }
 
     #[inline]

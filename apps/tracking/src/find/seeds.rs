@@ -1,88 +1,95 @@
-//! Seeds: three points that lie on one helix.
+//! Seeds: the best few triplets around each middle space point.
 
-use std::f64::consts::TAU;
-
-use super::index::{EventIndex, Point};
-use super::links::{Budget, Links, Middle, Pairing};
-use super::odds::{self, Origin};
+use super::doublets::{Budget, Doublets, Middle, Pairing};
+use super::index::{EventIndex, SpacePoint};
 use super::strategy::{Neighbours, Pass};
-use super::{Finder, Round};
-use crate::circle::{Chord, arc_per_chord};
-use crate::detector::{Field, NO_BENDING, PT_WITHOUT_FIELD};
+use super::triplets::{Corner, Helix, Surroundings, Triplet, TripletFit};
+use super::{Finder, odds};
+use crate::circle::Chord;
+use crate::detector::{Field, NO_BENDING};
 use crate::event_flags;
-use crate::kalman::material::Matter;
 use crate::kalman::state::{Covariance, State, Track};
-use crate::simd::Real;
-use crate::simd::math::quick_ln;
-use crate::vector::{minus, moved, scaled};
+use crate::simd::{LANES, Lanewise, Row};
+use crate::vector::moved;
 
 /// A seed's errors are widened by this, since the filter takes in its hits again.
 const INFLATION: f64 = 3.0;
-const SEEDS_A_POINT: usize = 3;
-/// One round of one event makes about this many links and pairs at most, however many points share them.
-const ROUND_BUDGET: Budget = Budget { links: 20_000_000, pairs: 6_000_000 };
+/// What is added to the errors of its position, in mm, and of its curvature, as a share.
+const POSITION_SLACK: f64 = 0.5;
+const CURVATURE_SLACK: f64 = 0.02;
+/// The error of the slope of a seed without z.
+const UNKNOWN_SLOPE: f64 = 1.5;
+/// Two seeds with a common point are one track within this χ², in the bend and in the slope.
+const TWIN_CHI2: f64 = 4.0;
+/// How many seeds a middle point keeps, with z and without.
+const SEEDS_A_POINT: [usize; 2] = [3, 6];
+/// One round of one event makes about this many doublets and triplets at most, however many points share them.
+const ROUND_BUDGET: Budget = Budget { doublets: 20_000_000, triplets: 6_000_000 };
 /// Nor does any one middle point make more than this, with z and without.
-const POINT_BUDGETS: [Budget; 2] = [Budget { links: 1000, pairs: 300 }, Budget { links: 1000, pairs: 5000 }];
+const POINT_BUDGETS: [Budget; 2] =
+    [Budget { doublets: 1000, triplets: 300 }, Budget { doublets: 1000, triplets: 5000 }];
 /// Around a point that is over its budget, only faster tracks are looked for: these factors on the least pT.
 const RETREATS: [f64; 3] = [1.0, 3.0, 9.0];
+/// The share by which the curvature is taken to vary along any track, and the part of a map's change that adds to it.
+const FIELD_VARIATION: [f64; 2] = [0.005, 0.3];
 
-/// Three points and the helix through them.
+/// Which triplet a seed is made of.
+#[derive(Clone, Copy, Default)]
+pub struct Source {
+    /// Which event of the batch it is in.
+    pub event: u32,
+    /// The places of its points among the event's, inside out.
+    pub points: [u32; 3],
+    pub without_z: bool,
+}
+
+/// Three space points and the helix through them.
 #[derive(Clone, Copy)]
 pub struct Seed {
-    /// Which event of the batch it is in.
-    pub event: usize,
-    /// Their places among its points.
-    pub points: [u32; 3],
-    pub origin: Origin,
-    pub blind: bool,
-    /// See [`super::odds`]. That of a blind seed only serves to compare it with others.
-    evidence: f64,
-    curvature: f64,
+    pub source: Source,
+    pub helix: Helix<f64>,
     /// The curvature at q/pT = 1/GeV.
     pub bending: f64,
-    /// The variances of the bend at the middle point, in azimuth and in slope.
-    kink_variances: [f64; 2],
-    length: f64,
 }
 
 impl Seed {
     /// Whether both can be the same track, given that they share a point.
-    pub fn resembles(&self, other: &Self) -> bool {
-        let bend = 0.5 * (self.curvature - other.curvature) * self.length;
-        bend * bend < 4.0 * self.kink_variances[0]
-            && (self.origin.slope - other.origin.slope).powi(2) < 4.0 * self.kink_variances[1]
+    fn resembles(&self, other: &Self) -> bool {
+        let (own, other) = (&self.helix, &other.helix);
+        let bend = 0.5 * (own.curvature - other.curvature) * own.length;
+        bend * bend < TWIN_CHI2 * own.kink_variances[0]
+            && (own.origin.slope - other.origin.slope).powi(2) < TWIN_CHI2 * own.kink_variances[1]
     }
 
     /// The track at the inner point, before it has taken in any hit.
-    pub fn track(&self, finder: &Finder, pass: &Pass, points: &[Point]) -> Track<f64> {
-        let [a, b, _] = self.points.map(|place| &points[place as usize]);
-        let (bending, slope) = (self.bending, self.origin.slope);
-        let [turn, dip] = self.kink_variances.map(|variance| INFLATION * variance.sqrt());
-        let [across, along] = a.variances.map(|variance| INFLATION * f64::from(variance).sqrt() + 0.5);
+    pub fn track(&self, finder: &Finder, pass: &Pass, points: &[SpacePoint]) -> Track<f64> {
+        let [a, b, _] = self.source.points.map(|place| &points[place as usize]);
+        let (Helix { curvature, length, kink_variances, pt, origin, .. }, bending) =
+            (self.helix, self.bending);
+        let [turn, dip] = kink_variances.map(|variance| INFLATION * variance.sqrt());
+        let [across, along] =
+            a.variances.map(|variance| INFLATION * f64::from(variance).sqrt() + POSITION_SLACK);
         let (kappa, kappa_error) = if bending.abs() > NO_BENDING {
-            (
-                self.curvature / bending,
-                (2.0 * turn / self.length + 0.02 * self.curvature.abs()) / bending.abs(),
-            )
+            (curvature / bending, (2.0 * turn / length + CURVATURE_SLACK * curvature.abs()) / bending.abs())
         } else {
             (0.0, 1.0)
         };
-        let direction = Chord::new(a.position, b.position, self.curvature).start_direction();
-        let mut state =
-            State { position: moved(a.position, 1.0, finder.beam.centre), direction, slope, kappa };
+        let direction = Chord::new(a.position, b.position, curvature).start_direction();
+        let position = moved(a.position, 1.0, finder.beam.centre);
+        let mut state = State { position, direction, slope: origin.slope, kappa };
         let mut errors =
-            [across, along * if a.on_disc { 1.0 + slope.abs() } else { 1.0 }, turn, dip, kappa_error];
-        if self.blind {
+            [across, along * if a.on_disc { 1.0 + origin.slope.abs() } else { 1.0 }, turn, dip, kappa_error];
+        if self.source.without_z {
             // Stereo wires turn the circle as a whole.
-            let shell = finder.shell(a);
-            let twist = finder.layer(a).stereo[1].abs() * shell.half_length();
-            state.position[2] = shell.middle();
-            errors = [across + twist, shell.half_length(), turn + twist / a.r, 1.5, kappa_error];
+            let layer = finder.layer(a);
+            let twist = layer.stereo[1].abs() * layer.shell.half_length();
+            state.position[2] = layer.shell.middle();
+            errors =
+                [across + twist, layer.shell.half_length(), turn + twist / a.r, UNKNOWN_SLOPE, kappa_error];
         }
-        let assumed_pt = finder.pt_of(self.curvature, bending);
         Track {
             scattering_scale: pass.scattering_scale,
-            ..Track::new(state, Covariance::from_errors(errors), assumed_pt, 1.0)
+            ..Track::new(state, Covariance::from_errors(errors), pt, 1.0)
         }
     }
 }
@@ -91,40 +98,42 @@ impl Seed {
 pub struct Seeder<'a> {
     finder: &'a Finder,
     pass: &'a Pass,
-    links: Links,
+    doublets: Doublets,
+    /// The triplets that wait for a full vector.
+    triplets: Triplet<Row>,
+    sources: [Source; LANES],
+    waiting: usize,
+    helices: Helix<Row>,
+    seeds: Vec<Seed>,
 }
 
 impl<'a> Seeder<'a> {
-    pub fn new(finder: &'a Finder, round: &'a Round) -> Self {
-        Self { finder, pass: &round.pass, links: Links::default() }
+    pub fn new(finder: &'a Finder, pass: &'a Pass) -> Self {
+        let (doublets, triplets, sources, helices) = Default::default();
+        Self { finder, pass, doublets, triplets, sources, waiting: 0, helices, seeds: Vec::new() }
     }
 
     /// Whether the last point had too many neighbours to look for any track.
     pub fn is_overwhelmed(&self) -> bool {
-        self.links.overwhelmed
+        self.doublets.overwhelmed
     }
 
-    /// Adds the best few seeds around the point at `place`, which is one of `middles` in its event and round.
-    pub fn add(
-        &mut self,
-        event: usize,
-        index: &EventIndex,
-        place: u32,
-        middles: usize,
-        around: &Neighbours,
-        seeds: &mut Vec<Seed>,
-    ) {
-        let Self { finder, pass, ref mut links } = *self;
-        let points = &index.points;
-        let (all, first) = (points.grid.items(), seeds.len());
-        let middle = &finder.middle(&all[place as usize]);
-        let most = POINT_BUDGETS[usize::from(around.blind)];
+    /// Looks for seeds around the point at `place`, which is one of `middles` in its event and round.
+    pub fn add(&mut self, event: u32, index: &EventIndex, place: u32, middles: usize, around: &Neighbours) {
+        let (finder, points) = (self.finder, &index.points);
+        let point = &points.grid.items()[place as usize];
+        let most = POINT_BUDGETS[usize::from(around.without_z)];
         let budget = Budget {
-            links: most.links.min(ROUND_BUDGET.links / middles),
-            pairs: most.pairs.min(ROUND_BUDGET.pairs / middles),
+            doublets: most.doublets.min(ROUND_BUDGET.doublets / middles),
+            triplets: most.triplets.min(ROUND_BUDGET.triplets / middles),
         };
+        let middle =
+            &Middle { point, surroundings: finder.surroundings(self.pass, index, point, around.without_z) };
         for factor in RETREATS {
-            let pass = &Pass { min_pt: factor * pass.min_pt, ..*pass };
+            let (pass, doublets) = (
+                &Pass { min_pt: factor * self.pass.min_pt, max_d0: middle.surroundings.max_d0, ..*self.pass },
+                &mut self.doublets,
+            );
             finder.filter.instruction_set.run(Pairing {
                 finder,
                 pass,
@@ -132,230 +141,121 @@ impl<'a> Seeder<'a> {
                 around,
                 middle,
                 budget,
-                links,
+                doublets,
             });
-            if !links.overwhelmed {
+            if !self.doublets.overwhelmed {
                 break;
             }
             index.meet_limit(event_flags::SEEDING_LIMIT);
         }
-        for &[inner, outer] in &links.pairs {
-            let sides = [
-                Side::new(&all[inner as usize], middle.point, -1.0),
-                Side::new(&all[outer as usize], middle.point, 1.0),
-            ];
-            if let Some(seed) =
-                triple(finder, pass, &sides, middle, around.blind, odds::expected_tracks(index.free_hits))
-            {
-                keep_best(seeds, first, Seed { event, points: [inner, place, outer], ..seed });
+        for pair in 0..self.doublets.pairs.len() {
+            let [inner, outer] = self.doublets.pairs[pair];
+            let corner = |place: u32| Corner::from(&points.grid.items()[place as usize]);
+            let corners = [corner(inner), point.into(), corner(outer)];
+            self.triplets.set_lane(self.waiting, &Triplet { corners, surroundings: middle.surroundings });
+            self.sources[self.waiting] =
+                Source { event, points: [inner, place, outer], without_z: around.without_z };
+            self.waiting += 1;
+            if self.waiting == LANES {
+                self.fit_waiting();
             }
         }
     }
-}
 
-/// The chord between a middle point and another, in the direction of flight.
-struct Side<'a> {
-    point: &'a Point,
-    direction: [f64; 2],
-    length: f64,
-    per_length: f64,
-    slope: f64,
-}
+    /// The seeds, in the order of their middle points.
+    pub fn finish(mut self) -> Vec<Seed> {
+        self.fit_waiting();
+        self.seeds
+    }
 
-impl<'a> Side<'a> {
-    #[inline]
-    fn new(point: &'a Point, middle: &Point, sense: f64) -> Self {
-        let [dx, dy, dz] = scaled(minus(point.position, middle.position), sense);
-        let length = (dx * dx + dy * dy).sqrt().max(1e-6);
-        let per_length = 1.0 / length;
-        Self {
-            point,
-            direction: [dx * per_length, dy * per_length],
-            length,
-            per_length,
-            slope: dz * per_length,
+    fn fit_waiting(&mut self) {
+        let Self { finder, pass, ref triplets, ref mut helices, .. } = *self;
+        let (count, mut accepted) = (std::mem::take(&mut self.waiting), 0);
+        finder.filter.instruction_set.run(TripletFit {
+            finder,
+            pass,
+            triplets,
+            count,
+            helices,
+            accepted: &mut accepted,
+        });
+        for lane in (0..count).filter(|lane| accepted >> lane & 1 == 1) {
+            let bending = triplets.surroundings.bending.lane(lane);
+            keep_best(
+                &mut self.seeds,
+                Seed { source: self.sources[lane], helix: helices.lane(lane), bending },
+            );
         }
     }
-
-    /// The slope of a helix between its ends.
-    #[inline]
-    fn along_arc(&self, curvature: f64) -> f64 {
-        self.slope / arc_per_chord((0.5 * curvature * self.length).abs().min(1.0))
-    }
 }
 
-#[inline]
-fn z_variance(point: &Point, slope: f64) -> f64 {
-    f64::from(point.variances[1]) * if point.on_disc { slope * slope } else { 1.0 }
-}
-
-/// The seed of two chords, if they continue each other.
-#[inline]
-fn triple(
-    finder: &Finder,
-    pass: &Pass,
-    [a, c]: &[Side; 2],
-    &Middle { point: middle, bending, field_variation }: &Middle,
-    blind: bool,
-    tracks: f64,
-) -> Option<Seed> {
-    let sin = a.direction[0] * c.direction[1] - a.direction[1] * c.direction[0];
-    let cos = a.direction[0] * c.direction[0] + a.direction[1] * c.direction[1];
-    let span = (a.length * a.length + c.length * c.length + 2.0 * a.length * c.length * cos).sqrt();
-    let (curvature, length) = (2.0 * sin / span, a.length + c.length);
-    let lever = a.per_length + c.per_length;
-    let across = |point: &Point| f64::from(point.variances[0]);
-    let turn_variance = across(a.point) * a.per_length.powi(2)
-        + across(middle) * lever * lever
-        + across(c.point) * c.per_length.powi(2);
-    let excess = 0.5 * length * (curvature.abs() - 1.1 * finder.strongest_bending / pass.min_pt) - 0.02;
-    if cos <= 0.0 || (excess > 0.0 && excess * excess > pass.seed_errors.powi(2) * turn_variance) {
-        return None;
-    }
-
-    let slopes =
-        [a.along_arc(curvature), c.along_arc(curvature)].map(|slope| if blind { 0.0 } else { slope });
-    let slope = (slopes[0] * a.length + slopes[1] * c.length) / length;
-    let secant2 = 1.0 + slope * slope;
-    let scattering =
-        finder.turn_variance(middle, 1.0 / finder.pt_of(curvature, bending), slope) * pass.scattering_scale;
-    let mut kink_variances = [turn_variance + scattering, scattering * secant2];
-    kink_variances[1] += z_variance(a.point, slope) * a.per_length.powi(2)
-        + z_variance(middle, slope) * lever * lever
-        + z_variance(c.point, slope) * c.per_length.powi(2);
-    // On an inclined track, an error along the track is an error across it too.
-    let b = middle.position;
-    let tilt2 = ((b[0] * a.direction[1] - b[1] * a.direction[0]) / middle.r).powi(2);
-    kink_variances[1] += slope * slope * tilt2 * kink_variances[0];
-    if middle.on_disc || c.point.on_disc {
-        let along = |point: &Point| f64::from(point.variances[1]) * f64::from(point.on_disc);
-        kink_variances[0] += tilt2 * (along(a.point).max(along(middle)).max(along(c.point)) * lever * lever);
-    }
-    let chi2 = if blind { 0.0 } else { (slopes[0] - slopes[1]).powi(2) / kink_variances[1] };
-    if chi2 > pass.seed_errors.powi(2) {
-        return None;
-    }
-
-    let [x, y] = Chord::new(a.point.position, b, curvature).end_direction();
-    let twice = 2.0 * (b[1] * x - b[0] * y) + curvature * middle.r * middle.r;
-    let d0 = twice / (1.0 + (1.0 + curvature * twice).max(0.0).sqrt());
-    let d0_variance = kink_variances[0] * ((a.point.r * middle.r / length).powi(2) + a.point.r.powi(2))
-        + across(a.point)
-        + (field_variation * curvature * a.point.r * middle.r).powi(2);
-    let twist = if blind { finder.twist(middle, pass) } else { 0.0 };
-    if d0.abs() - twist > pass.max_d0 + pass.seed_errors * d0_variance.sqrt() {
-        return None;
-    }
-    let chord = ((middle.r * middle.r - d0 * d0) / (1.0 + curvature * d0).max(0.1)).max(0.0).sqrt();
-    let path = chord * arc_per_chord((0.5 * curvature * chord).abs().min(1.0));
-    let (z0, z0_variance) =
-        if blind { (0.0, 0.0) } else { (b[2] - slope * path, kink_variances[1] * path * path) };
-    let origin = Origin { d0, d0_variance: d0_variance + twist * twist, z0, z0_variance, slope };
-    let evidence = if blind {
-        let spread = d0_variance + (0.25 * (pass.max_d0 + twist)).powi(2);
-        -0.5 * (d0 * d0 / spread + quick_ln(kink_variances[1] * (d0_variance + pass.max_d0.powi(2)) + 1e-30))
-    } else {
-        // Tracks a unit of the five parameters become tracks a unit of five of the points' six coordinates.
-        let sweep = bending.abs() * c.length * length / finder.strategy.cuts.min_pt;
-        let per_area =
-            |point: &Point| if point.on_disc { slope.abs() } else { 1.0 } / f64::from(point.density);
-        let odds = tracks
-            * per_area(a.point)
-            * per_area(middle)
-            * per_area(c.point)
-            * a.per_length.powi(2)
-            * c.per_length;
-        let odds = odds / (sweep + c.length * (TAU * kink_variances[0]).sqrt());
-        origin.ln_density(&finder.beam, 0.0)
-            + 0.5 * (quick_ln(odds * odds / (TAU * kink_variances[1]) + 1e-300) - 0.8 * chi2)
-    };
-    (blind || evidence > pass.min_seed_evidence).then_some(Seed {
-        event: 0,
-        points: [0; 3],
-        origin,
-        bending,
-        blind,
-        evidence,
-        curvature,
-        kink_variances,
-        length,
-    })
-}
-
-/// Keeps the best few of the seeds from `first` on, and only the better of two that are one track.
-fn keep_best(seeds: &mut Vec<Seed>, first: usize, seed: Seed) {
+/// Keeps the best few seeds of a middle point, which are the last, and only the better of two that are one track.
+fn keep_best(seeds: &mut Vec<Seed>, seed: Seed) {
+    let middle = |Seed { source, .. }: &Seed| (source.event, source.points[1], source.without_z);
+    let first = seeds.iter().rposition(|other| middle(other) != middle(&seed)).map_or(0, |before| before + 1);
     let own = &mut seeds[first..];
-    let limit = if seed.blind { 2 * SEEDS_A_POINT } else { SEEDS_A_POINT };
-    let full = own.len() >= limit;
+    let full = own.len() >= SEEDS_A_POINT[usize::from(seed.source.without_z)];
     let twin = own.iter().position(|other| seed.resembles(other));
-    let worst =
-        || (0..own.len()).max_by(|&a, &b| own[b].evidence.total_cmp(&own[a].evidence)).filter(|_| full);
+    let worst = || {
+        (0..own.len())
+            .max_by(|&a, &b| own[b].helix.evidence.total_cmp(&own[a].helix.evidence))
+            .filter(|_| full)
+    };
     match twin.or_else(worst) {
-        Some(rival) if seed.evidence > own[rival].evidence => own[rival] = seed,
+        Some(rival) if seed.helix.evidence > own[rival].helix.evidence => own[rival] = seed,
         Some(_) => {}
         None => seeds.push(seed),
     }
 }
 
 impl Finder {
-    /// The pT at which material acts on a seed.
     #[inline]
-    fn pt_of(&self, curvature: f64, bending: f64) -> f64 {
-        if bending.abs() > NO_BENDING {
-            (bending / curvature).abs().clamp(0.005, 100.0)
-        } else {
-            PT_WITHOUT_FIELD
-        }
-    }
-
-    /// The variance of the change of azimuth of a track that scatters around a middle point.
-    #[inline(always)]
-    pub(super) fn turn_variance<R: Real>(&self, middle: &Point, kappa: R, slope: R) -> R {
-        let secant2 = slope.squared() + 1.0;
-        let secant = secant2.sqrt();
-        let stretch =
-            if middle.on_disc { secant / slope.abs().at_least(slope.constant(0.3)) } else { secant };
-        let matter: &Matter<f64> = &self.station_matter[usize::from(middle.station)];
-        matter.rough_angle_variance(stretch, kappa.squared() / secant2, self.filter.species.mass) * secant2
-    }
-
-    /// How far beside the axis a track seems to start, if it is seen along stereo wires.
-    #[inline]
-    pub(super) fn twist(&self, middle: &Point, pass: &Pass) -> f64 {
-        self.layer(middle).stereo[1].abs() * (pass.max_z0 + self.beam.centre[2].abs())
-    }
-
-    #[inline]
-    fn middle<'a>(&self, point: &'a Point) -> Middle<'a> {
+    fn surroundings(
+        &self,
+        pass: &Pass,
+        index: &EventIndex,
+        point: &SpacePoint,
+        without_z: bool,
+    ) -> Surroundings<f64> {
         let field = self.filter.detector.field();
-        if let Field::Constant(_) = field {
-            return Middle { point, bending: field.bending(point.position), field_variation: 0.005 };
+        let (bending, change) = if let Field::Constant(_) = field {
+            (field.bending(point.position), 0.0)
+        } else {
+            let bending_at =
+                |share| field.bending_along(moved(self.beam.centre, share, point.position), point.position);
+            let (bending, half_way) = (bending_at(1.0), bending_at(0.5));
+            (bending, ((bending - half_way).abs() / bending.abs().max(NO_BENDING)).min(1.0))
+        };
+        let reach_in_z = pass.max_z0 + self.beam.centre[2].abs();
+        Surroundings {
+            bending,
+            field_variation: FIELD_VARIATION[0] + FIELD_VARIATION[1] * change,
+            scatterer: self.scatterers[usize::from(point.station)],
+            without_z: without_z.into(),
+            twist: if without_z { self.layer(point).stereo[1].abs() * reach_in_z } else { 0.0 },
+            max_d0: pass.max_d0.min(pass.max_d0_share * point.r),
+            tracks: odds::expected_tracks(index.free_hits),
         }
-        let bending_at =
-            |share| field.bending_along(moved(self.beam.centre, share, point.position), point.position);
-        let (bending, half_way) = (bending_at(1.0), bending_at(0.5));
-        let change = (bending - half_way).abs() / bending.abs().max(NO_BENDING);
-        Middle { point, bending, field_variation: 0.005 + 0.3 * change.min(1.0) }
     }
 }
 
 /// Drops each seed that repeats an earlier one through another of two overlapping modules.
 pub fn drop_twins(seeds: &mut Vec<Seed>, point_count: impl Fn(usize) -> usize) {
-    let (mut kept, mut event, mut latest) = (0, usize::MAX, Vec::new());
+    let (mut kept, mut event, mut latest) = (0, u32::MAX, Vec::new());
     for next in 0..seeds.len() {
         let seed = &seeds[next];
-        if seed.event != event {
-            event = seed.event;
+        if seed.source.event != event {
+            event = seed.source.event;
             latest.clear();
-            latest.resize(point_count(event), usize::MAX);
+            latest.resize(point_count(event as usize), usize::MAX);
         }
-        let ends = [seed.points[0] as usize, seed.points[2] as usize];
+        let ends = [seed.source.points[0] as usize, seed.source.points[2] as usize];
         let twin = ends
             .into_iter()
             .map(|point| latest[point])
             .find(|&other| other < kept && seed.resembles(&seeds[other]));
         let place = twin.unwrap_or(kept);
-        if twin.is_none() || seed.evidence > seeds[place].evidence {
+        if twin.is_none() || seed.helix.evidence > seeds[place].helix.evidence {
             seeds[place] = seeds[next];
         }
         ends.into_iter().for_each(|point| latest[point] = place);

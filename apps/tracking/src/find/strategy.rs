@@ -23,13 +23,15 @@ pub struct Pass {
     pub min_pt: f64,
     /// How far from the axis a track may start, beyond what the errors explain.
     pub max_d0: f64,
+    /// Nor may that be more than this share of the radius of a seed's middle point.
+    pub max_d0_share: f64,
     pub max_z0: f64,
     /// The first and the last of a track's stations, counted from 0, at which seeds start: a round each.
     pub seed_starts: [usize; 2],
     /// Whether a seed may miss a station.
     pub seed_skips: bool,
-    /// How many errors a seed's points may be off.
-    pub seed_errors: f64,
+    /// How many sigma a seed's points may be off.
+    pub seed_sigmas: f64,
     pub min_hits: usize,
     pub max_holes: u32,
     /// Whether the layers after the last hit are no holes.
@@ -43,6 +45,12 @@ pub struct Pass {
     pub max_chi2_per_ndf: f64,
     /// The factor on the variance of scattering.
     pub scattering_scale: f64,
+    /// What each layer after the seed must add to `min_seed_evidence`, until that is 0.
+    pub evidence_a_layer: f64,
+    /// Seeds start at every so many stations.
+    pub seed_stride: usize,
+    /// The pass is for events whose number of free hits is in this range.
+    pub free_hits: [usize; 2],
 }
 
 /// A source of points for seeds: a layer, or two whose strips cross.
@@ -51,7 +59,7 @@ pub struct Station {
     pub layer: usize,
     pub partner: Option<usize>,
     /// Whether its points lack z.
-    pub blind: bool,
+    pub without_z: bool,
 }
 
 /// The stations in which a seed's other two points may lie, for a middle point in a given one.
@@ -62,7 +70,7 @@ pub struct Neighbours {
     pub inner: Vec<(usize, Range)>,
     pub outer: Vec<(usize, Range)>,
     /// Whether z is ignored.
-    pub blind: bool,
+    pub without_z: bool,
 }
 
 /// Seeds that are followed together and compete for hits. Each track has about one of them.
@@ -79,6 +87,14 @@ pub enum Purpose {
     BeamSurvey,
 }
 
+impl Round {
+    /// Whether it is for an event with so many free hits. A track may share one of the fewest hits that it can have.
+    pub fn searches(&self, free_hits: usize) -> bool {
+        let [least, most] = self.pass.free_hits;
+        free_hits + 1 >= self.pass.min_hits && (least..most).contains(&free_hits)
+    }
+}
+
 pub struct Strategy {
     pub cuts: Cuts,
     /// The least `min_hits` of any pass.
@@ -87,11 +103,13 @@ pub struct Strategy {
     pub rounds: Vec<Round>,
 }
 
+/// An event is crowded while it has this many free hits.
+const CROWD: usize = 1500;
 /// With fewer stations that give z, seeds are also made without it.
 const ENOUGH_STATIONS: usize = 5;
 
 type Range = [f64; 2];
-/// The lists of stations from which tracks can be seeded, whether each is blind, and where it crosses each.
+/// The lists of stations from which tracks can be seeded, whether each ignores z, and where it crosses each.
 type Routes = BTreeMap<(bool, Vec<usize>), Vec<Range>>;
 
 fn widen(range: &mut Range, other: Range) {
@@ -126,17 +144,22 @@ impl Strategy {
         let fewest_hits = passes.iter().map(|pass| pass.min_hits).min().unwrap_or(cuts.min_hits);
         for pass in passes {
             let [first, last] = pass.seed_starts;
-            let depths =
-                (0..=first.abs_diff(last)).map(|step| if first < last { first + step } else { first - step });
-            let at_depths = depths
-                .map(|depth| Round { pass, neighbours: neighbours(&all_routes, depth, pass.seed_skips) });
+            let depths = (0..=first.abs_diff(last))
+                .step_by(pass.seed_stride)
+                .map(|step| if first < last { first + step } else { first - step });
+            // Seeds with z and without would each find the same track, so they have a round each.
+            let at_depths = depths.flat_map(|depth| {
+                let all = neighbours(&all_routes, depth, pass.seed_skips).into_iter();
+                let (first, second) = all.partition(|around| !around.without_z);
+                [first, second].map(|neighbours| Round { pass, neighbours })
+            });
             rounds.extend(at_depths.filter(|round| !round.neighbours.is_empty()));
         }
         Self { cuts, fewest_hits, stations, rounds }
     }
 }
 
-/// Those of the detector's file, or else the usual four.
+/// Those of the detector's file, or else the usual ones.
 fn passes(detector: &Detector, beam: &Beam, cuts: &Cuts, purpose: Purpose) -> Vec<Pass> {
     let slow = Pass {
         min_pt: cuts.min_pt,
@@ -144,7 +167,7 @@ fn passes(detector: &Detector, beam: &Beam, cuts: &Cuts, purpose: Purpose) -> Ve
         max_z0: cuts.max_z0,
         seed_starts: [0, 3],
         seed_skips: true,
-        seed_errors: 4.5,
+        seed_sigmas: 4.5,
         min_hits: cuts.min_hits,
         max_holes: cuts.max_holes,
         may_end_early: false,
@@ -153,6 +176,10 @@ fn passes(detector: &Detector, beam: &Beam, cuts: &Cuts, purpose: Purpose) -> Ve
         max_shared: 0.2,
         max_chi2_per_ndf: 3.0,
         scattering_scale: 1.0,
+        evidence_a_layer: 0.0,
+        seed_stride: 1,
+        max_d0_share: f64::INFINITY,
+        free_hits: [0, usize::MAX],
     };
     let strict = Pass {
         min_pt: 4.0 * cuts.min_pt,
@@ -169,7 +196,7 @@ fn passes(detector: &Detector, beam: &Beam, cuts: &Cuts, purpose: Purpose) -> Ve
             max_d0,
             max_z0,
             seed_starts: [1, 0],
-            seed_errors: 3.5,
+            seed_sigmas: 3.5,
             min_evidence: 10.0,
             ..strict
         }];
@@ -178,18 +205,35 @@ fn passes(detector: &Detector, beam: &Beam, cuts: &Cuts, purpose: Purpose) -> Ve
     if !given.is_empty() {
         return given.iter().map(|entry| slow.changed_by(entry)).collect();
     }
-    let displaced = Pass {
+    let displaced = (cuts.max_d0 > 0.0).then_some(Pass {
         min_pt: 1.5 * cuts.min_pt,
         max_d0: cuts.max_d0,
         seed_starts: [0, MAX_SEED_DEPTH - 1],
-        seed_errors: 3.5,
+        seed_sigmas: 3.5,
         ..slow
-    };
+    });
     // What is left scattered hard, is heavier than assumed, or ended early.
     let rest = Pass { may_end_early: true, max_shared: 0.34, scattering_scale: 5.0, ..slow };
-    [Some(strict), Some(slow), (cuts.max_d0 > 0.0).then_some(displaced), Some(rest)]
+    // Among many free hits, most of the work goes to chance. A track has several triplets and needs only one,
+    // so only some are looked for there, and a candidate must soon show that it is more than chance.
+    let crowded = |pass| Pass {
+        free_hits: [CROWD, usize::MAX],
+        seed_skips: false,
+        may_end_early: true,
+        evidence_a_layer: 1.5,
+        ..pass
+    };
+    let in_crowds = [
+        Some(Pass { seed_starts: [0, 1], min_seed_evidence: -5.0, min_evidence: 12.0, ..slow }),
+        displaced.map(|pass| Pass { seed_stride: 2, max_d0_share: 0.2, min_seed_evidence: -8.0, ..pass }),
+        Some(Pass { seed_stride: 2, min_seed_evidence: -6.0, min_evidence: 3.0, ..rest }),
+    ];
+    let elsewhere = [Some(slow), displaced, Some(rest)].into_iter().flatten();
+    let later = in_crowds.into_iter().flatten().map(crowded);
+    [strict]
         .into_iter()
-        .flatten()
+        .chain(later)
+        .chain(elsewhere.map(|pass| Pass { free_hits: [0, CROWD], ..pass }))
         .collect()
 }
 
@@ -206,9 +250,12 @@ impl Pass {
             may_end_early: entry.may_end_early.unwrap_or(self.may_end_early),
             min_evidence: entry.min_evidence.unwrap_or(self.min_evidence),
             min_seed_evidence: entry.min_seed_evidence.unwrap_or(self.min_seed_evidence),
-            seed_errors: entry.seed_errors.unwrap_or(self.seed_errors),
+            seed_sigmas: entry.seed_errors.unwrap_or(self.seed_sigmas),
             max_shared: entry.max_shared.unwrap_or(self.max_shared),
             scattering_scale: entry.scattering_scale.unwrap_or(self.scattering_scale),
+            max_d0_share: entry.max_d0_share.unwrap_or(self.max_d0_share),
+            seed_stride: entry.seed_stride.map_or(self.seed_stride, |stride| stride as usize),
+            evidence_a_layer: entry.evidence_a_layer.unwrap_or(self.evidence_a_layer),
             ..*self
         }
     }
@@ -247,28 +294,29 @@ fn stations(layers: &[Layer]) -> Vec<Station> {
         };
         if let Some(partner) = inside_out[place + 1..].iter().copied().find(pairs) {
             (paired[layer], paired[partner]) = (true, true);
-            stations.push(Station { layer, partner: Some(partner), blind: false });
+            stations.push(Station { layer, partner: Some(partner), without_z: false });
         } else if layers[layer].measures_v || (!paired[layer] && layers[layer].shell.shape == Shape::Cylinder)
         {
-            stations.push(Station { layer, partner: None, blind: !layers[layer].measures_v });
+            stations.push(Station { layer, partner: None, without_z: !layers[layer].measures_v });
         }
     }
     stations
 }
 
-/// The lists of stations from which a track through these layers can be seeded, and whether each is blind.
+/// The lists of stations from which a track through these layers can be seeded, and whether each ignores z.
 fn routes(layers: &[Layer], stations: &[Station], crossed: &[usize]) -> Vec<(bool, Vec<usize>)> {
     let all =
         || crossed.iter().filter_map(|&layer| stations.iter().position(|station| station.layer == layer));
-    let mut routes = vec![(false, all().filter(|&station| !stations[station].blind).collect::<Vec<_>>())];
+    let mut routes = vec![(false, all().filter(|&station| !stations[station].without_z).collect::<Vec<_>>())];
     if routes[0].1.len() < ENOUGH_STATIONS {
         // Seen along wires of one stereo angle, a track is still nearly a circle.
         let mut by_stereo: BTreeMap<i64, Vec<usize>> = BTreeMap::new();
         for station in all() {
-            let sin = if stations[station].blind { layers[stations[station].layer].stereo[1] } else { 0.0 };
+            let sin =
+                if stations[station].without_z { layers[stations[station].layer].stereo[1] } else { 0.0 };
             by_stereo.entry(i64::from(sin > 0.0) - i64::from(sin < 0.0)).or_default().push(station);
         }
-        by_stereo.retain(|_, route| route.iter().any(|&station| stations[station].blind));
+        by_stereo.retain(|_, route| route.iter().any(|&station| stations[station].without_z));
         let axial = by_stereo.get(&0).filter(|axial| axial.len() >= ENOUGH_STATIONS).cloned();
         routes.extend(
             axial
@@ -283,21 +331,22 @@ fn routes(layers: &[Layer], stations: &[Station], crossed: &[usize]) -> Vec<(boo
 /// The triples that start at the `depth`-th station of any route; with `skips`, also those that miss one station.
 fn neighbours(routes: &Routes, depth: usize, skips: bool) -> Vec<Neighbours> {
     let mut around: BTreeMap<(bool, usize), [BTreeMap<usize, Range>; 2]> = BTreeMap::new();
-    for ((blind, route), ranges) in routes {
+    for ((without_z, route), ranges) in routes {
         // Many close stations would give seeds too short to tell a track from chance.
         let stride = route.len().div_ceil(MAX_SEED_DEPTH + 2).max(1);
         for steps in [[0, 1, 2], [0, 1, 3], [0, 2, 3]].into_iter().take(if skips { 3 } else { 1 }) {
             let [a, b, c] = steps.map(|step| (depth + step) * stride + depth % stride);
             if c < route.len() {
-                for (side, other) in around.entry((*blind, route[b])).or_default().iter_mut().zip([a, c]) {
+                for (side, other) in around.entry((*without_z, route[b])).or_default().iter_mut().zip([a, c])
+                {
                     widen(side.entry(route[other]).or_insert(ranges[b]), ranges[b]);
                 }
             }
         }
     }
-    let entry = |((blind, middle), sides): ((bool, usize), [BTreeMap<usize, Range>; 2])| {
+    let entry = |((without_z, middle), sides): ((bool, usize), [BTreeMap<usize, Range>; 2])| {
         let [inner, outer] = sides.map(Vec::from_iter);
-        Neighbours { middle, inner, outer, blind }
+        Neighbours { middle, inner, outer, without_z }
     };
     around.into_iter().map(entry).collect()
 }

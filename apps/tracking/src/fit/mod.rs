@@ -15,10 +15,10 @@ use seed::Seed;
 use crate::beam::Beam;
 use crate::detector::{Field, PT_WITHOUT_FIELD};
 use crate::hit::Hit;
+use crate::kalman::propagation::Surface;
 use crate::kalman::smoother::{Unbiased, smooth};
 use crate::kalman::state::{Estimate, KAPPA, PHI, SLOPE, Track, Z};
-use crate::kalman::transport::Surface;
-use crate::kalman::{Bundle, Filter, MAX_STEPS, Obstacle, Pilot, Record, Target};
+use crate::kalman::{Bundle, Filter, MAX_STEPS, Record, SurfaceMaterial, Target};
 use crate::simd::{LANES, Lanewise};
 use crate::{TrackFit, flags};
 
@@ -80,7 +80,7 @@ impl Fitter {
     /// The same, with each seed passed through `adjust`.
     fn fit_from(&self, requests: &[Request], adjust: &dyn Fn(Seed) -> Seed) -> Vec<Option<Fitted>> {
         let results = requests.iter().map(|_| None).collect();
-        let mut pilot = FitPilot {
+        let mut batch = Batch {
             fitter: self,
             requests,
             adjust,
@@ -89,8 +89,19 @@ impl Fitter {
             lanes: Default::default(),
             points: Vec::new(),
         };
-        self.filter.run(&mut pilot);
-        pilot.results
+        let mut bundle = Bundle::default();
+        loop {
+            let mut busy = 0;
+            for lane in 0..LANES {
+                let fit = &mut batch.lanes[lane];
+                let goes_on = fit.request.is_some() && fit.advance(self, lane, &mut bundle);
+                busy |= u32::from(goes_on || batch.turn_over(lane, &mut bundle)) << lane;
+            }
+            if busy == 0 {
+                return batch.results;
+            }
+            self.filter.step(&mut bundle, busy);
+        }
     }
 
     fn degrees_of_freedom(&self, dimensions: u32) -> i32 {
@@ -98,7 +109,8 @@ impl Fitter {
     }
 }
 
-struct FitPilot<'a> {
+/// Fits under way, one a lane.
+struct Batch<'a> {
     fitter: &'a Fitter,
     requests: &'a [Request<'a>],
     adjust: &'a dyn Fn(Seed) -> Seed,
@@ -108,15 +120,7 @@ struct FitPilot<'a> {
     points: Vec<seed::Point>,
 }
 
-impl Pilot for FitPilot<'_> {
-    #[inline]
-    fn steer(&mut self, lane: usize, bundle: &mut Bundle) -> bool {
-        let fit = &mut self.lanes[lane];
-        (fit.request.is_some() && fit.advance(self.fitter, lane, bundle)) || self.turn_over(lane, bundle)
-    }
-}
-
-impl FitPilot<'_> {
+impl Batch<'_> {
     /// Ends a lane's sweep, and starts another or the next track.
     fn turn_over(&mut self, lane: usize, bundle: &mut Bundle) -> bool {
         let (fitter, fit) = (self.fitter, &mut self.lanes[lane]);
@@ -245,16 +249,16 @@ impl<'a> Fit<'a> {
     fn aim(&self, fitter: &Fitter, lane: usize, bundle: &mut Bundle) {
         let detector = &fitter.filter.detector;
         match self.stops[self.sweep.next] {
-            Stop::Hit { place, hit, obstacle, gap } => {
+            Stop::Hit { place, hit, material, gap } => {
                 let gate = if self.outliers.contains(&place) { -1.0 } else { f64::INFINITY };
-                bundle.aim_at_hit(lane, hit, obstacle.with_gap(gap), gate);
+                bundle.aim_at_hit(lane, hit, material.with_gap(gap), gate);
             }
             Stop::Material(target) => bundle.aim_at(lane, target),
             Stop::Perigee => {
                 let state = bundle.tracks.state.lane(lane);
                 let curvature = detector.field().bending(state.position) * state.kappa;
                 let surface = Surface::closest_approach(&state, curvature, [0.0; 3]);
-                bundle.aim_at(lane, &Target { surface, obstacle: Obstacle::default() });
+                bundle.aim_at(lane, &Target { surface, material: SurfaceMaterial::default() });
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Turns the filter's state at the closest approach to the z axis into perigee parameters.
 
 use crate::Perigee;
-use crate::kalman::state::{Covariance, D, KAPPA, Linear, PHI, SLOPE, State, Z};
+use crate::kalman::state::{Covariance, D, Jacobian, KAPPA, PHI, SLOPE, State, Z};
 use crate::simd::math::atan2;
 use crate::vector::rotated;
 
@@ -14,7 +14,7 @@ struct Derivatives {
     sin_theta: f64,
 }
 
-impl Linear<f64> for Derivatives {
+impl Jacobian<f64> for Derivatives {
     #[inline]
     fn apply(&self, change: [f64; 5]) -> [f64; 5] {
         let (path, State { slope, kappa, .. }) = (self.path_per_phi * change[PHI], self.state);

@@ -8,9 +8,9 @@ use crate::beam::Beam;
 use crate::detector::{Shape, Shell};
 use crate::hit::Hit;
 use crate::kalman::state::State;
-use crate::kalman::{Obstacle, Target};
+use crate::kalman::{SurfaceMaterial, Target};
+use crate::navigator::NavigationSurface;
 use crate::vector::radius;
-use crate::walls::Wall;
 
 #[derive(Clone, Copy)]
 pub enum Stop<'a> {
@@ -18,7 +18,7 @@ pub enum Stop<'a> {
     Hit {
         place: usize,
         hit: &'a Hit,
-        obstacle: &'a Obstacle<f64>,
+        material: &'a SurfaceMaterial<f64>,
         gap: f64,
     },
     Material(&'a Target<f64>),
@@ -27,30 +27,33 @@ pub enum Stop<'a> {
 
 pub struct Planner {
     /// The layers, then the passive surfaces.
-    walls: Vec<Wall>,
+    surfaces: Vec<NavigationSurface>,
     layers: Vec<LayerMaterial>,
-    /// For two layers, or a layer and the beam after them all, the walls that can lie between. Filled on first use.
+    /// For two layers, or a layer and the beam after them all, the surfaces that can lie between. Filled on first use.
     between: Vec<OnceLock<Vec<u16>>>,
     beam_length: f64,
 }
 
 struct LayerMaterial {
     /// What one hit brings: its module alone, or the layer's support too.
-    obstacles: [Obstacle<f64>; 2],
+    materials: [SurfaceMaterial<f64>; 2],
     /// The radius or z at which both act together, if there is a support.
     centre: Option<f64>,
 }
 
 impl Planner {
     pub fn new(detector: &Detector, beam: &Beam) -> Self {
-        let walls = Wall::merged(detector);
-        let material = |(layer, wall): (&crate::detector::Layer, &Wall)| LayerMaterial {
-            obstacles: [Obstacle::in_surface(layer.shell.slab), Obstacle::beside_surface(&wall.shell)],
-            centre: wall.supported.then_some(wall.shell.position + wall.target.obstacle.gap),
+        let surfaces = NavigationSurface::merged(detector);
+        let material = |(layer, surface): (&crate::detector::Layer, &NavigationSurface)| LayerMaterial {
+            materials: [
+                SurfaceMaterial::in_surface(layer.shell.slab),
+                SurfaceMaterial::beside_surface(&surface.shell),
+            ],
+            centre: surface.supported.then_some(surface.shell.position + surface.target.material.gap),
         };
-        let layers: Vec<_> = detector.layers().iter().zip(&walls).map(material).collect();
+        let layers: Vec<_> = detector.layers().iter().zip(&surfaces).map(material).collect();
         let between = vec![OnceLock::new(); layers.len() * (layers.len() + 1)];
-        Self { walls, layers, between, beam_length: beam.centre[2].abs() + 5.0 * beam.sigma_z }
+        Self { surfaces, layers, between, beam_length: beam.centre[2].abs() + 5.0 * beam.sigma_z }
     }
 
     /// Fills `stops`, outside in, for hits sorted inside out. `outer` is the track near its last hit.
@@ -74,12 +77,12 @@ impl Planner {
             stops.push(Stop::Hit {
                 place,
                 hit,
-                obstacle: &material.obstacles[usize::from(brings)],
+                material: &material.materials[usize::from(brings)],
                 gap: gap * f64::from(brings),
             });
 
             let between = &self.between[layer * (self.layers.len() + 1) + next_layer];
-            let between = between.get_or_init(|| self.walls_between(layer, next_layer));
+            let between = between.get_or_init(|| self.surfaces_between(layer, next_layer));
             if !between.is_empty() {
                 self.add_material(between, hit, next, outer, stops);
             }
@@ -87,29 +90,29 @@ impl Planner {
         stops.push(Stop::Perigee);
     }
 
-    /// The walls with material that reach into the box around two layers in r and z.
-    fn walls_between(&self, first: usize, second: usize) -> Vec<u16> {
+    /// The surfaces with material that reach into the box around two layers in r and z.
+    fn surfaces_between(&self, first: usize, second: usize) -> Vec<u16> {
         let extent = |shell: &Shell| match shell.shape {
             Shape::Cylinder => [[shell.position; 2], shell.range],
             Shape::Disc => [shell.range, [shell.position; 2]],
         };
         let beam = [[0.0; 2], [-self.beam_length, self.beam_length]];
         let (a, b) = (
-            extent(&self.walls[first].shell),
-            if second < self.layers.len() { extent(&self.walls[second].shell) } else { beam },
+            extent(&self.surfaces[first].shell),
+            if second < self.layers.len() { extent(&self.surfaces[second].shell) } else { beam },
         );
-        let lies_between = |&(number, wall): &(usize, &Wall)| {
-            let own = extent(&wall.shell);
+        let lies_between = |&(number, surface): &(usize, &NavigationSurface)| {
+            let own = extent(&surface.shell);
             let overlaps = (0..2).all(|axis| {
                 own[axis][0] < a[axis][1].max(b[axis][1]) && own[axis][1] > a[axis][0].min(b[axis][0])
             });
-            let is_end = wall.layer.is_some() && [first, second].contains(&number);
-            first != second && overlaps && !is_end && wall.shell.slab.radiation_lengths > 0.0
+            let is_end = surface.layer.is_some() && [first, second].contains(&number);
+            first != second && overlaps && !is_end && surface.shell.slab.radiation_lengths > 0.0
         };
-        self.walls.iter().enumerate().filter(lies_between).map(|(number, _)| number as u16).collect()
+        self.surfaces.iter().enumerate().filter(lies_between).map(|(number, _)| number as u16).collect()
     }
 
-    /// Adds the walls that a straight line in r and z meets, with a wide margin: the filter checks the bounds.
+    /// Adds the surfaces that a straight line in r and z meets, with a wide margin: the filter checks the bounds.
     fn add_material<'a>(
         &'a self,
         between: &[u16],
@@ -132,28 +135,28 @@ impl Planner {
         let slack = if from.measures_v && to.is_none_or(|to| to.measures_v) { 0.1 } else { 10.0 };
         let way = [end[0] - start[0], end[1] - start[1]];
         let per_way = way.map(|length| 1.0 / length);
-        // How far along the line a wall is, if the line meets it.
-        let share = |wall: &Wall| {
-            let across = usize::from(wall.shell.shape == Shape::Disc);
-            let (share, along) = ((wall.shell.position - start[across]) * per_way[across], 1 - across);
+        // How far along the line a surface is, if the line meets it.
+        let share = |surface: &NavigationSurface| {
+            let across = usize::from(surface.shell.shape == Shape::Disc);
+            let (share, along) = ((surface.shell.position - start[across]) * per_way[across], 1 - across);
             let within =
-                wall.shell.spans(start[along] + share * way[along], slack * (10.0 + way[along].abs()));
+                surface.shell.spans(start[along] + share * way[along], slack * (10.0 + way[along].abs()));
             ((share > 0.0) & (share < 1.0) & within).then_some(share)
         };
-        let walls = between.iter().map(|&number| &self.walls[usize::from(number)]);
-        // Few lines meet two walls, and counting needs no branch.
-        let (mut count, mut last) = (0, &self.walls[0]);
-        for wall in walls.clone() {
-            let meets = share(wall).is_some();
-            (count, last) = (count + usize::from(meets), select_unpredictable(meets, wall, last));
+        let surfaces = between.iter().map(|&number| &self.surfaces[usize::from(number)]);
+        // Few lines meet two surfaces, and counting needs no branch.
+        let (mut count, mut last) = (0, &self.surfaces[0]);
+        for surface in surfaces.clone() {
+            let meets = share(surface).is_some();
+            (count, last) = (count + usize::from(meets), select_unpredictable(meets, surface, last));
         }
         if count < 2 {
             let before = stops.len();
             stops.push(Stop::Material(&last.target));
             return stops.truncate(before + count);
         }
-        let mut met: Vec<_> = walls.filter_map(|wall| Some((share(wall)?, wall))).collect();
+        let mut met: Vec<_> = surfaces.filter_map(|surface| Some((share(surface)?, surface))).collect();
         met.sort_by(|a, b| a.0.total_cmp(&b.0));
-        stops.extend(met.into_iter().map(|(_, wall)| Stop::Material(&wall.target)));
+        stops.extend(met.into_iter().map(|(_, surface)| Stop::Material(&surface.target)));
     }
 }

@@ -3,8 +3,8 @@
 use crate::circle::{Chord, crossing, curvature};
 use crate::detector::{Field, Layer, NO_BENDING, is_stereo_pair};
 use crate::hit::Hit;
+use crate::kalman::propagation::propagate_fully;
 use crate::kalman::state::{Covariance, State};
-use crate::kalman::transport::transport_fully;
 use crate::vector::{Vector, length, minus, radius};
 
 /// Sorts hits inside out, for a track that has not turned back towards the axis in the barrel.
@@ -100,7 +100,7 @@ fn carried_out(points: &[Point], outermost: &Hit, field: &Field) -> Option<Seed>
         return None;
     }
     let seed = helix(half, field, false);
-    let (state, _) = transport_fully(&seed.state, &outermost.surface, field)?;
+    let (state, _) = propagate_fully(&seed.state, &outermost.surface, field)?;
     let position = if outermost.measures_v { outermost.point() } else { state.position };
     Some(Seed { state: State { position, ..state }, ..seed })
 }

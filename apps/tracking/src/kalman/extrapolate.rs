@@ -2,11 +2,11 @@
 
 use super::MAX_STEPS;
 use super::material::Crossing;
+use super::propagation::{Surface, propagate, propagate_fully};
 use super::state::{Estimate, Track};
-use super::transport::{Surface, transport, transport_fully};
 use crate::detector::{Field, Shape};
+use crate::navigator::{Course, NavigationSurface, Navigator};
 use crate::vector::{Vector, radius};
-use crate::walls::{Course, Wall, Walls};
 use crate::{Detector, Species};
 
 /// A track is on a layer within this distance of its modules, in mm.
@@ -22,44 +22,45 @@ impl Estimate {
     pub fn back_to(
         &self,
         detector: &Detector,
-        walls: &Walls,
+        navigator: &Navigator,
         species: &Species,
         point: Vector,
     ) -> Option<Self> {
         let (field, start, mut track) = (detector.field(), self.state.position, *self);
-        let is_start = |wall: &Wall| {
+        let is_start = |surface: &NavigationSurface| {
             let depth = |layer: u16| detector.layers()[usize::from(layer)].depth + ON_LAYER;
-            wall.layer.is_some_and(|layer| {
-                (wall.shell.coordinates(start).0 - wall.shell.position).abs() < depth(layer)
+            surface.layer.is_some_and(|layer| {
+                (surface.shell.coordinates(start).0 - surface.shell.position).abs() < depth(layer)
             })
         };
-        let mut cursor = walls.cursor(radius(start), start[2]);
+        let mut navigation = navigator.state_at(radius(start), start[2]);
         let course = |track: &Self| Course::new(&track.state, field.bending(track.state.position));
-        while let Some(wall) = walls.next(&mut cursor, &course(&track), -1.0) {
-            if wall.shell.shape == Shape::Cylinder && wall.shell.position < radius(point) {
+        while let Some(surface) = navigator.next(&mut navigation, &course(&track), -1.0) {
+            if surface.shell.shape == Shape::Cylinder && surface.shell.position < radius(point) {
                 break;
             }
             let (_, to_point) =
-                transport_fully(&track.state, &closest_approach(&track, field, point), field)?;
-            let Some((there, to_wall)) = transport_fully(&track.state, &wall.target.surface, field) else {
+                propagate_fully(&track.state, &closest_approach(&track, field, point), field)?;
+            let Some((there, to_surface)) = propagate_fully(&track.state, &surface.target.surface, field)
+            else {
                 continue;
             };
-            if to_wall < to_point {
+            if to_surface < to_point {
                 break;
             }
-            if !is_start(wall) && wall.shell.spans(wall.shell.coordinates(there.position).1, 0.0) {
-                track = track.carried(field, |_| wall.target.surface)?.before(wall, species);
+            if !is_start(surface) && surface.shell.spans(surface.shell.coordinates(there.position).1, 0.0) {
+                track = track.carried(field, |_| surface.target.surface)?.before(surface, species);
             }
         }
         track.beside(field, point)
     }
 
-    /// The track before the wall that it is on.
-    fn before(&self, wall: &Wall, species: &Species) -> Self {
+    /// The track before the surface that it is on.
+    fn before(&self, surface: &NavigationSurface, species: &Species) -> Self {
         let Self { state, covariance } = *self;
         let mut track = Track::new(state, covariance, 1.0 / state.kappa.abs(), -1.0);
-        let per_depth = 1.0 / state.rate(&wall.target.surface.normal_at(&state.position));
-        let crossing = Crossing::new(&track, &wall.target.obstacle.matter, per_depth, 0.0, species);
+        let per_depth = 1.0 / state.rate(&surface.target.surface.normal_at(&state.position));
+        let crossing = Crossing::new(&track, &surface.target.material.matter, per_depth, 0.0, species);
         crossing.scatter(&mut track, true);
         crossing.lose_energy(&mut track, species);
         Self { state: track.state, covariance: track.covariance }
@@ -69,7 +70,7 @@ impl Estimate {
     fn carried(&self, field: &Field, surface: impl Fn(&Self) -> Surface<f64>) -> Option<Self> {
         let mut track = *self;
         for _ in 0..MAX_STEPS {
-            let passage = transport(&track.state, &surface(&track), field);
+            let passage = propagate(&track.state, &surface(&track), field);
             track = Self { state: passage.state, covariance: track.covariance.transformed(&passage.arc) };
             if !passage.under_way {
                 return passage.arrived.then_some(track);

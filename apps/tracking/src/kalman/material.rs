@@ -40,22 +40,22 @@ pub struct Interaction<R> {
 }
 
 impl<R: Real> Matter<R> {
-    /// The effect on a particle whose path through the slab is `stretch` times its thickness.
+    /// The effect on a particle whose path through the slab is `path_correction` times its thickness.
     #[inline(always)]
-    pub fn interaction(&self, stretch: R, momentum: R, mass: f64) -> Interaction<R> {
-        let stretch = stretch.at_most(self.max_stretch);
+    pub fn interaction(&self, path_correction: R, momentum: R, mass: f64) -> Interaction<R> {
+        let path_correction = path_correction.at_most(self.max_stretch);
         let (p2, zero) = (momentum.squared(), momentum.constant(0.0));
         let (energy2, inverse_p2) = (p2 + mass * mass, p2.inverse());
         let inverse_beta2 = energy2 * inverse_p2;
 
         // Highland's formula.
-        let thickness = self.radiation_lengths * stretch * inverse_beta2;
+        let thickness = self.radiation_lengths * path_correction * inverse_beta2;
         let correction = rough_ln(thickness + 1e-9) * 0.038 + 1.0;
         let angle_variance = thickness * inverse_p2 * correction.squared() * (0.0136 * 0.0136);
 
         // Bethe's formula for a heavy particle, with a density effect that is 0 at low energy and has its
         // high-energy form at the other end. The hyperbola between them follows Sternheimer's curves.
-        let xi = self.loss_scale * stretch * inverse_beta2;
+        let xi = self.loss_scale * path_correction * inverse_beta2;
         let ln_beta_gamma2 = rough_ln(p2 * (1.0 / (mass * mass)));
         let high_energy = self.density_effect + ln_beta_gamma2 * 0.5;
         let density_effect = (high_energy + (high_energy.squared() + 1.0).sqrt()) * 0.5;
@@ -67,10 +67,10 @@ impl<R: Real> Matter<R> {
 }
 
 impl<R: Real> Matter<R> {
-    /// The radiation lengths on a path that is `stretch` times the slab's thickness.
+    /// The radiation lengths on a path that is `path_correction` times the slab's thickness.
     #[inline(always)]
-    pub fn radiation_lengths(&self, stretch: R) -> R {
-        self.radiation_lengths * stretch.at_most(self.max_stretch)
+    pub fn radiation_lengths(&self, path_correction: R) -> R {
+        self.radiation_lengths * path_correction.at_most(self.max_stretch)
     }
 }
 
@@ -81,12 +81,45 @@ impl<R: Real> Matter<R> {
 const RADIATED_MEAN: f64 = 0.625;
 const RADIATED_VARIANCE: f64 = 0.148;
 
-impl Matter<f64> {
-    /// [`Interaction::angle_variance`] with Highland's logarithm as it is at a few per cent of a radiation length.
+/// A slab as far as a first estimate of scattering needs it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Scatterer<R> {
+    pub radiation_lengths: R,
+    pub max_stretch: R,
+}
+lanewise!(Scatterer: radiation_lengths, max_stretch);
+
+/// Highland's 13.6 MeV times his logarithmic term at a few per cent of a radiation length, in GeV.
+const ROUGH_HIGHLAND: f64 = 0.012;
+/// A track is taken to cross a disc at no smaller a slope than this.
+const LEAST_SLOPE: f64 = 0.3;
+
+impl Scatterer<f64> {
     #[inline(always)]
-    pub fn rough_angle_variance<R: Real>(&self, stretch: R, inverse_p2: R, mass: f64) -> R {
-        let thickness = stretch.at_most(stretch.constant(self.max_stretch)) * self.radiation_lengths;
-        thickness * inverse_p2 * (inverse_p2 * (mass * mass) + 1.0) * (0.012 * 0.012)
+    pub fn in_every_lane<R: Real>(&self, like: R) -> Scatterer<R> {
+        Scatterer {
+            radiation_lengths: like.constant(self.radiation_lengths),
+            max_stretch: like.constant(self.max_stretch),
+        }
+    }
+}
+
+impl<R: Real> Scatterer<R> {
+    /// Roughly [`Interaction::angle_variance`].
+    #[inline(always)]
+    pub fn angle_variance(&self, path_correction: R, inverse_p2: R, mass: f64) -> R {
+        let thickness = path_correction.at_most(self.max_stretch) * self.radiation_lengths;
+        thickness * inverse_p2 * (inverse_p2 * (mass * mass) + 1.0) * (ROUGH_HIGHLAND * ROUGH_HIGHLAND)
+    }
+
+    /// The variance of the change of azimuth of a track from the axis that crosses it as a cylinder or a disc.
+    #[inline(always)]
+    pub fn turn_variance(&self, is_disc: R::Mask, kappa: R, slope: R, mass: f64) -> R {
+        let secant2 = slope.squared() + 1.0;
+        let (rate, secant) = (slope.abs().at_least(slope.constant(LEAST_SLOPE)), secant2.sqrt());
+        let path_correction =
+            if R::any(is_disc) { R::select(is_disc, secant / rate, secant) } else { secant };
+        self.angle_variance(path_correction, kappa.squared() / secant2, mass) * secant2
     }
 }
 
@@ -113,16 +146,16 @@ impl<R: Real> Crossing<R> {
     pub fn new(track: &Track<R>, matter: &Matter<R>, per_depth: R, lever: R, species: &Species) -> Self {
         let secant2 = track.state.secant_squared();
         let secant = secant2.sqrt();
-        let (momentum, stretch) = (track.assumed_pt * secant, secant * per_depth.abs());
+        let (momentum, path_correction) = (track.assumed_pt * secant, secant * per_depth.abs());
         let Interaction { energy, angle_variance, loss, loss_width } =
-            matter.interaction(stretch, momentum, species.mass);
+            matter.interaction(path_correction, momentum, species.mass);
         // A particle that left hits beyond the slab did not stop in it.
         let gain = -track.sense * loss.at_most((energy - species.mass) * 0.5);
         let inverse_p2 = momentum.squared().inverse();
         let mut momentum_ratio = (gain * (energy * 2.0 + gain) * inverse_p2 + 1.0).sqrt();
         let mut straggling = loss_width * energy * inverse_p2;
         if species.radiates() {
-            let thickness = matter.radiation_lengths(stretch);
+            let thickness = matter.radiation_lengths(path_correction);
             let before_over_after = thickness * RADIATED_MEAN + 1.0;
             momentum_ratio = momentum_ratio
                 * R::select(track.sense.above(0.0), before_over_after.inverse(), before_over_after);
@@ -222,9 +255,10 @@ mod tests {
             (Species::PION, 1.0, 0.4685, 2.0, 1.1339e-3),
             (Species::PROTON, 0.3, 0.3, 1.0, 7.3478e-3),
         ];
-        for (species, momentum, thickness, stretch, angle) in worked_out {
-            let found =
-                slab("silicon", thickness).interaction(stretch, momentum, species.mass).angle_variance;
+        for (species, momentum, thickness, path_correction, angle) in worked_out {
+            let found = slab("silicon", thickness)
+                .interaction(path_correction, momentum, species.mass)
+                .angle_variance;
             assert!(
                 (found.sqrt() / angle - 1.0).abs() < 1e-3,
                 "{}: {} for {angle}",

@@ -1,26 +1,25 @@
 //! An extended Kalman filter that advances eight tracks at once.
 //!
-//! There is one vector kernel: go to a surface, take in a hit, cross the material. Between its steps a
-//! [`Pilot`] tells each lane where to go next and refills the lanes that are done. The fit and the finder
-//! are two pilots.
+//! There is one vector kernel, [`Filter::step`]: propagate to a surface, take in a hit, cross the material. The fit
+//! and the finder each call it in a loop, in which they tell each lane where to go next and refill those that are done.
 
 pub mod extrapolate;
 pub mod material;
+pub mod propagation;
 pub mod smoother;
 pub mod state;
 mod step;
-pub mod transport;
 pub mod update;
 
 use material::{Crossing, Matter};
+use propagation::{HelixArc, Surface};
 use state::Track;
 use step::Step;
-use transport::{HelixArc, Surface};
 use update::{Innovation, Measurement};
 
 use crate::detector::{Shape, Shell, Slab};
 use crate::hit::Hit;
-use crate::simd::{InstructionSet, LANES, Lanewise, Row, lanewise};
+use crate::simd::{InstructionSet, Lanewise, Row, lanewise};
 use crate::{Detector, Species};
 
 /// No track takes more steps than this, which ends those that a field map traps.
@@ -28,7 +27,7 @@ pub const MAX_STEPS: usize = 10_000;
 
 /// The material of a step.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Obstacle<R> {
+pub struct SurfaceMaterial<R> {
     pub matter: Matter<R>,
     /// The range of z on a cylinder, or of r² on a plane, outside which there is none.
     bounds: [R; 2],
@@ -37,9 +36,9 @@ pub struct Obstacle<R> {
     /// Positive if it is a cylinder although the surface is a module: the inverse of its radius.
     inverse_radius: R,
 }
-lanewise!(Obstacle: matter, bounds, gap, inverse_radius);
+lanewise!(SurfaceMaterial: matter, bounds, gap, inverse_radius);
 
-impl Obstacle<f64> {
+impl SurfaceMaterial<f64> {
     /// Material that fills the step's surface.
     #[inline]
     pub fn in_surface(slab: Slab) -> Self {
@@ -61,16 +60,16 @@ impl Obstacle<f64> {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Target<R> {
     pub surface: Surface<R>,
-    pub obstacle: Obstacle<R>,
+    pub material: SurfaceMaterial<R>,
 }
-lanewise!(Target: surface, obstacle);
+lanewise!(Target: surface, material);
 
 impl Target<f64> {
     pub fn of(shell: &Shell) -> Self {
         let bounds = if shell.shape == Shape::Disc { shell.range.map(|r| r * r) } else { shell.range };
         Self {
             surface: Surface::of(shell),
-            obstacle: Obstacle { bounds, ..Obstacle::in_surface(shell.slab) },
+            material: SurfaceMaterial { bounds, ..SurfaceMaterial::in_surface(shell.slab) },
         }
     }
 }
@@ -113,8 +112,8 @@ impl Bundle {
 
     /// Sends a lane to a hit, which it takes in if the χ² is below `gate`.
     #[inline(always)]
-    pub fn aim_at_hit(&mut self, lane: usize, hit: &Hit, obstacle: Obstacle<f64>, gate: f64) {
-        self.targets.set_lane(lane, &Target { surface: hit.surface, obstacle });
+    pub fn aim_at_hit(&mut self, lane: usize, hit: &Hit, material: SurfaceMaterial<f64>, gate: f64) {
+        self.targets.set_lane(lane, &Target { surface: hit.surface, material });
         self.measurements.set_lane(lane, &hit.measurement);
         self.gates.set_lane(lane, &gate);
     }
@@ -137,12 +136,6 @@ impl Bundle {
     }
 }
 
-/// Decides what each lane does.
-pub trait Pilot {
-    /// Looks at the lane's last step, if it had one, and sets its next. Returns false to leave it idle.
-    fn steer(&mut self, lane: usize, bundle: &mut Bundle) -> bool;
-}
-
 /// The filter for one detector and kind of particle.
 #[derive(Clone)]
 pub struct Filter {
@@ -152,21 +145,9 @@ pub struct Filter {
 }
 
 impl Filter {
-    /// Steps until the pilot leaves every lane idle.
-    pub fn run(&self, pilot: &mut impl Pilot) {
-        let mut bundle = Bundle::default();
-        loop {
-            let busy =
-                (0..LANES).fold(0, |busy, lane| busy | u32::from(pilot.steer(lane, &mut bundle)) << lane);
-            if busy == 0 {
-                return;
-            }
-            self.advance(&mut bundle, busy);
-        }
-    }
-
+    /// Takes one step in each lane whose bit is set in `busy`.
     #[inline(never)]
-    fn advance(&self, bundle: &mut Bundle, busy: u32) {
+    pub fn step(&self, bundle: &mut Bundle, busy: u32) {
         self.instruction_set.run(Step { bundle, busy, field: self.detector.field(), species: &self.species });
     }
 }

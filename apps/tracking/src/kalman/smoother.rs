@@ -4,7 +4,7 @@
 //! inverts nothing larger than 2×2.
 
 use super::Record;
-use super::state::{Covariance, D, KAPPA, Linear, Z, each_parameter};
+use super::state::{Covariance, D, Jacobian, KAPPA, Z, each_parameter};
 use super::update::times;
 
 /// A hit against the track fitted without it.
@@ -17,7 +17,7 @@ pub struct Unbiased {
 
 struct Matrix([[f64; 5]; 5]);
 
-impl Linear<f64> for Matrix {
+impl Jacobian<f64> for Matrix {
     #[inline]
     fn apply(&self, change: [f64; 5]) -> [f64; 5] {
         each_parameter!(i => dot(self.0[i], change))

@@ -109,8 +109,8 @@ macro_rules! each_parameter {
 }
 pub(crate) use each_parameter;
 
-/// A linear map of the five parameters.
-pub trait Linear<R> {
+/// A linear map of the five parameters, which is applied without ever being written out as a matrix.
+pub trait Jacobian<R> {
     fn apply(&self, change: [R; 5]) -> [R; 5];
 }
 
@@ -125,7 +125,7 @@ impl<R: Real> Covariance<R> {
 
     /// F C Fᵀ.
     #[inline(always)]
-    pub fn transformed(&self, f: &impl Linear<R>) -> Self {
+    pub fn transformed(&self, f: &impl Jacobian<R>) -> Self {
         let columns = each_parameter!(j => f.apply(each_parameter!(i => self[(i, j)])));
         Self::from_rows(each_parameter!(i => f.apply(each_parameter!(j => columns[j][i]))))
     }
@@ -167,7 +167,7 @@ lanewise!(Track: state, deviation, covariance, assumed_pt, sense, scattering_sca
 impl<R: Real> Track<R> {
     /// Moves the point of linearisation to the best estimate, if its direction can be trusted.
     ///
-    /// Two close hits give a wild direction. Following it would leave the range in which transport is linear.
+    /// Two close hits give a wild direction. Following it would leave the range in which propagation is linear.
     /// In the `barrel`, where the slope does not steer the track, the transverse parameters can go ahead alone.
     #[inline(always)]
     pub fn relinearise(&mut self, bending: R, barrel: R::Mask) {

@@ -1,10 +1,10 @@
 //! The vector kernel: one step of every lane.
 
 use super::material::Crossing;
-use super::state::{D, Linear, Track, Z};
-use super::transport::{Passage, transport};
+use super::propagation::{Passage, propagate};
+use super::state::{D, Jacobian, Track, Z};
 use super::update::{Innovation, projection, residual, update};
-use super::{Bundle, Obstacle};
+use super::{Bundle, SurfaceMaterial};
 use crate::Species;
 use crate::detector::Field;
 use crate::simd::{LANES, Lanewise, Real, Vectorised};
@@ -40,7 +40,7 @@ fn approach<R: Real>(bundle: &mut Bundle, first: usize, zero: R, field: &Field, 
     let Bundle { tracks, records, targets, crossings, .. } = bundle;
     let (one, surface) = (zero.constant(1.0), targets.surface.read(zero, first));
     let start = tracks.state.read(zero, first);
-    let Passage { state, arc, arrived, under_way } = transport(&start, &surface, field);
+    let Passage { state, arc, arrived, under_way } = propagate(&start, &surface, field);
     if let Field::Map(_) = field {
         // A map turns transverse momentum into longitudinal.
         let change = (start.secant_squared() / state.secant_squared()).sqrt();
@@ -53,7 +53,8 @@ fn approach<R: Real>(bundle: &mut Bundle, first: usize, zero: R, field: &Field, 
     let per_rate = state.rate(&surface.normal_at(&state.position)).inverse();
     bundle.per_rates.write(&per_rate.only_if(arrived), first);
 
-    let Obstacle { bounds: [min, max], matter, gap, inverse_radius } = targets.obstacle.read(zero, first);
+    let SurfaceMaterial { bounds: [min, max], matter, gap, inverse_radius } =
+        targets.material.read(zero, first);
     let [x, y, z] = state.position;
     let along = R::select(surface.quadratic.above(0.0), z, x * x + y * y);
     let radial = (state.ahead(&state.position) * inverse_radius).inverse();

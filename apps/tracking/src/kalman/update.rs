@@ -3,8 +3,8 @@
 //! The notation is that of R. Frühwirth, Nucl. Instrum. Meth. A 262 (1987) 444: a measurement with
 //! covariance V and residual r, its derivative H, the track's covariance C and the gain K.
 
+use super::propagation::Surface;
 use super::state::{Covariance, D, State, Track, Z, each_parameter};
-use super::transport::Surface;
 use crate::simd::{Real, lanewise};
 
 /// A hit on the surface of its step.

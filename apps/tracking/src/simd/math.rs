@@ -67,10 +67,10 @@ pub fn rough_ln<R: Real>(x: R) -> R {
 
 /// The same to 2e-3 and without a division: enough for odds.
 #[inline(always)]
-pub fn quick_ln(x: f64) -> f64 {
+pub fn quick_ln<R: Real>(x: R) -> R {
     let (mantissa, exponent) = x.split();
     let m = mantissa - 1.0;
-    exponent * LN_2 + m * (0.9865 + m * (m * 0.1153 - 0.4087))
+    exponent * LN_2 + m * (m * (m * 0.1153 - 0.4087) + 0.9865)
 }
 
 /// The largest angle that [`arc_series`] takes.

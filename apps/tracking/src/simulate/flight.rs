@@ -4,10 +4,10 @@ use super::random::Random;
 use super::{Launch, Simulator};
 use crate::detector::{Place, Slab};
 use crate::kalman::material::Matter;
+use crate::kalman::propagation::{Surface, propagate_fully};
 use crate::kalman::state::State;
-use crate::kalman::transport::{Surface, transport_fully};
+use crate::navigator::Course;
 use crate::vector::{Vector, cross, length, moved, radius, scaled};
-use crate::walls::Course;
 
 /// A surface that the particle is about to meet.
 struct Encounter {
@@ -33,32 +33,32 @@ impl Simulator {
         let field = self.detector.field();
         let course = |state: &State<f64>| Course::new(state, field.bending(state.position));
         let mut state = state_of(launch.vertex, launch.momentum, launch.charge);
-        let mut cursor = course(&state).cursor(&self.walls);
+        let mut navigation = course(&state).state_at(&self.navigator);
         let (mut crossings, mut waiting) = (Vec::new(), Vec::new());
-        // Modules lie on both sides of their layer, so the particle looks a few walls ahead and takes the nearest.
+        // Modules lie on both sides of their layer, so the particle looks a few surfaces ahead and takes the nearest.
         loop {
-            let mut scout = cursor;
-            while let Some(wall) = self.walls.next(&mut scout, &course(&state), 1.0) {
-                let Some((there, path)) = transport_fully(&state, &Surface::of(&wall.shell), field) else {
-                    cursor = scout;
+            let mut scout = navigation;
+            while let Some(next) = self.navigator.next(&mut scout, &course(&state), 1.0) {
+                let Some((there, path)) = propagate_fully(&state, &Surface::of(&next.shell), field) else {
+                    navigation = scout;
                     continue;
                 };
                 let beyond = |encounter: &Encounter| {
-                    let (across, _) = wall.shell.coordinates(there.position);
-                    transport_fully(&state, &encounter.surface, field).is_some_and(|(first, first_path)| {
+                    let (across, _) = next.shell.coordinates(there.position);
+                    propagate_fully(&state, &encounter.surface, field).is_some_and(|(first, first_path)| {
                         first_path < path
-                            && (wall.shell.coordinates(first.position).0 - across).abs() > self.depth
+                            && (next.shell.coordinates(first.position).0 - across).abs() > self.depth
                     })
                 };
                 if waiting.iter().any(beyond) {
                     break;
                 }
-                cursor = scout;
-                self.add_encounters(wall, &there, &mut waiting);
+                navigation = scout;
+                self.add_encounters(next, &there, &mut waiting);
             }
 
             let reached = waiting.iter().enumerate().filter_map(|(index, encounter): (usize, &Encounter)| {
-                transport_fully(&state, &encounter.surface, field).map(|(there, path)| (index, there, path))
+                propagate_fully(&state, &encounter.surface, field).map(|(there, path)| (index, there, path))
             });
             let Some((index, there, path)) = reached.min_by(|a, b| a.2.total_cmp(&b.2)) else {
                 return crossings;
@@ -83,7 +83,7 @@ impl Simulator {
                 // Seen from a shifted layer, it is the track that has moved.
                 let seen = layer.shift.map_or(Some(state), |shift| {
                     let state = State { position: moved(state.position, -1.0, shift), ..state };
-                    transport_fully(&state, &encounter.surface, field).map(|(there, _)| there)
+                    propagate_fully(&state, &encounter.surface, field).map(|(there, _)| there)
                 });
                 crossings.extend(seen.map(|state| (place, state.position)));
             }
@@ -94,18 +94,23 @@ impl Simulator {
         }
     }
 
-    /// Adds what a particle may meet of a wall whose shell it crosses as `there`.
-    fn add_encounters(&self, wall: &crate::walls::Wall, there: &State<f64>, waiting: &mut Vec<Encounter>) {
-        let (shell, slab) = (&wall.shell, wall.shell.slab);
-        let place = |module| wall.layer.map(|layer| Place { layer: layer.into(), module });
+    /// Adds what a particle may meet of a surface whose shell it crosses as `there`.
+    fn add_encounters(
+        &self,
+        next: &crate::navigator::NavigationSurface,
+        there: &State<f64>,
+        waiting: &mut Vec<Encounter>,
+    ) {
+        let (shell, slab) = (&next.shell, next.shell.slab);
+        let place = |module| next.layer.map(|layer| Place { layer: layer.into(), module });
         let layer =
-            wall.layer.map(usize::from).filter(|&layer| !self.detector.layers()[layer].modules.is_empty());
+            next.layer.map(usize::from).filter(|&layer| !self.detector.layers()[layer].modules.is_empty());
         if let Some(layer) = layer {
             let near = self.locator.modules_near(layer, there.position);
             let reach = 1.0 + 4.0 * self.depth * there.secant_squared().sqrt();
             for (number, module) in near.filter(|(_, module)| module.covers(there.position, [reach; 2])) {
                 let surface = Surface::plane(module.centre, module.normal);
-                let met = transport_fully(there, &surface, self.detector.field());
+                let met = propagate_fully(there, &surface, self.detector.field());
                 if met.is_some_and(|(state, _)| module.covers(state.position, [2.0; 2])) {
                     waiting.push(Encounter { surface, slab, place: place(number) });
                 }
@@ -124,9 +129,9 @@ fn interact(
     random: &mut Random,
 ) -> Option<State<f64>> {
     let (secant, mass) = (state.secant_squared().sqrt(), launch.species.mass);
-    let stretch = secant / state.rate(&encounter.surface.normal_at(&state.position)).abs();
+    let path_correction = secant / state.rate(&encounter.surface.normal_at(&state.position)).abs();
     let matter = Matter::from(encounter.slab);
-    let effect = matter.interaction(stretch, secant / state.kappa.abs(), mass);
+    let effect = matter.interaction(path_correction, secant / state.kappa.abs(), mass);
 
     let loss = effect.loss + effect.loss_width * random.normals()[0];
     if loss > 0.5 * (effect.energy - mass) {
@@ -135,7 +140,8 @@ fn interact(
     let mut energy = effect.energy - loss;
     if launch.species.radiates() {
         // In Bethe and Heitler's spectrum, the logarithm of the share that is kept is a gamma variate.
-        energy *= libm::exp(-random.gamma(matter.radiation_lengths(stretch) / std::f64::consts::LN_2));
+        energy *=
+            libm::exp(-random.gamma(matter.radiation_lengths(path_correction) / std::f64::consts::LN_2));
         if energy < 2.0 * mass {
             return None;
         }

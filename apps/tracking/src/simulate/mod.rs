@@ -9,8 +9,8 @@ use random::Random;
 use crate::beam::Beam;
 use crate::detector::{Layer, Locator, Place, Shape};
 use crate::hit::disc_axes;
+use crate::navigator::{NavigationSurface, Navigator};
 use crate::vector::{Vector, dot, minus, moved, radius, rotated, turned};
-use crate::walls::{Wall, Walls};
 use crate::{Calibration, Detector, DetectorError, Particle, RawEvent, Source, Species};
 
 /// A charged particle at its birth.
@@ -31,7 +31,7 @@ pub struct Launch {
 /// Makes the events that a detector's [`crate::Simulation`] describes.
 pub struct Simulator {
     detector: Detector,
-    walls: Walls,
+    navigator: Navigator,
     locator: Locator,
     /// The greatest depth of a layer.
     depth: f64,
@@ -44,7 +44,7 @@ impl Simulator {
     pub fn new(detector: &Detector, seed: u64) -> Self {
         Self {
             detector: detector.clone(),
-            walls: Walls::new(Wall::all(detector)),
+            navigator: Navigator::new(NavigationSurface::all(detector)),
             locator: Locator::new(detector),
             depth: detector.layers().iter().map(|layer| layer.depth).fold(0.0, f64::max),
             beam: detector.beam(),

@@ -9,13 +9,13 @@ use crate::beam::Beam;
 use crate::fit::Fitted;
 use crate::kalman::state::{D, Estimate, Z};
 use crate::kalman::update::times;
+use crate::navigator::{NavigationSurface, Navigator};
 use crate::vector::{Vector, cross, dot, minus, scaled};
-use crate::walls::{Wall, Walls};
 use crate::{Detector, RecoEvent, Species};
 
 pub struct VertexFinder {
     detector: Detector,
-    walls: Walls,
+    navigator: Navigator,
     /// The radius within which there is no material.
     vacuum: f64,
     /// The particle that the tracks were fitted as.
@@ -24,9 +24,10 @@ pub struct VertexFinder {
 
 impl VertexFinder {
     pub fn new(detector: &Detector, species: Species) -> Self {
-        let walls = Wall::merged(detector);
-        let vacuum = walls.iter().map(|wall| wall.shell.least_radius()).fold(f64::INFINITY, f64::min);
-        Self { detector: detector.clone(), walls: Walls::new(walls), vacuum, species }
+        let surfaces = NavigationSurface::merged(detector);
+        let vacuum =
+            surfaces.iter().map(|surface| surface.shell.least_radius()).fold(f64::INFINITY, f64::min);
+        Self { detector: detector.clone(), navigator: Navigator::new(surfaces), vacuum, species }
     }
 
     /// Fills the vertices and displaced pairs of a result from its tracks.

@@ -28,6 +28,8 @@ const BUSY_CHI2: f64 = 16.0;
 const MAX_DAUGHTERS: usize = 500;
 /// A pair loses a track to one that has flown this many times as many sigma.
 const OUTRANKING: f64 = 2.0;
+/// A pair is compared with this many primary vertices on either side of where it points.
+const NEAR_VERTICES: usize = 3;
 const DAUGHTERS_A_THREAD: usize = 32;
 /// The vertex fit ends after this many steps, or one shorter than this, in mm.
 const ITERATIONS: usize = 3;
@@ -198,7 +200,13 @@ fn direction_variance(v0: &V0, tracks: &[Estimate; 2]) -> f64 {
 fn flight_significance(v0: &V0, errors: &Errors, beam: &Beam, vertices: &[Vertex]) -> f64 {
     let direction = scaled(v0.momentum(), 1.0 / length(v0.momentum()));
     // The pair's own tracks may have pulled a vertex sideways, so only its z is used, and with a margin.
-    let along_beam = vertices.iter().map(|vertex| (vertex.position[2], 2.0 * vertex.covariance[5]));
+    // Of many vertices, only those near where it points back to are worth trying.
+    let from_beam = minus(v0.position, beam.centre);
+    let back =
+        (from_beam[0] * direction[0] + from_beam[1] * direction[1]) / (1.0 - direction[2] * direction[2]);
+    let above = vertices.partition_point(|vertex| vertex.position[2] < v0.position[2] - back * direction[2]);
+    let near = &vertices[above.saturating_sub(NEAR_VERTICES)..vertices.len().min(above + NEAR_VERTICES)];
+    let along_beam = near.iter().map(|vertex| (vertex.position[2], 2.0 * vertex.covariance[5]));
     let origins = along_beam.chain(vertices.is_empty().then_some((beam.centre[2], beam.sigma_z.powi(2))));
     let flights = origins.filter_map(|(z, z_variance)| {
         let (way, mut covariance) =
@@ -224,7 +232,7 @@ fn at_birth(finder: &VertexFinder, track: &Fitted, point: Vector) -> Option<Esti
         // The fit has crossed just that material.
         return track.at_perigee.beside(finder.detector.field(), point);
     }
-    track.at_first_hit.back_to(&finder.detector, &finder.walls, &finder.species, point)
+    track.at_first_hit.back_to(&finder.detector, &finder.navigator, &finder.species, point)
 }
 
 /// Fits a pair to a common vertex near `start`, which must lie before its tracks' hits.

@@ -147,6 +147,7 @@ fn a_bad_detector_file_is_refused_with_its_cause() {
         ("bz = 1.2", "map = { r = [0, 1], z = [0, 1], bz = [[1, 1]] }", "needs 2 rows"),
         ("sigma_z", "centre = [30, 0, 0]\nsigma_z", "within 20 mm of the z axis"),
         ("sigma_z", "centre = [0, 0]\nsigma_z", "length 3"),
+        ("[beam]", "[[finder.pass]]\nseed_stride = 0\n[beam]", "`seed_stride` must be 1 or more"),
         ("sigma_z", "sigmaz", "unknown field `sigmaz`"),
         ("r = [40, 80]", "r = [40, 40]", "both lie at 40 mm"),
         ("z = [-300, 300]", "z = 300", "[[layer]] number 1: a cylinder needs"),

@@ -41,26 +41,46 @@ fn a_collider_event_is_found_through_to_the_strips() {
     assert!(case.raw.hit_count() > 110_000 && case.result.hit_ids.len() > true_hits * 97 / 100);
 }
 
+/// A pion that starts 20 to 150 mm from the beam.
+fn displaced(number: u32) -> Launch {
+    let (phi, r, eta) =
+        (f64::from(number), 20.0 + f64::from(number * 37 % 130), f64::from(number % 21) / 10.0 - 1.0);
+    let heading = phi + 0.1 * (f64::from(number % 9) - 4.0);
+    let (vertex, momentum) =
+        ([r * phi.cos(), r * phi.sin(), r * eta], [heading.cos(), heading.sin(), 1.2 * eta]);
+    Launch {
+        species: Species::PION,
+        charge: f64::from(number % 2) * 2.0 - 1.0,
+        vertex,
+        momentum,
+        parent_pdg: 310,
+    }
+}
+
 #[test]
 fn tracks_that_start_away_from_the_beam_are_found() {
     let detector = built_in("acts-generic", |gun| gun.noise = 0.5);
-    let launch = |number: u32| {
-        let (phi, r, eta) =
-            (f64::from(number), 20.0 + f64::from(number * 37 % 130), f64::from(number % 21) / 10.0 - 1.0);
-        let heading = phi + 0.1 * (f64::from(number % 9) - 4.0);
-        let (vertex, momentum) =
-            ([r * phi.cos(), r * phi.sin(), r * eta], [heading.cos(), heading.sin(), 1.2 * eta]);
-        Launch {
-            species: Species::PION,
-            charge: f64::from(number % 2) * 2.0 - 1.0,
-            vertex,
-            momentum,
-            parent_pdg: 310,
-        }
-    };
-    let (raw, particles) = Simulator::new(&detector, 1).event_of(0, &Vec::from_iter((0..200).map(launch)));
+    let (raw, particles) = Simulator::new(&detector, 1).event_of(0, &Vec::from_iter((0..200).map(displaced)));
     let result = reconstruct(&detector, Settings::default(), std::slice::from_ref(&raw)).remove(0);
     Sample(vec![Case::new(raw, particles, result)], detector.findable_hits()).assert_finds(0.98, 0.01);
+}
+
+#[test]
+fn heavy_noise_hides_few_tracks_from_the_beam_or_away_from_it() {
+    let detector = built_in("acts-generic", |gun| gun.noise = 3.0);
+    Sample::new(&detector, Settings::default(), 2).assert_finds(0.995, 0.003);
+    let (raw, particles) = Simulator::new(&detector, 2).event_of(0, &Vec::from_iter((0..300).map(displaced)));
+    let result = reconstruct(&detector, Settings::default(), std::slice::from_ref(&raw)).remove(0);
+    Sample(vec![Case::new(raw, particles, result)], detector.findable_hits()).assert_finds(0.97, 0.01);
+}
+
+#[test]
+fn a_collider_event_needs_no_passes_of_its_own() {
+    let text = Detector::built_in_text("trackml").unwrap();
+    let passes = text.find("[[finder.pass]]").unwrap()..text.find("[simulation]").unwrap();
+    let detector = Detector::from_toml(&text.replace(&text[passes], "")).unwrap();
+    Sample::new(&changed(&detector, |gun| gun.vertices = 100), Settings::default(), 1)
+        .assert_finds(0.99, 0.005);
 }
 
 #[test]

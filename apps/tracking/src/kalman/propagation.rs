@@ -1,6 +1,6 @@
 //! Moves a track along its helix to a surface.
 
-use super::state::{D, KAPPA, Linear, PHI, SLOPE, State, Z};
+use super::state::{D, Jacobian, KAPPA, PHI, SLOPE, State, Z};
 use crate::detector::{BENDING, Field, Shape, Shell};
 use crate::simd::math::{MAX_ARC, arc_series, atan2};
 use crate::simd::{Lanewise, Real, Row, lanewise};
@@ -81,7 +81,7 @@ impl<R: Real> Surface<R> {
     }
 }
 
-/// A stretch of helix. As a [`Linear`] map it carries parameter changes from its start to its end.
+/// A stretch of helix. As a [`Jacobian`] it carries parameter changes from its start to its end.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct HelixArc<R> {
     pub path: R,
@@ -129,7 +129,7 @@ impl<R: Real> HelixArc<R> {
     }
 }
 
-impl<R: Real> Linear<R> for HelixArc<R> {
+impl<R: Real> Jacobian<R> for HelixArc<R> {
     #[inline(always)]
     fn apply(&self, change: [R; 5]) -> [R; 5] {
         let curvature_change = self.bending * change[KAPPA];
@@ -147,7 +147,7 @@ impl<R: Real> Linear<R> for HelixArc<R> {
     }
 }
 
-/// The result of [`transport`]. A track that has neither arrived nor is under way has missed, and not moved.
+/// The result of [`propagate`]. A track that has neither arrived nor is under way has missed, and not moved.
 pub struct Passage<R: Real> {
     pub state: State<R>,
     pub arc: HelixArc<R>,
@@ -158,7 +158,7 @@ pub struct Passage<R: Real> {
 
 /// Moves a track forwards or backwards to a surface, or one step towards it in a field map.
 #[inline(always)]
-pub fn transport<R: Real>(start: &State<R>, surface: &Surface<R>, field: &Field) -> Passage<R> {
+pub fn propagate<R: Real>(start: &State<R>, surface: &Surface<R>, field: &Field) -> Passage<R> {
     let zero = start.slope.constant(0.0);
     let (unmoved, mut start, mut longest, mut dip, mut dip_rate) =
         (start, *start, zero.constant(f64::INFINITY), zero, zero);
@@ -243,14 +243,14 @@ fn tilt<R: Real>(state: &mut State<R>, angle: R) {
 }
 
 /// Moves one track all the way to a surface.
-pub fn transport_fully(
+pub fn propagate_fully(
     start: &State<f64>,
     surface: &Surface<f64>,
     field: &Field,
 ) -> Option<(State<f64>, f64)> {
     let (mut state, mut path) = (*start, 0.0);
     for _ in 0..super::MAX_STEPS {
-        let passage = transport(&state, surface, field);
+        let passage = propagate(&state, surface, field);
         (state, path) = (passage.state, path + passage.arc.path);
         if !passage.under_way {
             return passage.arrived.then_some((state, path));
@@ -287,7 +287,7 @@ mod tests {
             for z in [600.0, 1400.0, 2150.0, 2550.0].map(|z| z * f64::signum(slope)) {
                 let (position, end) = ([r * z.abs() / 2550.0, 0.0, z], z + 400.0 * slope.signum());
                 let start = State { position, direction: [0.8, -0.6], slope, kappa: 1.0 / pt };
-                let (state, _) = transport_fully(
+                let (state, _) = propagate_fully(
                     &start,
                     &Surface::plane([0.0, 0.0, end], [0.0, 0.0, 1.0]),
                     detector.field(),

@@ -1,4 +1,4 @@
-//! A detector's surfaces in the order that tracks meet them.
+//! Navigation: a detector's surfaces in the order that tracks meet them.
 
 use crate::Detector;
 use crate::detector::{Layer, Shape, Shell};
@@ -11,7 +11,7 @@ const SUPPORT_GAP: f64 = 4.0;
 
 /// A layer or a passive surface.
 #[derive(Clone, Copy, Debug)]
-pub struct Wall {
+pub struct NavigationSurface {
     pub shell: Shell,
     pub layer: Option<u16>,
     pub target: Target<f64>,
@@ -19,7 +19,7 @@ pub struct Wall {
     pub supported: bool,
 }
 
-impl Wall {
+impl NavigationSurface {
     pub fn new(shell: Shell, layer: Option<u16>) -> Self {
         Self { shell, layer, target: Target::of(&shell), supported: false }
     }
@@ -34,8 +34,8 @@ impl Wall {
     /// The same with each layer's support made part of it, which halves the steps of a filter.
     /// Their material then acts at its centre of gravity.
     pub fn merged(detector: &Detector) -> Vec<Self> {
-        let mut walls = Self::all(detector);
-        for passive in walls.split_off(detector.layer_count()) {
+        let mut surfaces = Self::all(detector);
+        for passive in surfaces.split_off(detector.layer_count()) {
             let (support, slack) = (passive.shell, 10.0 + 0.02 * passive.shell.half_length());
             let gap = |shell: &Shell| support.position - shell.position;
             let fits = |Layer { shell, depth, .. }: &Layer| {
@@ -46,83 +46,98 @@ impl Wall {
             let Some((number, _)) =
                 candidates.min_by(|a, b| gap(&a.1.shell).abs().total_cmp(&gap(&b.1.shell).abs()))
             else {
-                walls.push(passive);
+                surfaces.push(passive);
                 continue;
             };
-            let wall = &mut walls[number];
-            wall.shell.slab = wall.shell.slab.combined(&support.slab);
+            let surface = &mut surfaces[number];
+            surface.shell.slab = surface.shell.slab.combined(&support.slab);
             let share =
-                support.slab.radiation_lengths / wall.shell.slab.radiation_lengths.max(f64::MIN_POSITIVE);
-            wall.target.obstacle.gap += share * (gap(&wall.shell) - wall.target.obstacle.gap);
-            wall.supported = true;
-            wall.target.obstacle.matter = wall.shell.slab.into();
+                support.slab.radiation_lengths / surface.shell.slab.radiation_lengths.max(f64::MIN_POSITIVE);
+            surface.target.material.gap += share * (gap(&surface.shell) - surface.target.material.gap);
+            surface.supported = true;
+            surface.target.material.matter = surface.shell.slab.into();
         }
-        walls
+        surfaces
     }
 }
 
 /// Cylinders by radius and discs by z.
-pub struct Walls {
-    pub cylinders: Vec<Wall>,
-    pub discs: Vec<Wall>,
+pub struct Navigator {
+    pub cylinders: Vec<NavigationSurface>,
+    pub discs: Vec<NavigationSurface>,
 }
 
 /// How many cylinders lie inside a track and how many discs lie at lower z.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Cursor {
+pub struct NavigationState {
     pub cylinders: usize,
     pub discs: usize,
 }
 
-impl Walls {
-    pub fn new(mut walls: Vec<Wall>) -> Self {
-        walls.sort_by(|a, b| a.shell.position.total_cmp(&b.shell.position));
-        let (cylinders, discs) = walls.into_iter().partition(|wall| wall.shell.shape == Shape::Cylinder);
+impl Navigator {
+    pub fn new(mut surfaces: Vec<NavigationSurface>) -> Self {
+        surfaces.sort_by(|a, b| a.shell.position.total_cmp(&b.shell.position));
+        let (cylinders, discs) =
+            surfaces.into_iter().partition(|surface| surface.shell.shape == Shape::Cylinder);
         Self { cylinders, discs }
     }
 
-    pub fn cursor(&self, r: f64, z: f64) -> Cursor {
-        let below = |walls: &[Wall], limit| walls.partition_point(|wall| wall.shell.position < limit);
-        Cursor { cylinders: below(&self.cylinders, r), discs: below(&self.discs, z) }
+    pub fn state_at(&self, r: f64, z: f64) -> NavigationState {
+        let below = |surfaces: &[NavigationSurface], limit| {
+            surfaces.partition_point(|surface| surface.shell.position < limit)
+        };
+        NavigationState { cylinders: below(&self.cylinders, r), discs: below(&self.discs, z) }
     }
 
     /// The next cylinder outwards that a track has not already passed in z. Without discs, trying each
     /// costs a filter less than to foresee which it meets.
     #[inline]
-    pub fn next_cylinder(&self, cursor: &mut Cursor, z: f64, slope: f64, z_variance: f64) -> Option<&Wall> {
-        let is_ahead = |wall: &Wall| {
-            let beyond = if slope > 0.0 { z - wall.shell.range[1] } else { wall.shell.range[0] - z } - 10.0;
+    pub fn next_cylinder(
+        &self,
+        navigation: &mut NavigationState,
+        z: f64,
+        slope: f64,
+        z_variance: f64,
+    ) -> Option<&NavigationSurface> {
+        let is_ahead = |surface: &NavigationSurface| {
+            let beyond =
+                if slope > 0.0 { z - surface.shell.range[1] } else { surface.shell.range[0] - z } - 10.0;
             beyond < 0.0 || beyond * beyond < 9.0 * z_variance
         };
-        cursor.cylinders += 1 + self.cylinders[cursor.cylinders..].iter().position(is_ahead)?;
-        self.cylinders.get(cursor.cylinders - 1)
+        navigation.cylinders += 1 + self.cylinders[navigation.cylinders..].iter().position(is_ahead)?;
+        self.cylinders.get(navigation.cylinders - 1)
     }
 
-    /// The next wall that a track may meet, outwards if `sense` is 1 and inwards if it is −1.
+    /// The next surface that a track may meet, outwards if `sense` is 1 and inwards if it is −1.
     ///
     /// The estimate is rough and errs towards meeting. It ends where the track turns back towards the axis.
     #[inline]
-    pub fn next(&self, cursor: &mut Cursor, course: &Course, sense: f64) -> Option<&Wall> {
+    pub fn next(
+        &self,
+        navigation: &mut NavigationState,
+        course: &Course,
+        sense: f64,
+    ) -> Option<&NavigationSurface> {
         let (outwards, rising) = (sense > 0.0, sense * course.state.slope > 0.0);
         let ahead = |count: usize, up: bool| if up { count } else { count.wrapping_sub(1) };
         let pass = |count: &mut usize, up: bool| *count = if up { *count + 1 } else { *count - 1 };
         let (z, margin) = (course.state.position[2], course.margin[0]);
-        // Both r and z only ever go one way, so a wall that lies behind in either needs no thought.
+        // Both r and z only ever go one way, so a surface that lies behind in either needs no thought.
         let behind_in_z =
             |shell: &Shell| if rising { shell.range[1] + margin < z } else { shell.range[0] - margin > z };
         let behind_in_r = |shell: &Shell| outwards && (shell.range[1] + margin).powi(2) < course.r2;
         loop {
-            let cylinder = self.cylinders.get(ahead(cursor.cylinders, outwards));
+            let cylinder = self.cylinders.get(ahead(navigation.cylinders, outwards));
             let outside = |shell: &Shell| {
                 !outwards && shell.position > margin && (shell.position - margin).powi(2) > course.r2
             };
-            if cylinder.is_some_and(|wall| behind_in_z(&wall.shell) || outside(&wall.shell)) {
-                pass(&mut cursor.cylinders, outwards);
+            if cylinder.is_some_and(|surface| behind_in_z(&surface.shell) || outside(&surface.shell)) {
+                pass(&mut navigation.cylinders, outwards);
                 continue;
             }
             let to_cylinder =
-                cylinder.map_or(f64::NAN, |wall| sense * course.path_to_radius(wall.shell.position));
-            while let Some(disc) = self.discs.get(ahead(cursor.discs, rising)) {
+                cylinder.map_or(f64::NAN, |surface| sense * course.path_to_radius(surface.shell.position));
+            while let Some(disc) = self.discs.get(ahead(navigation.discs, rising)) {
                 let to_disc = sense * course.path_to_z(disc.shell.position);
                 if to_disc >= to_cylinder || !to_disc.is_finite() {
                     break;
@@ -131,23 +146,24 @@ impl Walls {
                     if to_cylinder.is_nan() && to_disc > course.path_to_turn(sense) {
                         break;
                     }
-                    pass(&mut cursor.discs, rising);
+                    pass(&mut navigation.discs, rising);
                     return Some(disc);
                 }
-                pass(&mut cursor.discs, rising);
+                pass(&mut navigation.discs, rising);
             }
             if to_cylinder.is_nan() {
                 return None;
             }
-            pass(&mut cursor.cylinders, outwards);
-            if cylinder.is_some_and(|wall| course.may_cross_cylinder(&wall.shell, sense * to_cylinder)) {
+            pass(&mut navigation.cylinders, outwards);
+            if cylinder.is_some_and(|surface| course.may_cross_cylinder(&surface.shell, sense * to_cylinder))
+            {
                 return cylinder;
             }
         }
     }
 }
 
-/// A track reduced to what choosing its next wall needs.
+/// A track reduced to what choosing its next surface needs.
 pub struct Course {
     state: State<f64>,
     curvature: f64,
@@ -179,9 +195,9 @@ impl Course {
     /// Widens the margins for a track that is not known well.
     #[inline]
     pub fn with_errors(mut self, c: &Covariance<f64>) -> Self {
-        const ERRORS: f64 = 3.0;
-        self.margin[0] += ERRORS * (c[(Z, Z)] + c[(D, D)]).sqrt();
-        self.margin[1] += ERRORS * (c[(SLOPE, SLOPE)] + c[(PHI, PHI)]).sqrt();
+        const SIGMAS: f64 = 3.0;
+        self.margin[0] += SIGMAS * (c[(Z, Z)] + c[(D, D)]).sqrt();
+        self.margin[1] += SIGMAS * (c[(SLOPE, SLOPE)] + c[(PHI, PHI)]).sqrt();
         self
     }
 
@@ -233,7 +249,7 @@ impl Course {
         shell.spans(r2.max(0.0).sqrt(), self.margin_after(path))
     }
 
-    pub fn cursor(&self, walls: &Walls) -> Cursor {
-        walls.cursor(radius(self.state.position), self.state.position[2])
+    pub fn state_at(&self, navigator: &Navigator) -> NavigationState {
+        navigator.state_at(radius(self.state.position), self.state.position[2])
     }
 }
