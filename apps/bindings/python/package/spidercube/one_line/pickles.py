@@ -5,6 +5,7 @@ import pickle
 import reprlib
 import sys
 from functools import cache
+from numbers import Number
 from os import PathLike
 from types import FunctionType
 from typing import Any
@@ -14,7 +15,6 @@ import cloudpickle
 from spidercube.typed_code import TypedCode
 
 PROTOCOL = 5
-ATOMS = (int, float, str, bytes)
 LONGEST_LABEL = 1000
 
 
@@ -82,10 +82,18 @@ def forget_code() -> None:
 
 def described(item: object) -> tuple[bytes, str, bytes]:
     """The pickle of an item that is saved, a label for people, and its content."""
-    pickled, is_atom = dumps(item), type(item) in ATOMS
-    label = str(item) if isinstance(item, str | float | PathLike) else reprlib.repr(item)
-    label = label[:LONGEST_LABEL].encode(errors="replace").decode()
-    return pickled, label, pickled if is_atom else content(item)
+    if type(item) is float or (type(item) is int and item.bit_length() <= 128):
+        return (pickled := pickle.dumps(item, PROTOCOL)), repr(item), pickled
+    label = str(item) if isinstance(item, str | PathLike | Number) and not isinstance(item, int) else _short(item)
+    return dumps(item), label[:LONGEST_LABEL].encode(errors="replace").decode(), content(item)
+
+
+def _short(item: object) -> str:
+    try:
+        return reprlib.repr(item)
+    except ValueError:
+        # An integer of thousands of digits.
+        return type(item).__name__
 
 
 def dump_exception(error: BaseException) -> bytes:
