@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use spidercube::Failure;
 use spidercube_events::RawReader;
-use spidercube_reco::file_failure;
 use spidercube_tracking::{Detector, InstructionSet, RawEvent, Reconstructor, Settings, Simulator};
 
 use crate::measurement::{Measurement, median};
@@ -57,8 +56,8 @@ pub fn fit(input: Option<&Path>) -> Result<Measurement, Failure> {
 
 fn sample(input: Option<&Path>) -> Result<(Detector, Vec<RawEvent>), Failure> {
     if let Some(path) = input {
-        let mut reader = RawReader::open(path, true).map_err(file_failure)?;
-        return Ok((reader.detector().clone(), reader.read_block(MAX_BYTES).map_err(file_failure)?));
+        let mut reader = RawReader::open(path, true)?;
+        return Ok((reader.detector().clone(), reader.read_block(MAX_BYTES)?));
     }
     let detector = Detector::built_in("acts-generic").expect("it is built in");
     let simulator = Simulator::new(&detector, 1);

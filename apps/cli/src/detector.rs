@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use spidercube::Failure;
 use spidercube_events::load_detector;
-use spidercube_reco::file_failure;
 use spidercube_tracking::{BUILT_IN_DETECTORS, Detector};
 
 use crate::terminal::print;
@@ -49,7 +48,7 @@ impl DetectorChoice {
 }
 
 fn load_and_warn(name: &Path) -> Result<Detector, Failure> {
-    let detector = load_detector(name).map_err(file_failure)?;
+    let detector = load_detector(name)?;
     // A built-in detector is as it is meant, but a file that was started from one may not be.
     for warning in detector.warnings().iter().filter(|_| built_in_text(name).is_none()) {
         eprintln!("warning: {}: {warning}", name.display());

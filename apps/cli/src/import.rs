@@ -8,7 +8,6 @@ use spidercube_events::import::{
     ByVolume, CsvOptions, Destination, DetectorOptions, Imported, import_acts, import_csv, import_detector,
     import_trackml, length_unit,
 };
-use spidercube_reco::file_failure;
 use spidercube_tracking::Detector;
 
 use crate::detector::DetectorChoice;
@@ -130,10 +129,9 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
             import(&[&file], &detector, &output, |detector, to| import_csv(&file, detector, &options, to))
         }
         Arguments::Detector { modules, field, resolution, radiation_lengths, output } => {
-            spidercube_events::spare_raw_file(&output.path).map_err(file_failure)?;
+            spidercube_events::spare_raw_file(&output.path)?;
             let options = DetectorOptions { field, resolutions: resolution, radiation_lengths };
-            let (detector, mut notes) =
-                import_detector(&modules, &options, &output.path, output.force).map_err(file_failure)?;
+            let (detector, mut notes) = import_detector(&modules, &options, &output.path, output.force)?;
             notes.extend(detector.warnings());
             show(&notes, &modules);
             let (layers, modules) = (detector.layer_count(), detector.module_count());
@@ -154,7 +152,7 @@ fn import(
         force: output.force,
         provenance: &Provenance::of_this_process(&inputs),
     };
-    let Imported { totals, notes } = importer(&choice.load()?, to).map_err(file_failure)?;
+    let Imported { totals, notes } = importer(&choice.load()?, to)?;
     show(&notes, &inputs[0]);
     output.describe(totals)
 }

@@ -8,7 +8,7 @@ use std::time::Instant;
 use spidercube::{Failure, Predicate, StopSignals};
 use spidercube_events::{check_output, load_detector, read_input_list, spare_raw_file};
 use spidercube_files::write_atomically;
-use spidercube_reco::{Rate, Request, Source, Start, TimeLimit, file_failure, load_layout, reconstruct};
+use spidercube_reco::{Rate, Request, Source, Start, TimeLimit, load_layout, reconstruct};
 use spidercube_tracking::{Hypotheses, Settings};
 
 use crate::detector::parse_point;
@@ -120,12 +120,11 @@ pub fn run(arguments: &Arguments) -> ExitCode {
 
 impl Arguments {
     fn request(&self) -> Result<Request, Failure> {
-        let listed = self.input_list.as_deref().map(read_input_list).transpose().map_err(file_failure)?;
+        let listed = self.input_list.as_deref().map(read_input_list).transpose()?;
         let source = match &self.live {
-            Some(detector) => Source::Live {
-                detector: load_detector(detector).map_err(file_failure)?,
-                events_per_file: self.events_per_file,
-            },
+            Some(detector) => {
+                Source::Live { detector: load_detector(detector)?, events_per_file: self.events_per_file }
+            }
             None => Source::Files {
                 paths: self.inputs.iter().cloned().chain(listed.into_iter().flatten()).collect(),
                 per_input: self.per_input,
@@ -158,20 +157,20 @@ impl Arguments {
             [&self.layout, &self.input_list, &self.calibration, &self.live].into_iter().flatten().cloned(),
         );
         if self.output.is_file() {
-            check_output(&self.output, true, &others).map_err(file_failure)?;
+            check_output(&self.output, true, &others)?;
         }
         let inputs = if let Source::Files { paths, .. } = &request.source { &paths[..] } else { &[] };
         let per_input = inputs.iter().filter_map(|path| Some(self.output.join(path.file_name()?)));
         let outputs = per_input.filter(|_| self.per_input).chain([self.output.clone()]);
         for path in outputs.chain(self.summary.clone()) {
             if let Err(is_raw) = spare_raw_file(&path) {
-                return Err(file_failure(check_output(&path, true, inputs).err().unwrap_or(is_raw)));
+                return Err(Failure::from(check_output(&path, true, inputs).err().unwrap_or(is_raw)));
             }
         }
         let Some(summary) = &self.summary else { return Ok(()) };
         others.extend_from_slice(inputs);
         others.push(self.output.clone());
-        check_output(summary, true, &others).map_err(file_failure)?;
+        check_output(summary, true, &others)?;
         let resolved = |path: &PathBuf| {
             Some(PathBuf::from(".").join(path.parent()?).canonicalize().ok()?.join(path.file_name()?))
         };
@@ -184,6 +183,6 @@ impl Arguments {
     fn summarise(&self, summary: &Summary<'_>) -> Result<(), Failure> {
         print(&summary.text(&self.output))?;
         let Some(path) = &self.summary else { return Ok(()) };
-        write_atomically(path, format!("{}\n", summary.json()).as_bytes()).map_err(file_failure)
+        write_atomically(path, format!("{}\n", summary.json()).as_bytes()).map_err(Failure::from)
     }
 }

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use spidercube::Failure;
 use spidercube_files::{Error, PendingFile};
-use spidercube_reco::file_failure;
 
 use crate::output::{Output, shown_as};
 use crate::terminal::print;
@@ -23,7 +22,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<(), Failure> {
-    write_page(arguments).map_err(file_failure)?;
+    write_page(arguments)?;
     print(&format!("Open {} in a browser.\n", arguments.output.path.display()))
 }
 

@@ -82,12 +82,7 @@ pub fn run(arguments: &Arguments) -> ExitCode {
 
 impl Arguments {
     fn template(&self) -> Result<Template, Failure> {
-        let listed = self
-            .input_list
-            .as_deref()
-            .map(read_input_list)
-            .transpose()
-            .map_err(spidercube_durable::file_failure)?;
+        let listed = self.input_list.as_deref().map(read_input_list).transpose()?;
         Template::new(&self.line, listed.map(|paths| paths.into_iter().map(OsString::from).collect()))
     }
 

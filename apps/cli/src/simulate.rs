@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use spidercube::Failure;
 use spidercube_events::{Provenance, RawContent, RawWriter};
-use spidercube_reco::file_failure;
 use spidercube_tracking::{Calibration, RawEvent, Simulation, Simulator, Source};
 
 use crate::detector::{DetectorChoice, parse_point};
@@ -122,11 +121,10 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
         &Provenance::of_this_process(&inputs),
         &detector,
         content,
-    )
-    .map_err(file_failure)?;
+    )?;
     for id in 0..events {
         let (event, particles) = if id < drift.from_event { &nominal } else { &drifted }.event(id);
-        writer.append(&RawEvent { run, ..event }, &particles).map_err(file_failure)?;
+        writer.append(&RawEvent { run, ..event }, &particles)?;
     }
-    output.describe(writer.finish().map_err(file_failure)?)
+    output.describe(writer.finish()?)
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use spidercube::{Failure, Ranks, Status, ThreadStatus};
-use spidercube_durable::{Inspection, file_failure};
+use spidercube_durable::Inspection;
 use spidercube_report::read_job_json;
 
 use crate::progress;
@@ -97,7 +97,9 @@ fn read(path: &Path) -> Result<Option<Status>, Failure> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         file => file.map_err(|error| Failure::bad_input(format!("{}: {error}", path.display())))?,
     };
-    read_job_json(file, path, "neither the output of a job nor a status file").map(Some).map_err(file_failure)
+    read_job_json(file, path, "neither the output of a job nor a status file")
+        .map(Some)
+        .map_err(Failure::from)
 }
 
 fn age(status: &Status) -> f64 {

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use spidercube::Failure;
 use spidercube_events::{SubmissionTotals, write_submission};
-use spidercube_reco::file_failure;
 
 use crate::output::{Output, shown_as};
 use crate::terminal::print;
@@ -23,9 +22,9 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { reco, raw, output }: Arguments) -> Result<(), Failure> {
-    spidercube_events::spare_raw_file(&output.path).map_err(file_failure)?;
+    spidercube_events::spare_raw_file(&output.path)?;
     let SubmissionTotals { events, hits, hits_on_tracks } =
-        write_submission(&reco, &raw, &output.path, output.force).map_err(file_failure)?;
+        write_submission(&reco, &raw, &output.path, output.force)?;
     print(&format!(
         "{}: {events} events, {hits} hits, {hits_on_tracks} of them on tracks\n",
         output.path.display()

@@ -9,7 +9,7 @@ use spidercube_tracking::RawEvent;
 
 use crate::input::Input;
 use crate::pace::{Schedule, ScheduleEnd, now};
-use crate::{Rate, RawRow, Work, file_failure};
+use crate::{Rate, RawRow, Work};
 
 /// A size for reads at which HDF5's cost a call no longer shows.
 const BLOCK_BYTES: usize = 1 << 20;
@@ -65,14 +65,12 @@ impl Generator<'_> {
             let file = self.input.file_of(position);
             let (_, reader) = match &mut open {
                 Some(open) if open.0 == file => open,
-                _ => {
-                    open.insert((file, RawReader::open(&files[file], self.true_hits).map_err(file_failure)?))
-                }
+                _ => open.insert((file, RawReader::open(&files[file], self.true_hits)?)),
             };
             reader.seek(position - starts[file]);
             let (events, damage) = reader.salvage_block(BLOCK_BYTES);
             match damage {
-                Some(error) if !skips_unreadable => return Err(file_failure(error)),
+                Some(error) if !skips_unreadable => return Err(Failure::from(error)),
                 Some(error) if warned_of.replace(file) != Some(file) => {
                     log::warn!("{error}; the events in its damaged parts are marked as unreadable");
                 }

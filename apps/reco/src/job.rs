@@ -16,7 +16,7 @@ use crate::raw_row::Origin;
 use crate::result_row::{Format, ResultRows};
 use crate::spread::Spread;
 use crate::worker::Worker;
-use crate::{Outcome, Pace, RawRow, Request, Source, Work, beam, file_failure, fitter, result_columns};
+use crate::{Outcome, Pace, RawRow, Request, Source, Work, beam, fitter, result_columns};
 
 /// The events that a plain loop reconstructs together have about this many hits, as a worker's do.
 const SEQUENTIAL_BATCH_HITS: usize = 6000;
@@ -133,7 +133,7 @@ impl<'a> Setup<'a> {
         };
         let nominal = world.agree(request.reconstructor(&detector))?;
         let calibrator = match &request.calibration {
-            Some(path) => read_text(path).map_err(file_failure).and_then(|text| {
+            Some(path) => read_text(path).map_err(Failure::from).and_then(|text| {
                 Calibrator::new(&detector)
                     .with_file(&text)
                     .map(Some)

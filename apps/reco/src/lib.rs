@@ -25,6 +25,6 @@ pub use pace::{Pace, Rate};
 pub use raw_row::RawRow;
 pub use request::{HitCounts, Outcome, Request, Source};
 pub use result_row::result_columns;
-pub use spidercube_durable::{Start, TimeLimit, file_failure};
+pub use spidercube_durable::{Start, TimeLimit};
 
 type Work = spidercube_durable::Work<RawRow, spidercube::Record>;

@@ -5,9 +5,9 @@ use std::path::Path;
 use spidercube::{Failure, Number, Record, Row, Schema};
 use spidercube_files::{ColumnReader, Dataset, Disk, RealDisk, folder_of};
 
+use crate::LabelledSums;
 use crate::store::{SUMS_ANNEX, Stamp};
 use crate::sums::Sums;
-use crate::{LabelledSums, file_failure};
 
 /// A result file whose rows have been checked against its checksums.
 pub struct Finished(ColumnReader);
@@ -17,11 +17,11 @@ impl Finished {
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Failure> {
         let path = path.as_ref();
         RealDisk.refresh(folder_of(path));
-        let file = ColumnReader::open(&RealDisk, path).map_err(file_failure)?;
+        let file = ColumnReader::open(&RealDisk, path)?;
         if file.attribute(Stamp::NAME).is_none() {
             return Err(Failure::bad_input(format!("{} is no result of durable work", path.display())));
         }
-        file.check_rows().map_err(file_failure).map(|()| Self(file))
+        file.check_rows().map_err(Failure::from).map(|()| Self(file))
     }
 
     /// Its rows in the order of their keys, read a block at a time. They have `columns`, which are
@@ -30,7 +30,7 @@ impl Finished {
         &'a self,
         columns: &'a Schema,
     ) -> Result<impl Iterator<Item = Result<Record, Failure>> + 'a, Failure> {
-        let blocks = self.0.rows(columns, &Dataset::for_each_column(columns)).map_err(file_failure)?;
+        let blocks = self.0.rows(columns, &Dataset::for_each_column(columns))?;
         let (mut left, mut block) = (0..blocks.rows(), Vec::new().into_iter());
         Ok(std::iter::from_fn(move || {
             if block.len() == 0 && !left.is_empty() {
@@ -38,7 +38,7 @@ impl Finished {
                     Ok(rows) => (left.start, block) = (left.start + rows.len() as u64, rows.into_iter()),
                     Err(error) => {
                         left.start = left.end;
-                        return Some(Err(file_failure(error)));
+                        return Some(Err(Failure::from(error)));
                     }
                 }
             }
@@ -63,10 +63,9 @@ impl Finished {
 
     /// The sums of its [terms](crate::Term).
     pub fn labelled_sums(&self) -> Result<LabelledSums, Failure> {
-        let annexes = self.0.annexes().map_err(file_failure)?;
-        let bytes =
-            annexes.map(|annexes| self.0.whole(&annexes[SUMS_ANNEX])).transpose().map_err(file_failure)?;
-        let is_intact = self.0.is_intact().map_err(file_failure)?;
+        let annexes = self.0.annexes()?;
+        let bytes = annexes.map(|annexes| self.0.whole(&annexes[SUMS_ANNEX])).transpose()?;
+        let is_intact = self.0.is_intact()?;
         let sums = bytes.filter(|_| is_intact).and_then(|bytes| postcard::from_bytes::<Sums>(&bytes).ok());
         let path = self.0.path().display();
         sums.map(|sums| sums.1).ok_or_else(|| {
@@ -82,6 +81,6 @@ impl Finished {
     /// All the numbers of a dataset. Those of a sum are `f64`, `i64` or `u64`.
     pub fn numbers<T: Number>(&self, dataset: &str) -> Result<Vec<T>, Failure> {
         let bytes = self.0.place_of(dataset, T::SCALAR).and_then(|place| self.0.whole(&place));
-        Ok(bytemuck::pod_collect_to_vec(&bytes.map_err(file_failure)?))
+        Ok(bytemuck::pod_collect_to_vec(&bytes?))
     }
 }

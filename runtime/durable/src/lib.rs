@@ -51,11 +51,6 @@ use spidercube::{Failure, warn};
 /// Keys, as runs.
 type Keys = rangemap::RangeInclusiveSet<u64>;
 
-/// Keeps the difference between bad input and other failures.
-pub fn file_failure(error: spidercube_files::Error) -> Failure {
-    Failure { status: error.status(), message: error.to_string() }
-}
-
 fn cannot(action: &str, path: &std::path::Path, cause: impl std::fmt::Display) -> Failure {
     Failure::new(format!("cannot {action} {}: {cause}", path.display()))
 }

@@ -9,7 +9,7 @@ use spidercube_files::{check_output, folder_of};
 
 use crate::folder::Folder;
 use crate::parts::Outputs;
-use crate::{Parts, cannot, file_failure};
+use crate::{Parts, cannot};
 
 /// Makes the output too, if that is a folder.
 pub(crate) fn check(outputs: &Outputs, folder: &Folder, inputs: &[PathBuf]) -> Result<(), Failure> {
@@ -33,7 +33,7 @@ pub(crate) fn check(outputs: &Outputs, folder: &Folder, inputs: &[PathBuf]) -> R
     }
     for path in outputs.candidates(folder.disk())?.into_iter().map(|part| outputs.path(part)) {
         let same = inode(&path).and_then(|inode| inputs.get(&inode));
-        check_output(&path, true, same.map_or(&[], std::slice::from_ref)).map_err(file_failure)?;
+        check_output(&path, true, same.map_or(&[], std::slice::from_ref))?;
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ use crate::options::RETRY_VARIABLE;
 use crate::parts::Outputs;
 use crate::set_aside::{self, Failures};
 use crate::store::{Base, Fault, Stamp};
-use crate::{Durable, Start, Totals, cannot, file_failure, warn};
+use crate::{Durable, Start, Totals, cannot, warn};
 
 /// What the leading rank finds, and tells the others.
 #[derive(Serialize, Deserialize)]
@@ -101,7 +101,7 @@ impl Recovery<'_> {
             {
                 Ok((found, None))
             }
-            (Err(error), _) => Err(file_failure(error)),
+            (Err(error), _) => Err(Failure::from(error)),
         }
     }
 

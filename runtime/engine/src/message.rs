@@ -31,7 +31,8 @@ pub(crate) enum Message {
     Finish,
     Collective(Round, Step, Contribution),
     /// To rank 0, which speaks for the job.
-    Fatal(Fatal),
+    /// Why the job must end at once, as the driver encodes that.
+    Fatal(Vec<u8>),
 }
 
 impl Message {
@@ -42,15 +43,6 @@ impl Message {
             Self::Poll(Scope::Job) | Self::Counted(Scope::Job, _) | Self::Deadlock(_) | Self::Finish
         )
     }
-}
-
-/// Why a job must end at once.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Fatal {
-    /// The exit status.
-    pub status: u8,
-    /// The one message to print.
-    pub message: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,14 +4,26 @@ use std::fmt::Display;
 use std::path::Path;
 
 /// A failure, as one message that names the file and the cause.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug)]
 pub enum Error {
     /// The user's input or arguments are at fault.
-    #[error("{0}")]
     BadInput(String),
     /// Anything else, such as a full disk.
-    #[error("{0}")]
     Other(String),
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (Self::BadInput(message) | Self::Other(message)) = self;
+        f.write_str(message)
+    }
+}
+
+/// `?` then makes a program's failure of it, with the right status.
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        matches!(self, Self::BadInput(_)).then_some(&spidercube_engine::BadInput)
+    }
 }
 
 /// A result with this crate's [`Error`].
@@ -31,14 +43,6 @@ impl Error {
     /// The file at `path` could not be read, through no fault of the user's.
     pub fn reading(path: &Path, cause: impl Display) -> Self {
         Self::Other(format!("cannot read {}: {cause}", path.display()))
-    }
-
-    /// The exit status of a program that ends with it.
-    pub fn status(&self) -> u8 {
-        match self {
-            Self::BadInput(_) => 2,
-            Self::Other(_) => 1,
-        }
     }
 }
 

@@ -41,7 +41,8 @@ struct Encoded {
 /// Calls `function` on each of the first rank's items, on every core of every rank. *Collective.*
 ///
 /// The first rank gets each item's value, or why it failed, in the order of the items, and the other
-/// ranks get none. With an `output`, a rerun computes only the items that are not saved there.
+/// ranks get none. With an `output`, a rerun computes only the items that are not saved there. It is
+/// refused if the program or its arguments have changed.
 pub fn map<T: Serialize + DeserializeOwned, R: Serialize + DeserializeOwned + Send>(
     world: &World,
     items: impl IntoIterator<Item = T> + Send,
@@ -50,9 +51,7 @@ pub fn map<T: Serialize + DeserializeOwned, R: Serialize + DeserializeOwned + Se
 ) -> Result<Vec<Result<R, String>>, Failure> {
     let encoded = |bytes: Vec<u8>| Record::of(&Encoded { postcard: bytes.into() });
     let mut farm = Farm::new(Encoded::schema(), move |_, _| encoded(Vec::new()));
-    // The arguments may say how many items there are, so they are no part of the build.
-    farm.output =
-        output.map(|path| Output { path: path.into(), work: Durable::new(path).setting("function", "map") });
+    farm.output = output.map(|path| Output { path: path.into(), work: Durable::new(path) });
     let mut values = Vec::new();
     farm.run(
         world,

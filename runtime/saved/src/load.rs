@@ -7,7 +7,7 @@ use std::sync::Arc;
 use spidercube::{Failure, Group, Handle, Record, Row, Schema, Table};
 use spidercube_files::{ColumnReader, Dataset, Disk, Error, Folder, RealDisk, folder_of};
 
-use crate::agree::{agree, failure, on_first};
+use crate::agree::{agree, on_first};
 use crate::manifest::Manifest;
 use crate::part::verify;
 
@@ -44,14 +44,14 @@ pub fn load<R>(
     let files = if found.is_result {
         vec![(path.to_owned(), found.rows)]
     } else {
-        let manifest = Manifest::parse(&folder, &found.manifest).map_err(failure)?;
+        let manifest = Manifest::parse(&folder, &found.manifest)?;
         if manifest.columns != schema.to_string() {
             let problem =
                 format!("the saved table has the columns {}, and this one has {schema}", manifest.columns);
-            return Err(failure(Error::input(path, problem)));
+            return Err(Failure::from(Error::input(path, problem)));
         }
         let mut own = manifest.parts.iter().skip(place).step_by(members);
-        agree(handle, group, own.try_for_each(|part| verify(&folder, part, schema)).map_err(failure))?;
+        agree(handle, group, own.try_for_each(|part| verify(&folder, part, schema)).map_err(Failure::from))?;
         manifest.parts.iter().map(|part| (folder.path(&part.file), part.rows)).collect()
     };
     let rows: u64 = files.iter().map(|(_, rows)| rows).sum();
@@ -86,10 +86,10 @@ fn insert_share(
     for &(ref path, count) in files {
         let mut rows = share.start..share.end.min(count);
         if !rows.is_empty() {
-            let file = ColumnReader::open(&RealDisk, path).map_err(failure)?;
-            let blocks = file.rows(schema, &Dataset::for_each_column(schema)).map_err(failure)?;
+            let file = ColumnReader::open(&RealDisk, path)?;
+            let blocks = file.rows(schema, &Dataset::for_each_column(schema))?;
             while !rows.is_empty() {
-                let block = blocks.read(rows.clone()).map_err(failure)?;
+                let block = blocks.read(rows.clone())?;
                 rows.start += block.len() as u64;
                 handle.insert_batch(table, block.into_iter().map(Record))?;
             }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use spidercube::{Failure, Group, Handle, Record, Row, Table};
 use spidercube_files::{Claim, Error, Folder, RealDisk};
 
-use crate::agree::{agree, failure, on_first};
+use crate::agree::{agree, on_first};
 use crate::manifest::{self, Manifest, Part, generation_of, is_unfinished_manifest, part_name};
 use crate::part;
 
@@ -57,13 +57,13 @@ pub fn save<R>(
 
     // Each part's rows and hash. Only its writer's are not zero, so a sum gathers them.
     let mut facts = vec![[0_u64; 2]; share.pieces];
-    let written = share.own.into_iter().try_for_each(|(number, rows)| {
+    let written = share.own.into_iter().try_for_each(|(number, rows)| -> Result<(), Failure> {
         let rows: Vec<Record> = rows.collect();
         facts[number] =
             [rows.len() as u64, part::write(folder, &part_name(generation, number), schema, &rows)?];
         Ok(())
     });
-    let written = agree(handle, group, written.map_err(failure));
+    let written = agree(handle, group, written);
     let facts = handle.sum_of_this_run(group, facts.as_flattened())?;
     let committed = on_first(handle, group, || {
         // It is given up before any member hears that the save is over.

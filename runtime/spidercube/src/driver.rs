@@ -3,7 +3,7 @@
 use std::sync::{Condvar, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
-use spidercube_engine::{Engine, Fatal, HandleId, Limit, Outcome, Packet, Rank, TableId, Time};
+use spidercube_engine::{Engine, HandleId, Limit, Outcome, Packet, Rank, TableId, Time};
 
 use crate::error::Failure;
 use crate::fatal::abort;
@@ -423,8 +423,8 @@ impl Driver {
                 _ => self.turns[handle].notify_one(),
             }
         }
-        if let Some(Fatal { status, message }) = core.engine.fatal() {
-            abort(&Failure { status: *status, message: message.clone() });
+        if let Some(failure) = core.engine.fatal() {
+            abort(&postcard::from_bytes(failure).expect("every rank encodes alike"));
         }
     }
 
@@ -456,7 +456,7 @@ impl Driver {
     pub fn fail(&self, failure: &Failure) -> ! {
         const RANK_0_ANSWERS_WITHIN: Duration = Duration::from_secs(3);
         if let Ok(mut core) = self.core.lock() {
-            core.engine.report_fatal(Fatal { status: failure.status, message: failure.message.clone() });
+            core.engine.report_fatal(postcard::to_stdvec(failure).expect("it has a fixed structure"));
             self.carry_out(&mut core, self.now(), None);
             drop(core);
             self.listener.doorbell().wake_thread();

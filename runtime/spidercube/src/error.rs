@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use spidercube_engine::{MAX_ROW_BYTES, PredicateError};
+use spidercube_engine::{BadInput, MAX_ROW_BYTES, PredicateError};
 
 use crate::layout::LayoutError;
 
@@ -75,7 +75,7 @@ pub enum Error {
 }
 
 /// The message and exit status with which a program ends. Any error converts to one with `?`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, crate::Row)]
 pub struct Failure {
     /// The exit status.
     pub status: u8,
@@ -107,6 +107,7 @@ impl<E: std::error::Error + 'static> From<E> for Failure {
             }
             Some(Error::Predicate(..)) => Self::bad_input(error),
             _ if any.is::<LayoutError>() || any.is::<PredicateError>() => Self::bad_input(error),
+            _ if error.source().is_some_and(|source| source.is::<BadInput>()) => Self::bad_input(error),
             _ => Self::new(error),
         }
     }

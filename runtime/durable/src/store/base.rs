@@ -13,10 +13,10 @@ use spidercube_files::{ColumnReader, RowBlocks, Source, from_json};
 
 use super::merge::{Entries, Entry, ReadError};
 use super::{Plan, Stamp};
+use crate::Totals;
 use crate::digest::UNKNOWN;
 use crate::folder::{Attachment, BASE};
 use crate::sums::Sums;
-use crate::{Totals, file_failure};
 
 pub(super) const KEYS: usize = 0;
 pub(super) const DIGESTS: usize = 1;
@@ -46,7 +46,7 @@ impl Base {
     }
 
     pub fn open<'a>(&'a self, plan: &'a Plan) -> Result<BaseFile<'a>, Failure> {
-        let file = ColumnReader::open(plan.folder.disk(), &self.path(plan)).map_err(file_failure)?;
+        let file = ColumnReader::open(plan.folder.disk(), &self.path(plan))?;
         let stamp = file.attribute(Stamp::NAME).and_then(|text| from_json::<Stamp>(text.as_bytes()).ok());
         let Some(stamp) = stamp.filter(|stamp| Self::of(stamp.clone(), self.is_in_folder) == *self) else {
             return Err(Failure::new(format!("{} was replaced while the job ran", file.path().display())));
@@ -104,8 +104,7 @@ impl BaseFile<'_> {
             Keys::From(first) => Ok(places.map(|place| first + place).collect()),
             Keys::Listed(place, scalar) => {
                 let width = scalar.width() as u64;
-                let bytes =
-                    self.file.bytes(place, places.start * width..places.end * width).map_err(file_failure)?;
+                let bytes = self.file.bytes(place, places.start * width..places.end * width)?;
                 let key = |bytes| if let Value::Int(key) = scalar.read(bytes) { key as u64 } else { 0 };
                 Ok(bytes.chunks_exact(scalar.width()).map(key).collect())
             }
@@ -117,7 +116,7 @@ impl BaseFile<'_> {
         let rows = reads_rows.then(|| self.file.rows(&self.plan.schema, &self.plan.datasets));
         Ok(Box::new(BaseEntries {
             base: self,
-            blocks: rows.transpose().map_err(file_failure)?,
+            blocks: rows.transpose()?,
             keys: Vec::new().into_iter(),
             rows: Vec::new().into_iter(),
             read: [0; 2],
@@ -187,7 +186,7 @@ impl BaseEntries<'_> {
         let places = self.read[0]..base.totals.keys.min(self.read[0] + BLOCK);
         let digests =
             annexes.as_ref().map(|annexes| file.bytes(&annexes[DIGESTS], 8 * places.start..8 * places.end));
-        let digests = digests.transpose().map_err(file_failure)?.unwrap_or_default();
+        let digests = digests.transpose()?.unwrap_or_default();
         let digests = digests.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
         self.read[0] = places.end;
         let keys = self.base.keys_at(places)?.into_iter();
@@ -199,7 +198,7 @@ impl BaseEntries<'_> {
         let Some(blocks) = &self.blocks else { return Ok(Bytes::new()) };
         let rows = self.base.base.totals.kept.rows;
         if self.rows.len() == 0 && self.read[1] < rows {
-            self.rows = blocks.read(self.read[1]..rows).map_err(file_failure)?.into_iter();
+            self.rows = blocks.read(self.read[1]..rows)?.into_iter();
             self.read[1] += self.rows.len() as u64;
         }
         self.rows.next().ok_or_else(|| self.base.changed())

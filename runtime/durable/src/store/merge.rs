@@ -40,7 +40,7 @@ impl From<Failure> for ReadError {
 
 impl From<spidercube_files::Error> for ReadError {
     fn from(error: spidercube_files::Error) -> Self {
-        Self::Other(crate::file_failure(error))
+        Self::Other(Failure::from(error))
     }
 }
 

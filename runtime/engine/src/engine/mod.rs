@@ -11,7 +11,7 @@ use spidercube_topology::Rank;
 use crate::call::{Counters, HandleId, Limit, Outcome, Time, Wait};
 use crate::census::{Census, Scope};
 use crate::collective::Group;
-use crate::message::{Fatal, Message};
+use crate::message::Message;
 use crate::milestone::{Milestone, Milestones};
 use crate::packet::Packet;
 use crate::plan::{Plan, RoleId, RoleSet, TableId};
@@ -68,7 +68,7 @@ pub struct Engine {
     received: u64,
     /// Handles whose outcome has come since [`next_completed`](Self::next_completed) last looked.
     completed: Vec<HandleId>,
-    fatal: Option<Fatal>,
+    fatal: Option<Vec<u8>>,
     finished: bool,
 }
 
@@ -196,15 +196,15 @@ impl Engine {
     }
 
     /// Sends the reason to rank 0, so that the job prints one message however many ranks fail.
-    pub fn report_fatal(&mut self, fatal: Fatal) {
+    pub fn report_fatal(&mut self, fatal: Vec<u8>) {
         self.post.send(0, Message::Fatal(fatal));
         self.settle();
     }
 
     /// At rank 0: the first failure reported.
     #[inline]
-    pub fn fatal(&self) -> Option<&Fatal> {
-        self.fatal.as_ref()
+    pub fn fatal(&self) -> Option<&[u8]> {
+        self.fatal.as_deref()
     }
 
     /// The rank that it is of.

@@ -84,7 +84,9 @@ def described(item: object) -> tuple[bytes, str, bytes]:
     """The pickle of an item that is saved, a label for people, and its content."""
     if type(item) is float or (type(item) is int and item.bit_length() <= 128):
         return (pickled := pickle.dumps(item, PROTOCOL)), repr(item), pickled
-    label = str(item) if isinstance(item, str | PathLike | Number) and not isinstance(item, int) else _short(item)
+    label = (
+        str(item) if isinstance(item, str | PathLike | Number) and not isinstance(item, int) else _short(item)
+    )
     return dumps(item), label[:LONGEST_LABEL].encode(errors="replace").decode(), content(item)
 
 
