@@ -18,7 +18,7 @@ export PRTE_MCA_rmaps_default_mapping_policy := :oversubscribe
 # Most tests wait for other processes.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: build libraries install wheel headers demo test test-installed bench bench-bindings lint test-mpich kills seeds planted-bugs disk-seeds planted-disk-bugs
+.PHONY: build libraries install wheel headers demo test test-rust test-bindings test-installed bench bench-bindings lint test-mpich kills seeds planted-bugs disk-seeds planted-disk-bugs
 
 build:
 	tools/setup build
@@ -49,7 +49,13 @@ demo: build
 test:
 	tools/setup test
 	cargo build --locked --workspace --lib --bins --tests
+	$(MAKE) --jobs=2 --output-sync --keep-going test-rust test-bindings
+
+# Both mostly wait, so `make test` runs them side by side.
+test-rust:
 	cargo test --locked --workspace
+
+test-bindings:
 	$(VENV)/pytest tests/bindings
 
 # Slow: builds and installs in each documented way, and runs the results with the checkout gone.

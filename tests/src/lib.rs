@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const TIME_OUT_S: &str = "120";
+const TIME_OUT_S: &str = "300";
 const TIMED_OUT: i32 = 124;
 
 /// How a program ended.
