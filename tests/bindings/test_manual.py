@@ -16,6 +16,7 @@ from conftest import BUILD, CHECKOUT, EXAMPLES, HAS_SLURM, MPIRUN, run
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
 # Building is the business of `make test-installed`.
 BUILDS = ("make", "cargo")
+needs_slurm = pytest.mark.skipif(not HAS_SLURM, reason="starting Slurm takes root")
 
 
 def blocks(page, language):
@@ -32,16 +33,16 @@ def home(tmp_path_factory):
 
 @pytest.fixture
 def follow(prefix, home, monkeypatch):
-    """Runs commands as a reader's shell would, and gives what they print."""
+    """Runs commands as a reader's shell would, and gives what they print. `sbatch` has tests of its own."""
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("PKG_CONFIG_PATH", str(home / ".local/lib/pkgconfig"))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     monkeypatch.setenv("WITH_SLURM", str(CHECKOUT / "tools/with-slurm"))
 
-    def follow(*commands):
+    def follow(*commands, submits=False):
         lines = [line for line in "".join(commands).splitlines() if not line.startswith(BUILDS)]
         assert lines
-        if not HAS_SLURM:
+        if not submits:
             lines = [line for line in lines if not line.startswith("sbatch")]
         sbatch = 'sbatch() { "$WITH_SLURM" sbatch --wait --ntasks-per-node=1 "$@"; }'
         return run("bash", "-ec", "\n".join([sbatch, *lines]), seconds=300).stdout
@@ -60,28 +61,70 @@ def track_count(path="reco.h5"):
         return len(file["tracks/pt"])
 
 
-@pytest.mark.parametrize(
-    ("page", "result"),
-    [("README.md", "squares.h5"), ("docs/tutorial.md", "toys.h5"), ("docs/one-line.md", "squares.h5")],
-)
-def test_the_commands_of_a_page_run_on_its_files(page, result, follow):
+def write_files(page):
+    """Saves each block that the page introduces with a file's name."""
     for name, text in re.findall(
         r"`([\w.]+)`:\n\n```\w+\n(.*?)```", (CHECKOUT / page).read_text(), re.DOTALL
     ):
         Path(name).write_text(text)
-    follow(*blocks(page, "sh"))
-    assert Path(result).exists()
 
 
-def test_the_page_on_bindings(follow, program, home, events):
+def test_the_readme(follow):
+    write_files("README.md")
+    follow(*blocks("README.md", "sh"), "python3 toys.py")
+    assert "\n1000: 2 2 2 5 5 5\n" in follow("spidercube log factors.h5 --stdout")
+    with h5py.File("toys.h5") as toys, h5py.File("squares.h5") as squares:
+        assert toys["value"][()].mean() == pytest.approx(1.5, abs=0.005)
+        assert list(squares["square"][()]) == [n * n for n in range(10_000)]
+    assert Path("report.html").exists()
+
+
+def test_the_tutorial(follow):
+    write_files("docs/tutorial.md")
+    printed = follow(*blocks("docs/tutorial.md", "sh"))
+    assert "1000 toys, pull width 1.0" in printed and "fits.h5: finished, with 2000 results" in printed
+
+
+@needs_slurm
+def test_the_job_script_of_the_tutorial(follow):
+    write_files("docs/tutorial.md")
+    follow(*(block for block in blocks("docs/tutorial.md", "sh") if "sbatch" in block), submits=True)
+    assert "with 3000 results" in follow("spidercube status fits.h5")
+
+
+def test_the_page_on_one_line(follow):
+    follow(*blocks("docs/one-line.md", "sh"))
+    assert follow("spidercube log squares.h5 --stdout").split() == [str(n * n) for n in range(1, 201)]
+    (failing,) = (block for block in blocks("docs/one-line.md", "python") if "TasksFailed" in block)
+    Path("page.py").write_text(f"import spidercube\n{failing}")
+    assert follow("python page.py").splitlines() == re.findall("# (.*)", failing)
+
+
+def test_the_page_on_bindings(follow, events):
     for source in ["c/farm.c", "fortran/farm.f90", "fortran/primes.f", "python/analysis.py"]:
         shutil.copy(EXAMPLES / source, ".")
-    shutil.copy(*program(EXAMPLES / "fortran/durable.f90", EXAMPLES / "fortran/primes.f"), "durable")
-    shutil.copy(home / ".local/share/spidercube/job-scripts/requeue.sbatch", ".")
     shutil.copy(events / "raw.h5", ".")
     assert "78498" in follow(*blocks("docs/bindings.md", "sh"))
     assert track_count() == track_count(events / "reco.h5")
-    assert Path("primes.h5").exists() == HAS_SLURM
+
+
+@needs_slurm
+def test_the_job_script_of_the_page_on_bindings(follow, program, home):
+    shutil.copy(*program(EXAMPLES / "fortran/durable.f90", EXAMPLES / "fortran/primes.f"), "durable")
+    shutil.copy(home / ".local/share/spidercube/job-scripts/requeue.sbatch", ".")
+    follow(*(block for block in blocks("docs/bindings.md", "sh") if "sbatch" in block), submits=True)
+    with h5py.File("primes.h5") as file:
+        assert file["primes"][()].sum() == 78498
+
+
+def test_the_page_on_the_tracker_as_a_library(follow):
+    # Hits on a circle of radius 3.8 m, which is 0.5 GeV in 0.44 T.
+    write = blocks("docs/file-formats.md", "python")[0]
+    read = 'hits = {name: h5py.File("raw.h5")[f"hits/{name}"][()] for name in ("layer", *"xyz")}\n'
+    Path("page.py").write_text(
+        f"import spidercube\n{write}{read}{blocks('docs/tracker-library.md', 'python')[0]}"
+    )
+    assert float(follow("python page.py").splitlines()[-1].strip("[]")) == pytest.approx(0.5, rel=0.05)
 
 
 def test_the_page_on_detectors(follow):
@@ -211,6 +254,11 @@ def test_links_lead_somewhere_and_quotes_are_true(page):
         r"\]\(([^)]*apps/examples/[^)]+)\):\n\n```\w+\n(.*?)```", text, re.DOTALL
     ):
         assert quote in (page.parent / target).read_text(), target
+
+
+def test_every_page_is_listed():
+    lists = (CHECKOUT / "README.md").read_text() + (CHECKOUT / "docs/README.md").read_text()
+    assert not [page.name for page in PAGES if not re.search(rf"\((docs/)?{page.name}\)", lists)]
 
 
 def test_the_rust_example_of_durable_work_counts_the_primes(prefix):

@@ -1,4 +1,4 @@
-// spidercube's tracker for C. `make headers` generates this file; docs/bindings.md explains it.
+// spidercube's tracker for C. `make headers` generates this file; docs/tracker-library.md explains it.
 //
 // It needs no MPI. Lengths are in mm, momenta in GeV and angles in rad. Threads may share a tracker.
 // A call returns 0, or -1 with the cause in spc_tracker_last_error(). What it points to stays
