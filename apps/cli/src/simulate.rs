@@ -3,8 +3,10 @@
 use std::path::PathBuf;
 
 use spidercube::Failure;
-use spidercube_events::{Provenance, RawContent, RawWriter};
-use spidercube_tracking::{Calibration, RawEvent, Simulation, Simulator, Source};
+use spidercube_events::{Provenance, RawContent, RawWriter, spare_raw_file};
+use spidercube_files::{Error, PendingFile};
+use spidercube_reco::{CalibrationFile, CalibrationSet};
+use spidercube_tracking::{Calibration, Detector, Part, RawEvent, Simulation, Simulator, Source};
 
 use crate::detector::{DetectorChoice, parse_point};
 use crate::output::Output;
@@ -36,9 +38,21 @@ struct Drift {
     /// Move a layer, counted from 0, by these mm; its hits are reported as if it had stayed. May be repeated
     #[arg(long, value_name = "LAYER:X,Y,Z", value_parser = parse_shift)]
     shift: Vec<(usize, [f64; 3])>,
-    /// The real field over that of the detector
-    #[arg(long, value_name = "FACTOR", default_value_t = 1.0, allow_negative_numbers = true)]
-    field_scale: f64,
+    /// Shift each layer along, and turn it about, each axis at random, with these widths in mm and rad
+    #[arg(long, value_name = "MM[,RAD]", value_parser = parse_widths)]
+    misalign_layers: Option<[f64; 2]>,
+    /// The same for each module
+    #[arg(long, value_name = "MM[,RAD]", value_parser = parse_widths)]
+    misalign_modules: Option<[f64; 2]>,
+    /// Start from the one set of this calibration file
+    #[arg(long, value_name = "SETS.toml")]
+    calibration: Option<PathBuf>,
+    /// Also write the calibration file that undoes all these changes
+    #[arg(long, value_name = "SETS.toml")]
+    save_calibration: Option<PathBuf>,
+    /// The real field over that of the detector [default: 1]
+    #[arg(long, value_name = "FACTOR", allow_negative_numbers = true)]
+    field_scale: Option<f64>,
     /// Where the centre of the beam really is, in mm
     #[arg(long, value_name = "X,Y,Z", value_parser = parse_point, allow_hyphen_values = true)]
     beam: Option<[f64; 3]>,
@@ -54,14 +68,57 @@ fn parse_shift(text: &str) -> Result<(usize, [f64; 3]), &'static str> {
     parsed.ok_or("expected a layer and three lengths in mm, such as 4:1,0,0")
 }
 
+fn parse_widths(text: &str) -> Result<[f64; 2], &'static str> {
+    let (shift, rotation) = text.split_once(',').unwrap_or((text, "0"));
+    let width = |text: &str| text.trim().parse().ok().filter(|width| (0.0..f64::INFINITY).contains(width));
+    let widths = width(shift).zip(width(rotation));
+    widths.map(Into::into).ok_or("expected a length in mm and perhaps an angle in rad, such as 0.1,0.002")
+}
+
 impl Drift {
-    fn calibration(&self, layers: usize) -> Result<Calibration, Failure> {
-        let mut layer_shifts = vec![[0.0; 3]; layers];
+    fn calibration(&self, detector: &Detector, seed: u64) -> Result<Calibration, Failure> {
+        let read = self.calibration.as_ref().map(|path| CalibrationFile::read_single(path, detector));
+        let mut calibration = read.transpose()?.map(|(_, constants)| constants).unwrap_or_default();
         for &(layer, shift) in &self.shift {
-            let unknown = || format!("--shift names layer {layer}, but the layers are 0 to {}", layers - 1);
-            *layer_shifts.get_mut(layer).ok_or_else(|| Failure::bad_input(unknown()))? = shift;
+            if layer >= detector.layer_count() {
+                let last = detector.layer_count() - 1;
+                return Err(Failure::bad_input(format!(
+                    "--shift names layer {layer}, but the layers are 0 to {last}"
+                )));
+            }
+            calibration.motions.entry(Part::layer(layer as u32)).or_default().shift = shift;
         }
-        Ok(Calibration { layer_shifts, field_scale: self.field_scale, beam: self.beam })
+        let [layers, modules] = [self.misalign_layers, self.misalign_modules].map(Option::unwrap_or_default);
+        if self.misalign_modules.is_some() && detector.module_count() == 0 {
+            return Err(Failure::bad_input("the detector has no modules; use --misalign-layers"));
+        }
+        calibration.scatter(detector, layers, modules, seed);
+        calibration.field_scale = self.field_scale.unwrap_or(calibration.field_scale);
+        calibration.beam = self.beam.or(calibration.beam);
+        Ok(calibration)
+    }
+
+    /// Writes the file that undoes the changes, if one is wanted. It appears once it is committed.
+    fn truth(
+        &self,
+        calibration: &Calibration,
+        run: u64,
+        force: bool,
+        others: &[PathBuf],
+    ) -> Result<Option<PendingFile>, Failure> {
+        let Some(path) = &self.save_calibration else { return Ok(None) };
+        let (all, mut sets) = (CalibrationSet::default(), Vec::new());
+        let mut changed = all.with(calibration);
+        if let Some(last_event) = self.from_event.checked_sub(1) {
+            sets.push((CalibrationSet { last_run: run, last_event, ..all }, Default::default()));
+            (changed.first_run, changed.first_event) = (run, self.from_event);
+        }
+        sets.push((changed, Default::default()));
+        let text = CalibrationFile { sets, alignment: None }.to_toml().map_err(Failure::new)?;
+        spare_raw_file(path)?;
+        let file = PendingFile::create(path, force, others)?;
+        std::fs::write(file.temporary_path(), text).map_err(|error| Error::writing(path, error))?;
+        Ok(Some(file))
     }
 }
 
@@ -111,9 +168,13 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
     let detector =
         detector.with_simulation(overrides.applied_to(detector.simulation())).map_err(Failure::bad_input)?;
     let nominal = Simulator::new(&detector, seed);
-    let drifted =
-        nominal.miscalibrated(&drift.calibration(detector.layer_count())?).map_err(Failure::bad_input)?;
-    let inputs: Vec<PathBuf> = choice.file().into_iter().collect();
+    let calibration = drift.calibration(&detector, seed)?;
+    let drifted = nominal.miscalibrated(&calibration).map_err(Failure::bad_input)?;
+    let inputs: Vec<PathBuf> = choice.file().into_iter().chain(drift.calibration.clone()).collect();
+    if drift.save_calibration.as_ref() == Some(&output.path) {
+        return Err(Failure::bad_input("--save-calibration and --output name the same file"));
+    }
+    let truth = drift.truth(&calibration, run, output.force, &inputs)?;
     let content = RawContent { errors: false, truth: true };
     let mut writer = RawWriter::create(
         &output.path,
@@ -126,5 +187,6 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
         let (event, particles) = if id < drift.from_event { &nominal } else { &drifted }.event(id);
         writer.append(&RawEvent { run, ..event }, &particles)?;
     }
+    truth.map(PendingFile::commit).transpose()?;
     output.describe(writer.finish()?)
 }

@@ -247,7 +247,6 @@ impl<'a> Setup<'a> {
         let has_fitters = job.layout().roles().contains_key("fitter");
         Ok(Worker {
             reconstructor: &self.reconstructor,
-            layers: self.detector.layer_count(),
             rows: &self.rows,
             work,
             threads: self.request.threads,

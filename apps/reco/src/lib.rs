@@ -18,7 +18,7 @@ pub mod spread;
 mod threads;
 mod worker;
 
-pub use calibration::CalibrationSet;
+pub use calibration::{CalibrationFile, CalibrationSet, MotionErrors};
 pub use job::{reconstruct, reconstruct_sequentially};
 pub use layouts::load_layout;
 pub use pace::{Pace, Rate};

@@ -16,7 +16,6 @@ const BYTES_A_THREAD: usize = 256 << 10;
 
 pub(crate) struct Worker<'a> {
     pub reconstructor: &'a Reconstructor,
-    pub layers: usize,
     pub rows: &'a ResultRows,
     pub work: &'a Work,
     pub threads: Option<usize>,
@@ -45,7 +44,7 @@ impl Worker<'_> {
 
     /// A reconstructor for one thread.
     pub fn calibrated(&self) -> Calibrated<'_> {
-        Calibrated::new(self.reconstructor, self.layers, self.sets)
+        Calibrated::new(self.reconstructor, self.sets)
     }
 
     /// Each run of events that share a calibration goes through the vectors together.

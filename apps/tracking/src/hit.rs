@@ -4,7 +4,7 @@ use crate::detector::{Layer, Locator, Module, Shape};
 use crate::event::status;
 use crate::kalman::propagation::Surface;
 use crate::kalman::update::Measurement;
-use crate::vector::{Vector, dot, moved, radius, turned};
+use crate::vector::{Vector, dot, radius, turned};
 use crate::{Detector, RawEvent};
 
 /// A hit, ready for the filter.
@@ -140,14 +140,15 @@ impl HitMaker {
         let within = layer.shell.spans(if on_disc { r } else { point[2] }, margin);
         let is_stray = !((distance.abs() <= Locator::MAX_DISTANCE) & (r > 0.0) & (r < 1e7) & within);
         let variance = |i: usize| if errors[i] > 0.0 { errors[i] } else { layer.resolution[i] }.powi(2);
-        let (mut point, mut surface, mut r) = (point, surface, r);
-        if let Some(shift) = layer.shift {
-            point = moved(point, 1.0, shift);
+        let (mut point, mut surface, mut axes, mut r) = (point, surface, axes, r);
+        if let Some(placement) = layer.placement(module) {
+            point = placement.point(point);
             r = radius(point);
             surface = if surface.quadratic > 0.0 {
                 Surface::cylinder(r)
             } else {
-                Surface::plane(point, surface.normal)
+                axes = axes.map(|axis| placement.direction(axis));
+                Surface::plane(point, placement.direction(surface.normal))
             };
         }
         let measurement = Measurement { point, axes, variances: [variance(0), variance(1)] };

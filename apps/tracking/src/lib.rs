@@ -37,7 +37,7 @@ pub mod vector;
 mod vertex;
 
 pub use beam::{BeamPosition, BeamSurvey};
-pub use calibration::Calibration;
+pub use calibration::{Calibration, Motion, Part};
 pub use detector::{
     BUILT_IN as BUILT_IN_DETECTORS, Detector, DetectorError, Locator, Place, Simulation, Source,
 };

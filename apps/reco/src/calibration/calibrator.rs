@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use spidercube::{ALL, Failure, Handle, Job, Table};
+use spidercube::{Failure, Handle, Table};
 use spidercube_tracking::{Calibration, Detector};
 
-use super::OFFERS;
-use super::set::{CalibrationSet, Moment, SetWithoutBeam, from_toml, to_entry, to_toml};
+use super::Offers;
+use super::file::{CalibrationFile, Entry, MotionErrors};
+use super::set::{CalibrationSet, Moment};
 use crate::Work;
 
 /// The dataset of a result that holds its sets.
@@ -16,51 +17,31 @@ const ATTACHMENT: &str = "calibration";
 const STOP_SPREADS_WITHIN: Duration = Duration::from_millis(500);
 const MOST_SETS: usize = 100_000;
 
-/// The table of offered sets, whose column `beam` is optional.
-#[derive(Clone, Copy)]
-pub(crate) enum Offers {
-    WithBeam(Table<CalibrationSet>),
-    Without(Table<SetWithoutBeam>),
-}
-
-impl Offers {
-    pub fn declare(job: &mut Job<'_>) -> Result<Self, Failure> {
-        let has_beam =
-            job.layout().tables()[OFFERS].columns().is_none_or(|columns| columns.find("beam").is_ok());
-        Ok(if has_beam { Self::WithBeam(job.table(OFFERS)?) } else { Self::Without(job.table(OFFERS)?) })
-    }
-
-    fn take(self, handle: &Handle<'_>) -> Result<Vec<CalibrationSet>, Failure> {
-        Ok(match self {
-            Self::WithBeam(table) => handle.select_and_delete_batch(table, ALL, MOST_SETS)?,
-            Self::Without(table) => {
-                handle.select_and_delete_batch(table, ALL, MOST_SETS)?.into_iter().map(Into::into).collect()
-            }
-        })
-    }
-}
-
 /// Sets that suit a detector and do not overlap.
 #[derive(Clone)]
 pub(crate) struct Calibrator {
     detector: Detector,
     /// Each with its text, since all are saved again for every new one.
-    sets: BTreeMap<Moment, (CalibrationSet, String)>,
+    sets: BTreeMap<Moment, (CalibrationSet, Entry)>,
+    /// A file that `align` wrote, while it has all the sets. It is saved whole, for the report.
+    aligned: Option<String>,
 }
 
 impl Calibrator {
     pub fn new(detector: &Detector) -> Self {
-        Self { detector: detector.clone(), sets: BTreeMap::new() }
+        Self { detector: detector.clone(), sets: BTreeMap::new(), aligned: None }
     }
 
     pub fn with_file(mut self, text: &str) -> Result<Self, String> {
-        from_toml(text)?.iter().try_for_each(|set| self.admit(set).map(drop))?;
+        let file = CalibrationFile::parse(text)?;
+        file.sets.iter().try_for_each(|(set, _)| self.admit(set).map(drop))?;
+        self.aligned = file.alignment.map(|_| text.to_owned());
         if self.sets.is_empty() { Err("it has no [[set]]".to_owned()) } else { Ok(self) }
     }
 
     /// The same text for the same sets.
     pub fn to_toml(&self) -> String {
-        to_toml(self.sets.values().map(|(_, entry)| entry.as_str()))
+        self.aligned.clone().unwrap_or_else(|| Entry::join(self.sets.values().map(|(_, entry)| entry)))
     }
 
     /// The set that covers an event, if it is here already.
@@ -69,13 +50,12 @@ impl Calibrator {
     }
 
     pub fn constants(&self, set: &CalibrationSet) -> Result<Calibration, String> {
-        set.constants(self.detector.layer_count()).map_err(|problem| format!("{set} is not valid: {problem}"))
+        set.constants(&self.detector)
     }
 
     /// Says whether the set is new. A resumed job is offered its sets again.
     fn admit(&mut self, set: &CalibrationSet) -> Result<bool, String> {
         let own = self.constants(set)?;
-        own.check(self.detector.layer_count()).map_err(|problem| format!("{set} is not valid: {problem}"))?;
         let before = self.sets.range(..=set.last()).next_back().map(|(_, (other, _))| other);
         match before.filter(|other| other.last() >= set.first()) {
             Some(other)
@@ -89,7 +69,9 @@ impl Calibrator {
                 Err(format!("a job has at most {MOST_SETS} calibration sets"))
             }
             None => {
-                let entry = to_entry(set).map_err(|error| format!("{set} cannot be saved: {error}"))?;
+                let entry = Entry::new(set, &MotionErrors::new())
+                    .map_err(|error| format!("{set} cannot be saved: {error}"))?;
+                self.aligned = None;
                 Ok(self.sets.insert(set.first(), (set.clone(), entry)).is_none())
             }
         }
@@ -106,8 +88,8 @@ impl Calibrator {
             return Err(Failure::bad_input("role `calibrator` must see every set; give it a single rank"));
         }
         let saved = work.attached(ATTACHMENT)?.unwrap_or_default();
-        let saved = from_toml(&String::from_utf8_lossy(&saved)).map_err(Failure::new)?;
-        saved.iter().try_for_each(|set| self.admit(set).map(drop)).map_err(Failure::bad_input)?;
+        let saved = CalibrationFile::parse(&String::from_utf8_lossy(&saved)).map_err(Failure::new)?.sets;
+        saved.iter().try_for_each(|(set, _)| self.admit(set).map(drop)).map_err(Failure::bad_input)?;
         let mut new: Vec<CalibrationSet> = self.sets.values().map(|(set, _)| set.clone()).collect();
         loop {
             work.attach(ATTACHMENT, self.to_toml().as_bytes())?;
@@ -125,7 +107,7 @@ impl Calibrator {
     fn wait_for_new(&mut self, handle: &Handle<'_>, offers: Offers) -> Result<Vec<CalibrationSet>, Failure> {
         let mut new = Vec::new();
         while new.is_empty() {
-            let offered = offers.take(handle)?;
+            let offered = offers.take(handle, MOST_SETS)?;
             if offered.is_empty() {
                 break;
             }

@@ -1,13 +1,17 @@
 //! Calibration in flight: each event is reconstructed with the set of a replicated table that covers it.
 
 mod calibrator;
+mod file;
+mod offers;
 mod recent;
 mod set;
 
 use spidercube::{Failure, Handle, Layout, Placement, Predicate, Ranks, Table, TableLayout, column};
 use spidercube_tracking::Reconstructor;
 
-pub(crate) use calibrator::{Calibrator, Offers};
+pub(crate) use calibrator::Calibrator;
+pub use file::{CalibrationFile, MotionErrors};
+pub(crate) use offers::Offers;
 use recent::Recent;
 pub use set::CalibrationSet;
 pub(crate) use set::Moment;
@@ -36,14 +40,13 @@ pub(crate) fn complete(layout: Layout, has_guests: bool) -> Result<Layout, Failu
 /// One thread's reconstructor, for the set that it last needed.
 pub(crate) struct Calibrated<'a> {
     nominal: &'a Reconstructor,
-    layers: usize,
     sets: Option<Table<CalibrationSet>>,
     recent: Recent<Reconstructor>,
 }
 
 impl<'a> Calibrated<'a> {
-    pub fn new(nominal: &'a Reconstructor, layers: usize, sets: Option<Table<CalibrationSet>>) -> Self {
-        Self { nominal, layers, sets, recent: Recent::new() }
+    pub fn new(nominal: &'a Reconstructor, sets: Option<Table<CalibrationSet>>) -> Self {
+        Self { nominal, sets, recent: Recent::new() }
     }
 
     /// Waits for the set that covers `moment`, and says whether there is one.
@@ -51,7 +54,7 @@ impl<'a> Calibrated<'a> {
         let Some(sets) = self.sets.filter(|_| !self.recent.recall(moment)) else { return Ok(true) };
         let Some(set) = handle.wait_for(sets, &covering(moment))? else { return Ok(false) };
         let reconstructor =
-            self.nominal.calibrated(&set.constants(self.layers).map_err(Failure::bad_input)?)?;
+            self.nominal.calibrated(&set.constants(self.nominal.detector()).map_err(Failure::bad_input)?)?;
         self.recent.add(set, reconstructor);
         Ok(true)
     }

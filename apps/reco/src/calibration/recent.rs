@@ -39,15 +39,8 @@ mod tests {
         let (mut recent, mut built) = (Recent::new(), Vec::new());
         for run in [0, 1, 0, 1, 2, 3, 0, 4, 0, 2, 1] {
             if !recent.recall((run, 5)) {
-                let set = CalibrationSet {
-                    first_run: run,
-                    first_event: 0,
-                    last_run: run,
-                    last_event: 9,
-                    field_scale: 1.0,
-                    layer_shifts: Vec::new(),
-                    beam: Vec::new(),
-                };
+                let set =
+                    CalibrationSet { first_run: run, last_run: run, last_event: 9, ..Default::default() };
                 recent.add(set, run);
                 built.push(run);
             }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Slab;
+use crate::calibration::Placement;
 use crate::vector::{Vector, dot, minus, radius};
 
 /// Two strips this near, in mm, make a point in space.
@@ -72,8 +73,8 @@ pub struct Layer {
     pub modules: Vec<Module>,
     /// How far its modules reach to either side of the shell.
     pub depth: f64,
-    /// Where a calibration puts it, relative to the shell and modules above. `depth` allows for it.
-    pub shift: Option<Vector>,
+    /// Where a calibration puts it: none, one for the whole layer, or one a module. `depth` allows for them.
+    pub placements: Vec<Placement>,
 }
 
 /// Whether the strips of two layers cross and lie near enough to each other to give points in space.

@@ -161,13 +161,10 @@ impl Detector {
 
     /// The detector of the same file as it really is, but for the beam. It replaces any earlier calibration.
     pub(crate) fn calibrated(&self, calibration: &Calibration) -> Result<Self, DetectorError> {
-        calibration.check(self.layer_count()).map_err(DetectorError)?;
+        calibration.check(self).map_err(DetectorError)?;
         let mut parts = Parts::new(self.0.description.clone())?;
         parts.field.scale(calibration.field_scale);
-        for (layer, &shift) in parts.layers.iter_mut().zip(&calibration.layer_shifts) {
-            layer.shift = (shift != [0.0; 3]).then_some(shift);
-            layer.depth += layer.shell.coordinates(shift).0.abs();
-        }
+        parts.layers.iter_mut().zip(0..).for_each(|(layer, number)| calibration.place(number, layer));
         Ok(Self(Arc::new(parts)))
     }
 

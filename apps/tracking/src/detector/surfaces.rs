@@ -108,7 +108,7 @@ pub fn layers(entry: &SurfaceEntry, materials: &Materials) -> Result<Vec<Layer>,
             efficiency,
             depth: depth(&shell, &modules)?,
             modules,
-            shift: None,
+            placements: Vec::new(),
         };
         check_strips(&layer)?;
         Ok(layer)

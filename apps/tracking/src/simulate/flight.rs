@@ -80,9 +80,12 @@ impl Simulator {
                 {
                     continue;
                 }
-                // Seen from a shifted layer, it is the track that has moved.
-                let seen = layer.shift.map_or(Some(state), |shift| {
-                    let state = State { position: moved(state.position, -1.0, shift), ..state };
+                // Seen from a sensor that has moved, it is the track that has.
+                let seen = layer.placement(place.module).map_or(Some(state), |placement| {
+                    let [x, y, z] =
+                        placement.undo_direction([state.direction[0], state.direction[1], state.slope]);
+                    let momentum = scaled([x, y, z], 1.0 / state.kappa.abs());
+                    let state = state_of(placement.undo_point(state.position), momentum, launch.charge);
                     propagate_fully(&state, &encounter.surface, field).map(|(there, _)| there)
                 });
                 crossings.extend(seen.map(|state| (place, state.position)));

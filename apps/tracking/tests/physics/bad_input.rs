@@ -1,5 +1,6 @@
 use spidercube_tracking::{
-    Calibration, Detector, Launch, RawEvent, Reconstructor, Settings, Simulator, Species, event_flags, status,
+    Calibration, Detector, Launch, Motion, Part, RawEvent, Reconstructor, Settings, Simulator, Species,
+    event_flags, status,
 };
 
 use crate::support::{built_in, five_barrels, manual_example, reconstruct, true_hits, wire_chamber};
@@ -173,15 +174,19 @@ fn a_bad_detector_file_is_refused_with_its_cause() {
 #[test]
 fn a_calibration_that_does_not_suit_the_detector_is_refused() {
     let reconstructor = Reconstructor::new(&built_in("cplear", |_| {}), Settings::default()).unwrap();
+    let turned = |rotation| Motion { rotation, ..Motion::default() };
     let faults = [
-        (vec![[0.0; 3]; 9], 1.0, "has 10"),
-        (vec![[0.0, 11.0, 0.0]; 10], 1.0, "at most 10 mm"),
-        (vec![[f64::NAN; 3]; 10], 1.0, "layer 0"),
-        (Vec::new(), f64::NAN, "field scale"),
+        (Part::layer(10), Motion::default(), 1.0, "layers 0 to 9"),
+        (Part { layer: 3, module: Some(0) }, Motion::default(), 1.0, "has 0 modules"),
+        (Part::layer(0), Motion::shifted([0.0, 11.0, 0.0]), 1.0, "at most 10 mm"),
+        (Part::layer(0), Motion::shifted([f64::NAN; 3]), 1.0, "layer 0"),
+        (Part::layer(3), turned([0.0, 0.0, 0.2]), 1.0, "at most 0.1 rad"),
+        (Part::layer(0), turned([0.001, 0.0, 0.0]), 1.0, "only about z"),
+        (Part::layer(0), Motion::default(), f64::NAN, "field scale"),
     ];
-    for (layer_shifts, field_scale, cause) in faults {
-        let refusal =
-            reconstructor.calibrated(&Calibration { layer_shifts, field_scale, beam: None }).err().unwrap();
+    for (part, motion, field_scale, cause) in faults {
+        let calibration = Calibration { motions: [(part, motion)].into(), field_scale, beam: None };
+        let refusal = reconstructor.calibrated(&calibration).err().unwrap();
         assert!(refusal.to_string().contains(cause), "{refusal}");
     }
 }

@@ -1,5 +1,6 @@
 use spidercube_tracking::{
-    Calibration, Detector, FittedTrack, RawTrack, Reconstructor, Settings, Simulator, Source, Species,
+    Calibration, Detector, FittedTrack, Motion, Part, RawTrack, Reconstructor, Settings, Simulator, Source,
+    Species,
 };
 
 use crate::support::*;
@@ -91,12 +92,13 @@ fn residuals_have_unit_pulls() {
 }
 
 #[test]
-fn a_calibration_undoes_shifts_and_a_wrong_field() {
+fn a_calibration_undoes_shifts_rotations_and_a_wrong_field() {
     for (name, events, tesla) in [("cplear", 600, 0.44), ("acts-generic", 8, 2.0)] {
         let detector = Detector::built_in(name).unwrap();
-        let mut layer_shifts = vec![[0.0; 3]; detector.layer_count()];
-        (layer_shifts[0], layer_shifts[2]) = ([1.0, -0.5, 0.0], [0.0, 1.0, 2.0]);
-        let calibration = Calibration { layer_shifts, field_scale: 1.1, beam: None };
+        let shifts = [(0, [1.0, -0.5, 0.0]), (2, [0.0, 1.0, 2.0])];
+        let motions = shifts.map(|(layer, shift)| (Part::layer(layer), Motion::shifted(shift))).into();
+        let mut calibration = Calibration { motions, field_scale: 1.1, beam: None };
+        calibration.scatter(&detector, [0.0, 0.001], [0.1, 0.002], 1);
         let simulator = Simulator::new(&detector, 3).miscalibrated(&calibration).unwrap();
 
         let nominal = Reconstructor::new(&detector, true_hits()).unwrap();

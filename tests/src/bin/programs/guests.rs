@@ -36,13 +36,11 @@ pub fn run(world: &World, options: &Options) -> Result<(), Failure> {
                 let (first_event, last_event) = (numbers[0], numbers[1]);
                 handle.pause(Duration::from_millis(200));
                 let set = CalibrationSet {
-                    first_run: 0,
                     first_event,
                     last_run: 0,
                     last_event,
-                    field_scale: 1.0,
                     layer_shifts,
-                    beam: Vec::new(),
+                    ..Default::default()
                 };
                 handle.insert(offers, &set)?;
             }
