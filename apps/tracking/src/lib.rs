@@ -43,7 +43,7 @@ pub use detector::{
 };
 pub use event::{Particle, RawEvent, status};
 pub use reconstruct::{Reconstructor, Settings};
-pub use result::{Perigee, RecoEvent, Remarks, TrackFit, V0, Vertex, event_flags, flags};
+pub use result::{Perigee, PlaneState, RecoEvent, Remarks, TrackFit, V0, Vertex, event_flags, flags};
 pub use simd::{InstructionSet, InstructionSetError};
 pub use simulate::{Launch, Simulator};
 pub use species::{Hypotheses, Species, UnknownSpecies};

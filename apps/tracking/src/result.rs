@@ -115,9 +115,11 @@ impl RecoEvent {
 /// A track fitted as one kind of particle.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct TrackFit {
-    /// Its parameters.
+    /// Its parameters in a detector of cylinders and discs. Among planes they derive from `plane`.
     pub perigee: Perigee,
-    /// The lower triangle of their covariance, row by row.
+    /// Its parameters in a detector of planes.
+    pub plane: Option<PlaneState>,
+    /// The lower triangle of their covariance, row by row: that of `plane` if there is one.
     pub covariance: [f64; 15],
     /// The fit's χ².
     pub chi2: f64,
@@ -131,6 +133,7 @@ impl TrackFit {
     /// What stands for a further hypothesis under which the hits give no track.
     pub(crate) const FAILED: Self = Self {
         perigee: Perigee { d0: f64::NAN, z0: f64::NAN, phi: f64::NAN, theta: f64::NAN, qop: f64::NAN },
+        plane: None,
         covariance: [f64::NAN; 15],
         chi2: f64::NAN,
         ndf: 0,
@@ -201,6 +204,25 @@ impl V0 {
         let total = energy(self.momenta[0], positive.mass) + energy(self.momenta[1], negative.mass);
         (total * total - square(self.momentum())).max(0.0).sqrt()
     }
+}
+
+/// A track where it crosses the plane at one z.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct PlaneState {
+    /// In mm.
+    pub x: f64,
+    /// In mm.
+    pub y: f64,
+    /// The slope dx/dz.
+    pub tx: f64,
+    /// The slope dy/dz.
+    pub ty: f64,
+    /// Charge over momentum, in e/GeV.
+    pub qop: f64,
+    /// Where the other five hold, in mm.
+    pub z: f64,
+    /// +1 if the particle flies towards greater z, and −1 if it flies the other way.
+    pub direction: i8,
 }
 
 /// A track where it passes closest to the z axis.

@@ -160,6 +160,7 @@ fn write_fit(fit: &TrackFit, bytes: &mut Vec<u8>) {
 fn take_fit(bytes: &mut &[u8]) -> Option<TrackFit> {
     Some(TrackFit {
         perigee: take_numbers(bytes)?.into(),
+        plane: None,
         covariance: take_numbers(bytes)?,
         chi2: f64::from_le_bytes(take(bytes)?),
         ndf: i32::from_le_bytes(take(bytes)?),

@@ -148,7 +148,7 @@ pub(crate) fn keep_event(
 }
 
 fn track((fit, &(hits, list)): (&TrackFit, &(&[u64], usize))) -> spc_track {
-    let TrackFit { perigee, covariance: cov, chi2, ndf, flags } = *fit;
+    let TrackFit { perigee, covariance: cov, chi2, ndf, flags, .. } = *fit;
     let ([d0, z0, phi, theta, qop], pt, eta) = (perigee.to_array(), perigee.pt(), perigee.eta());
     let (charge, hit_count, hits) = (perigee.charge().into(), hits.len(), hits.as_ptr());
     spc_track { d0, z0, phi, theta, qop, cov, pt, eta, chi2, ndf, charge, flags, list, hits, hit_count }

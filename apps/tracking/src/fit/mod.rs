@@ -357,7 +357,7 @@ impl<'a> Fit<'a> {
         let (perigee, lower) =
             (perigee.to_array().map(|x| x + 0.0), perigee_covariance.lower.map(|x| x + 0.0));
         Some(Fitted {
-            fit: TrackFit { perigee: perigee.into(), covariance: lower, chi2, ndf, flags },
+            fit: TrackFit { perigee: perigee.into(), plane: None, covariance: lower, chi2, ndf, flags },
             at_perigee: Estimate { state, covariance },
             at_first_hit: self.at_first_hit,
             curvature: bending * state.kappa,

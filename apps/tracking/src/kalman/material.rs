@@ -66,7 +66,37 @@ impl<R: Real> Matter<R> {
     }
 }
 
+/// What a filter expects of a slab.
+pub struct Effect<R> {
+    /// The variance of the scattering angle in one plane.
+    pub angle_variance: R,
+    /// The momentum after over that before.
+    pub momentum_ratio: R,
+    /// The width of the energy loss, as a share of the momentum.
+    pub straggling: R,
+}
+
 impl<R: Real> Matter<R> {
+    /// The effect on a filter that follows the particle, with a `sense` of +1, or runs against it, with −1.
+    #[inline(always)]
+    pub fn effect(&self, path_correction: R, momentum: R, sense: R, species: &Species) -> Effect<R> {
+        let Interaction { energy, angle_variance, loss, loss_width } =
+            self.interaction(path_correction, momentum, species.mass);
+        // A particle that left hits beyond the slab did not stop in it.
+        let gain = -sense * loss.at_most((energy - species.mass) * 0.5);
+        let inverse_p2 = momentum.squared().inverse();
+        let mut momentum_ratio = (gain * (energy * 2.0 + gain) * inverse_p2 + 1.0).sqrt();
+        let mut straggling = loss_width * energy * inverse_p2;
+        if species.radiates() {
+            let thickness = self.radiation_lengths(path_correction);
+            let before_over_after = thickness * RADIATED_MEAN + 1.0;
+            momentum_ratio =
+                momentum_ratio * R::select(sense.above(0.0), before_over_after.inverse(), before_over_after);
+            straggling = (straggling.squared() + thickness * RADIATED_VARIANCE).sqrt();
+        }
+        Effect { angle_variance, momentum_ratio, straggling }
+    }
+
     /// The radiation lengths on a path that is `path_correction` times the slab's thickness.
     #[inline(always)]
     pub fn radiation_lengths(&self, path_correction: R) -> R {
@@ -147,20 +177,9 @@ impl<R: Real> Crossing<R> {
         let secant2 = track.state.secant_squared();
         let secant = secant2.sqrt();
         let (momentum, path_correction) = (track.assumed_pt * secant, secant * per_depth.abs());
-        let Interaction { energy, angle_variance, loss, loss_width } =
-            matter.interaction(path_correction, momentum, species.mass);
-        // A particle that left hits beyond the slab did not stop in it.
-        let gain = -track.sense * loss.at_most((energy - species.mass) * 0.5);
+        let Effect { angle_variance, momentum_ratio, straggling } =
+            matter.effect(path_correction, momentum, track.sense, species);
         let inverse_p2 = momentum.squared().inverse();
-        let mut momentum_ratio = (gain * (energy * 2.0 + gain) * inverse_p2 + 1.0).sqrt();
-        let mut straggling = loss_width * energy * inverse_p2;
-        if species.radiates() {
-            let thickness = matter.radiation_lengths(path_correction);
-            let before_over_after = thickness * RADIATED_MEAN + 1.0;
-            momentum_ratio = momentum_ratio
-                * R::select(track.sense.above(0.0), before_over_after.inverse(), before_over_after);
-            straggling = (straggling.squared() + thickness * RADIATED_VARIANCE).sqrt();
-        }
         Self {
             lever,
             sin2_theta: track.assumed_pt.squared() * inverse_p2,

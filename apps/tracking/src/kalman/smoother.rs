@@ -5,14 +5,15 @@
 
 use super::Record;
 use super::state::{Covariance, D, Jacobian, KAPPA, Z, each_parameter};
-use super::update::times;
+use super::update::{Innovation, times};
+use crate::simd::Real;
 
 /// A hit against the track fitted without it.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Unbiased {
-    pub residual: [f64; 2],
-    pub variance: [f64; 2],
-    pub chi2: f64,
+pub struct Unbiased<R = f64> {
+    pub residual: [R; 2],
+    pub variance: [R; 2],
+    pub chi2: R,
 }
 
 struct Matrix([[f64; 5]; 5]);
@@ -24,52 +25,93 @@ impl Jacobian<f64> for Matrix {
     }
 }
 
-#[inline]
-fn dot(a: [f64; 5], b: [f64; 5]) -> f64 {
+#[inline(always)]
+fn dot<R: Real>(a: [R; 5], b: [R; 5]) -> R {
     a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3] + a[4] * b[4]
+}
+
+#[inline(always)]
+fn inner<R: Real>(a: [R; 2], b: [R; 2]) -> R {
+    a[0] * b[0] + a[1] * b[1]
+}
+
+/// The pull of the later hits on the state, and its covariance: de Jong's r and N. It serves any track model.
+pub struct Smoother<R> {
+    r: [R; 5],
+    n: Covariance<R>,
+}
+
+impl<R: Real> Smoother<R> {
+    /// The smoother behind the last hit.
+    #[inline(always)]
+    pub fn new(zero: R) -> Self {
+        Self { r: [zero; 5], n: Covariance { lower: [zero; 15] } }
+    }
+
+    /// Goes back over an energy loss that multiplied the last parameter's deviation by `derivative`.
+    #[inline(always)]
+    pub fn undo_loss(&mut self, derivative: R) {
+        self.r[KAPPA] = self.r[KAPPA] * derivative;
+        each_parameter!(i => self.n[(KAPPA, i)] = self.n[(KAPPA, i)] * derivative);
+        self.n[(KAPPA, KAPPA)] = self.n[(KAPPA, KAPPA)] * derivative;
+    }
+
+    /// Goes back over an update with the gain `k`. One of zero gain and weight changes nothing.
+    #[inline(always)]
+    pub fn undo_update(&mut self, innovation: &Innovation<R>, k: &[[R; 2]; 5]) -> Unbiased<R> {
+        let Self { r, n } = *self;
+        let (ku, kv) = (each_parameter!(j => k[j][0]), each_parameter!(j => k[j][1]));
+        // u = R⁻¹ residual − Kᵀ r, with covariance D = R⁻¹ + Kᵀ N K
+        let weighted = times(&innovation.weight, innovation.residual);
+        let u = [weighted[0] - dot(r, ku), weighted[1] - dot(r, kv)];
+        let nku = each_parameter!(i => dot(each_parameter!(j => n[(i, j)]), ku));
+        let nkv = each_parameter!(i => dot(each_parameter!(j => n[(i, j)]), kv));
+        let [uu, uv, vv] = innovation.weight;
+        let d = [uu + dot(nku, ku), uv + dot(nku, kv), vv + dot(nkv, kv)];
+
+        // r ← r + Hᵀ u and N ← N + Hᵀ D H − Hᵀ Kᵀ N − N K H, where H reaches only the two offsets
+        let [hu, hv] = innovation.h;
+        let (hd, hz) = ([hu[0], hv[0]], [hu[1], hv[1]]);
+        let nkh = each_parameter!(i => [inner([nku[i], nkv[i]], hd), inner([nku[i], nkv[i]], hz)]);
+        (self.r[D], self.r[Z]) = (r[D] + inner(hd, u), r[Z] + inner(hz, u));
+        self.n[(D, D)] = n[(D, D)] + inner(hd, times(&d, hd)) - nkh[D][D] - nkh[D][D];
+        self.n[(Z, D)] = n[(Z, D)] + inner(hz, times(&d, hd)) - nkh[D][Z] - nkh[Z][D];
+        self.n[(Z, Z)] = n[(Z, Z)] + inner(hz, times(&d, hz)) - nkh[Z][Z] - nkh[Z][Z];
+        each_parameter!(i in 2, 3, 4 => {
+            (self.n[(i, D)], self.n[(i, Z)]) = (n[(i, D)] - nkh[i][D], n[(i, Z)] - nkh[i][Z]);
+        });
+
+        let determinant = d[0] * d[2] - d[1] * d[1];
+        let inverse = [d[2] / determinant, -d[1] / determinant, d[0] / determinant];
+        let residual = times(&inverse, u);
+        Unbiased { residual, variance: [inverse[0], inverse[2]], chi2: inner(u, residual) }
+    }
+
+    /// Goes back over a propagation, given the transpose of its Jacobian.
+    #[inline(always)]
+    pub fn undo_transport(&mut self, transposed: &impl Jacobian<R>) {
+        (self.r, self.n) = (transposed.apply(self.r), self.n.transformed(transposed));
+    }
+
+    /// What all hits together change in the starting state, whose covariance was `prior`.
+    #[inline(always)]
+    pub fn change(&self, prior: &Covariance<R>) -> [R; 5] {
+        each_parameter!(i => dot(each_parameter!(j => prior[(i, j)]), self.r))
+    }
 }
 
 /// Calls `visit` with the residual of each hit that was taken in, last first.
 /// Returns what all hits together change in the starting state, whose covariance was `prior`.
 pub fn smooth(records: &[Record<f64>], prior: &Covariance<f64>, mut visit: impl FnMut(Unbiased)) -> [f64; 5] {
-    // The pull of the later hits on the state, and its covariance: de Jong's r and N.
-    let (mut r, mut n) = ([0.0; 5], Covariance::<f64>::default());
+    let mut smoother = Smoother::new(0.0);
     for record in records.iter().rev() {
-        r[KAPPA] *= record.loss_derivative;
-        each_parameter!(i => n[(KAPPA, i)] *= record.loss_derivative);
-        n[(KAPPA, KAPPA)] *= record.loss_derivative;
-
+        smoother.undo_loss(record.loss_derivative);
         if record.accepted > 0.0 {
-            let (k, innovation) = (&record.gain, &record.innovation);
-            let times_gain =
-                |row| [dot(row, each_parameter!(j => k[j][0])), dot(row, each_parameter!(j => k[j][1]))];
-            // u = R⁻¹ residual − Kᵀ r, with covariance D = R⁻¹ + Kᵀ N K
-            let (weighted, ktr) = (times(&innovation.weight, innovation.residual), times_gain(r));
-            let u = [weighted[0] - ktr[0], weighted[1] - ktr[1]];
-            let nk = each_parameter!(i => times_gain(each_parameter!(j => n[(i, j)])));
-            let ([uu, uv], [_, vv]) = (times_gain(nk.map(|row| row[0])), times_gain(nk.map(|row| row[1])));
-            let d = [innovation.weight[0] + uu, innovation.weight[1] + uv, innovation.weight[2] + vv];
-
-            let inverse = [d[2], -d[1], d[0]].map(|x| x / (d[0] * d[2] - d[1] * d[1]));
-            let residual = times(&inverse, u);
-            visit(Unbiased { residual, variance: [inverse[0], inverse[2]], chi2: inner(u, residual) });
-
-            // r ← r + Hᵀ u and N ← N + Hᵀ D H − Hᵀ Kᵀ N − N K H
-            let mut ht = [[0.0; 2]; 5];
-            (ht[D], ht[Z]) = (innovation.h.map(|row| row[0]), innovation.h.map(|row| row[1]));
-            r = each_parameter!(i => r[i] + inner(ht[i], u));
-            n = Covariance::from_rows(each_parameter!(i => each_parameter!(j =>
-                n[(i, j)] + inner(ht[i], times(&d, ht[j])) - inner(ht[i], nk[j]) - inner(nk[i], ht[j])
-            )));
+            visit(smoother.undo_update(&record.innovation, &record.gain));
         }
-
         let transposed =
             Matrix(each_parameter!(i => record.arc.apply(each_parameter!(j => f64::from(i == j)))));
-        (r, n) = (transposed.apply(r), n.transformed(&transposed));
+        smoother.undo_transport(&transposed);
     }
-    each_parameter!(i => dot(each_parameter!(j => prior[(i, j)]), r))
-}
-
-fn inner(a: [f64; 2], b: [f64; 2]) -> f64 {
-    a[0] * b[0] + a[1] * b[1]
+    smoother.change(prior)
 }

@@ -98,7 +98,8 @@ fn filter<R: Real>(bundle: &mut Bundle, first: usize, zero: R, species: &Species
     let accepted = has_hit & innovation.chi2.less(gate);
     records.innovation.write::<R>(&innovation, first);
     records.accepted.write(&zero.constant(1.0).only_if(accepted), first);
-    records.gain.write::<R>(&update(&mut track, &innovation, accepted), first);
+    let gain = update(&mut track.deviation, &mut track.covariance, &innovation, accepted);
+    records.gain.write::<R>(&gain, first);
 
     crossing.scatter(&mut track, !material_first);
     records.loss_derivative.write(&crossing.lose_energy(&mut track, species), first);

@@ -4,7 +4,7 @@
 //! covariance V and residual r, its derivative H, the track's covariance C and the gain K.
 
 use super::propagation::Surface;
-use super::state::{Covariance, D, State, Track, Z, each_parameter};
+use super::state::{Covariance, D, State, Z, each_parameter};
 use crate::simd::{Real, lanewise};
 
 /// A hit on the surface of its step.
@@ -109,22 +109,28 @@ pub fn times<R: Real>([uu, uv, vv]: &[R; 3], [u, v]: [R; 2]) -> [R; 2] {
     [*uu * u + *uv * v, *uv * u + *vv * v]
 }
 
-/// Updates the tracks where `accept` holds, and returns the gain K.
+/// Updates the parameters `x` and their covariance where `accept` holds, and returns the gain K.
+///
+/// It serves any track model whose first two parameters are the offsets that a hit measures.
 #[inline(always)]
-pub fn update<R: Real>(track: &mut Track<R>, innovation: &Innovation<R>, accept: R::Mask) -> [[R; 2]; 5] {
+pub fn update<R: Real>(
+    x: &mut [R; 5],
+    c: &mut Covariance<R>,
+    innovation: &Innovation<R>,
+    accept: R::Mask,
+) -> [[R; 2]; 5] {
     let Innovation { residual: r, h: [u, v], weight: [uu, uv, vv], .. } = *innovation;
     let weight = [uu.only_if(accept), uv.only_if(accept), vv.only_if(accept)];
-    let c = &track.covariance;
 
     // K = C Hᵀ R⁻¹
     let cht =
         each_parameter!(i => [c[(i, D)] * u[0] + c[(i, Z)] * u[1], c[(i, D)] * v[0] + c[(i, Z)] * v[1]]);
     let k = each_parameter!(i => times(&weight, cht[i]));
     // C ← C − K H C
-    track.covariance = Covariance::from_rows(
+    *c = Covariance::from_rows(
         each_parameter!(i => each_parameter!(j => c[(i, j)] - k[i][0] * cht[j][0] - k[i][1] * cht[j][1])),
     );
     // x ← x + K r
-    track.deviation = each_parameter!(i => track.deviation[i] + k[i][0] * r[0] + k[i][1] * r[1]);
+    *x = each_parameter!(i => x[i] + k[i][0] * r[0] + k[i][1] * r[1]);
     k
 }

@@ -55,11 +55,11 @@ impl VertexFinder {
 
 /// A track near a vertex as a straight line, with the weight of its offsets D and Z.
 #[derive(Clone, Copy)]
-struct Line {
-    point: Vector,
+pub struct Line {
+    pub point: Vector,
     /// How D and Z change with the position of a point that the track is to pass through.
-    axes: [Vector; 2],
-    weight: [f64; 3],
+    pub axes: [Vector; 2],
+    pub weight: [f64; 3],
 }
 
 impl Line {
@@ -71,7 +71,7 @@ impl Line {
     }
 
     /// The offsets that would take the track through a point, times their weight, and their χ².
-    fn pull(&self, vertex: Vector) -> ([f64; 2], f64) {
+    pub fn pull(&self, vertex: Vector) -> ([f64; 2], f64) {
         let offsets = self.axes.map(|axis| dot(axis, minus(vertex, self.point)));
         let weighted = times(&self.weight, offsets);
         (weighted, offsets[0] * weighted[0] + offsets[1] * weighted[1])
@@ -80,14 +80,14 @@ impl Line {
 
 /// The least-squares point of several lines.
 #[derive(Default)]
-struct VertexFit {
+pub struct VertexFit {
     /// The normal equations.
-    matrix: [Vector; 3],
-    vector: Vector,
+    pub matrix: [Vector; 3],
+    pub vector: Vector,
 }
 
 impl VertexFit {
-    fn add(&mut self, line: &Line, share: f64) {
+    pub fn add(&mut self, line: &Line, share: f64) {
         let [d, z] = line.axes;
         for i in 0..3 {
             let [along_d, along_z] = times(&line.weight, [share * d[i], share * z[i]]);
@@ -98,7 +98,7 @@ impl VertexFit {
     }
 
     /// The point and its covariance, unless the lines are parallel.
-    fn solve(&self) -> Option<(Vector, [Vector; 3])> {
+    pub fn solve(&self) -> Option<(Vector, [Vector; 3])> {
         let covariance = inverse(self.matrix)?;
         Some((covariance.map(|row| dot(row, self.vector)), covariance))
     }
