@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs any program with durable work until its OUTPUT is done, or until a run makes no progress.
+# Runs any program with durable work until it is done, or until a run makes no progress.
+# OUTPUT is required but not read: the program itself tells `spidercube launch` what it writes.
 #     sbatch requeue.sbatch OUTPUT PROGRAM [ARGUMENT...]
 #     sbatch requeue.sbatch reco.h5 spidercube reconstruct raw.h5 -o reco.h5 --resume
 

@@ -1,11 +1,14 @@
 //! Tries what a job will do, for `spidercube doctor`.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fmt::Display;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 
 use spidercube::{Failure, World, host_name};
-use spidercube_files::{Disk, RealDisk};
+use spidercube_files::{Claim, Folder, RealDisk};
 
 /// How the devices of fast networks begin.
 const FAST_DEVICES: [&str; 5] = ["/dev/infiniband/", "/dev/cxi", "/dev/hfi", "/dev/kgni", "/dev/ipath"];
@@ -72,30 +75,32 @@ impl Trials {
     }
 }
 
-/// Each rank writes a file and renames it, and the first reads them all, as the last merge of a job does.
+/// The first rank claims a folder, each host commits a file in it, and the first reads them all, as in a job.
 fn try_folder(world: &World, folder: &Path) -> Result<(), Failure> {
-    let failed = |action: &str, error| Failure::new(format!("{} cannot {action} ({error})", host_name()));
+    let failed = |cause: &dyn Display| Failure::new(format!("on {}, {cause}", host_name()));
     let mut own = None;
-    let place: PathBuf = world.once(world.rank() == 0, || {
+    let (place, claim): (OsString, String) = world.once(world.rank() == 0, || {
         let made = tempfile::Builder::new().prefix("spidercube-doctor-").tempdir_in(folder);
-        Ok(own.insert(made.map_err(|error| failed("make a folder there", error))?).path().to_owned())
+        let place =
+            made.map_err(|error| failed(&format_args!("no folder can be made there ({})", error.kind())))?;
+        let claim = Claim::take(&Folder::new(Arc::new(RealDisk), place.path()), None)
+            .map_err(|error| failed(&error))?;
+        let (claim, place) = own.insert((claim, place));
+        Ok((place.path().into(), claim.name().to_owned()))
     })?;
-    let name = |rank: u32| place.join(rank.to_string());
-    let draft = name(world.rank()).with_extension("partial");
-    let written =
-        fs::write(&draft, world.rank().to_string()).and_then(|()| fs::File::open(&draft)?.sync_all());
-    let renamed = written.and_then(|()| fs::rename(&draft, name(world.rank())));
-    world.agree(renamed.map_err(|error| {
-        failed("write in a folder that the first rank has made; all hosts must share it", error)
-    }))?;
+    let (folder, hosts) = (Folder::new(Arc::new(RealDisk), place).under(&claim), world.hosts());
+    // The first and last rank of each host.
+    let writes = |&rank: &usize| rank == 0 || hosts.get(rank + 1) != Some(&hosts[rank - 1]);
+    let write = |rank: usize| match folder.confirm() {
+        Ok(()) => folder.write_bytes(&rank.to_string(), &rank.to_le_bytes()).map_err(|error| failed(&error)),
+        Err(_) => Err(failed(&"a folder that the first rank has made is not there; all hosts must share it")),
+    };
+    world.agree(Some(world.rank() as usize).filter(writes).map_or(Ok(()), write))?;
     world.once(world.rank() == 0, || {
-        RealDisk.refresh(&place);
-        (0..world.ranks()).try_for_each(|rank| match fs::read_to_string(name(rank)) {
-            Ok(text) if text == rank.to_string() => Ok(()),
-            read => Err(failed(
-                &format!("read what rank {rank} has written"),
-                read.err().unwrap_or(std::io::ErrorKind::InvalidData.into()),
-            )),
+        (0..hosts.len()).filter(writes).try_for_each(|rank| match folder.read_bytes(&rank.to_string()) {
+            Ok(Some(bytes)) if bytes == rank.to_le_bytes() => Ok(()),
+            Ok(_) => Err(failed(&format_args!("what rank {rank} has written is not there"))),
+            Err(error) => Err(failed(&error)),
         })
     })
 }

@@ -1,12 +1,11 @@
 //! Names the code that a command line runs, so that its results are not mixed with another's.
 
 use std::ffi::OsStr;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
 use spidercube::Failure;
-use xxhash_rust::xxh3::Xxh3;
+use spidercube_durable::hash_of;
 
 use crate::template::{Template, quoted};
 
@@ -26,11 +25,7 @@ pub(crate) fn build_of(template: &Template) -> Result<String, Failure> {
     let mut files = arguments.iter().take_while(|word| *word != "-c").map(PathBuf::from);
     let script = files.find(|path| is_interpreter && path.is_file());
     for path in [find(program)?].into_iter().chain(script) {
-        let mut hash = Xxh3::new();
-        // Some systems let a program be run but not read.
-        let digest =
-            File::open(&path).and_then(|mut file| std::io::copy(&mut file, &mut hash)).map(|_| hash.digest());
-        build += &format!(" {}:{:016x}", path.file_name().unwrap_or_default().display(), digest.unwrap_or(0));
+        build += &format!(" {}:{}", path.file_name().unwrap_or_default().display(), hash_of(&path));
     }
     Ok(build)
 }

@@ -7,13 +7,12 @@ use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rand::prelude::*;
-use spidercube_files::{Access, Disk, DiskFile, Process, folder_of};
+use spidercube_files::{Access, Disk, DiskFile, Process};
 
 use crate::tree::{Node, Tree};
 use crate::{Job, Simulation, State};
 
 const CALL: Duration = Duration::from_millis(5);
-const REMEMBERS_MISSING: Duration = Duration::from_secs(30);
 
 pub(crate) struct Life {
     pub host: usize,
@@ -94,28 +93,6 @@ impl Host {
         if self.is_unlucky(&mut state) { Err(simulated_error()) } else { Ok(state) }
     }
 
-    fn look_up(&self, state: &mut State, path: &Path) -> io::Result<Node> {
-        let (found, now) = (state.tree.find(path), state.now);
-        let Some(id) = self.id else { return found };
-        let missing = &mut state.missing[state.lives[id].host];
-        missing.retain(|(_, until)| *until > now);
-        if missing.iter().any(|(missing, _)| path.starts_with(missing)) {
-            return Err(ErrorKind::NotFound.into());
-        }
-        missing.extend(
-            (found.is_err() && state.tree.find(folder_of(path)).is_ok())
-                .then(|| (path.to_owned(), now + REMEMBERS_MISSING)),
-        );
-        found
-    }
-
-    /// A host that opens or changes a folder learns whether others have changed it.
-    fn revalidate(&self, state: &mut State, folder: &Path) {
-        if let Some(id) = self.id {
-            state.missing[state.lives[id].host].retain(|(path, _)| folder_of(path) != folder);
-        }
-    }
-
     /// A change may take effect although its answer is lost.
     fn change<T>(&self, paths: &[&Path], change: impl FnOnce(&mut Tree) -> io::Result<T>) -> io::Result<T> {
         let mut state = self.call()?;
@@ -124,7 +101,6 @@ impl Host {
                 && path.extension().is_some_and(|kind| kind != "work" && kind != "run")
         };
         let changed = change(&mut state.tree)?;
-        paths.iter().for_each(|path| self.revalidate(&mut state, folder_of(path)));
         if let Some(path) =
             paths.iter().find(is_public).filter(|_| self.id.is_some_and(|id| state.lives[id].is_displaced))
         {
@@ -144,15 +120,14 @@ impl Disk for Host {
         let file = if access == Access::Create {
             self.change(&[path], |tree| tree.make_file(path))?
         } else {
-            let mut state = self.call()?;
-            self.look_up(&mut state, path).and_then(|_| state.tree.file(path))?
+            self.call()?.tree.file(path)?
         };
         Ok(Box::new(OpenFile { host: self.clone(), file, access, has_lost_a_write: false.into() }))
     }
 
     fn size(&self, path: &Path) -> io::Result<u64> {
-        let mut state = self.call()?;
-        Ok(match self.look_up(&mut state, path)? {
+        let state = self.call()?;
+        Ok(match state.tree.find(path)? {
             Node::File(file) => state.tree.files[file].content.len() as u64,
             Node::Folder(_) => 0,
         })
@@ -182,18 +157,11 @@ impl Disk for Host {
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
-        let mut state = self.call()?;
-        self.look_up(&mut state, folder)?;
-        self.revalidate(&mut state, folder);
-        state.tree.list(folder)
+        self.call()?.tree.list(folder)
     }
 
     fn sync_folder(&self, folder: &Path) -> io::Result<()> {
         self.call()?.tree.sync_folder(folder)
-    }
-
-    fn refresh(&self, folder: &Path) {
-        self.revalidate(&mut self.simulation.state(), folder);
     }
 
     fn lend(&self, path: &Path, library: &mut dyn FnMut(&Path)) -> io::Result<()> {
@@ -209,7 +177,6 @@ impl Disk for Host {
         if content.is_empty() {
             return Err(ErrorKind::NotFound.into());
         }
-        self.revalidate(&mut state, folder_of(path));
         state.tree.make_file(path).map(|file| state.tree.files[file].content = content)
     }
 

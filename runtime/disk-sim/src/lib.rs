@@ -1,9 +1,8 @@
 //! A file system for tests, on which the real code of durable work and saved tables runs.
 //!
 //! Everything follows from a seed. A job's call may fail, kill the job, or cut the power, which loses
-//! any part of what was not synced. A write may be lost with an error only at its sync or close. A host
-//! remembers names that it has found missing, as on NFS. Jobs run side by side, one at a time, and each
-//! may be suspended at any call for long enough to be taken for dead.
+//! any part of what was not synced. A write may be lost with an error only at its sync or close. Jobs run
+//! side by side, one at a time, and each may be suspended at any call for long enough to be taken for dead.
 
 mod host;
 mod tree;
@@ -57,8 +56,6 @@ struct State {
     /// Each job so far, and the one that may run.
     lives: Vec<Life>,
     turn: Option<usize>,
-    /// By host: the paths that it has found missing, and until when it believes that.
-    missing: [Vec<(PathBuf, Duration)>; 2],
     has_links: bool,
     /// How many mishaps have come.
     count: u64,
@@ -71,18 +68,9 @@ impl Simulation {
     /// An empty one.
     pub fn new(seed: u64) -> Self {
         let mut random = SmallRng::seed_from_u64(seed ^ 0xd15c);
-        let (tree, mishaps, now, lives, missing) = Default::default();
-        let state = State {
-            has_links: random.random(),
-            tree,
-            random,
-            mishaps,
-            now,
-            lives,
-            turn: None,
-            missing,
-            count: 0,
-        };
+        let (tree, mishaps, now, lives) = Default::default();
+        let state =
+            State { has_links: random.random(), tree, random, mishaps, now, lives, turn: None, count: 0 };
         Self(Arc::new((Mutex::new(state), Condvar::new())))
     }
 

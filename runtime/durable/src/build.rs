@@ -35,7 +35,8 @@ fn executable_hash() -> &'static str {
     HASH.get_or_init(|| hash_of(Path::new("/proc/self/exe")))
 }
 
-pub(crate) fn hash_of(path: &Path) -> String {
+/// What stands for a file of code in a [build](Durable::build). Some systems let a program be run but not read.
+pub fn hash_of(path: &Path) -> String {
     let mut hash = Xxh3::new();
     let hashed = File::open(path)
         .and_then(|file| std::io::copy(&mut BufReader::with_capacity(1 << 17, file), &mut hash));

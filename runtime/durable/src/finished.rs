@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use spidercube::{Failure, Number, Record, Row, Schema};
-use spidercube_files::{ColumnReader, Dataset, Disk, RealDisk, folder_of};
+use spidercube_files::{ColumnReader, Dataset, RealDisk};
 
 use crate::LabelledSums;
 use crate::store::{SUMS_ANNEX, Stamp};
@@ -16,7 +16,6 @@ impl Finished {
     /// Opens the output of durable work that has the default datasets.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Failure> {
         let path = path.as_ref();
-        RealDisk.refresh(folder_of(path));
         let file = ColumnReader::open(&RealDisk, path)?;
         if file.attribute(Stamp::NAME).is_none() {
             return Err(Failure::bad_input(format!("{} is no result of durable work", path.display())));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use spidercube::Failure;
 
-use crate::folder::{Attachment, JOB, JobFile, Stage};
+use crate::folder::{Attached, JOB, JobFile, Stage};
 use crate::store::{Plan, ResultFile, Stock};
 
 /// All that the writers have on disk, once every task is done.
@@ -14,7 +14,7 @@ pub(crate) struct Finishing<'a> {
 }
 
 impl<'a> Finishing<'a> {
-    fn file(&self, part: u64, run_record: Option<&'a str>, attached: &'a [Attachment]) -> ResultFile<'a> {
+    fn file(&self, part: u64, run_record: Option<&'a str>, attached: &'a Attached) -> ResultFile<'a> {
         let segments = self.stock.segments.get(&part).map_or(&[][..], Vec::as_slice);
         ResultFile { plan: self.plan, part, base: self.stock.base.as_ref(), segments, run_record, attached }
     }
@@ -25,7 +25,7 @@ impl<'a> Finishing<'a> {
     }
 
     /// On the leading rank: gives the parts whose files are still to be made.
-    pub fn begin(&self, attached: &'a [Attachment]) -> Result<Vec<u64>, Failure> {
+    pub fn begin(&self, attached: &'a Attached) -> Result<Vec<u64>, Failure> {
         let Self { plan, stock } = self;
         if plan.job.stage == Stage::Working {
             self.enter(Stage::Merging { keys: stock.totals().keys })?;
@@ -43,7 +43,7 @@ impl<'a> Finishing<'a> {
     pub fn merge(
         &self,
         due: &[u64],
-        (run_record, attached): (Option<&'a str>, &'a [Attachment]),
+        (run_record, attached): (Option<&'a str>, &'a Attached),
         should_stop: impl Fn(bool) -> bool,
     ) -> Result<bool, Failure> {
         for (merged, &part) in
@@ -62,11 +62,16 @@ impl<'a> Finishing<'a> {
     }
 
     /// On the leading rank, once all are merged. Its own host thus never takes the output for missing.
-    pub fn end(&self, due: &[u64], attached: &'a [Attachment]) -> Result<(), Failure> {
+    pub fn end(&self, due: &[u64], attached: &'a Attached) -> Result<(), Failure> {
         let Plan { folder, outputs, set_aside, .. } = self.plan;
         due.iter()
             .filter(|_| !outputs.are_several())
             .try_for_each(|&part| self.file(part, None, attached).publish())?;
+        // Its host has found the others' files missing, and the program may want to read them.
+        outputs
+            .fixed()
+            .filter(|_| outputs.are_several())
+            .for_each(|part| _ = folder.disk().size(&outputs.path(part)));
         if set_aside.is_empty() || outputs.are_live() {
             return folder.clear();
         }

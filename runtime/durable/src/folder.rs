@@ -7,7 +7,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use spidercube::Failure;
 use spidercube_files::{self as files, Access, Disk, from_json, has_extension, to_json};
+use xxhash_rust::xxh3::xxh3_64;
 
+use crate::cannot;
 use crate::identity::Identity;
 use crate::libraries::Libraries;
 
@@ -15,7 +17,6 @@ pub(crate) const JOB: &str = "job.json";
 pub(crate) const SET_ASIDE: &str = "set-aside.json";
 pub(crate) const STRIKES: &str = "strikes.json";
 pub(crate) const FAULT: &str = "fault.json";
-pub(crate) const LIBRARIES: &str = "libraries.json";
 pub(crate) const BASE: &str = "finished.base";
 pub(crate) const STATUS: &str = "status.json";
 pub(crate) const RUN_RECORD: &str = "run.json";
@@ -27,11 +28,19 @@ pub(crate) const PARTIAL: &str = "partial";
 pub(crate) const MERGING: &str = "merging";
 pub(crate) const BOOKMARK: &str = "bookmark";
 pub(crate) const ATTACHMENT: &str = "attachment";
+pub(crate) const LIBRARIES: &str = "libraries";
 /// Only work folders of version 1 have these.
 pub(crate) const HELD: &str = "held";
 
 /// The name and content of a dataset of bytes.
 pub(crate) type Attachment = (String, Vec<u8>);
+
+/// What roles have saved beside their results, and every result file gets. One rank reads it, and tells the others.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Attached {
+    pub datasets: Vec<Attachment>,
+    pub libraries: Libraries,
+}
 
 /// The content of [`JOB`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -82,8 +91,8 @@ impl std::ops::Deref for Folder {
 impl Folder {
     /// It lies on the file system of the results, so that they can be renamed out of it.
     pub fn of(disk: Arc<dyn Disk>, output: &Path, is_folder: bool) -> Self {
-        let mut path =
-            output.canonicalize().ok().filter(|_| output.is_symlink()).unwrap_or_else(|| output.to_owned());
+        let target = output.is_symlink().then(|| output.canonicalize().ok()).flatten();
+        let mut path = target.unwrap_or_else(|| output.to_owned());
         if is_folder {
             path.push("spidercube");
         }
@@ -106,19 +115,30 @@ impl Folder {
     }
 
     /// It lists the folder, which may hold thousands of segments, so call it once for many result files.
-    pub fn attachments(&self) -> Result<Vec<Attachment>, Failure> {
-        let mut attachments = Vec::new();
+    pub fn attached(&self) -> Result<Attached, Failure> {
+        let mut datasets = Vec::new();
         for name in self.list(ATTACHMENT)? {
             let stem = name[..name.len() - ATTACHMENT.len() - 1].to_owned();
-            attachments.extend(self.read_bytes(&name)?.map(|bytes| (stem, bytes)));
+            let bytes =
+                self.read_bytes(&name)?.ok_or_else(|| cannot("read", &self.path(&name), "it has gone"))?;
+            datasets.push((stem, bytes));
         }
-        Ok(attachments)
+        Ok(Attached { datasets, libraries: self.libraries()? })
     }
 
     /// Those that the roles of the latest run have loaded by themselves.
     pub fn libraries(&self) -> Result<Libraries, Failure> {
-        self.disk().refresh(self.place());
-        Ok(self.read(LIBRARIES)?.unwrap_or_default())
+        let mut all = Libraries::default();
+        for name in self.list(LIBRARIES)? {
+            all.add(self.read(&name)?.unwrap_or_default());
+        }
+        Ok(all)
+    }
+
+    /// Their file is named by its content, so ranks that load the same share it, and none undoes another's.
+    pub fn add_libraries(&self, new: &Libraries) -> Result<(), Failure> {
+        let name = format!("{:016x}.{LIBRARIES}", xxh3_64(to_json(new).as_bytes()));
+        if self.read_bytes(&name)?.is_some() { Ok(()) } else { self.write(&name, new) }
     }
 
     /// Gives the folder a file as `name`: by a second link to it, where the file system has those.

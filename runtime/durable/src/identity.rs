@@ -1,7 +1,7 @@
 //! What makes two runs the same job, and how they differ if they are not.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
@@ -76,7 +76,7 @@ impl Content {
     fn of(path: &Path, folders: &mut BTreeSet<(u64, u64)>) -> std::io::Result<Self> {
         let metadata = path.metadata()?;
         if metadata.is_file() {
-            Self::of_file(&File::open(path)?, &metadata)
+            Self::of_file(&File::open(path)?)
         } else if metadata.is_dir() && folders.insert((metadata.dev(), metadata.ino())) {
             Self::of_folder(path, folders)
         } else {
@@ -101,7 +101,9 @@ impl Content {
         Ok(Self { bytes, modified: Some(time), samples: hash.digest() })
     }
 
-    fn of_file(file: &File, metadata: &Metadata) -> std::io::Result<Self> {
+    fn of_file(file: &File) -> std::io::Result<Self> {
+        // NFS knows the size and time only of a file that has been opened.
+        let metadata = file.metadata()?;
         let (bytes, mut hash, mut piece) = (metadata.len(), Xxh3::new(), [0; SAMPLE_BYTES as usize]);
         let piece = &mut piece[..bytes.min(SAMPLE_BYTES) as usize];
         for sample in 0..SAMPLES {

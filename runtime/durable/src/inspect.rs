@@ -10,6 +10,7 @@ use spidercube_files::{Claim, RealDisk};
 use crate::Parts;
 use crate::folder::{BASE, BOOKMARK, Folder, JOB, JobFile, SEGMENT, STATUS, Stage};
 use crate::parts::{live_parts, numbered};
+use crate::paths::is_folder;
 use crate::set_aside;
 use crate::store::{Checkpoint, SegmentReader, Stamp};
 
@@ -37,7 +38,7 @@ pub struct Inspection {
 impl Inspection {
     /// `None` if the output has neither work nor a result.
     pub fn of(output: &Path) -> Result<Option<Self>, Failure> {
-        let folder = Folder::of(Arc::new(RealDisk), output, output.is_dir());
+        let folder = Folder::of(Arc::new(RealDisk), output, is_folder(&RealDisk, output));
         let Some(job) = folder.read::<JobFile>(JOB)? else { return Self::of_results(output) };
         let segments =
             folder.list(SEGMENT)?.into_iter().filter_map(|name| SegmentReader::describe(&folder, &name).ok());
@@ -60,7 +61,7 @@ impl Inspection {
             is_running,
             status_file: folder.path(STATUS),
             saved,
-            set_aside,
+            set_aside: set_aside.iter().map(|(&key, failed)| (key, failed.into())).collect(),
             progress: format!(
                 "{:?} saved={saved}/{key_sum} failed={failed} merged={merged:?} files={files}",
                 job.stage

@@ -11,6 +11,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use spidercube::Failure;
+use spidercube_files::{Disk, RealDisk};
 
 use crate::{Inspection, cannot};
 
@@ -109,8 +110,8 @@ impl LaunchNotes {
     }
 
     fn notes(&self) -> Vec<Note> {
-        let text = std::fs::read_to_string(&self.path).unwrap_or_default();
-        text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+        let bytes = <dyn Disk>::read(&RealDisk, &self.path).ok().flatten().unwrap_or_default();
+        bytes.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
     }
 }
 

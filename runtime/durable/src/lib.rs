@@ -34,6 +34,7 @@ mod work;
 
 pub use spidercube_files::{Array, Attribute, Dataset, Source, Tally};
 
+pub use build::hash_of;
 pub use finished::Finished;
 pub use inspect::Inspection;
 pub use launch_notes::LaunchNotes;
@@ -43,7 +44,7 @@ pub use parts::Parts;
 pub use store::Store;
 pub use sums::{LabelledSums, Term};
 pub use taker::{Hold, Taker};
-pub use time_limit::TimeLimit;
+pub use time_limit::{TimeLimit, parse_duration};
 pub use work::Work;
 
 use spidercube::{Failure, warn};

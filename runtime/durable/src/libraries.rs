@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 
@@ -31,12 +32,17 @@ impl Libraries {
         let paths = BTreeSet::from_iter(
             maps.lines().filter(is_code).filter_map(|line| Some(&line[line.find('/')?..])),
         );
+        // Finding that out takes look-ups in what may be a shared file system.
+        static OF_THE_SYSTEM: Mutex<BTreeMap<String, bool>> = Mutex::new(BTreeMap::new());
+        let mut verdicts = OF_THE_SYSTEM.lock().expect("judging does not panic");
         // One that has been replaced since it was loaded is marked, cannot be read, and so differs.
         let own =
             paths.into_iter().map(|path| (path.trim_end_matches(" (deleted)"), path)).filter(|(path, _)| {
                 name_of(path).ends_with(".so")
                     && !known.0.contains_key(*path)
-                    && !is_of_the_system(Path::new(path))
+                    && !*verdicts
+                        .entry((*path).to_owned())
+                        .or_insert_with(|| is_of_the_system(Path::new(path)))
             });
         Self(own.map(|(path, marked)| (path.to_owned(), hash_of(Path::new(marked)))).collect())
     }

@@ -5,16 +5,21 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use spidercube::Failure;
-use spidercube_files::{check_output, folder_of};
+use spidercube_files::{Disk, check_output, folder_of};
 
 use crate::folder::Folder;
 use crate::parts::Outputs;
 use crate::{Parts, cannot};
 
+/// Whatever this host remembers of it.
+pub(crate) fn is_folder(disk: &dyn Disk, path: &Path) -> bool {
+    disk.size(path).is_ok() && path.is_dir()
+}
+
 /// Makes the output too, if that is a folder.
 pub(crate) fn check(outputs: &Outputs, folder: &Folder, inputs: &[PathBuf]) -> Result<(), Failure> {
     let output = &outputs.output;
-    if matches!(outputs.parts, Parts::PerInput(_)) && !output.is_dir() {
+    if matches!(outputs.parts, Parts::PerInput(_)) && !is_folder(folder.disk(), output) {
         let made =
             folder.disk().make_folder(output).and_then(|()| folder.disk().sync_folder(folder_of(output)));
         made.map_err(|error| Failure::bad_input(cannot("make the folder", output, error)))?;

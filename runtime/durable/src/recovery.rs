@@ -66,7 +66,6 @@ impl Recovery<'_> {
         keep_alive: fn(Claim) -> Claim,
     ) -> Result<(Found, Option<Claim>), Failure> {
         let (disk, place) = (self.folder.disk(), self.folder.place());
-        disk.refresh(folder_of(place));
         let mut complete = None;
         if !disk.exists(place).map_err(|error| cannot("read", place, error))? {
             let mut found = self.with_results(new.clone(), false)?;
@@ -136,7 +135,7 @@ impl Recovery<'_> {
         // The rows get their chance before the job says that they have had it.
         set_aside::write(folder, &set_aside)?;
         folder.write(JOB, job)?;
-        folder.remove(LIBRARIES)?;
+        folder.remove_all(&[LIBRARIES])?;
         let mut segments = folder.list(SEGMENT)?;
         segments.sort_by_key(|name| leading_number(name));
         Ok(Found { segments, set_aside, ..found })
@@ -214,7 +213,6 @@ impl Recovery<'_> {
     /// Finds the finished results of a job. Any other output that exists must be one to replace.
     fn with_results(&self, job: JobFile, is_resumed: bool) -> Result<Found, Failure> {
         let (disk, mut found) = (self.folder.disk(), Found::nothing(job));
-        disk.refresh(folder_of(self.folder.place()));
         for part in self.outputs.candidates(disk)? {
             match self.finished_result(&mut found.job, part, &self.outputs.path(part))? {
                 Some(stamp) if self.outputs.are_several() => found.finished.extend([(part, stamp.totals)]),

@@ -26,6 +26,12 @@ impl TimeLimit {
     }
 }
 
+/// Reads a time above zero, such as `90s` or `1h 30min`. A bare number counts seconds.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.or_else(|| humantime::parse_duration(text).ok()).filter(|time| !time.is_zero())
+}
+
 /// How long the tasks in hand may go on after a run has worked for `time`: half of the margin.
 pub(crate) fn time_to_drain(time: Duration) -> Duration {
     slurm::margin(time.saturating_add(time / 9)) / 2

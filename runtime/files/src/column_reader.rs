@@ -36,7 +36,8 @@ pub struct ColumnReader {
 impl ColumnReader {
     /// Opens it, and reads its structure.
     pub fn open(disk: &dyn Disk, path: &Path) -> Result<Self> {
-        let file = disk.open(path, Access::Read).map_err(|error| Error::input(path, error))?;
+        let file = disk.size(path).and_then(|_| disk.open(path, Access::Read));
+        let file = file.map_err(|error| Error::input(path, error))?;
         let structure = disk.lending(path, read_structure).map_err(|error| Error::reading(path, error))?;
         let (datasets, attributes) = structure.map_err(|error| Error::input(path, root_cause(error)))?;
         let place = attributes.get(PLACE).and_then(|place| {

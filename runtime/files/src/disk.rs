@@ -9,11 +9,12 @@ use serde::{Deserialize, Serialize};
 
 /// A file system as one process sees it, with the clock and the processes that a claim on it needs.
 ///
-/// Content is safe from a crash once its file is synced, and a name once its folder is.
+/// Content is safe from a crash once its file is synced, and a name once its folder is. No call takes a
+/// name for missing because its host remembers it so.
 pub trait Disk: Debug + Send + Sync {
     /// Opens a file.
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn DiskFile>>;
-    /// How many bytes a file has.
+    /// How many bytes a file has. This host then knows what has that name now, whatever it remembered.
     fn size(&self, path: &Path) -> io::Result<u64>;
     /// Renames a file or a folder in one step, and replaces a file of the new name.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
@@ -29,8 +30,6 @@ pub trait Disk: Debug + Send + Sync {
     fn list(&self, folder: &Path) -> io::Result<Vec<String>>;
     /// Puts the names in a folder on disk.
     fn sync_folder(&self, folder: &Path) -> io::Result<()>;
-    /// Makes this host forget which names it has found missing in a folder, as NFS remembers them.
-    fn refresh(&self, folder: &Path);
     /// Gives a library that opens files by itself a path at which it can read or make this one.
     fn lend(&self, path: &Path, library: &mut dyn FnMut(&Path)) -> io::Result<()>;
 
@@ -89,7 +88,8 @@ pub struct Process {
 impl dyn Disk + '_ {
     /// The whole of a file, or `None` if there is none.
     pub fn read(&self, path: &Path) -> io::Result<Option<Vec<u8>>> {
-        let Some(file) = if_found(self.open(path, Access::Read))? else { return Ok(None) };
+        let opened = self.size(path).and_then(|_| self.open(path, Access::Read));
+        let Some(file) = if_found(opened)? else { return Ok(None) };
         let mut bytes = vec![0; file.size()? as usize];
         file.read_at(&mut bytes, 0).map(|()| Some(bytes))
     }

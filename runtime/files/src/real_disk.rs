@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::{Access, Disk, DiskFile, Process};
+use crate::{Access, Disk, DiskFile, Process, folder_of};
 
 /// The [`Disk`] of every program. It has no state, so a process may fork at any time.
 #[derive(Clone, Copy, Debug)]
@@ -24,49 +24,47 @@ impl Disk for RealDisk {
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn DiskFile>> {
         let mut options = File::options();
         options.read(access == Access::Read).write(access != Access::Read);
-        Ok(Box::new(options.create_new(access == Access::Create).open(path)?))
+        options.create_new(access == Access::Create);
+        Ok(Box::new(unless_missing(&[path], || options.open(path))?))
     }
 
     fn size(&self, path: &Path) -> io::Result<u64> {
+        forget(path);
         Ok(path.metadata()?.len())
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        fs::rename(from, to)
+        unless_missing(&[from, to], || fs::rename(from, to))
     }
 
     fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
-        fs::hard_link(from, to)
+        unless_missing(&[from, to], || fs::hard_link(from, to))
     }
 
     fn remove_file(&self, path: &Path) -> io::Result<()> {
-        fs::remove_file(path)
+        unless_missing(&[path], || fs::remove_file(path))
     }
 
     fn make_folder(&self, path: &Path) -> io::Result<()> {
-        fs::create_dir(path)
+        unless_missing(&[path], || fs::create_dir(path))
     }
 
     fn remove_folder(&self, path: &Path) -> io::Result<()> {
-        fs::remove_dir(path)
+        unless_missing(&[path], || fs::remove_dir(path))
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
-        folder.read_dir()?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+        let entries = unless_missing(&[folder], || folder.read_dir())?;
+        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
     }
 
     fn sync_folder(&self, folder: &Path) -> io::Result<()> {
         use ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
-        match File::open(folder).and_then(|folder| folder.sync_all()) {
+        match unless_missing(&[folder], || File::open(folder)).and_then(|folder| folder.sync_all()) {
             // Some file systems cannot sync a folder, and one that may not be read cannot be opened.
             Err(error) if matches!(error.kind(), InvalidInput | Unsupported | PermissionDenied) => Ok(()),
             synced => synced,
         }
-    }
-
-    fn refresh(&self, folder: &Path) {
-        // NFS asks its server whether a folder has changed when that is opened.
-        drop(File::open(folder));
     }
 
     fn lend(&self, path: &Path, library: &mut dyn FnMut(&Path)) -> io::Result<()> {
@@ -107,6 +105,30 @@ impl Disk for RealDisk {
         is_visible
             .then(|| start == process.process_start)
             .filter(|_| start.is_some() || start_of(1).is_some())
+    }
+}
+
+/// Makes this host forget what it knows of a name. NFS and FUSE remember for a minute or so that one
+/// is missing, or which file has it, although another host has changed that.
+fn forget(path: &Path) {
+    // NFS asks its server whether a folder has changed when that is opened.
+    let folder = folder_of(path);
+    if File::open(folder).is_err_and(|error| error.kind() == ErrorKind::NotFound) && folder != path {
+        forget(folder);
+        drop(File::open(folder));
+    }
+    // FUSE asks about a name that is to be made. No folder can be linked, so nothing is.
+    let _it_always_fails = fs::hard_link("/", path);
+}
+
+/// Believes that a file is missing only once the server has said so.
+fn unless_missing<T>(paths: &[&Path], call: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    match call() {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            paths.iter().for_each(|path| forget(path));
+            call()
+        }
+        answer => answer,
     }
 }
 

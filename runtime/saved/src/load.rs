@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use spidercube::{Failure, Group, Handle, Record, Row, Schema, Table};
-use spidercube_files::{ColumnReader, Dataset, Disk, Error, Folder, RealDisk, folder_of};
+use spidercube_files::{ColumnReader, Dataset, Error, Folder, RealDisk};
 
 use crate::agree::{agree, on_first};
 use crate::manifest::Manifest;
@@ -61,8 +61,7 @@ pub fn load<R>(
 }
 
 fn find(folder: &Folder, schema: &Schema) -> Result<Found, Error> {
-    RealDisk.refresh(folder_of(folder.place()));
-    if !folder.place().is_file() {
+    if folder.disk().size(folder.place()).is_err() || !folder.place().is_file() {
         return Ok(Found { is_result: false, rows: 0, manifest: Manifest::read_text(folder)? });
     }
     let result = ColumnReader::open(folder.disk(), folder.place())?;

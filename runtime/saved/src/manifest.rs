@@ -60,7 +60,6 @@ impl Manifest {
     }
 
     pub fn read_text(folder: &Folder) -> Result<String> {
-        folder.disk().refresh(folder.place());
         let bytes = folder.disk().read(&folder.path(NAME));
         let bytes =
             bytes.and_then(|bytes| bytes.ok_or(std::io::ErrorKind::NotFound.into())).map_err(|error| {

@@ -56,6 +56,14 @@ pub trait Books: Send + Sync {
 
     /// That attempt has failed. Only a first stage has the `task` itself.
     fn set_aside(&self, key: u64, task: Option<Record>, failure: &TaskFailure) -> Result<(), Failure>;
+
+    /// What the books of the rank that collects the status are to [hear](Self::hear). It is asked each second.
+    fn news(&self) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// It must not wait for a disk.
+    fn hear(&self, _news: &[u8]) {}
 }
 
 /// Why a task has failed.

@@ -3,7 +3,7 @@ use spidercube_tests::Run;
 use crate::reconstruct::built_in_layout;
 use crate::support::Place;
 
-const SETS: &str = "
+pub const SETS: &str = "
 [[set]]
 first = { event = 0 }
 last = { event = 999 }

@@ -5,7 +5,7 @@ use crate::resume::stop_early;
 use crate::support::{Place, signal};
 
 /// Runs a script that may mount, in a namespace of its own.
-fn with_mounts(place: &Place, script: &str) -> Ended {
+pub fn with_mounts(place: &Place, script: &str) -> Ended {
     let mut unshare = command("unshare");
     unshare.args((!rustix::process::geteuid().is_root()).then_some("--map-root-user"));
     unshare

@@ -1,8 +1,10 @@
 //! Whole jobs under mpirun and Slurm: reconstruction, and durable work of other kinds.
 
 mod bad_rows;
+mod caches;
 mod calibration;
 mod disks;
+mod doctor;
 mod growth;
 mod hit_lists;
 mod inputs;

@@ -1,12 +1,8 @@
 use std::process::Command;
 
-use spidercube_tests::{Run, built, checkout, command};
+use spidercube_tests::{Run, checkout, command};
 
-use crate::support::Place;
-
-fn path() -> String {
-    format!("{}:{}", built("spidercube").with_file_name("").display(), std::env::var("PATH").unwrap())
-}
+use crate::support::{Place, path};
 
 /// Runs a function of `slurm.sh` beside a cluster of its own, unless this machine cannot have one.
 fn on_cluster(place: &Place, function: &str) -> Option<String> {

@@ -114,6 +114,11 @@ impl Place {
     }
 }
 
+/// A value of `PATH` with the programs of this build.
+pub fn path() -> String {
+    format!("{}:{}", built("spidercube").with_file_name("").display(), std::env::var("PATH").unwrap())
+}
+
 /// Without a lock, which a process that another test is just starting could inherit.
 pub fn open(path: &Path) -> hdf5::File {
     spidercube_files::without_locks().open(path).unwrap()

@@ -3,14 +3,13 @@
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use bytesize::ByteSize;
 use pyo3::exceptions::{PyException, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyIterator, PyTuple};
 use spidercube::{Bytes, Column, Failure, Field, Record, Row, Schema, TaskFailure};
-use spidercube_durable::{Array, Arrays, LabelledSums, Term};
+use spidercube_durable::{Array, Arrays, LabelledSums, Term, parse_duration};
 use spidercube_foreign::{self as foreign, Element, Recipe, Values, world};
 use spidercube_map::{Answer, Farm, Feeder, Needs, Output, Worker};
 
@@ -84,12 +83,10 @@ fn read_needs(processes: Option<usize>, given: &Bound<'_, PyDict>) -> PyResult<N
             "attempts" => needs.attempts = Some(count()?.get().try_into()?),
             "tasks_per_process" => needs.tasks_per_process = Some(count()?.get() as u64),
             "timeout" => {
-                let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-                let limit = seconds
-                    .or_else(|| humantime::parse_duration(&text).ok())
-                    .filter(|limit| !limit.is_zero());
-                needs.timeout =
-                    Some(limit.ok_or_else(|| refuse(&name, "some seconds, or a time such as \"10 min\""))?);
+                needs.timeout = Some(
+                    parse_duration(&text)
+                        .ok_or_else(|| refuse(&name, "some seconds, or a time such as \"10 min\""))?,
+                );
             }
             "memory" => {
                 let limit = text.parse::<ByteSize>().ok().filter(|limit| *limit >= ByteSize::mib(1));

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rand::prelude::*;
-use spidercube::{Failure, Record, TaskFailure};
+use spidercube::{Failure, Record};
 use spidercube_disk_sim::Simulation;
 use spidercube_files::Disk;
 
@@ -15,12 +15,12 @@ use super::model::{Model, Request};
 use crate::digest::UNKNOWN;
 use crate::done::Done;
 use crate::finishing::Finishing;
-use crate::folder::Folder;
+use crate::folder::{Attached, Folder};
 use crate::identity::Identity;
 use crate::inheritance::{Inheritance, verify};
 use crate::parts::Outputs;
 use crate::recovery::Recovery;
-use crate::set_aside::{self, Failures};
+use crate::set_aside::{self, Failed, Failures};
 use crate::store::{Batch, Keeper, Pace, Plan, Stock, Writer};
 use crate::{Parts, Start};
 
@@ -140,7 +140,7 @@ impl Run<'_> {
         tasks.shuffle(&mut self.random.borrow_mut());
         let fails = |key: &u64| request.has_bad_tasks && model.is_bad(*key);
         let failures = Failures::from_iter(
-            tasks.extract_if(.., |(key, _)| fails(key)).map(|(key, _)| (key, TaskFailure::default())),
+            tasks.extract_if(.., |(key, _)| fails(key)).map(|(key, _)| (key, Failed::default())),
         );
 
         let own = |plan: &Plan| {
@@ -178,6 +178,11 @@ impl Run<'_> {
             }
             keepers[rank].accept(segments)?;
             claim.iter_mut().for_each(|claim| claim.beat());
+            if !failures.is_empty() && self.chance(0.2) {
+                let told = failures.iter().filter(|_| self.chance(0.5)).chain(&*plans[0].set_aside);
+                let told = told.map(|(&key, failed)| (key, failed.clone())).collect();
+                set_aside::write(&plans[0].folder, &told)?;
+            }
             if self.chance(request.stops) {
                 return Ok(Ending::Stopped);
             }
@@ -200,15 +205,16 @@ impl Run<'_> {
         commit(&writers[0], &stand_ins)?.into_iter().for_each(|segment| stock.add(segment));
 
         let leader = Finishing { plan: &plans[0], stock: &stock };
-        let due = leader.begin(&[])?;
+        let attached = &Attached::default();
+        let due = leader.begin(attached)?;
         for plan in &plans {
             if !(Finishing { plan, stock: &stock })
-                .merge(&due, (None, &[]), |_| self.chance(request.stops))?
+                .merge(&due, (None, attached), |_| self.chance(request.stops))?
             {
                 return Ok(Ending::Stopped);
             }
         }
-        leader.end(&due, &[])?;
+        leader.end(&due, attached)?;
         Ok(Ending::Finished(plans[0].set_aside.keys().copied().collect()))
     }
 }

@@ -91,7 +91,7 @@ impl<'a> Keeper<'a> {
             return Ok(());
         }
         let (plan, is_closing) = (self.writer.plan, self.is_closing);
-        let attached = &plan.folder.attachments()?;
+        let attached = &plan.folder.attached()?;
         for part in parts.into_iter().take_while(|_| !is_closing.load(Relaxed)) {
             let Some(segments) = self.stock.segments.get(&part) else { continue };
             let file = ResultFile { plan, part, base: None, segments, run_record: None, attached };

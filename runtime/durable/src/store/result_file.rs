@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use spidercube::{Bytes, Failure, Record};
-use spidercube_files::{Attribute, Bookmark, ColumnFile, Dataset, Header, folder_of, if_found, to_json};
+use spidercube_files::{Attribute, Bookmark, ColumnFile, Dataset, Header, if_found, to_json};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::base::{self, Base, BaseFile};
 use super::merge::{Merge, ReadError};
 use super::segment::Segment;
 use super::{Plan, Stamp};
-use crate::folder::{Attachment, BASE, BOOKMARK, MERGING};
+use crate::folder::{Attached, BASE, BOOKMARK, MERGING};
 use crate::sums::{Sums, SumsFile};
 use crate::{Totals, cannot, warn};
 
@@ -34,7 +34,7 @@ pub(crate) struct ResultFile<'a> {
     pub base: Option<&'a Base>,
     pub segments: &'a [Segment],
     pub run_record: Option<&'a str>,
-    pub attached: &'a [Attachment],
+    pub attached: &'a Attached,
 }
 
 #[derive(PartialEq)]
@@ -72,7 +72,7 @@ impl ResultFile<'_> {
             (self.base.map(|base| (base.job, base.made_from)), outputs.identity(self.part, &job.identity));
         let all = (job.started, segments, base, self.set_aside(), identity.inputs.len(), identity.build);
         xxh3_64(
-            &postcard::to_stdvec(&(all, format!("{datasets:?}"), self.attached))
+            &postcard::to_stdvec(&(all, format!("{datasets:?}"), &self.attached.datasets))
                 .expect("it has a fixed structure"),
         )
     }
@@ -234,7 +234,7 @@ impl ResultFile<'_> {
         let Plan { job, outputs, .. } = self.plan;
         let (mut header, mut identity) =
             (self.plan.header.clone(), outputs.identity(self.part, &job.identity));
-        identity.libraries.add(self.plan.folder.libraries()?);
+        identity.libraries.add(self.attached.libraries.clone());
         let inputs = Vec::from_iter(identity.inputs.iter().map(|input| &*input.path)).join("\n");
         let (is_final, made_from) = (self.is_final(), self.made_from());
         let stamp = Stamp { identity, job: job.started, is_final, totals, keys, made_from };
@@ -247,7 +247,7 @@ impl ResultFile<'_> {
         header.attributes.extend(
             texts.into_iter().filter_map(|(name, text)| Some((name.to_owned(), Attribute::Text(text?)))),
         );
-        header.attachments.extend_from_slice(self.attached);
+        header.attachments.extend_from_slice(&self.attached.datasets);
         let sums = self.sums(base)?;
         let (unrounded, count) = (postcard::to_stdvec(&sums).map_err(Failure::from)?, stamp.totals.keys);
         if let Some((_, make)) = &self.plan.derived {
@@ -291,7 +291,6 @@ impl ResultFile<'_> {
     pub fn publish(&self) -> Result<(), Failure> {
         let (Plan { folder, job, .. }, path) = (self.plan, self.path());
         let disk = folder.disk();
-        disk.refresh(folder_of(&path));
         let is_replaceable = |stamp: Stamp| {
             stamp.job == job.started || !stamp.is_final || self.base.is_some_and(|base| base.job == stamp.job)
         };

@@ -10,6 +10,7 @@
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::ops::Range;
+use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 use spidercube::Failure;
@@ -24,6 +25,11 @@ const MAGIC: &[u8] = b"spidercube segment, format 2\n";
 const MAGIC_1: &[u8] = b"spidercube segment, format 1\n";
 const BLOCK_BYTES: usize = 256 << 10;
 const BLOCK_HEADER: usize = 16;
+/// Each opening is a request to a site's metadata server, but a merge may have thousands of segments.
+const MOST_KEPT_OPEN: usize = 256;
+
+/// Each file that is kept open holds a clone.
+static KEPT_OPEN: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
 
 /// What a segment says of itself.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -123,9 +129,10 @@ impl<'a> SegmentWriter<'a> {
     }
 }
 
-/// Reads the entries of a segment. It keeps no file open, since a merge may have thousands.
+/// Reads the entries of a segment.
 pub(crate) struct SegmentReader<'a> {
     file: SegmentFile<'a>,
+    open: Option<(Box<dyn DiskFile>, Arc<()>)>,
     is_version_1: bool,
     /// Otherwise each row that is kept is given as an empty one.
     reads_rows: bool,
@@ -143,6 +150,7 @@ impl<'a> SegmentReader<'a> {
     pub fn new(folder: &'a Folder, segment: &'a Segment, reads_rows: bool) -> Self {
         Self {
             file: SegmentFile { folder, name: &segment.name, offset: MAGIC.len() as u64, end: segment.bytes },
+            open: None,
             is_version_1: segment.is_version_1,
             reads_rows,
             entries: Vec::new(),
@@ -199,10 +207,13 @@ impl Entries for SegmentReader<'_> {
             if self.file.offset == self.file.end {
                 return Ok(None);
             }
-            let file = self.file.open()?;
+            let file = self.open.take().map_or_else(|| self.file.open(), |(file, _)| Ok(file))?;
             self.file.read_block(&*file, Some(&mut self.entries))?;
             if !self.is_version_1 {
                 self.file.read_block(&*file, self.reads_rows.then_some(&mut self.rows))?;
+            }
+            if self.file.offset < self.file.end && Arc::strong_count(&KEPT_OPEN) <= MOST_KEPT_OPEN {
+                self.open = Some((file, KEPT_OPEN.clone()));
             }
             (self.next_entry, self.next_row) = (0, 0);
         }

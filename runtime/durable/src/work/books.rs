@@ -10,12 +10,11 @@ use spidercube::{Books, Bytes, Failure, Record, TaskFailure, World};
 use super::Shared;
 use crate::Store;
 use crate::digest::UNKNOWN;
-use crate::folder::LIBRARIES;
 use crate::identity::library_difference;
 use crate::ledger::Ledger;
 use crate::libraries::Libraries;
-use crate::set_aside::{self, Failures};
-use crate::store::Stock;
+use crate::set_aside::{self, Clerk, Failed, Failures};
+use crate::store::{Plan, Stock};
 
 /// A rank keeps the traceback and output of this many failures, and of others the cause.
 const MOST_KEPT_IN_FULL: usize = 100;
@@ -40,6 +39,8 @@ impl Intake {
 pub(crate) struct Notes {
     pub taken: Ledger,
     failures: Failures,
+    /// Those that the [`Clerk`] has yet to hear of.
+    untold: Failures,
     /// Stored when the run closes, once all ranks know which results are stand-ins.
     stand_ins: Vec<Record>,
     stood_in: BTreeSet<u64>,
@@ -63,7 +64,9 @@ impl Books for Shared {
         if let Some(stand_in) = self.stand_in.as_ref().filter(|_| is_set_aside) {
             let mut notes = self.notes();
             notes.taken.count(key);
-            notes.stand_ins.push(stand_in(&Record(Bytes::copy_from_slice(task)), &self.plan.set_aside[&key]));
+            notes
+                .stand_ins
+                .push(stand_in(&Record(Bytes::copy_from_slice(task)), &(&self.plan.set_aside[&key]).into()));
         }
         Ok((!is_set_aside).then_some(digest))
     }
@@ -80,11 +83,7 @@ impl Books for Shared {
             let (difference, how) = (library_difference(name), self.how_to_discard());
             return Err(Failure::bad_input(format!("{difference}; undo that, or {how} to start again")));
         }
-        let mut saved = folder.libraries()?;
-        if !new.words().is_subset(&saved.words()) {
-            saved.add(new.clone());
-            folder.write(LIBRARIES, &saved)?;
-        }
+        folder.add_libraries(&new)?;
         known.add(new);
         Ok(())
     }
@@ -105,11 +104,27 @@ impl Books for Shared {
             notes.stood_in.insert(key);
         }
         let kept = match notes.failures.len() < MOST_KEPT_IN_FULL {
-            true => failure.clone(),
-            false => TaskFailure { cause: failure.cause.clone(), ..TaskFailure::default() },
+            true => Failed::from(failure),
+            false => Failed { cause: failure.cause.clone(), ..Failed::default() },
         };
-        notes.failures.insert(key, kept);
+        // Without its evidence the next run could not make its stand-in, and had better try it again.
+        if kept.evidence.is_some() == failure.evidence.is_some() {
+            notes.untold.insert(key, kept.clone());
+        }
+        notes.failures.insert(key, Failed { evidence: None, ..kept });
         Ok(())
+    }
+
+    fn news(&self) -> Option<Vec<u8>> {
+        let untold = Some(std::mem::take(&mut self.notes().untold)).filter(|untold| !untold.is_empty())?;
+        postcard::to_stdvec(&untold).ok()
+    }
+
+    fn hear(&self, news: &[u8]) {
+        let Plan { folder, set_aside, .. } = &self.plan;
+        let mut clerk = self.clerk.lock().expect("hearing does not panic");
+        let clerk = clerk.get_or_insert_with(|| Clerk::start(folder.clone(), Failures::clone(set_aside)));
+        clerk.add(postcard::from_bytes(news).expect("ranks with one protocol version encode alike"));
     }
 }
 
@@ -121,6 +136,7 @@ impl Shared {
     /// Saves which tasks this run has set aside, and their stand-ins unless the next run makes those
     /// again. Gives the keys of the ones that have none. *Collective.*
     pub(super) fn save_failures(&self, world: &World, stores_stand_ins: bool) -> Result<Ledger, Failure> {
+        drop(self.clerk.lock().expect("hearing does not panic").take());
         let (own, stand_ins) = {
             let Notes { failures, stand_ins, stood_in, .. } = &mut *self.notes();
             ((std::mem::take(failures), std::mem::take(stood_in)), std::mem::take(stand_ins))

@@ -48,7 +48,7 @@ impl Shared {
             }
             let record =
                 self.last_record(outcome.summary.as_ref().filter(|_| accounts.intake.taken.count > 0))?;
-            let attached = folder.attachments()?;
+            let attached = folder.attached()?;
             let due = if is_done { finishing.begin(&attached)? } else { Vec::new() };
             Ok((record, attached, due))
         })?;

@@ -23,6 +23,7 @@ use crate::folder::{ATTACHMENT, STATUS, Stage};
 use crate::ledger::Ledger;
 use crate::libraries::Libraries;
 use crate::options::StandIn;
+use crate::set_aside::Clerk;
 use crate::store::{Plan, Stock, integer};
 use crate::time_limit::time_to_drain;
 use crate::{Hold, Outcome, Store, Taker};
@@ -53,6 +54,8 @@ pub(crate) struct Shared {
     /// The one task to run, for a debugger.
     only: Option<u64>,
     notes: Mutex<books::Notes>,
+    /// On the rank that hears of all failures, once there is one.
+    clerk: Mutex<Option<Clerk>>,
     /// The tasks that were made again although they are done.
     skipped: AtomicU64,
     /// Whether a role here has asked what is done, and so may have left those tasks out.

@@ -1,5 +1,6 @@
 //! Checks durable work against its job, and recovers what earlier runs have done.
 
+use std::ffi::OsString;
 use std::marker::PhantomData;
 use std::sync::{Arc, Mutex};
 use std::time::{Instant, SystemTime};
@@ -45,7 +46,13 @@ impl Durable {
         let only = world.first(world.agree(chosen_task())?)?;
         let peers = world.all(&world.rank())?;
         let place = peers.partition_point(|&peer| peer < world.rank());
-        let folder = Folder::of(Arc::new(RealDisk), &self.output, matches!(self.parts, Parts::PerInput(_)));
+        // Any other host that looked for the output would remember it as missing.
+        let folder: OsString = world.once(place == 0, || {
+            Ok(Folder::of(Arc::new(RealDisk), &self.output, matches!(self.parts, Parts::PerInput(_)))
+                .place()
+                .into())
+        })?;
+        let folder = Folder(spidercube_files::Folder::new(Arc::new(RealDisk), folder));
         let mut claim = None;
         let (found, time_left) = world.once(place == 0, || {
             let (time_left, found);
@@ -82,6 +89,7 @@ impl Durable {
             stand_in: self.stand_in,
             only,
             notes: Mutex::default(),
+            clerk: Mutex::default(),
             skipped: 0.into(),
             was_asked: false.into(),
             accumulates: self.accumulates,

@@ -17,6 +17,8 @@ pub(super) struct Beat {
     /// What each thread has noted since the last beat.
     pub notes: Vec<Notes>,
     pub stopping: Option<Stop>,
+    /// For the collector's [books](crate::Books::news).
+    pub news: Option<Vec<u8>>,
     /// Whether the table of tasks has all its rows.
     pub has_all_tasks: bool,
     /// Bytes sent to each rank, in the last beat only.

@@ -235,19 +235,27 @@ impl Monitor {
 
     fn report(&mut self, mut beat: Beat, stopping: &Stopping) {
         (beat.stopping, beat.status.cores) = (stopping.cause(), self.cores);
-        match &mut self.collector {
-            Some(collector) => collector.receive(self.rank, beat),
+        beat.news = self.books.as_ref().and_then(|books| books.news());
+        match self.collector {
+            Some(_) => self.collect(self.rank, beat),
             None => self.channel.send(self.collector_rank, encode(&beat)),
+        }
+    }
+
+    fn collect(&mut self, from: Rank, beat: Beat) {
+        self.books.iter().zip(&beat.news).for_each(|(books, news)| books.hear(news));
+        if let Some(collector) = &mut self.collector {
+            collector.receive(from, beat);
         }
     }
 
     fn listen(&mut self, stopping: &Stopping) {
         const SAME_BUILD: &str = "ranks with one protocol version encode alike";
         while let Some((from, frame)) = self.channel.receive() {
-            let reason = if let Some(collector) = &mut self.collector {
+            let reason = if self.collector.is_some() {
                 let mut beat: Beat = postcard::from_bytes(&frame).expect(SAME_BUILD);
                 let reason = beat.stopping.take();
-                collector.receive(from, beat);
+                self.collect(from, beat);
                 reason
             } else if let Order::Stop(reason) = postcard::from_bytes(&frame).expect(SAME_BUILD) {
                 Some(reason)
