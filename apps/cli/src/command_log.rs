@@ -22,7 +22,7 @@ pub struct Arguments {
     /// Show the failed commands, with their output
     #[arg(long)]
     failed: bool,
-    /// List this many of the slowest commands
+    /// List the N slowest commands [default: 10]
     #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "10")]
     slowest: Option<usize>,
     /// Print only what the commands printed, one after another

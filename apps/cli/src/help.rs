@@ -10,7 +10,7 @@ Examples:
 Exit status:
   0   Done
   2   Bad arguments or input
-  3   Done, but with rows set aside
+  3   Done, but some tasks failed and were set aside
   75  Stopped early, and can be resumed
   1   Any other failure
 
@@ -18,16 +18,20 @@ The manual is the folder docs/ of the source.";
 
 pub const RUN: &str = "\
 In the command:
-  {}    The item         {/}   Its file name     {//}  Its folder
-  {.}   Without its extension                    {/.}  Its file name without that
-  {#}   The command's number, from 1             {2}   The item of the second list, also {2/.}
+  {}    The item, such as data/run7.raw       {.}   data/run7
+  {/}   run7.raw                              {/.}  run7
+  {//}  data                                  {#}   The command's number, from 1
+  {2}   The item of the second list, also as in {2/.}
+
+The command does not pass through a shell. For a pipe or a redirection, use `sh -c`.
 
 Examples:
   mpirun spidercube run -o sims.h5 -- ./simulate --seed {} ::: $(seq 1000)
   spidercube run -o fits.h5 --input-list files.txt --timeout 10min -- ./fit {} -o out/{/.}.root
   spidercube run -o scan.h5 -- ./scan --mass {1} --width {2} ::: 90 91 92 ::: 1 2
 
-The same line again goes on with the work. A command that was interrupted runs again from its start.";
+Give the same line again to resume: it skips the commands that are done, even if the list has grown.
+A command that was interrupted runs again from its start.";
 
 pub const LOG: &str = "\
 Examples:

@@ -31,11 +31,11 @@ use spidercube::Failure;
 
 use crate::terminal::conclude;
 
-/// Farms commands, and reconstructs particle tracks, on a hypercube of MPI ranks.
+/// Runs many commands in parallel, and reconstructs particle tracks, on a laptop or under MPI.
 #[derive(Parser)]
 #[command(name = "spidercube", version, after_help = help::PROGRAM)]
 enum Command {
-    /// Run a command for each of some items, on every core, and save what each did
+    /// Run a command for each item of a list, on every core, and save its output and status
     #[command(after_help = help::RUN)]
     Run(run::Arguments),
     /// Show the status, time, memory and output of the commands that `run` has run
@@ -58,7 +58,7 @@ enum Command {
     Report(report::Arguments),
     /// Write found tracks as a submission to the TrackML challenge
     Submission(submission::Arguments),
-    /// Show what a running job does, or how far its saved work has come
+    /// Show what a running job is doing, or how much of a stopped one is saved
     #[command(after_help = help::STATUS)]
     Status(status::Arguments),
     /// Examine MPI, the hosts and the placing of ranks, under any launcher

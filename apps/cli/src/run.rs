@@ -21,29 +21,29 @@ const LARGEST_OUTPUT: u64 = 256 << 20;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The command, and after each `:::` a list of items. Several lists give every combination
+    /// The command, then `:::` and the items. Several `:::` lists give every combination
     #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
     line: Vec<OsString>,
-    /// The result, with each command's status, time, memory, host and output
+    /// Save each command's exit status, time, memory, host and output in this file
     #[arg(short, long, value_name = "FILE.h5", required_unless_present = "dry_run")]
     output: Option<PathBuf>,
-    /// Take the first list of items from this file, one a line
+    /// Read the first list of items from this file, one on each line
     #[arg(long, value_name = "FILE")]
     input_list: Option<PathBuf>,
     /// Print the commands, and run none
     #[arg(long)]
     dry_run: bool,
-    /// Commands at once on each rank [default: as many as its cores and GPUs allow]
+    /// Run this many commands at once on each MPI rank [default: as many as its cores and GPUs allow]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
 
-    /// End it after this long, such as 90s or 10min
+    /// Kill it after this long, such as 90s or 10min
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Each command")]
     timeout: Option<Duration>,
-    /// End it if its processes use more than this, such as 2GiB
+    /// Kill it if its processes use more memory than this, such as 2GiB
     #[arg(long, value_name = "SIZE", help_heading = "Each command")]
     memory: Option<ByteSize>,
-    /// Set it aside after this many failures
+    /// Give up on it after this many failures, and go on with the others
     #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u32).range(1..))]
     #[arg(help_heading = "Each command")]
     attempts: u32,
@@ -56,18 +56,19 @@ pub struct Arguments {
     /// Run it in an empty folder of its own, which is removed afterwards
     #[arg(long, help_heading = "Each command")]
     scratch: bool,
-    /// Keep this much of its output and of its errors: the beginning and the end
+    /// Keep this much each of its stdout and stderr; longer output loses its middle
     #[arg(long, value_name = "SIZE", default_value = "64KiB", help_heading = "Each command")]
     output_limit: ByteSize,
 
-    /// Run the failed commands again, even with another command line or executable
-    #[arg(long, help_heading = "Batch jobs")]
+    /// Run the failed commands again, and accept a changed command line or program
+    #[arg(long, help_heading = "Stopping and resuming")]
     retry: bool,
     /// Discard the results of earlier runs
-    #[arg(long, conflicts_with = "retry", help_heading = "Batch jobs")]
+    #[arg(long, conflicts_with = "retry", help_heading = "Stopping and resuming")]
     force: bool,
     /// Save the work and stop after this long, such as 2h or none [default: shortly before the Slurm job's end]
-    #[arg(long, value_name = "DURATION", value_parser = parse_time_limit, help_heading = "Batch jobs")]
+    #[arg(long, value_name = "DURATION", value_parser = parse_time_limit)]
+    #[arg(help_heading = "Stopping and resuming")]
     time_limit: Option<TimeLimit>,
 }
 

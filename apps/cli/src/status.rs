@@ -24,13 +24,13 @@ const START: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A job's output, or a status file
-    #[arg(value_name = "RECO.h5|STATUS.json")]
+    /// The output of `run`, `map`, `reconstruct` or another job, even if it does not exist yet; or a status file
+    #[arg(value_name = "OUTPUT.h5|STATUS.json")]
     path: PathBuf,
     /// Show it again each second, until the job ends
     #[arg(long)]
     watch: bool,
-    /// Print only a line that changes whenever a run has brought the work nearer to its end
+    /// For scripts: print only one line, which changes whenever a run has made progress
     #[arg(long, conflicts_with = "watch")]
     progress: bool,
 }

@@ -1,6 +1,10 @@
-"""Distributed in-memory tables on a hypercube of MPI ranks, and a track finder and fitter.
+"""Runs many tasks on every core of a laptop or an MPI job, and finds and fits particle tracks.
 
-Importing it does not start MPI. docs/bindings.md is the manual.
+- `spidercube.map`, `map_sum` and `Pool` call a function on many items: see docs/one-line.md.
+- `Job` and `Table` are for jobs of several roles, which pass rows through tables: see docs/bindings.md.
+- `Tracker`, `write_raw` and `read_result` work on hits and tracks: see docs/tracker-library.md.
+
+Importing the package does not start MPI.
 """
 
 from spidercube._native import ClosedError, DeadlockError, Stopping, __version__

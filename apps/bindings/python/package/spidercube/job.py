@@ -33,12 +33,15 @@ class JobFailed(SystemExit):
 
 
 class Job:
-    """Each rank makes its own, and runs the roles that the layout file gives it."""
+    """A job of roles that pass rows through tables. Every rank creates it, adds the roles and calls `run`.
+
+    The `layout` file says which of the roles each rank runs.
+    """
 
     def __init__(
         self, layout: File, *, status_file: File | None = None, record_file: File | None = None
     ) -> None:
-        """`spidercube status` shows a `status_file`, and `spidercube report` a `record_file`."""
+        """The job writes a `status_file` for `spidercube status`, a `record_file` for `spidercube report`."""
         world.end_job_on_exception()
         atexit.register(self._warn_of_no_run)
         self._layout = layout
@@ -48,15 +51,15 @@ class Job:
         self._options = [(name, fspath(path)) for name, path in files.items() if path is not None]
 
     def role(self, code: Code, name: str | None = None) -> Code:
-        """Makes a function the role of its name, once on each of its ranks. It serves as a decorator.
+        """Decorates a function as the code of the layout's role with the same name, or with `name`.
 
-        Its end closes its tables. An exception that it lets out fails the durable task in hand, or
-        else ends the whole job.
+        It is called once on each of the role's ranks, and its tables are closed when it returns. An
+        exception that escapes from it fails its durable task, or ends the whole job if it has none.
         """
         return self._add(code, name, is_thread_safe=False)
 
     def threaded_role(self, code: Code, name: str | None = None) -> Code:
-        """The same for thread-safe code, which runs on as many threads as the layout says."""
+        """Like `role`, for thread-safe code, which runs on as many threads as the layout says."""
         return self._add(code, name, is_thread_safe=True)
 
     def durable(
@@ -74,13 +77,15 @@ class Job:
         keep: str | None = None,
         time_limit: str | None = None,
     ) -> None:
-        """Makes a row of table `tasks` done once a row of `results` with its `key` is on disk.
+        """Saves the job's results as they come, so that it can be resumed, and writes them to `output`.
 
-        A rerun skips what is done, and the last writes the HDF5 file `output`, or grows it by new keys.
-        It is refused if the `inputs`, the `settings` or the `build` have changed, or a task has, other
-        than in the columns to `ignore`. By default the build is the main script or a notebook's
-        functions, with the modules and shared libraries that they use, apart from the system's and
-        installed packages. Without `settings`, the script's arguments count too.
+        A row of the table `tasks` is done once a row of the table `results` with the same integer in the
+        column `key` is on disk. A later run skips the tasks that are done, and adds any new ones.
+
+        That run is refused if the `inputs`, the `settings` or the `build` have changed, or if a task has
+        changed outside the columns to `ignore`. By default, the build is a hash of the main script or of a
+        notebook's functions, with your own modules and shared libraries. Without `settings`, the script's
+        arguments count too. docs/durable-work-reference.md describes every option.
         """
         self._durable = (output, [tasks, results, key])
         once = {"start": start, "build": build, "keep": keep, "time_limit": time_limit}

@@ -27,7 +27,7 @@ MOST_CODES = 16
 
 
 class Needs(TypedDict, total=False):
-    """What each task needs. docs/one-line.md explains them."""
+    """What each task needs. `map` describes these options."""
 
     cores: int
     gpus: int

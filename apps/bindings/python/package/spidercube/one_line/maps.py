@@ -1,4 +1,4 @@
-"""Calls a function on each of some items, on every core of every rank."""
+"""Calls a function on each item of a list, on every core of every rank."""
 
 import builtins
 import pickle
@@ -21,8 +21,8 @@ MOST_NAMED = 10
 class TasksFailed(Exception):
     """Some tasks have failed, and all the others are done.
 
-    `failures` has each exception by its item's position. `results` is what the call would have given,
-    with `None` for those items, or for `map_sum` without their terms.
+    `failures` maps the position of each failed item to its exception. `results` is the list of values with
+    `None` for those items, or for `map_sum` the sum without them.
     """
 
     def __init__(self, results: Any, failures: Mapping[int, Exception]) -> None:
@@ -36,7 +36,7 @@ class TasksFailed(Exception):
 
 
 class Options(farming.Needs, total=False):
-    """docs/one-line.md explains them."""
+    """The options of `map`, which describes them."""
 
     processes: int
     start: Literal["resume", "retry", "fresh", "force"]
@@ -51,10 +51,29 @@ def map(
     output: File | None = None,
     **options: Unpack[Options],
 ) -> list[Value]:
-    """Gives `function(item)` for each item, in their order.
+    """Calls `function` on each item, on every core, and returns a list of the values in the items' order.
 
-    With an `output`, the values are saved in that HDF5 file, and a rerun computes only the new items.
-    Only the first rank goes on past this call. If tasks fail, it raises `TasksFailed` at the end.
+        fits = spidercube.map(fit_toy, range(10_000), output="toys.h5", timeout="10 min")
+
+    With an `output`, the values are saved in that HDF5 file as they come. A later run computes only the
+    items that are missing, and is refused if the function has changed. Under `mpirun` or `srun`, only the
+    first rank returns from this call, and the others run tasks for it until it ends.
+
+    If tasks fail, the others are finished, and then `TasksFailed` is raised with the values and the errors.
+
+    The options, which docs/one-line-reference.md describes in full:
+
+    - `timeout`, `memory`: the limits of each task, such as `"10 min"` and `"2 GiB"`, or seconds and bytes.
+    - `attempts`: how often a task may fail before it is given up.
+    - `cores`, `gpus`: how many to reserve for each task.
+    - `processes`: the workers on each rank, by default as many as its cores and GPUs allow.
+    - `tasks_per_process`: replaces a worker after this many tasks, for code that leaks memory.
+    - `start`: `"retry"` runs the failed items again, and `"force"` discards the saved values.
+    - `inputs`: the files that the function reads. A later run is refused if they have changed.
+    - `build`: your own name for the version of the code, in place of a hash of it.
+    - `time_limit`: when to save and stop, such as `"2 h"`. By default, shortly before the Slurm job ends.
+
+    The last four need an `output`.
     """
     values: list[Value] = _run(function, items, output, options, is_sum=False)
     return values
@@ -66,9 +85,11 @@ def map_sum(
     output: File | None = None,
     **options: Unpack[Options],
 ) -> Any:
-    """Like `map`, but gives the sum of the values, whose bits do not depend on the ranks or the order.
+    """Like `map`, with the same options, but returns the sum of the values.
 
-    They are numbers, NumPy arrays, histograms of `hist` or `boost_histogram`, or dicts or tuples of them.
+    The values may be numbers, NumPy arrays, histograms of `hist` or `boost_histogram`, or dicts or tuples of
+    those. The sum is the same, bit for bit, on any number of ranks and after any resume. With an `output`,
+    a later run may add items to the list, but not leave any out.
     """
     return _run(function, items, output, options, is_sum=True)
 

@@ -203,10 +203,17 @@ def _opened(value: bytes | BaseException) -> Any:
 
 
 class Pool(Executor):
-    """A `concurrent.futures.Executor`. Only the first rank goes on past its making.
+    """A `concurrent.futures.Executor` with workers on every core, for round after round of tasks.
 
-    Each rank has `processes` workers, by default one for each core, and `size` is their number in all.
-    Each calls `initializer(*initargs)` before its first task. A task that crashes costs only itself.
+        with spidercube.Pool() as pool:
+            sampler = emcee.EnsembleSampler(32, 2, log_probability, pool=pool)
+
+    Under `mpirun` or `srun`, only the first rank returns from `Pool()`, and the others run tasks for it.
+    Each rank has `processes` workers, by default one for each core, and `size` is their total number.
+    Each worker calls `initializer(*initargs)` before its first task. The keywords `timeout`, `memory`,
+    `attempts`, `cores`, `gpus` and `tasks_per_process` are those of `spidercube.map`.
+
+    If a task crashes, its future raises `WorkerError`, and the pool goes on. A pool saves nothing.
     """
 
     def __init__(
@@ -232,7 +239,7 @@ class Pool(Executor):
     def submit(
         self, function: Callable[Arguments, Value], /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Future[Value]:
-        """Has a worker call the function."""
+        """Has a worker call `function(*args, **kwargs)`, and returns the future of its value."""
         future, item = Future[Value](), dumps((args, kwargs))
         with self._lock:
             session = self._open_session()
@@ -246,7 +253,7 @@ class Pool(Executor):
         timeout: float | None = None,
         **_: object,
     ) -> Iterator[Value]:
-        """Gives the values in order. It reads its items as it goes, and ignores a `chunksize`."""
+        """Yields the values in order. It reads the items as it goes, and ignores a `chunksize`."""
         items: Iterable[Any] = (
             iterables[0] if len(iterables) == 1 else zip(zip(*iterables, strict=False), repeat({}))
         )
