@@ -18,7 +18,7 @@ export PRTE_MCA_rmaps_default_mapping_policy := :oversubscribe
 # Most tests wait for other processes.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: build libraries install wheel headers demo test test-rust test-bindings test-installed bench bench-bindings lint test-mpich kills seeds planted-bugs disk-seeds planted-disk-bugs
+.PHONY: build libraries install wheel headers docs demo test test-rust test-bindings test-installed bench bench-bindings lint test-mpich kills seeds planted-bugs disk-seeds planted-disk-bugs
 
 build:
 	tools/setup build
@@ -39,6 +39,10 @@ headers:
 	cargo build --locked -p spidercube-headers
 	$(TARGET)/debug/spidercube-headers runtime/bindings/c >runtime/bindings/c/include/spidercube.h
 	$(TARGET)/debug/spidercube-headers apps/bindings/c >apps/bindings/c/include/spidercube_tracker.h
+
+docs:
+	tools/setup test
+	tools/docs
 
 demo: build
 	mkdir -p $(DEMO)
