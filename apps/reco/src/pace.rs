@@ -38,6 +38,14 @@ pub(crate) struct ScheduleEnd {
     pub last_due: f64,
 }
 
+impl ScheduleEnd {
+    /// Whether a job that ended at this time has kept up.
+    fn is_met(self, ended: f64, short_latency: f64) -> bool {
+        ended - self.last_due
+            <= (SLACK_SHARE * self.length).max(SLACK_LATENCIES * short_latency + CLOSING_SECONDS)
+    }
+}
+
 pub(crate) fn now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
 }
@@ -82,10 +90,7 @@ impl Pace {
     pub(crate) fn of(record: &RunRecord, end: Option<ScheduleEnd>) -> Option<Self> {
         let [short, latency_p50, latency_p99] =
             [0.1, 0.5, 0.99].map(|fraction| record.latencies.quantile(fraction).unwrap_or(0.0));
-        let kept_up = end.map(|ScheduleEnd { length, last_due }| {
-            record.last.written_at - last_due
-                <= (SLACK_SHARE * length).max(SLACK_LATENCIES * short + CLOSING_SECONDS)
-        });
+        let kept_up = end.map(|end| end.is_met(record.last.written_at, short));
         (kept_up.is_some() || latency_p99 > 0.0).then_some(Self {
             kept_up,
             latency_p50,
@@ -98,6 +103,24 @@ impl Pace {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_job_keeps_up_unless_its_backlog_grows() {
+        // A queue with one server, which takes `service` seconds for each event.
+        let keeps_up = |hertz: f64, events: usize, service: f64| {
+            let mut schedule = Schedule::new(Rate { hertz, poisson: false }, (0, 1));
+            let (mut ended, mut latencies) = (0_f64, Vec::new());
+            for _ in 0..events {
+                let due = schedule.next_due() as f64 * 1e-9;
+                ended = ended.max(due) + service;
+                latencies.push(ended - due);
+            }
+            schedule.end().is_met(ended, latencies[events / 10])
+        };
+        assert!(keeps_up(100.0, 10_000, 0.009) && !keeps_up(100.0, 10_000, 0.011));
+        // The last event's own time is no delay, however long it is beside the schedule.
+        assert!(keeps_up(0.1, 5, 9.0) && !keeps_up(0.1, 20, 20.0));
+    }
 
     #[test]
     fn poisson_gaps_have_the_mean_and_spread_of_an_exponential() {

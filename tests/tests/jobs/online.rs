@@ -1,19 +1,23 @@
+use hdf5::types::VarLenUnicode;
 use rustix::process::Signal;
+use spidercube::RunRecord;
 use spidercube_tests::Run;
 
 use crate::reconstruct::built_in_layout;
-use crate::support::{Place, signal};
+use crate::support::{Place, open, signal};
 
 #[test]
 fn a_rate_is_met_or_said_to_be_missed_and_no_event_is_dropped() {
     let place = Place::with_events(300);
-    let paced_run = |_| {
-        place.run(2, "reconstruct raw.h5 -o slow.h5 --force --rate 100 --poisson --summary s.json").ok();
-        place.json("s.json")
-    };
-    // A run that a busy machine stalls near its end has truly not kept up.
-    let summary = (0..5).map(paced_run).find(|summary| summary["kept_up"] == true).expect("one run keeps up");
-    assert!(summary["seconds"].as_f64() > Some(2.5), "{summary}");
+    let printed = place.run(0, "reconstruct raw.h5 -o slow.h5 --rate 200 --summary s.json").ok().stdout;
+    let summary = place.json("s.json");
+    let record: VarLenUnicode =
+        open(&place.path("slow.h5")).attr("run_record").unwrap().read_scalar().unwrap();
+    let seconds = serde_json::from_str::<RunRecord>(&record).unwrap().last.elapsed;
+    let kept_up = summary["kept_up"].as_bool().unwrap();
+    // A busy machine may truly not keep up, but then the roles outlast the schedule of 1.5 s by 0.2 s.
+    assert!(seconds >= 1.5 && (kept_up || seconds > 1.7), "{seconds} s: {summary}");
+    assert_eq!(printed.contains("kept up;"), kept_up, "{printed}");
     assert!(
         summary["latency_p50_s"].as_f64() > Some(0.0)
             && summary["latency_p50_s"].as_f64() <= summary["latency_p99_s"].as_f64()
@@ -23,7 +27,7 @@ fn a_rate_is_met_or_said_to_be_missed_and_no_event_is_dropped() {
     let inputs = "raw.h5 ".repeat(200);
     assert!(
         place
-            .run(2, &format!("reconstruct {inputs} -o fast.h5 --rate 1e9 --summary s.json"))
+            .run(2, &format!("reconstruct {inputs} -o fast.h5 --rate 1e9 --poisson --summary s.json"))
             .ok()
             .stdout
             .contains("did not keep up")
