@@ -14,16 +14,12 @@ fn with_server() -> Place {
     place
 }
 
-/// Runs a function of `caches.sh`, unless this machine cannot mount.
-fn on_hosts(place: &Place, function: &str) -> Option<Ended> {
-    if !rustix::process::geteuid().is_root() || !std::path::Path::new("/dev/fuse").exists() {
-        eprintln!("skipped: the mounts need root and FUSE");
-        return None;
-    }
+/// Runs a function of `caches.sh`.
+fn on_hosts(place: &Place, function: &str) -> Ended {
     let mut unshare = command("unshare");
     unshare.args(["--mount", "--pid", "--mount-proc", "--kill-child"]);
     unshare.arg(checkout().join("tests/tests/jobs/caches.sh")).arg(function);
-    Some(unshare.env("PATH", path()).current_dir(place.path("")).run())
+    unshare.env("PATH", path()).current_dir(place.path("")).run()
 }
 
 fn simulate(place: &Place, name: &str, events: u64, seed: u64) {
@@ -37,11 +33,12 @@ fn resumed(place: &Place, summary: &str) -> u64 {
 }
 
 #[test]
+#[cfg_attr(not(has_fuse), ignore = "the mounts need root and FUSE")]
 fn a_job_is_killed_resumed_and_grown_on_hosts_that_take_turns_to_lead() {
     let place = with_server();
     simulate(&place, "raw.h5", 2000, 1);
     simulate(&place, "second.h5", 100, 2);
-    let Some(_) = on_hosts(&place, "kill_and_resume").map(Ended::ok) else { return };
+    on_hosts(&place, "kill_and_resume").ok();
     let saved: u64 = place.text("saved.txt").trim().parse().unwrap();
     assert!((3..2000).contains(&saved));
     assert_eq!(
@@ -58,6 +55,7 @@ fn a_job_is_killed_resumed_and_grown_on_hosts_that_take_turns_to_lead() {
 }
 
 #[test]
+#[cfg_attr(not(has_fuse), ignore = "the mounts need root and FUSE")]
 fn writers_on_several_hosts_make_a_result_for_each_input() {
     let place = with_server();
     for (input, events) in (0..).zip([20, 300, 300, 0, 300, 300]) {
@@ -65,7 +63,7 @@ fn writers_on_several_hosts_make_a_result_for_each_input() {
     }
     place.write("server/sets.toml", SETS);
     place.write("server/writers.toml", built_in_layout("farm").replace("\"last\"", "\"last of each 2\""));
-    let Some(_) = on_hosts(&place, "per_input").map(Ended::ok) else { return };
+    on_hosts(&place, "per_input").ok();
     assert!((20..1220).contains(&resumed(&place, "resumed")) && resumed(&place, "complete") == 1220);
     let names = Vec::from_iter((0..6).map(|input| format!("{input}.h5")));
     assert_eq!(place.list("server/reco", ""), names);
@@ -82,24 +80,27 @@ fn writers_on_several_hosts_make_a_result_for_each_input() {
 }
 
 #[test]
+#[cfg_attr(not(has_fuse), ignore = "the mounts need root and FUSE")]
 fn a_task_that_was_set_aside_before_a_kill_waits_for_a_retry() {
     let place = with_server();
-    let Some(_) = on_hosts(&place, "set_aside_and_retry").map(Ended::ok) else { return };
+    on_hosts(&place, "set_aside_and_retry").ok();
     assert_eq!(place.text("attempts.txt"), "2\n");
     place.assert_squares("without.h5", (0..1000).filter(|&key| key != 3));
     place.assert_squares("server/out.h5", 0..1000);
 }
 
 #[test]
+#[cfg_attr(not(has_fuse), ignore = "the mounts need root and FUSE")]
 fn a_second_job_on_another_host_sees_the_first() {
-    let Some(ended) = on_hosts(&with_server(), "second_job") else { return };
+    let ended = on_hosts(&with_server(), "second_job");
     ended.fails(2, &["another job (process"]);
 }
 
 #[test]
+#[cfg_attr(not(has_fuse), ignore = "the mounts need root and FUSE")]
 fn doctor_finds_such_a_folder_fit() {
     let place = with_server();
-    let Some(ended) = on_hosts(&place, "doctor").map(Ended::ok) else { return };
+    let ended = on_hosts(&place, "doctor").ok();
     assert!(ended.stdout.contains("files in .: work"), "{}", ended.stdout);
     assert_eq!(place.list("server", ""), ["probe"]);
 }

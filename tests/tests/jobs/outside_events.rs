@@ -13,18 +13,15 @@ const ACTS: &str = "import acts events --detector acts-generic --field 2 -o raw.
 const TRACKML: &str = "import trackml events --modules data/trackml/detectors.csv -o raw.h5 --force";
 
 /// A place with the folder as `data`, and with links in `events` to those files of a sample that are `wanted`.
-fn place(sample: &str, wanted: impl Fn(&str) -> bool) -> Option<Place> {
-    let Some(data) = std::env::var_os("SPIDERCUBE_TEST_DATA") else {
-        eprintln!("skipped: SPIDERCUBE_TEST_DATA is not set");
-        return None;
-    };
+fn place(sample: &str, wanted: impl Fn(&str) -> bool) -> Place {
+    let data = std::env::var_os("SPIDERCUBE_TEST_DATA").expect("it is set");
     let place = Place::new();
     symlink(Path::new(&data).canonicalize().unwrap(), place.path("data")).unwrap();
     std::fs::create_dir(place.path("events")).unwrap();
     for name in place.list(&format!("data/{sample}"), "").iter().filter(|name| wanted(name)) {
         symlink(place.path(&format!("data/{sample}/{name}")), place.path(&format!("events/{name}"))).unwrap();
     }
-    Some(place)
+    place
 }
 
 /// Puts a changed copy in the place of a link.
@@ -52,8 +49,9 @@ fn matches(place: &Place) -> Vec<(usize, usize)> {
 }
 
 #[test]
+#[cfg_attr(not(has_outside_events), ignore = "SPIDERCUBE_TEST_DATA is not set")]
 fn acts_tracks_are_found_with_unit_pulls() {
-    let Some(place) = place("acts/busy", |_| true) else { return };
+    let place = place("acts/busy", |_| true);
     place.run(0, ACTS).ok();
     place.reference("");
     let matches = matches(&place);
@@ -80,8 +78,9 @@ fn acts_tracks_are_found_with_unit_pulls() {
 }
 
 #[test]
+#[cfg_attr(not(has_outside_events), ignore = "SPIDERCUBE_TEST_DATA is not set")]
 fn a_detector_made_of_acts_modules_finds_the_tracks() {
-    let Some(place) = place("acts/muons", |_| true) else { return };
+    let place = place("acts/muons", |_| true);
     let errors = "--resolution 7,8,9=0.014,0.014 --resolution 12,13,14=0.023,0.35 --resolution 0.035,3.1";
     place.run(0, &format!("import detector events/detectors.csv --field 2 {errors} -o mine.toml")).ok();
     place.run(0, &ACTS.replace("acts-generic --field 2", "mine.toml")).ok();
@@ -91,12 +90,9 @@ fn a_detector_made_of_acts_modules_finds_the_tracks() {
 }
 
 #[test]
+#[cfg_attr(not(has_outside_events), ignore = "SPIDERCUBE_TEST_DATA is not set")]
 fn acts_files_of_other_shapes_are_read_or_refused() {
-    let Some(place) =
-        place("acts/muons", |name| name.starts_with("event000000000") || name == "detectors.csv")
-    else {
-        return;
-    };
+    let place = place("acts/muons", |name| name.starts_with("event000000000") || name == "detectors.csv");
     place.run(0, ACTS).ok();
     let expected = place.datasets("raw.h5");
     let [hits, map] =
@@ -130,8 +126,9 @@ fn acts_files_of_other_shapes_are_read_or_refused() {
 }
 
 #[test]
+#[cfg_attr(not(has_outside_events), ignore = "SPIDERCUBE_TEST_DATA is not set")]
 fn a_trackml_event_becomes_a_submission() {
-    let Some(place) = place("trackml/small", |_| true) else { return };
+    let place = place("trackml/small", |_| true);
     place.run(0, TRACKML).ok();
     let (raw, reco, matches) = (place.datasets("raw.h5"), place.reference(""), matches(&place));
     let scored = raw["/particles/hit_offsets"].windows(2).filter(|ends| ends[1] - ends[0] >= 4).count();
@@ -162,8 +159,9 @@ fn a_trackml_event_becomes_a_submission() {
 }
 
 #[test]
+#[cfg_attr(not(has_outside_events), ignore = "SPIDERCUBE_TEST_DATA is not set")]
 fn a_full_trackml_event_is_the_same_on_two_threads() {
-    let Some(place) = place("trackml/full", |_| true) else { return };
+    let place = place("trackml/full", |_| true);
     assert!(place.run(0, TRACKML).ok().stderr.contains("no truth was imported"));
     let expected = place.reference("--threads 1");
     let (tracks, hits) = (expected["/tracks/qop"].len(), expected["/track_hits/hit_id"].len());

@@ -4,12 +4,8 @@ use spidercube_tests::{Run, checkout, command};
 
 use crate::support::{Place, path};
 
-/// Runs a function of `slurm.sh` beside a cluster of its own, unless this machine cannot have one.
-fn on_cluster(place: &Place, function: &str) -> Option<String> {
-    if !rustix::process::geteuid().is_root() {
-        eprintln!("skipped: a Slurm cluster needs root");
-        return None;
-    }
+/// Runs a function of `slurm.sh` beside a cluster of its own.
+fn on_cluster(place: &Place, function: &str) -> String {
     let mut command = Command::new("timeout");
     command.args(["--kill-after=5", "400"]).arg(checkout().join("tools/with-slurm"));
     command.arg(checkout().join("tests/tests/jobs/slurm.sh")).args(function.split(' '));
@@ -21,14 +17,15 @@ fn on_cluster(place: &Place, function: &str) -> Option<String> {
         .run();
     let logs: String = place.list("", ".out").iter().map(|name| place.text(name)).collect();
     assert_eq!(ended.status, 0, "{}{}{logs}", ended.stdout, ended.stderr);
-    Some(logs)
+    logs
 }
 
 #[test]
+#[cfg_attr(not(has_root), ignore = "a Slurm cluster needs root")]
 fn every_script_gives_the_same_datasets() {
     let place = Place::with_events(1000);
     std::fs::copy(place.path("raw.h5"), place.path("second run.h5")).unwrap();
-    let Some(_) = on_cluster(&place, "every_script") else { return };
+    on_cluster(&place, "every_script");
     let expected = place.reference("");
     for (script, ranks, hosts) in
         [("reconstruct", 32, 1), ("srun", 32, 4), ("mpirun", 32, 4), ("threads", 8, 4)]
@@ -46,9 +43,10 @@ fn every_script_gives_the_same_datasets() {
 }
 
 #[test]
+#[cfg_attr(not(has_root), ignore = "a Slurm cluster needs root")]
 fn the_srun_scripts_wait_for_a_rank_that_is_slow_to_start() {
     let place = Place::with_events(50);
-    let Some(_) = on_cluster(&place, "slow_start") else { return };
+    on_cluster(&place, "slow_start");
     let expected = place.reference("");
     for name in ["srun.h5", "threads.h5", "requeue.h5"] {
         place.assert_holds(name, &expected);
@@ -92,9 +90,10 @@ fn the_array_script_says_when_its_range_misses_files() {
 }
 
 #[test]
+#[cfg_attr(not(has_root), ignore = "a Slurm cluster needs root")]
 fn the_requeue_script_outlasts_bad_rows_and_time_limits_but_not_a_standstill() {
     let place = Place::new();
-    let Some(logs) = on_cluster(&place, "requeues") else { return };
+    let logs = on_cluster(&place, "requeues");
     place.assert_squares("bad.h5", (0..100).filter(|key| ![10, 50, 90].contains(key)));
     place.assert_squares("long.h5", 0..400);
     for phrase in ["3 rows are set aside", "the time limit ended this run", "made no progress"] {
@@ -103,9 +102,10 @@ fn the_requeue_script_outlasts_bad_rows_and_time_limits_but_not_a_standstill() {
 }
 
 #[test]
+#[cfg_attr(not(has_root), ignore = "a Slurm cluster needs root")]
 fn a_job_stops_by_itself_before_slurms_limit() {
     let place = Place::with_events(3000);
-    let Some(logs) = on_cluster(&place, "time_limit") else { return };
+    let logs = on_cluster(&place, "time_limit");
     assert!(logs.contains("the time limit ended this run"), "{logs}");
     assert!(place.json("s.json")["resumed_events"].as_u64() > Some(0));
     place.assert_holds("reco.h5", &place.reference(""));
@@ -119,7 +119,7 @@ fn a_job_stops_by_itself_before_slurms_limit() {
 
 fn finishes_without_two_hosts(launcher: &str) {
     let place = Place::new();
-    let Some(logs) = on_cluster(&place, &format!("lost_hosts {launcher}")) else { return };
+    let logs = on_cluster(&place, &format!("lost_hosts {launcher}"));
     assert_eq!(
         place.text("squares.txt"),
         String::from_iter((0..60).map(|n| format!("{}\n", n * n))),
@@ -128,20 +128,23 @@ fn finishes_without_two_hosts(launcher: &str) {
 }
 
 #[test]
+#[cfg_attr(not(has_root), ignore = "a Slurm cluster needs root")]
 fn an_allocation_outlives_a_silent_host_and_a_lost_one_under_srun() {
     finishes_without_two_hosts("srun");
 }
 
 #[test]
+#[cfg_attr(not(has_root), ignore = "a Slurm cluster needs root")]
 fn an_allocation_outlives_a_silent_host_and_a_lost_one_under_mpirun() {
     finishes_without_two_hosts("mpirun");
 }
 
 #[test]
+#[cfg_attr(not(has_root), ignore = "a Slurm cluster needs root")]
 fn a_process_in_an_interactive_shell_is_a_job_of_one() {
     for plug_in in ["none", "pmix"] {
         let place = Place::new();
-        let Some(_) = on_cluster(&place, &format!("interactive {plug_in}")) else { return };
+        on_cluster(&place, &format!("interactive {plug_in}"));
         assert!(place.text(&format!("{plug_in}.txt")).contains("ranks: 1,"));
     }
 }
