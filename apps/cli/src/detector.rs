@@ -49,6 +49,7 @@ impl DetectorChoice {
 
 fn load_and_warn(name: &Path) -> Result<Detector, Failure> {
     let detector = load_detector(name)?;
+    detector.check_finding().map_err(|error| Failure::bad_input(format!("{}: {error}", name.display())))?;
     // A built-in detector is as it is meant, but a file that was started from one may not be.
     for warning in detector.warnings().iter().filter(|_| built_in_text(name).is_none()) {
         eprintln!("warning: {}: {warning}", name.display());

@@ -131,10 +131,10 @@ struct Overrides {
     /// Noise hits, as a share of the particles' hits
     #[arg(long, value_name = "SHARE")]
     noise: Option<f64>,
-    /// Use the gun, with this many particles a collision
+    /// This many particles a collision, from the gun, or from the beam of a detector of planes
     #[arg(long, value_name = "N")]
     particles: Option<u32>,
-    /// Use the gun, with electron, muon, pion, kaon or proton
+    /// Their kind: electron, muon, pion, kaon or proton
     #[arg(long, value_name = "NAME")]
     particle: Option<String>,
     /// Use the gun, with this range of transverse momentum in GeV
@@ -143,21 +143,34 @@ struct Overrides {
     /// Use the gun, with this range of pseudorapidity
     #[arg(long, num_args = 2, value_names = ["MIN", "MAX"], allow_negative_numbers = true, action = clap::ArgAction::Set)]
     eta: Option<Vec<f64>>,
+    /// Use a beam along z, with this range of momentum in GeV
+    #[arg(long, num_args = 2, value_names = ["MIN", "MAX"], conflicts_with_all = ["pt", "eta"], action = clap::ArgAction::Set)]
+    p: Option<Vec<f64>>,
+    /// Use a beam along z, with slopes of this width
+    #[arg(long, value_name = "SLOPE", conflicts_with_all = ["pt", "eta"])]
+    divergence: Option<f64>,
 }
 
 impl Overrides {
     fn applied_to(self, own: &Simulation) -> Simulation {
-        let gun =
-            self.particles.is_some() || self.particle.is_some() || self.pt.is_some() || self.eta.is_some();
+        let names_particles = self.particles.is_some() || self.particle.is_some();
+        let source = match own.source {
+            _ if self.p.is_some() || self.divergence.is_some() => Source::Beam,
+            _ if self.pt.is_some() || self.eta.is_some() => Source::Gun,
+            Source::Annihilation if names_particles => Source::Gun,
+            source => source,
+        };
         let range = |given: Option<Vec<f64>>| given.and_then(|ends| ends.try_into().ok());
         Simulation {
-            source: if gun { Source::Gun } else { own.source },
+            source,
             noise: self.noise.unwrap_or(own.noise),
             vertices: self.vertices.unwrap_or(own.vertices),
             particles: self.particles.unwrap_or(own.particles),
             particle: self.particle.unwrap_or_else(|| own.particle.clone()),
             pt: range(self.pt).unwrap_or(own.pt),
             eta: range(self.eta).unwrap_or(own.eta),
+            p: range(self.p).or(own.p),
+            divergence: self.divergence.or(own.divergence),
         }
     }
 }

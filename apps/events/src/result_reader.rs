@@ -1,6 +1,8 @@
 //! Reads a result of `reconstruct`, one event after another.
 
-use spidercube_tracking::{Detector, Perigee};
+use std::ops::Range;
+
+use spidercube_tracking::{Detector, Perigee, PlaneState};
 
 use crate::{ColumnReader, Result, header};
 
@@ -10,9 +12,11 @@ const DIAGONAL: [usize; 5] = [0, 2, 5, 9, 14];
 
 /// A track of a result.
 pub struct ResultTrack {
-    /// Its parameters.
+    /// Its parameters. Among planes they derive from `plane`.
     pub perigee: Perigee,
-    /// Their variances, in the same order.
+    /// Its parameters in a detector of planes.
+    pub plane: Option<PlaneState>,
+    /// The variances of the parameters that the file has, in their order.
     pub variances: [f64; 5],
     /// Its hits, by the input's ids.
     pub hit_ids: Vec<u64>,
@@ -62,16 +66,32 @@ impl ResultReader {
     }
 }
 
+fn read_parameters(result: &ColumnReader, rows: Range<usize>) -> Result<Vec<(Perigee, Option<PlaneState>)>> {
+    if !result.has("tracks/tx") {
+        let columns = result.read_each("tracks", ["d0", "z0", "phi", "theta", "qop"], rows.clone())?;
+        return Ok((0..rows.len())
+            .map(|at| (columns.each_ref().map(|column| column[at]).into(), None))
+            .collect());
+    }
+    let columns = result.read_each("tracks", ["x", "y", "tx", "ty", "qop", "z"], rows.clone())?;
+    let state = |(at, direction): (usize, i8)| {
+        let [x, y, tx, ty, qop, z] = columns.each_ref().map(|column| column[at]);
+        let plane = PlaneState { x, y, tx, ty, qop, z, direction };
+        (plane.perigee(), Some(plane))
+    };
+    Ok(result.read("tracks/direction", rows)?.into_iter().enumerate().map(state).collect())
+}
+
 fn read_block(result: &ColumnReader, first: usize) -> Result<Vec<ResultEvent>> {
     let lists = result.next_lists("events/track_offsets", first, TRACKS_A_BLOCK)?;
     let (rows, span) = (first..first + lists.count(), lists.span());
-    let [d0, z0, phi, theta, qop] =
-        result.read_each("tracks", ["d0", "z0", "phi", "theta", "qop"], span.clone())?;
+    let parameters = read_parameters(result, span.clone())?;
     let covariances = result.read_matrix::<15>("tracks/cov", span.clone())?;
     let hit_lists = result.offsets("tracks/hit_offsets", span)?;
     let hit_ids: Vec<u64> = result.read("track_hits/hit_id", hit_lists.span())?;
     let mut tracks = hit_lists.lists().enumerate().map(|(at, hits)| ResultTrack {
-        perigee: Perigee { d0: d0[at], z0: z0[at], phi: phi[at], theta: theta[at], qop: qop[at] },
+        perigee: parameters[at].0,
+        plane: parameters[at].1,
         variances: DIAGONAL.map(|place| covariances[at][place]),
         hit_ids: hit_ids[hits].to_vec(),
     });

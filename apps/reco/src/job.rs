@@ -16,7 +16,7 @@ use crate::raw_row::Origin;
 use crate::result_row::{Format, ResultRows};
 use crate::spread::Spread;
 use crate::worker::Worker;
-use crate::{Outcome, Pace, RawRow, Request, Source, Work, beam, fitter, result_columns};
+use crate::{Outcome, Pace, RawRow, Request, Source, Work, beam, fitter};
 
 /// The events that a plain loop reconstructs together have about this many hits, as a worker's do.
 const SEQUENTIAL_BATCH_HITS: usize = 6000;
@@ -148,7 +148,7 @@ impl<'a> Setup<'a> {
         let calibrator = world.agree(calibrator)?;
         let measured = beam::measure(world, &input, &nominal, calibrator.as_ref())?;
         let reconstructor = if measured.is_some() { nominal.with_beam(measured) } else { nominal };
-        let format = Format { version: format_version(world, request)?, settings: request.settings };
+        let format = Format::new(format_version(world, request)?, request.settings, &detector);
         Ok(Self {
             request,
             rows: ResultRows { format, input: input.clone() },
@@ -194,7 +194,7 @@ impl<'a> Setup<'a> {
         let digest = |bytes: &[u8]| format!("{:016x}", xxh3_64(bytes));
         let calibration = self.calibrator.as_ref().map(Calibrator::to_toml);
         let (rows, format, text) =
-            (self.rows.clone(), self.rows.format, |text: &str| Attribute::Text(text.to_owned()));
+            (self.rows.clone(), &self.rows.format, |text: &str| Attribute::Text(text.to_owned()));
         let parts = match source {
             Source::Files { .. } => self.input.parts()?,
             Source::Live { events_per_file, .. } => Parts::Live(*events_per_file),
@@ -258,7 +258,8 @@ impl<'a> Setup<'a> {
     }
 
     fn outcome(&self, work: spidercube_durable::Outcome) -> Outcome {
-        let tracks = work.totals.kept.numbers(result_columns().find("track_chi2").expect("the row has it"));
+        let tracks =
+            work.totals.kept.numbers(self.rows.format.columns().find("track_chi2").expect("the row has it"));
         let beam = self.reconstructor.measured_beam();
         Outcome { work, tracks, beam, skipped: self.input.unreadable.clone(), pace: None }
     }

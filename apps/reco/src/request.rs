@@ -62,7 +62,11 @@ pub struct Request {
 impl Request {
     pub(crate) fn reconstructor(&self, detector: &Detector) -> Result<Reconstructor, Failure> {
         let detector = self.beam.map_or(Ok(detector.clone()), |centre| detector.with_beam(centre));
-        Reconstructor::new(&detector.map_err(Failure::bad_input)?, self.settings).map_err(Failure::bad_input)
+        let detector = detector.map_err(Failure::bad_input)?;
+        if !self.settings.true_hits {
+            detector.check_finding().map_err(Failure::bad_input)?;
+        }
+        Reconstructor::new(&detector, self.settings).map_err(Failure::bad_input)
     }
 }
 

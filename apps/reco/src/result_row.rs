@@ -1,11 +1,14 @@
 //! A reconstructed event as a row of table `results`, and the datasets that its columns become.
 
+use std::fmt::Display;
 use std::sync::LazyLock;
 
 use spidercube::{Bytes, Column, ColumnType, Number, Record, Schema};
 use spidercube_durable::{Dataset, Source};
 use spidercube_events::RECO_VERSION;
-use spidercube_tracking::{RawEvent, RecoEvent, Remarks, Settings, Species, TrackFit, V0, status};
+use spidercube_tracking::{
+    Detector, DutCrossing, RawEvent, RecoEvent, Remarks, Settings, TrackFit, V0, status,
+};
 
 use crate::input::Input;
 use crate::raw_row::{Origin, RawRow};
@@ -19,6 +22,25 @@ const PARAMETERS: [Label; 5] = [
     ("track_phi", "tracks/phi", "rad"),
     ("track_theta", "tracks/theta", "rad"),
     ("track_qop", "tracks/qop", "e/GeV"),
+];
+const PLANE_PARAMETERS: [Label; 5] = [
+    ("track_x", "tracks/x", "mm"),
+    ("track_y", "tracks/y", "mm"),
+    ("track_tx", "tracks/tx", ""),
+    ("track_ty", "tracks/ty", ""),
+    ("track_qop", "tracks/qop", "e/GeV"),
+];
+/// In the order of [`DutCrossing::values`].
+const DUT: [Label; 9] = [
+    ("dut_x", "tracks/dut_x", "mm"),
+    ("dut_y", "tracks/dut_y", "mm"),
+    ("dut_z", "tracks/dut_z", "mm"),
+    ("dut_u", "tracks/dut_u", "mm"),
+    ("dut_v", "tracks/dut_v", "mm"),
+    ("dut_sigma_u", "tracks/dut_sigma_u", "mm"),
+    ("dut_sigma_v", "tracks/dut_sigma_v", "mm"),
+    ("dut_residual_u", "tracks/dut_residual_u", "mm"),
+    ("dut_residual_v", "tracks/dut_residual_v", "mm"),
 ];
 const RESIDUALS: [Label; 4] = [
     ("residual_u", "track_hits/residual_u", "mm"),
@@ -54,11 +76,15 @@ pub(crate) fn unpacked(counted: i64) -> (u32, u32) {
 }
 
 /// Which columns and datasets the results of a job have.
-#[derive(Clone, Copy)]
+#[derive(Clone, Default)]
 pub(crate) struct Format {
     /// Work that was begun in an earlier version is finished in it.
     pub version: i64,
     pub settings: Settings,
+    /// Whether tracks have the parameters of planes.
+    has_planes: bool,
+    /// The layers that are devices under test.
+    duts: Vec<u32>,
 }
 
 /// Makes the rows of a job.
@@ -82,8 +108,8 @@ trait Columns {
     fn list<T: Number>(&mut self, label: Label, values: impl Iterator<Item = T>);
     fn slice<T: Number>(&mut self, label: Label, values: &[T]);
 
-    /// The names of the columns that follow, and of their datasets, end in that of this particle.
-    fn as_species(&mut self, _: Species) {}
+    /// The names of the columns that follow, and of their datasets, end in this: a particle or a layer.
+    fn end_names_in(&mut self, _: impl Display) {}
 
     /// Deals the values of each item out to one column each.
     fn each<T: Number, const N: usize>(
@@ -96,8 +122,17 @@ trait Columns {
         }
     }
 
-    fn fits<'a>(&mut self, fits: impl Iterator<Item = &'a TrackFit> + Clone) {
-        self.each(PARAMETERS, fits.clone().map(|fit| fit.perigee.to_array()));
+    fn fits<'a>(&mut self, has_planes: bool, fits: impl Iterator<Item = &'a TrackFit> + Clone) {
+        self.each(
+            if has_planes { PLANE_PARAMETERS } else { PARAMETERS },
+            fits.clone().map(TrackFit::parameters),
+        );
+        if has_planes {
+            self.list(
+                ("track_z", "tracks/z", "mm"),
+                fits.clone().flat_map(|fit| &fit.plane).map(|plane| plane.z),
+            );
+        }
         self.list(("track_cov", "", ""), fits.clone().flat_map(|fit| fit.covariance));
         self.list(("track_chi2", "tracks/chi2", ""), fits.clone().map(|fit| fit.chi2));
         self.list(("track_ndf", "tracks/ndf", ""), fits.clone().map(|fit| fit.ndf));
@@ -136,7 +171,7 @@ impl ResultRow<'_> {
         out.number(("sum_pt", "", ""), pts.iter().sum::<f64>());
         out.number(("mass", "", ""), farthest.map_or(0.0, V0::mass));
 
-        out.fits(event.tracks.iter());
+        out.fits(format.has_planes, event.tracks.iter());
         out.slice(("track_pt", "tracks/pt", "GeV"), pts);
         out.list(("track_eta", "tracks/eta", ""), perigees.clone().map(|perigee| perigee.eta()));
         out.list(("track_charge", "tracks/charge", "e"), perigees.map(|perigee| perigee.charge()));
@@ -174,11 +209,28 @@ impl ResultRow<'_> {
         for (side, labels) in V0_DAUGHTERS.into_iter().enumerate() {
             out.each(labels, v0s.clone().map(|v0| v0.momenta[side]));
         }
+        if format.has_planes {
+            let planes = event.tracks.iter().flat_map(|track| &track.plane);
+            out.list(("track_direction", "tracks/direction", ""), planes.map(|plane| plane.direction));
+        }
+        for (place, layer) in format.duts.iter().enumerate() {
+            let crossings = event.dut_crossings.iter().skip(place).step_by(format.duts.len());
+            out.end_names_in(layer);
+            out.each(DUT, crossings.clone().map(DutCrossing::values));
+            out.list(
+                ("dut_inside", "tracks/dut_inside", ""),
+                crossings.clone().map(|own| i8::from(own.is_inside)),
+            );
+            out.list(
+                ("dut_hit_id", "tracks/dut_hit_id", ""),
+                crossings.map(|own| own.hit_id.map_or(-1, u64::cast_signed)),
+            );
+        }
         let others = format.settings.mass.others();
         for (place, species) in others.clone().enumerate() {
             let refits = event.refits.iter().skip(place).step_by(others.clone().count());
-            out.as_species(species);
-            out.fits(refits.clone());
+            out.end_names_in(species.name);
+            out.fits(format.has_planes, refits.clone());
             out.list(("track_pt", "tracks/pt", "GeV"), refits.map(|fit| fit.perigee.pt()));
         }
     }
@@ -250,8 +302,8 @@ impl Description {
 }
 
 impl Columns for Description {
-    fn as_species(&mut self, species: Species) {
-        self.suffix = format!("_{}", species.name);
+    fn end_names_in(&mut self, suffix: impl Display) {
+        self.suffix = format!("_{suffix}");
     }
 
     fn number<T: Number>(&mut self, label: Label, _: T) {
@@ -267,14 +319,18 @@ impl Columns for Description {
     }
 }
 
-/// The columns of tables `results` and `copies` with one mass hypothesis. `docs/online.md` describes them.
+/// The columns of tables `results` and `copies` with one mass hypothesis and no planes. `docs/online.md` describes them.
 pub fn result_columns() -> &'static Schema {
     static COLUMNS: LazyLock<Schema> =
-        LazyLock::new(|| Format { version: RECO_VERSION, settings: Settings::default() }.columns());
+        LazyLock::new(|| Format { version: RECO_VERSION, ..Format::default() }.columns());
     &COLUMNS
 }
 
 impl Format {
+    pub fn new(version: i64, settings: Settings, detector: &Detector) -> Self {
+        Self { version, settings, has_planes: detector.has_planes(), duts: detector.duts() }
+    }
+
     fn describe(&self) -> Description {
         let (raw, event, mut description) =
             (&RawEvent::default(), &RecoEvent::default(), Description::default());

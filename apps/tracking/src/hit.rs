@@ -165,7 +165,7 @@ impl HitMaker {
     }
 }
 
-fn check_lists(event: &RawEvent, max_hits: usize) -> Result<(), u32> {
+pub fn check_lists(event: &RawEvent, max_hits: usize) -> Result<(), u32> {
     let count = event.hit_count();
     if event.status != status::OK {
         return Err(event.status);

@@ -1,4 +1,4 @@
-//! Track and vertex reconstruction for any detector of cylinders and discs, and its simulation.
+//! Track and vertex reconstruction for any detector of cylinders and discs, or of planes, and its simulation.
 //!
 //! Lengths are in mm, momenta and masses in GeV, angles in rad and fields in tesla.
 //!
@@ -25,6 +25,8 @@ mod hit;
 mod kalman;
 mod navigator;
 mod parallel;
+#[allow(dead_code, unused_imports)]
+mod planes;
 mod reconstruct;
 mod result;
 mod simd;
@@ -43,7 +45,9 @@ pub use detector::{
 };
 pub use event::{Particle, RawEvent, status};
 pub use reconstruct::{Reconstructor, Settings};
-pub use result::{Perigee, PlaneState, RecoEvent, Remarks, TrackFit, V0, Vertex, event_flags, flags};
+pub use result::{
+    DutCrossing, Perigee, PlaneState, RecoEvent, Remarks, TrackFit, V0, Vertex, event_flags, flags,
+};
 pub use simd::{InstructionSet, InstructionSetError};
 pub use simulate::{Launch, Simulator};
 pub use species::{Hypotheses, Species, UnknownSpecies};

@@ -12,6 +12,7 @@ use crate::find::{Finder, Purpose};
 use crate::fit::{Fitted, Fitter, MAX_TRACK_HITS, Request};
 use crate::hit::{Hit, HitMaker};
 use crate::kalman::Filter;
+use crate::planes::{self, Trajectory};
 use crate::vertex::VertexFinder;
 use crate::{
     BeamPosition, Calibration, Detector, DetectorError, FittedTrack, Hypotheses, InstructionSet,
@@ -62,6 +63,8 @@ pub struct Reconstructor {
     refitters: Vec<Fitter>,
     duplicates: Duplicates,
     vertex_finder: VertexFinder,
+    /// For a planar detector, this does the work of all the parts above.
+    planes: Option<planes::Tracker>,
 }
 
 impl Reconstructor {
@@ -121,12 +124,16 @@ impl Reconstructor {
             calibration,
             beam,
             hit_maker: HitMaker::new(detector),
-            finder: (!settings.true_hits).then(|| Finder::new(filter(species), beam, Purpose::AllTracks)),
+            finder: (!settings.true_hits && !detector.is_planar())
+                .then(|| Finder::new(filter(species), beam, Purpose::AllTracks)),
             survey_finder: OnceLock::new(),
             fitter: Fitter::new(filter(species), &beam, settings.residuals),
             refitters: settings.mass.others().map(|other| Fitter::new(filter(other), &beam, false)).collect(),
             duplicates: Duplicates::new(detector, species),
             vertex_finder: VertexFinder::new(detector, species),
+            planes: detector
+                .is_planar()
+                .then(|| planes::Tracker::new(detector, settings, instruction_set, beam)),
         }
     }
 
@@ -135,9 +142,9 @@ impl Reconstructor {
         self.measured_beam
     }
 
-    /// Whether the detector or a calibration gives the beam's centre, which then need not be measured.
+    /// Whether the detector or a calibration gives the beam's centre, or there is no target. Then nothing is measured.
     pub fn beam_is_given(&self) -> bool {
-        self.beam.is_given
+        self.beam.is_given || !self.detector().has_target()
     }
 
     /// Its detector, as calibrated.
@@ -166,6 +173,9 @@ impl Reconstructor {
     /// The first of the three steps of [`Self::reconstruct`]: the hit lists of each event, which has none if it failed.
     pub fn find(&self, events: &[RawEvent]) -> Vec<(Remarks, Vec<RawTrack>)> {
         in_groups(events, |group| {
+            if let Some(planes) = &self.planes {
+                return planes.find(group);
+            }
             let tracks = |(event, found): (&RawEvent, Found)| {
                 (found.remarks, found.lists.iter().map(|list| RawTrack::new(event, list)).collect())
             };
@@ -186,12 +196,31 @@ impl Reconstructor {
 
     /// The last step: an event's result, from its remarks and its fitted tracks in the order of [`Self::find`].
     pub fn assemble(&self, event: &RawEvent, remarks: Remarks, tracks: &[FittedTrack]) -> RecoEvent {
-        self.result(event, remarks, tracks, true)
+        match &self.planes {
+            Some(planes) => planes.assemble(event, remarks, tracks.iter().flat_map(|track| &track.planar)),
+            None => self.result(event, remarks, tracks, true),
+        }
     }
 
     /// The places of those among an event's fitted tracks that [`Self::assemble`] keeps.
     pub fn kept(&self, event: &RawEvent, tracks: &[FittedTrack]) -> Vec<usize> {
+        if self.planes.is_some() {
+            return (0..tracks.len()).filter(|&place| tracks[place].is_track()).collect();
+        }
         self.choose(event, tracks).1
+    }
+
+    /// Each event's tracks as linear models, in a planar detector.
+    #[allow(dead_code)]
+    pub(crate) fn plane_trajectories(&self, events: &[RawEvent]) -> Vec<Vec<Trajectory>> {
+        self.planes
+            .as_ref()
+            .map_or(Vec::new(), |planes| in_groups(events, |group| planes.trajectories(group)))
+    }
+
+    /// The largest vertex of each event that has one, for a [`crate::BeamSurvey`] of a planar detector.
+    pub(crate) fn survey_vertices(&self, events: &[RawEvent]) -> Option<Vec<crate::Vertex>> {
+        self.planes.as_ref().map(|planes| in_groups(events, |group| planes.survey(group)))
     }
 
     /// The beam of an event, and the places of the tracks that stay.
@@ -221,6 +250,9 @@ impl Reconstructor {
     }
 
     fn reconstruct_group(&self, events: &[RawEvent], with_vertices: bool) -> Vec<RecoEvent> {
+        if let Some(planes) = &self.planes {
+            return planes.reconstruct(events, with_vertices);
+        }
         let found = self.hit_lists(events, self.finder.as_ref());
         let fitted =
             parallel::in_pieces(&requests(&found), TRACKS_A_THREAD, |requests| self.confirmed_fits(requests));
@@ -269,6 +301,10 @@ impl Reconstructor {
     }
 
     fn fit_group(&self, tracks: &[RawTrack], fitted: &mut Vec<FittedTrack>) {
+        if let Some(planes) = &self.planes {
+            let loose = planes.fit(tracks).into_iter();
+            return fitted.extend(loose.map(|planar| FittedTrack { planar, ..FittedTrack::default() }));
+        }
         let total = tracks.iter().map(RawTrack::hit_count).sum();
         let (mut hits, mut numbers) = (Vec::with_capacity(total), Vec::with_capacity(total));
         let mut counts = Vec::with_capacity(tracks.len());
@@ -303,7 +339,7 @@ impl Reconstructor {
             }
         }
         let mut tracks =
-            Vec::from_iter(tracks.into_iter().map(|track| FittedTrack { track, refits: Vec::new() }));
+            Vec::from_iter(tracks.into_iter().map(|track| FittedTrack { track, ..FittedTrack::default() }));
         for refitter in &self.refitters {
             for (track, refit) in tracks.iter_mut().zip(refitter.fit(requests)) {
                 track.refits.push(refit.map_or(TrackFit::FAILED, |refit| refit.fit));

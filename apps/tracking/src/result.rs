@@ -12,6 +12,8 @@ pub mod flags {
     pub const POOR_CHI2: u32 = 2;
     /// Repeated fits did not settle on one result.
     pub const NOT_CONVERGED: u32 = 4;
+    /// Its strips have only two directions and its event has other tracks, so its x and y may be of two particles.
+    pub const AMBIGUOUS: u32 = 8;
 }
 
 /// Bits of [`Remarks::flags`]: what was left out of an event that was reconstructed, or was unusual in it.
@@ -88,12 +90,14 @@ pub struct RecoEvent {
     pub refits: Vec<TrackFit>,
     /// The length of each track's hit list.
     pub hit_counts: Vec<u32>,
-    /// Those lists, one after another and each inside out, as the input's hit ids.
+    /// Those lists, one after another and each along its flight, as the input's hit ids.
     pub hit_ids: Vec<u64>,
     /// How many of its hits are on at least one track.
     pub hits_on_tracks: u32,
     /// If asked for, for each of `hit_ids`: the unbiased residuals in u and v, then their errors.
     pub residuals: Vec<[f32; 4]>,
+    /// For each track in turn, where it crosses each of [`crate::Detector::duts`].
+    pub dut_crossings: Vec<DutCrossing>,
     /// Its primary vertices, by ascending z.
     pub vertices: Vec<Vertex>,
     /// Its displaced pairs.
@@ -140,7 +144,12 @@ impl TrackFit {
         flags: flags::NOT_CONVERGED,
     };
 
-    /// The variances of d0, z0, φ, θ and q/p.
+    /// The five parameters that the covariance is of.
+    pub fn parameters(&self) -> [f64; 5] {
+        self.plane.map_or(self.perigee.to_array(), |plane| plane.to_array())
+    }
+
+    /// The variances of its [parameters](Self::parameters).
     pub fn variances(&self) -> [f64; 5] {
         [0, 2, 5, 9, 14].map(|place| self.covariance[place])
     }
@@ -223,6 +232,47 @@ pub struct PlaneState {
     pub z: f64,
     /// +1 if the particle flies towards greater z, and −1 if it flies the other way.
     pub direction: i8,
+}
+
+impl PlaneState {
+    pub(crate) const FAILED: Self = Self {
+        x: f64::NAN,
+        y: f64::NAN,
+        tx: f64::NAN,
+        ty: f64::NAN,
+        qop: f64::NAN,
+        z: f64::NAN,
+        direction: 1,
+    };
+}
+
+/// Where a track crosses the plane of a device under test, which took no part in its fit.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct DutCrossing {
+    /// In mm.
+    pub position: [f64; 3],
+    /// The same along the plane's u and v, counted from the point that its file has on the z axis.
+    pub local: [f64; 2],
+    /// The errors of those.
+    pub errors: [f64; 2],
+    /// Whether the device covers the point.
+    pub is_inside: bool,
+    /// The id of its nearest hit, however far that is. None if it has no hit in the event.
+    pub hit_id: Option<u64>,
+    /// That hit less the track, along its u and v; 0 for what is not measured.
+    pub residual: [f64; 2],
+}
+
+impl DutCrossing {
+    /// The names of [`Self::values`] in a result, where `tracks/dut_` comes before them and the layer after.
+    pub const NAMES: [&str; 9] = ["x", "y", "z", "u", "v", "sigma_u", "sigma_v", "residual_u", "residual_v"];
+
+    /// Its lengths in mm. The residuals are NaN without a hit.
+    pub fn values(&self) -> [f64; 9] {
+        let ([x, y, z], [u, v], [sigma_u, sigma_v]) = (self.position, self.local, self.errors);
+        let [residual_u, residual_v] = if self.hit_id.is_some() { self.residual } else { [f64::NAN; 2] };
+        [x, y, z, u, v, sigma_u, sigma_v, residual_u, residual_v]
+    }
 }
 
 /// A track where it passes closest to the z axis.

@@ -4,6 +4,7 @@
 
 use crate::fit::Fitted;
 use crate::kalman::state::{Covariance, Estimate, State};
+use crate::planes::LooseTrack;
 use crate::{RawEvent, Species, TrackFit};
 
 /// A hit as the input gave it.
@@ -83,25 +84,34 @@ pub struct FittedTrack {
     pub(crate) track: Option<Fitted>,
     /// Its fits under the further hypotheses.
     pub(crate) refits: Vec<TrackFit>,
+    /// In place of both, for a track along z.
+    pub(crate) planar: Option<LooseTrack>,
 }
 
-const FIT_BYTES: usize = size_of::<[f64; 21]>() + size_of::<[u32; 2]>();
+/// The first byte of a track along z. That of a helix is 1, and that of no track 0.
+const PLANAR: u8 = 2;
+pub(crate) const FIT_BYTES: usize = size_of::<[f64; 21]>() + size_of::<[u32; 2]>();
 
 impl FittedTrack {
     /// Whether the hits made a track. If not, the event's result leaves it out.
     pub fn is_track(&self) -> bool {
-        self.track.is_some()
+        self.track.is_some() || self.planar.is_some()
     }
 
     /// The most that [`Self::write_to`] appends for the fit of so many hits.
     pub const fn max_bytes(hits: usize) -> usize {
         let (fits, estimates) = (Species::ALL.len() * FIT_BYTES, 2 * size_of::<Estimate>());
         let lists = size_of::<[u32; 3]>() + hits * (size_of::<u32>() + size_of::<[f32; 4]>());
-        1 + fits + estimates + size_of::<[f64; 2]>() + lists
+        let of_helix = fits + estimates + size_of::<[f64; 2]>();
+        1 + if of_helix > LooseTrack::MAX_BYTES { of_helix } else { LooseTrack::MAX_BYTES } + lists
     }
 
     /// Appends the track to `bytes`.
     pub fn write_to(&self, bytes: &mut Vec<u8>) {
+        if let Some(track) = &self.planar {
+            bytes.push(PLANAR);
+            return track.write_to(bytes);
+        }
         bytes.push(self.is_track().into());
         let Some(track) = &self.track else { return };
         write_fit(&track.fit, bytes);
@@ -121,8 +131,10 @@ impl FittedTrack {
 
     /// Takes a track off the front of `bytes`; none if they end too early.
     pub fn read_from(bytes: &mut &[u8]) -> Option<Self> {
-        if take(bytes)? == [0] {
-            return Some(Self::default());
+        match take(bytes)? {
+            [0] => return Some(Self::default()),
+            [PLANAR] => return Some(Self { planar: Some(LooseTrack::read_from(bytes)?), ..Self::default() }),
+            _ => {}
         }
         let residuals_of = |hit: &[u8; 16]| std::array::from_fn(|i| f32::from_le_bytes(hit.as_chunks().0[i]));
         let track = Fitted {
@@ -135,21 +147,21 @@ impl FittedTrack {
             residuals: take_list(bytes)?.iter().map(residuals_of).collect(),
         };
         let refits = take_list::<FIT_BYTES>(bytes)?.iter().map(|fit| take_fit(&mut &fit[..]));
-        Some(Self { track: Some(track), refits: refits.collect::<Option<_>>()? })
+        Some(Self { track: Some(track), refits: refits.collect::<Option<_>>()?, planar: None })
     }
 }
 
 #[inline]
-fn write_numbers<const COUNT: usize>(numbers: [f64; COUNT], bytes: &mut Vec<u8>) {
+pub(crate) fn write_numbers<const COUNT: usize>(numbers: [f64; COUNT], bytes: &mut Vec<u8>) {
     bytes.extend_from_slice(numbers.map(f64::to_le_bytes).as_flattened());
 }
 
 #[inline]
-fn take_numbers<const COUNT: usize>(bytes: &mut &[u8]) -> Option<[f64; COUNT]> {
+pub(crate) fn take_numbers<const COUNT: usize>(bytes: &mut &[u8]) -> Option<[f64; COUNT]> {
     Some(take_array(bytes)?.map(f64::from_le_bytes))
 }
 
-fn write_fit(fit: &TrackFit, bytes: &mut Vec<u8>) {
+pub(crate) fn write_fit(fit: &TrackFit, bytes: &mut Vec<u8>) {
     write_numbers(fit.perigee.to_array(), bytes);
     write_numbers(fit.covariance, bytes);
     write_numbers([fit.chi2], bytes);
@@ -157,7 +169,7 @@ fn write_fit(fit: &TrackFit, bytes: &mut Vec<u8>) {
     bytes.extend(fit.flags.to_le_bytes());
 }
 
-fn take_fit(bytes: &mut &[u8]) -> Option<TrackFit> {
+pub(crate) fn take_fit(bytes: &mut &[u8]) -> Option<TrackFit> {
     Some(TrackFit {
         perigee: take_numbers(bytes)?.into(),
         plane: None,
@@ -175,7 +187,7 @@ fn take_estimate(bytes: &mut &[u8]) -> Option<Estimate> {
 }
 
 #[inline]
-fn take<const SIZE: usize>(bytes: &mut &[u8]) -> Option<[u8; SIZE]> {
+pub(crate) fn take<const SIZE: usize>(bytes: &mut &[u8]) -> Option<[u8; SIZE]> {
     bytes.split_off(..SIZE)?.try_into().ok()
 }
 
@@ -186,7 +198,7 @@ fn take_array<const SIZE: usize, const COUNT: usize>(bytes: &mut &[u8]) -> Optio
 
 /// Items behind their count.
 #[inline]
-fn take_list<'a, const SIZE: usize>(bytes: &mut &'a [u8]) -> Option<&'a [[u8; SIZE]]> {
+pub(crate) fn take_list<'a, const SIZE: usize>(bytes: &mut &'a [u8]) -> Option<&'a [[u8; SIZE]]> {
     let count = u32::from_le_bytes(take(bytes)?) as usize;
     Some(bytes.split_off(..count.checked_mul(SIZE)?)?.as_chunks().0)
 }

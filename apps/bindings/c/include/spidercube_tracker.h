@@ -38,14 +38,14 @@ typedef struct spc_hit_lists {
     const uint32_t *hits;
 } spc_hit_lists;
 
-// A track at its perigee to the z axis, with the columns of a result file.
+// A track, with the columns of a result file.
 typedef struct spc_track {
     double d0;
     double z0;
     double phi;
     double theta;
     double qop;
-    // The lower triangle of those five's covariance, row by row.
+    // The lower triangle of those five's covariance, row by row. Among planes it is that of x, y, tx, ty and qop.
     double cov[15];
     double pt;
     double eta;
@@ -56,9 +56,17 @@ typedef struct spc_track {
     uint32_t flags;
     // Which of the hit lists it was fitted to. A list with too few hits gives no track.
     size_t list;
-    // Its hits without outliers, inside out, as places in the arrays of `spc_hits`.
+    // Its hits without outliers, along its flight, as places in the arrays of `spc_hits`.
     const uint64_t *hits;
     size_t hit_count;
+    // Among planes: the track at `z`. The perigee above is that of its tangent there.
+    double x;
+    double y;
+    double tx;
+    double ty;
+    double z;
+    // +1 or -1 for a flight towards greater or smaller z; 0 in a detector without planes.
+    int32_t direction;
 } spc_track;
 
 // A primary vertex.
@@ -94,6 +102,25 @@ typedef struct spc_v0 {
     double negative_p[3];
 } spc_v0;
 
+// Where a track crosses the plane of a device under test.
+typedef struct spc_dut_crossing {
+    double x;
+    double y;
+    double z;
+    // The same along the plane's axes, and the errors of that.
+    double u;
+    double v;
+    double sigma_u;
+    double sigma_v;
+    // The nearest hit less the track; NaN without a hit.
+    double residual_u;
+    double residual_v;
+    // That hit's place in the arrays of `spc_hits`, or -1.
+    int64_t hit;
+    // 1 if the device covers the point.
+    int32_t inside;
+} spc_dut_crossing;
+
 // The tracks and vertices of one event.
 typedef struct spc_event {
     const struct spc_track *tracks;
@@ -112,6 +139,9 @@ typedef struct spc_event {
     uint32_t flags;
     // How many of its hits were stray or repeated.
     uint32_t dropped_hits;
+    // For each track in turn, one for each device under test, in the order of the layers.
+    const struct spc_dut_crossing *dut_crossings;
+    size_t dut_crossing_count;
 } spc_event;
 
 #ifdef __cplusplus

@@ -32,6 +32,8 @@ public:
     std::vector<spc_v0> v0s;
     // For each track in turn, its fit as each further particle.
     std::vector<spc_track> refits;
+    // For each track in turn, where it crosses each device under test.
+    std::vector<spc_dut_crossing> dut_crossings;
     std::array<double, 3> beam;
     uint32_t flags, dropped_hits;
 
@@ -40,6 +42,7 @@ public:
           vertices(event.vertices, event.vertices + event.vertex_count),
           v0s(event.v0s, event.v0s + event.v0_count),
           refits(event.refits, event.refits + event.refit_count),
+          dut_crossings(event.dut_crossings, event.dut_crossings + event.dut_crossing_count),
           beam{event.beam[0], event.beam[1], event.beam[2]},
           flags(event.flags),
           dropped_hits(event.dropped_hits) {

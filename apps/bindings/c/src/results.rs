@@ -2,11 +2,11 @@
 
 use std::cell::RefCell;
 
-use spidercube_tracking::{RecoEvent, TrackFit, V0, Vertex, status};
+use spidercube_tracking::{DutCrossing, PlaneState, RecoEvent, TrackFit, V0, Vertex, status};
 
 use crate::arguments::spc_hit_lists;
 
-/// A track at its perigee to the z axis, with the columns of a result file.
+/// A track, with the columns of a result file.
 #[repr(C)]
 pub struct spc_track {
     d0: f64,
@@ -14,7 +14,7 @@ pub struct spc_track {
     phi: f64,
     theta: f64,
     qop: f64,
-    /// The lower triangle of those five's covariance, row by row.
+    /// The lower triangle of those five's covariance, row by row. Among planes it is that of x, y, tx, ty and qop.
     cov: [f64; 15],
     pt: f64,
     eta: f64,
@@ -25,9 +25,37 @@ pub struct spc_track {
     flags: u32,
     /// Which of the hit lists it was fitted to. A list with too few hits gives no track.
     list: usize,
-    /// Its hits without outliers, inside out, as places in the arrays of `spc_hits`.
+    /// Its hits without outliers, along its flight, as places in the arrays of `spc_hits`.
     hits: *const u64,
     hit_count: usize,
+    /// Among planes: the track at `z`. The perigee above is that of its tangent there.
+    x: f64,
+    y: f64,
+    tx: f64,
+    ty: f64,
+    z: f64,
+    /// +1 or -1 for a flight towards greater or smaller z; 0 in a detector without planes.
+    direction: i32,
+}
+
+/// Where a track crosses the plane of a device under test.
+#[repr(C)]
+pub struct spc_dut_crossing {
+    x: f64,
+    y: f64,
+    z: f64,
+    /// The same along the plane's axes, and the errors of that.
+    u: f64,
+    v: f64,
+    sigma_u: f64,
+    sigma_v: f64,
+    /// The nearest hit less the track; NaN without a hit.
+    residual_u: f64,
+    residual_v: f64,
+    /// That hit's place in the arrays of `spc_hits`, or -1.
+    hit: i64,
+    /// 1 if the device covers the point.
+    inside: i32,
 }
 
 /// A primary vertex.
@@ -84,6 +112,9 @@ pub struct spc_event {
     flags: u32,
     /// How many of its hits were stray or repeated.
     dropped_hits: u32,
+    /// For each track in turn, one for each device under test, in the order of the layers.
+    dut_crossings: *const spc_dut_crossing,
+    dut_crossing_count: usize,
 }
 
 #[derive(Default)]
@@ -93,6 +124,7 @@ struct Kept {
     refits: Vec<spc_track>,
     vertices: Vec<spc_vertex>,
     v0s: Vec<spc_v0>,
+    dut_crossings: Vec<spc_dut_crossing>,
 }
 
 thread_local! {
@@ -121,7 +153,7 @@ pub(crate) fn keep_event(
     }
     EVENT.with_borrow_mut(|kept| {
         kept.result = result;
-        let Kept { result, tracks, refits, vertices, v0s } = kept;
+        let Kept { result, tracks, refits, vertices, v0s, dut_crossings } = kept;
         let sources = Vec::from_iter(result.track_hits().zip(lists));
         *tracks = result.tracks.iter().zip(&sources).map(track).collect();
         let each = sources
@@ -131,6 +163,7 @@ pub(crate) fn keep_event(
         let vertex = |&Vertex { position: [x, y, z], covariance: cov, .. }| spc_vertex { x, y, z, cov };
         *vertices = result.vertices.iter().map(vertex).collect();
         *v0s = result.v0s.iter().map(v0).collect();
+        *dut_crossings = result.dut_crossings.iter().map(dut_crossing).collect();
         Ok(spc_event {
             tracks: tracks.as_ptr(),
             track_count: tracks.len(),
@@ -143,15 +176,46 @@ pub(crate) fn keep_event(
             beam: result.beam,
             flags: result.remarks.flags,
             dropped_hits: result.remarks.dropped_hits,
+            dut_crossings: dut_crossings.as_ptr(),
+            dut_crossing_count: dut_crossings.len(),
         })
     })
 }
 
 fn track((fit, &(hits, list)): (&TrackFit, &(&[u64], usize))) -> spc_track {
-    let TrackFit { perigee, covariance: cov, chi2, ndf, flags, .. } = *fit;
+    let TrackFit { perigee, plane, covariance: cov, chi2, ndf, flags } = *fit;
+    let PlaneState { x, y, tx, ty, z, direction, .. } = plane.unwrap_or_default();
     let ([d0, z0, phi, theta, qop], pt, eta) = (perigee.to_array(), perigee.pt(), perigee.eta());
     let (charge, hit_count, hits) = (perigee.charge().into(), hits.len(), hits.as_ptr());
-    spc_track { d0, z0, phi, theta, qop, cov, pt, eta, chi2, ndf, charge, flags, list, hits, hit_count }
+    spc_track {
+        d0,
+        z0,
+        phi,
+        theta,
+        qop,
+        cov,
+        pt,
+        eta,
+        chi2,
+        ndf,
+        charge,
+        flags,
+        list,
+        hits,
+        hit_count,
+        x,
+        y,
+        tx,
+        ty,
+        z,
+        direction: direction.into(),
+    }
+}
+
+fn dut_crossing(own: &DutCrossing) -> spc_dut_crossing {
+    let [x, y, z, u, v, sigma_u, sigma_v, residual_u, residual_v] = own.values();
+    let (hit, inside) = (own.hit_id.map_or(-1, u64::cast_signed), own.is_inside.into());
+    spc_dut_crossing { x, y, z, u, v, sigma_u, sigma_v, residual_u, residual_v, hit, inside }
 }
 
 fn v0(pair: &V0) -> spc_v0 {

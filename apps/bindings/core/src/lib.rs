@@ -42,6 +42,7 @@ impl Tracker {
     }
 
     fn build(detector: &Detector, mass: Hypotheses) -> Result<Self, String> {
+        with_default_floats(|| detector.check_finding()).map_err(|error| error.to_string())?;
         let with = |true_hits| {
             let settings = Settings { mass, true_hits, ..Settings::default() };
             with_default_floats(|| Reconstructor::new(detector, settings)).map_err(|error| error.to_string())

@@ -3,7 +3,7 @@
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use spidercube_python::to_array;
-use spidercube_tracking::{Hypotheses, RecoEvent, TrackFit, V0, event_flags, status};
+use spidercube_tracking::{Detector, DutCrossing, Hypotheses, RecoEvent, TrackFit, V0, event_flags, status};
 
 #[pyfunction]
 pub fn describe_status(status: u32) -> &'static str {
@@ -26,6 +26,7 @@ pub fn offsets(lengths: impl IntoIterator<Item = usize>) -> Vec<i64> {
 
 pub fn datasets<'py>(
     py: Python<'py>,
+    detector: &Detector,
     mass: Hypotheses,
     events: &[RecoEvent],
     hits: &[usize],
@@ -74,13 +75,32 @@ pub fn datasets<'py>(
             "v0s/negative_p{axis}" = v0s().map(|v0| v0.momenta[1][at]),
         }
     }
+    let duts = detector.duts();
+    for (place, layer) in duts.iter().enumerate() {
+        let crossings = || each().flat_map(|event| &event.dut_crossings).skip(place).step_by(duts.len());
+        for (at, name) in DutCrossing::NAMES.into_iter().enumerate() {
+            put! { "tracks/dut_{name}_{layer}" = crossings().map(|own| own.values()[at]) }
+        }
+        put! {
+            "tracks/dut_inside_{layer}" = crossings().map(|own| i8::from(own.is_inside)),
+            "tracks/dut_hit_id_{layer}" = crossings().map(|own| own.hit_id.map_or(-1, u64::cast_signed)),
+        }
+    }
+    let mut names = ["d0", "z0", "phi", "theta", "qop"];
+    if detector.has_planes() {
+        names = ["x", "y", "tx", "ty", "qop"];
+        put! { "tracks/direction" = tracks().flat_map(|track| &track.plane).map(|plane| plane.direction) }
+    }
     let refits = mass.others().enumerate().map(|(place, species)| {
         let all = each().flat_map(|event| &event.refits);
         (format!("_{}", species.name), Vec::from_iter(all.skip(place).step_by(mass.others().count())))
     });
     for (suffix, fits) in [(String::new(), Vec::<&TrackFit>::from_iter(tracks()))].into_iter().chain(refits) {
-        for (at, name) in ["d0", "z0", "phi", "theta", "qop"].into_iter().enumerate() {
-            put! { "tracks/{name}{suffix}" = fits.iter().map(|fit| fit.perigee.to_array()[at]) }
+        for (at, name) in names.into_iter().enumerate() {
+            put! { "tracks/{name}{suffix}" = fits.iter().map(|fit| fit.parameters()[at]) }
+        }
+        if detector.has_planes() {
+            put! { "tracks/z{suffix}" = fits.iter().flat_map(|fit| &fit.plane).map(|plane| plane.z) }
         }
         put! {
             "tracks/cov{suffix}" = fits.iter().flat_map(|fit| fit.covariance),

@@ -87,7 +87,7 @@ impl Tracker {
         results: &[RecoEvent],
     ) -> PyResult<Bound<'py, PyDict>> {
         let hits = Vec::from_iter(events.ranges.iter().map(ExactSizeIterator::len));
-        with_default_floats(|| datasets(py, self.0.mass(), results, &hits))
+        with_default_floats(|| datasets(py, self.0.detector(), self.0.mass(), results, &hits))
     }
 }
 

@@ -4,7 +4,7 @@ use super::Beam;
 use super::focus::{Focus, Ray};
 use crate::fit::Fitted;
 use crate::kalman::update::times;
-use crate::{RawEvent, Reconstructor, vertex};
+use crate::{RawEvent, Reconstructor, Vertex, vertex};
 
 /// The sample ends with this many hits, or this many events that have any.
 const SAMPLE_HITS: usize = 100_000;
@@ -37,6 +37,8 @@ pub struct BeamSurvey {
     events: usize,
     hits: usize,
     tracks: Vec<Vec<Fitted>>,
+    /// In their place for a planar detector: each event's largest vertex.
+    vertices: Vec<Vertex>,
 }
 
 impl Beam {
@@ -66,7 +68,14 @@ impl BeamSurvey {
     pub fn add(&mut self, reconstructor: &Reconstructor, events: &[RawEvent]) {
         if !reconstructor.beam_is_given() {
             let sample = self.count(events);
-            self.tracks.extend(reconstructor.survey_tracks(sample));
+            self.take(reconstructor, sample);
+        }
+    }
+
+    fn take(&mut self, reconstructor: &Reconstructor, sample: &[RawEvent]) {
+        match reconstructor.survey_vertices(sample) {
+            Some(vertices) => self.vertices.extend(vertices),
+            None => self.tracks.extend(reconstructor.survey_tracks(sample)),
         }
     }
 
@@ -77,7 +86,7 @@ impl BeamSurvey {
         if survey.is_too_small() || reconstructor.beam_is_given() {
             return None;
         }
-        survey.tracks = reconstructor.survey_tracks(sample);
+        survey.take(reconstructor, sample);
         survey.position(reconstructor)
     }
 
@@ -99,6 +108,9 @@ impl BeamSurvey {
     /// None if the tracks agree with the origin, or are too few to tell.
     pub fn position(&self, reconstructor: &Reconstructor) -> Option<BeamPosition> {
         let (detector, assumed) = (reconstructor.detector(), reconstructor.detector().beam());
+        if detector.is_planar() {
+            return self.median_vertex(&assumed).filter(|_| !self.is_too_small());
+        }
         let rays = Vec::from_iter(self.tracks.iter().flatten().filter_map(Ray::of));
         let focus = Focus::of(&rays, [0.0; 2], assumed.sigma_xy).filter(|_| !self.is_too_small())?;
         let [x, y] = focus.point;
@@ -127,6 +139,29 @@ impl BeamSurvey {
         let weighted = times(&[yy, -xy, xx], focus.point);
         let is_aside = (x * weighted[0] + y * weighted[1]) / (xx * yy - xy * xy) > REJECTING_CHI2[0];
         let is_along = z * z > REJECTING_CHI2[1] * z_variance;
+        let [x, y, error] = if is_aside { [x, y, xx.max(yy).sqrt()] } else { [0.0; 3] };
+        (is_aside || is_along)
+            .then_some(BeamPosition { centre: [x, y, if is_along { z } else { 0.0 }], error })
+    }
+}
+
+impl BeamSurvey {
+    /// [`Self::position`] among planes.
+    fn median_vertex(&self, assumed: &Beam) -> Option<BeamPosition> {
+        let estimate = |axis: usize, width: f64| {
+            let mut values = Vec::from_iter(self.vertices.iter().map(|vertex| vertex.position[axis]));
+            let middle = median(&mut values)?;
+            let deviation = median(&mut Vec::from_iter(values.iter().map(|value| (value - middle).abs())))?;
+            let own = median(&mut Vec::from_iter(
+                self.vertices.iter().map(|vertex| vertex.covariance[[0, 2, 5][axis]]),
+            ))?;
+            let variance = (width * width + own).max((WIDTH_PER_DEVIATION * deviation).powi(2));
+            Some((middle, MEDIAN_ERROR.powi(2) * variance / values.len() as f64))
+        };
+        let ((x, xx), (y, yy)) = (estimate(0, assumed.sigma_xy)?, estimate(1, assumed.sigma_xy)?);
+        let (z, zz) = estimate(2, assumed.sigma_z)?;
+        let (is_aside, is_along) =
+            (x * x / xx + y * y / yy > REJECTING_CHI2[0], z * z / zz > REJECTING_CHI2[1]);
         let [x, y, error] = if is_aside { [x, y, xx.max(yy).sqrt()] } else { [0.0; 3] };
         (is_aside || is_along)
             .then_some(BeamPosition { centre: [x, y, if is_along { z } else { 0.0 }], error })

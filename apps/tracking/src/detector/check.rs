@@ -35,7 +35,16 @@ pub fn settings(description: &Description) -> Result<(), String> {
         return Err(format!("[materials.{name}]: every value must be above 0"));
     }
     let is_size = |x: f64| x >= 0.0 && x.is_finite();
-    require(is_size(beam.sigma_xy) && is_size(beam.sigma_z), "[beam]: a width must be 0 or more")?;
+    require(is_size(beam.sigma_xy) && beam.sigma_z.is_none_or(is_size), "[beam]: a width must be 0 or more")?;
+    let is_momentum = |gev: f64| (MIN_PT..=MAX_PT).contains(&gev);
+    require(
+        beam.momentum.is_none_or(is_momentum),
+        &format!("[beam]: `momentum` is in GeV, between {MIN_PT} and {MAX_PT}"),
+    )?;
+    require(
+        [finder.min_p, finder.max_slope].into_iter().flatten().all(is_positive),
+        "[finder]: `min_p` and `max_slope` must be above 0",
+    )?;
     beam.centre.map_or(Ok(()), crate::beam::check_centre).map_err(|why| format!("[beam]: {why}"))?;
 
     require(
@@ -56,7 +65,15 @@ pub fn settings(description: &Description) -> Result<(), String> {
         check_pass(pass).map_err(|why| format!("[[finder.pass]] number {number}: {why}"))?;
     }
 
-    let Simulation { noise, vertices, particles, particle, pt, eta, .. } = simulation;
+    let Simulation { noise, vertices, particles, particle, pt, eta, p, divergence, .. } = simulation;
+    require(
+        p.is_none_or(|[min, max]| is_momentum(min) && is_momentum(max) && min <= max),
+        &format!("simulation: `p` needs {MIN_PT} ≤ min ≤ max ≤ {MAX_PT}"),
+    )?;
+    require(
+        divergence.is_none_or(|width| (0.0..=1.0).contains(&width)),
+        "simulation: `divergence` is a slope between 0 and 1",
+    )?;
     particle.parse::<crate::Species>().map_err(|error| format!("simulation: {error}"))?;
     require(
         (0.0..=MAX_NOISE).contains(noise),
@@ -108,7 +125,7 @@ fn check_pass(pass: &PassEntry) -> Result<(), String> {
     )
 }
 
-pub fn layout(layers: &[Layer], passives: &[Shell]) -> Result<(), String> {
+pub fn layout(layers: &[Layer], passives: &[Shell], has_planes: bool) -> Result<(), String> {
     require(
         layers.len() >= MIN_HITS,
         &format!("a detector needs at least {MIN_HITS} layers, each in a [[layer]] table"),
@@ -116,9 +133,11 @@ pub fn layout(layers: &[Layer], passives: &[Shell]) -> Result<(), String> {
     if layers.len() + passives.len() > MAX_SURFACES {
         return Err(format!("a detector may have at most {MAX_SURFACES} layers and passive surfaces"));
     }
-    for (second, Layer { shell: b, .. }) in layers.iter().enumerate() {
-        let coincides = |Layer { shell: a, .. }: &Layer| {
-            a.shape == b.shape
+    for (second, Layer { shell: b, face: own, .. }) in layers.iter().enumerate() {
+        let coincides = |Layer { shell: a, face, .. }: &Layer| {
+            // Planes may lie side by side.
+            face.zip(*own).is_none_or(|(a, b)| a.covers(b.centre, [0.0; 2]) || b.covers(a.centre, [0.0; 2]))
+                && a.shape == b.shape
                 && a.position == b.position
                 && a.range[0] < b.range[1]
                 && b.range[0] < a.range[1]
@@ -131,7 +150,7 @@ pub fn layout(layers: &[Layer], passives: &[Shell]) -> Result<(), String> {
         }
     }
     require(
-        measure_z(layers.iter()),
+        has_planes || measure_z(layers.iter()),
         &format!("no layer measures z, so no track can be found. {HOW_TO_MEASURE_Z}"),
     )
 }

@@ -48,6 +48,29 @@ impl Numbers {
 pub struct FieldEntry {
     pub bz: Option<f64>,
     pub map: Option<MapEntry>,
+    #[serde(default, rename = "box", skip_serializing_if = "Vec::is_empty")]
+    pub boxes: Vec<BoxEntry>,
+    pub grid: Option<GridEntry>,
+}
+
+/// A constant field inside a box.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct BoxEntry {
+    pub x: [f64; 2],
+    pub y: [f64; 2],
+    pub z: [f64; 2],
+    pub b: [f64; 3],
+}
+
+/// A field map in x, y and z.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct GridEntry {
+    pub x: Vec<f64>,
+    pub y: Vec<f64>,
+    pub z: Vec<f64>,
+    pub b: Vec<[f64; 3]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -68,13 +91,15 @@ pub struct BeamEntry {
     pub centre: Option<[f64; 3]>,
     /// Its width in x and in y, in mm.
     pub sigma_xy: f64,
-    /// Its length in z, in mm.
-    pub sigma_z: f64,
+    /// Its length in z, in mm. Without, particles come from upstream, each by itself.
+    pub sigma_z: Option<f64>,
+    /// That of its particles, in GeV.
+    pub momentum: Option<f64>,
 }
 
 impl Default for BeamEntry {
     fn default() -> Self {
-        Self { centre: None, sigma_xy: 1.0, sigma_z: 50.0 }
+        Self { centre: None, sigma_xy: 1.0, sigma_z: None, momentum: None }
     }
 }
 
@@ -87,6 +112,8 @@ pub struct FinderOverrides {
     pub min_pt: Option<f64>,
     pub max_d0: Option<f64>,
     pub max_z0: Option<f64>,
+    pub min_p: Option<f64>,
+    pub max_slope: Option<f64>,
     pub hit_chi2: Option<f64>,
     pub max_event_hits: Option<u32>,
     #[serde(default, rename = "pass", skip_serializing_if = "Vec::is_empty")]
@@ -133,6 +160,10 @@ pub struct Simulation {
     pub pt: [f64; 2],
     /// The gun's range of pseudorapidity.
     pub eta: [f64; 2],
+    /// The range of momentum of [`Source::Beam`], in GeV. Without, it derives from the detector.
+    pub p: Option<[f64; 2]>,
+    /// The width of its slopes. Without, it derives from the detector.
+    pub divergence: Option<f64>,
 }
 
 impl Default for Simulation {
@@ -146,6 +177,8 @@ impl Default for Simulation {
             particle,
             pt: [0.5, 5.0],
             eta: [-1.0, 1.0],
+            p: None,
+            divergence: None,
         }
     }
 }
@@ -158,14 +191,29 @@ pub enum Source {
     Gun,
     /// Antiprotons that annihilate at rest on protons.
     Annihilation,
+    /// Particles of either charge along z, for planes.
+    Beam,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Form {
+    Cylinder,
+    #[serde(alias = "disk")]
+    Disc,
+    Plane,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct SurfaceEntry {
-    pub shape: super::Shape,
-    pub r: Numbers,
+    pub shape: Form,
+    pub r: Option<Numbers>,
     pub z: Numbers,
+    pub x: Option<[f64; 2]>,
+    pub y: Option<[f64; 2]>,
+    pub tilt: Option<[f64; 2]>,
+    pub dut: Option<bool>,
     pub material: Option<String>,
     pub thickness: Option<f64>,
     pub radiation_lengths: Option<f64>,
@@ -177,6 +225,18 @@ pub struct SurfaceEntry {
     pub rings: Vec<RingEntry>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub modules: Vec<ModuleEntry>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub grids: Vec<ModuleGridEntry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct ModuleGridEntry {
+    pub count: [u32; 2],
+    pub pitch: [f64; 2],
+    pub offset: Option<Numbers>,
+    pub half_u: Numbers,
+    pub half_v: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]

@@ -34,7 +34,11 @@ impl Field {
         match (entry.bz, &entry.map) {
             (Some(bz), None) => Ok(Self::Constant(checked(bz)?)),
             (None, Some(map)) => FieldMap::new(map).map(Self::Map),
-            _ => Err("give either `bz` or a [field.map]".into()),
+            (None, None) if entry.is_spatial() => Ok(Self::Constant(0.0)),
+            _ => {
+                Err("give either `bz` or a [field.map]; or for planes, [[field.box]] or a [field.grid]"
+                    .into())
+            }
         }
     }
 
@@ -92,7 +96,7 @@ impl Field {
     }
 }
 
-fn checked(tesla: f64) -> Result<f64, String> {
+pub(super) fn checked(tesla: f64) -> Result<f64, String> {
     if tesla.abs() <= MAX_TESLA {
         Ok(tesla)
     } else {
@@ -146,14 +150,14 @@ impl FieldMap {
 }
 
 #[derive(Clone, Debug)]
-struct Axis {
+pub(super) struct Axis {
     nodes: Vec<f64>,
     /// The inverse of their spacing, if it is even.
     per_step: Option<f64>,
 }
 
 impl Axis {
-    fn new(nodes: &[f64]) -> Self {
+    pub fn new(nodes: &[f64]) -> Self {
         let step = (nodes[nodes.len() - 1] - nodes[0]) / (nodes.len() - 1) as f64;
         let even = nodes.windows(2).all(|pair| (pair[1] - pair[0] - step).abs() < 1e-9 * step);
         Self { nodes: nodes.to_vec(), per_step: even.then_some(1.0 / step) }
@@ -161,7 +165,7 @@ impl Axis {
 
     /// The interval that holds `x`, and how far into it `x` lies. Outside, the edge's value holds.
     #[inline(always)]
-    fn cell(&self, x: f64) -> (usize, f64) {
+    pub fn cell(&self, x: f64) -> (usize, f64) {
         let (nodes, last) = (&self.nodes, self.nodes.len() as i32 - 2);
         let (index, share) = if let Some(per_step) = self.per_step {
             let steps = (x - nodes[0]) * per_step;

@@ -1,7 +1,5 @@
 //! Cylinders, discs and the planar modules on them.
 
-use serde::{Deserialize, Serialize};
-
 use super::Slab;
 use crate::calibration::Placement;
 use crate::vector::{Vector, dot, minus, radius};
@@ -10,13 +8,11 @@ use crate::vector::{Vector, dot, minus, radius};
 pub const MAX_PAIR_GAP: f64 = 15.0;
 
 /// The shape of a surface around the z axis.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shape {
     /// At one radius.
     Cylinder,
-    /// At one z.
-    #[serde(alias = "disk")]
+    /// At one z. A plane has the disc that holds it.
     Disc,
 }
 
@@ -63,6 +59,10 @@ impl Shell {
 #[derive(Clone, Debug)]
 pub struct Layer {
     pub shell: Shell,
+    /// The rectangle of a plane.
+    pub face: Option<Module>,
+    /// Whether it is a device under test, whose hits take no part in finding or fitting.
+    pub under_test: bool,
     /// The errors in u and v. Without a measurement of v, that of a point anywhere on the strip.
     pub resolution: [f64; 2],
     pub measures_v: bool,

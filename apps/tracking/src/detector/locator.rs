@@ -60,8 +60,19 @@ impl Locator {
             let overhang = if layer.measures_v { 0.0 } else { 2.0 * sin * layer.resolution[1] };
             let margins = [cos * error_u + sin * error_v, sin * error_u + cos * error_v]
                 .map(|error| tolerance + overhang + EDGE_SIGMAS * error);
-            if layer.modules.is_empty() && layer.shell.spans(along, margins[1]) {
-                offer(distance, number, 0);
+            match layer.face.filter(|_| layer.modules.is_empty()) {
+                // A strip is given by any of its points, which may lie in the plane's hole.
+                Some(face)
+                    if face.covers(point, margins)
+                        && (!layer.measures_v || layer.shell.spans(along, margins[1])) =>
+                {
+                    let outside = if face.covers(point, [0.0; 2]) { 0.0 } else { 0.01 * tolerance };
+                    offer(face.distance(point) + outside, number, 0);
+                }
+                None if layer.modules.is_empty() && layer.shell.spans(along, margins[1]) => {
+                    offer(distance, number, 0)
+                }
+                _ => {}
             }
             for (index, module) in self.modules_near(number, point) {
                 if module.covers(point, margins) {
@@ -111,6 +122,7 @@ fn index(layer: &Layer) -> Vec<Vec<u32>> {
         // An inclined track meets a module away from where it crosses the shell.
         let slant = layer.depth * if layer.shell.shape == Shape::Cylinder { 3.0 } else { 2.0 };
         let half_angle = libm::atan2(reach(tangent) + slant + 1.0, r - reach(outward));
+        // A module on the axis has no azimuth, and NaN for its reach.
         let half_angle = if r > reach(outward) { half_angle } else { PI };
         let phi = libm::atan2(module.centre[1], module.centre[0]);
         for sector in (sector(phi - half_angle)..=sector(phi + half_angle)).take(SECTORS) {

@@ -5,8 +5,10 @@ mod description;
 mod field;
 mod geometry;
 mod locator;
+mod magnet;
 mod material;
 mod outline;
+mod plane;
 mod rays;
 mod surfaces;
 
@@ -18,7 +20,9 @@ pub use description::{Simulation, Source};
 pub(crate) use field::{BENDING, Field, NO_BENDING, PT_WITHOUT_FIELD};
 pub(crate) use geometry::{Layer, MAX_PAIR_GAP, Module, Shape, Shell, is_stereo_pair, stereo_between};
 pub use locator::{Locator, Place};
+pub(crate) use magnet::Magnet;
 pub(crate) use material::{Material, Slab};
+pub(crate) use plane::MAX_DUTS;
 pub(crate) use rays::Rays;
 
 use crate::Calibration;
@@ -51,7 +55,12 @@ struct Parts {
     description: Description,
     layers: Vec<Layer>,
     passives: Vec<Shell>,
+    /// The rectangle of each that is a plane.
+    passive_faces: Vec<Option<Module>>,
     field: Field,
+    /// All of the field, for planes.
+    magnet: Magnet,
+    is_planar: bool,
 }
 
 impl PartialEq for Detector {
@@ -76,11 +85,12 @@ impl Detector {
 
     /// Reads the text of a detector file.
     pub fn from_toml(text: &str) -> Result<Self, DetectorError> {
-        let description = toml::from_str(text).map_err(|error| {
+        let mut description: Description = toml::from_str(text).map_err(|error| {
             let start = error.span().map_or(0, |span| span.start);
             let line = 1 + text.bytes().take(start).filter(|&byte| byte == b'\n').count();
             DetectorError(format!("line {line}: {}", error.message()))
         })?;
+        description.complete(|| toml::from_str(text).is_ok_and(|file: plane::GivenKeys| file.names_source()));
         Self::new(description)
     }
 
@@ -97,7 +107,7 @@ impl Detector {
     /// The same detector in a constant field along z.
     pub fn with_field(&self, tesla: f64) -> Result<Self, DetectorError> {
         Self::new(Description {
-            field: FieldEntry { bz: Some(tesla), map: None },
+            field: FieldEntry { bz: Some(tesla), ..FieldEntry::default() },
             ..self.0.description.clone()
         })
     }
@@ -146,12 +156,26 @@ impl Detector {
         &self.0.passives
     }
 
+    pub(crate) fn passive_faces(&self) -> &[Option<Module>] {
+        &self.0.passive_faces
+    }
+
+    pub(crate) fn magnet(&self) -> &Magnet {
+        &self.0.magnet
+    }
+
+    /// The detector of its file, without any calibration.
+    pub(crate) fn nominal(&self) -> Self {
+        Self::new(self.0.description.clone()).expect("it was made from this description")
+    }
+
     pub(crate) fn field(&self) -> &Field {
         &self.0.field
     }
 
     pub(crate) fn beam(&self) -> Beam {
-        let BeamEntry { centre, sigma_xy, sigma_z } = self.0.description.beam;
+        let BeamEntry { centre, sigma_xy, sigma_z, .. } = self.0.description.beam;
+        let sigma_z = sigma_z.unwrap_or(0.0);
         Beam { centre: centre.unwrap_or_default(), sigma_xy, sigma_z, is_given: centre.is_some() }
     }
 
@@ -164,6 +188,7 @@ impl Detector {
         calibration.check(self).map_err(DetectorError)?;
         let mut parts = Parts::new(self.0.description.clone())?;
         parts.field.scale(calibration.field_scale);
+        parts.magnet.scale(calibration.field_scale);
         parts.layers.iter_mut().zip(0..).for_each(|(layer, number)| calibration.place(number, layer));
         Ok(Self(Arc::new(parts)))
     }
@@ -176,7 +201,9 @@ impl Detector {
 impl Parts {
     fn new(description: Description) -> Result<Self, DetectorError> {
         check::settings(&description).map_err(DetectorError)?;
-        let field = Field::new(&description.field).map_err(|why| DetectorError(format!("[field]: {why}")))?;
+        let in_field = |why| DetectorError(format!("[field]: {why}"));
+        let field = Field::new(&description.field).map_err(in_field)?;
+        let magnet = Magnet::new(&description.field, &field).map_err(in_field)?;
         let in_entry =
             |kind, index: usize| move |why| DetectorError(format!("[[{kind}]] number {}: {why}", index + 1));
         let (mut layers, mut passives) = (Vec::new(), Vec::new());
@@ -188,7 +215,9 @@ impl Parts {
                 surfaces::passives(entry, &description.materials).map_err(in_entry("passive", index))?,
             );
         }
-        check::layout(&layers, &passives).map_err(DetectorError)?;
-        Ok(Self { description, layers, passives, field })
+        let (passives, passive_faces): (Vec<_>, _) = passives.into_iter().unzip();
+        check::layout(&layers, &passives, description.has_planes()).map_err(DetectorError)?;
+        let is_planar = description.is_planar(&layers, magnet.bends()).map_err(DetectorError)?;
+        Ok(Self { description, layers, passives, passive_faces, field, magnet, is_planar })
     }
 }

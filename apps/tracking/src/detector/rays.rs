@@ -1,8 +1,10 @@
 //! What straight tracks cross, which tells what a detector can measure.
 
 use super::geometry::measure_z;
-use super::{Detector, Layer, MIN_HITS, Shape};
+use super::{Detector, DetectorError, Layer, MIN_HITS, Shape};
 use crate::beam::Beam;
+use crate::planes::acceptance::Acceptance;
+use crate::planes::stack::Stack;
 
 /// Rays are this many in a unit of η, and this many to either side of η = 0.
 const RAYS_A_UNIT: f64 = 25.0;
@@ -49,12 +51,35 @@ impl Rays {
 impl Detector {
     /// How many layers a typical straight track from the beam crosses.
     pub fn typical_layers(&self) -> usize {
+        if self.is_planar() {
+            return Acceptance::new(&Stack::new(self, self.beam())).layers(0.5);
+        }
         Rays::new(self, &self.beam()).typical(|ray| ray.len() as f64) as usize
+    }
+
+    /// Fails, with the reason, if the finder cannot serve it. Given hit lists may still be fitted.
+    pub fn check_finding(&self) -> Result<(), DetectorError> {
+        let obstacle = if self.is_planar() {
+            self.planar_obstacle()
+        } else {
+            Rays::new(self, &self.beam()).0.is_empty().then(|| {
+                format!(
+                    "no straight track from the beam within |η| = 6 crosses {MIN_HITS} layers. Check their extents, \
+                     and describe layers across a beam as planes"
+                )
+            })
+        };
+        obstacle.map_or(Ok(()), |why| {
+            Err(DetectorError(format!("no track can be found in '{}': {why}", self.name())))
+        })
     }
 
     /// What its user should know of a detector that is valid, but hardly as it was meant.
     pub fn warnings(&self) -> Vec<String> {
-        self.blind_range().into_iter().chain(self.unreal_materials()).collect()
+        if self.is_planar() { self.planar_warnings() } else { Vec::from_iter(self.blind_range()) }
+            .into_iter()
+            .chain(self.unreal_materials())
+            .collect()
     }
 
     /// A radiation length in g/cm² follows from the nuclei, so no real material's is far from the others'.

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::f64::consts::{PI, TAU};
 
 use super::check::is_positive;
-use super::description::{ModuleEntry, Numbers, RingEntry, SurfaceEntry};
-use super::{Layer, Material, Module, Shape, Shell, Slab, material};
+use super::description::{Form, ModuleEntry, Numbers, RingEntry, SurfaceEntry};
+use super::{Layer, Material, Module, Shape, Shell, Slab, material, plane};
 use crate::vector::{Vector, cross, dot, length, moved, scaled};
 
 /// The largest coordinate, in mm.
-const MAX_SIZE: f64 = 1e6;
+pub const MAX_SIZE: f64 = 1e6;
 /// The largest turn of a stereo wire about the axis, from its middle to its end, in rad.
 const MAX_TWIST: f64 = 0.5;
 /// A grazing track crosses at most this many thicknesses of a surface, unless the file says otherwise.
@@ -23,20 +23,23 @@ pub fn require(holds: bool, otherwise: &str) -> Result<(), String> {
 
 /// The shells that one entry stands for.
 pub fn shells(entry: &SurfaceEntry, materials: &Materials) -> Result<Vec<Shell>, String> {
-    let (r, z) = (entry.r.as_slice(), entry.z.as_slice());
+    let (r, z) = (entry.r.as_ref().map_or(&[][..], Numbers::as_slice), entry.z.as_slice());
     require(r.iter().chain(z).all(|x| x.abs() <= MAX_SIZE), "`r` and `z` must be numbers of at most 1e6 mm")?;
-    let (positions, range, rule) = match entry.shape {
-        Shape::Cylinder => (r, z, "a cylinder needs `r` above 0 and `z = [min, max]`"),
-        Shape::Disc => (z, r, "a disc needs `z` and `r = [min, max]`, with min not below 0"),
+    let is_flat = entry.x.is_some() || entry.y.is_some() || entry.tilt.is_some() || !entry.grids.is_empty();
+    require(!is_flat || entry.shape == Form::Plane, "only a plane has `x`, `y`, `tilt` or `grids`")?;
+    let (shape, positions, range, rule) = match entry.shape {
+        Form::Plane => {
+            require(!z.is_empty(), "a plane needs one or more `z`")?;
+            return z.iter().map(|&z| plane::shell(entry, z, slab(entry, materials)?)).collect();
+        }
+        Form::Cylinder => (Shape::Cylinder, r, z, "a cylinder needs `r` above 0 and `z = [min, max]`"),
+        Form::Disc => (Shape::Disc, z, r, "a disc needs `z` and `r = [min, max]`, with min not below 0"),
     };
     let &[min, max] = range else { return Err(rule.into()) };
-    let radii_valid = r.iter().all(|&r| r > 0.0 || (r == 0.0 && entry.shape == Shape::Disc));
+    let radii_valid = r.iter().all(|&r| r > 0.0 || (r == 0.0 && shape == Shape::Disc));
     require(min < max && radii_valid && !positions.is_empty(), rule)?;
     let slab = slab(entry, materials)?;
-    Ok(positions
-        .iter()
-        .map(|&position| Shell { shape: entry.shape, position, range: [min, max], slab })
-        .collect())
+    Ok(positions.iter().map(|&position| Shell { shape, position, range: [min, max], slab }).collect())
 }
 
 fn slab(entry: &SurfaceEntry, materials: &Materials) -> Result<Slab, String> {
@@ -62,19 +65,27 @@ fn slab(entry: &SurfaceEntry, materials: &Materials) -> Result<Slab, String> {
     Ok(material.slab(thickness, max_stretch))
 }
 
-/// The shells of an entry that only holds material.
-pub fn passives(entry: &SurfaceEntry, materials: &Materials) -> Result<Vec<Shell>, String> {
+/// The shells of an entry that only holds material, each with its rectangle if it is a plane.
+pub fn passives(entry: &SurfaceEntry, materials: &Materials) -> Result<Vec<(Shell, Option<Module>)>, String> {
     let measures = entry.resolution.is_some() || entry.stereo.is_some() || entry.efficiency.is_some();
-    let has_modules = !entry.rings.is_empty() || !entry.modules.is_empty();
+    let has_modules = !entry.rings.is_empty() || !entry.modules.is_empty() || !entry.grids.is_empty();
     require(!measures && !has_modules, "only a [[layer]] has a resolution, stereo, efficiency or modules")?;
-    shells(entry, materials)
+    require(entry.dut.is_none(), "only a [[layer]] can be a `dut`")?;
+    shells(entry, materials)?.into_iter().map(|shell| Ok((shell, face(entry, &shell)?))).collect()
+}
+
+fn face(entry: &SurfaceEntry, shell: &Shell) -> Result<Option<Module>, String> {
+    (entry.shape == Form::Plane).then(|| plane::face(entry, shell.position)).transpose()
 }
 
 /// How many modules [`layers`] would make.
 pub fn module_count(entry: &SurfaceEntry) -> usize {
-    let copies = if entry.shape == Shape::Cylinder { &entry.r } else { &entry.z }.as_slice().len();
+    let copies =
+        entry.r.as_ref().filter(|_| entry.shape == Form::Cylinder).unwrap_or(&entry.z).as_slice().len();
     let in_rings: usize = entry.rings.iter().map(|ring| ring.count as usize * ring.at.as_slice().len()).sum();
-    copies.saturating_mul(in_rings + entry.modules.len())
+    let in_grids =
+        entry.grids.iter().map(|grid| (grid.count[0] as usize).saturating_mul(grid.count[1] as usize));
+    copies.saturating_mul(in_grids.fold(in_rings + entry.modules.len(), usize::saturating_add))
 }
 
 /// The layers that one entry stands for.
@@ -85,13 +96,21 @@ pub fn layers(entry: &SurfaceEntry, materials: &Materials) -> Result<Vec<Layer>,
         "`resolution` needs one error in mm, or two as [u, v], above 0",
     )?;
     let (stereo, efficiency) = (entry.stereo.unwrap_or(0.0), entry.efficiency.unwrap_or(1.0));
-    require(stereo.abs() <= PI / 2.0 + 1e-3, "`stereo` is an angle in rad, between -π/2 and π/2")?;
+    // A plane may be mounted upside down.
+    let (most, name) = if entry.shape == Form::Plane { (PI, "π") } else { (PI / 2.0, "π/2") };
+    require(
+        stereo.abs() <= most + 1e-3,
+        &format!("`stereo` is an angle in rad, between -{name} and {name}"),
+    )?;
     require(efficiency > 0.0 && efficiency <= 1.0, "`efficiency` must be above 0 and at most 1")?;
     let shells = shells(entry, materials)?;
     require(shells.len() == 1 || entry.modules.is_empty(), "a table of `modules` belongs to a single layer")?;
 
     let layer = |shell: Shell| {
-        let mut modules = Vec::new();
+        let (mut modules, face) = (Vec::new(), face(entry, &shell)?);
+        for (grid, face) in entry.grids.iter().zip(face.iter().cycle()) {
+            plane::add_grid(&mut modules, face, grid)?;
+        }
         for ring in &entry.rings {
             add_ring(&mut modules, &shell, ring)?;
         }
@@ -99,14 +118,17 @@ pub fn layers(entry: &SurfaceEntry, materials: &Materials) -> Result<Vec<Layer>,
             modules.push(listed_module(module).map_err(|why| format!("module {index}: {why}"))?);
         }
         let half_length = modules.iter().map(|module| module.half_v).reduce(f64::max);
-        let along_strip = half_length.unwrap_or(shell.half_length()) / 3f64.sqrt();
+        let along_strip =
+            half_length.or(face.map(|face| face.half_v)).unwrap_or(shell.half_length()) / 3f64.sqrt();
         let layer = Layer {
             shell,
+            face,
+            under_test: entry.dut == Some(true),
             resolution: [resolution[0], resolution.get(1).copied().unwrap_or(along_strip)],
             measures_v: resolution.len() == 2,
             stereo: [libm::cos(stereo), libm::sin(stereo)],
             efficiency,
-            depth: depth(&shell, &modules)?,
+            depth: depth(&shell, face.as_ref(), &modules)?,
             modules,
             placements: Vec::new(),
         };
@@ -117,7 +139,7 @@ pub fn layers(entry: &SurfaceEntry, materials: &Materials) -> Result<Vec<Layer>,
 }
 
 fn check_strips(layer: &Layer) -> Result<(), String> {
-    if layer.measures_v || !layer.modules.is_empty() {
+    if layer.measures_v || !layer.modules.is_empty() || layer.face.is_some() {
         return Ok(());
     }
     let (shell, [cos, sin]) = (&layer.shell, layer.stereo.map(f64::abs));
@@ -133,14 +155,19 @@ fn check_strips(layer: &Layer) -> Result<(), String> {
     }
 }
 
-/// How far modules reach from their shell.
-fn depth(shell: &Shell, modules: &[Module]) -> Result<f64, String> {
-    let mut depth = 0.0f64;
+/// How far modules, or a tilted plane, reach from their shell.
+fn depth(shell: &Shell, face: Option<&Module>, modules: &[Module]) -> Result<f64, String> {
+    let corners = face.into_iter().flat_map(Module::corners);
+    let tilt = corners.map(|corner| (corner[2] - shell.position).abs()).fold(0.0, f64::max);
+    let mut depth = tilt;
     for (index, module) in modules.iter().enumerate() {
         let (across, along) = shell.coordinates(module.centre);
-        if !shell.spans(along, 0.0) || (across - shell.position).abs() > 0.25 * shell.position.abs() + 5.0 {
+        let is_beside = face.is_some_and(|face| !face.covers(module.centre, [0.0; 2]));
+        let is_off = (across - shell.position).abs() > 0.25 * shell.position.abs() + 5.0 + tilt;
+        if !shell.spans(along, 0.0) || is_beside || is_off {
+            let keys = if face.is_some() { "`x`, `y`" } else { "`r`" };
             return Err(format!(
-                "module {index}, at {:.1?}, lies outside its layer's `r` and `z`",
+                "module {index}, at {:.1?}, lies outside its layer's {keys} and `z`",
                 module.centre
             ));
         }
@@ -187,7 +214,7 @@ fn listed_module(entry: &ModuleEntry) -> Result<Module, String> {
     Ok(module(entry.centre, u, unit(moved(v, -dot(u, v), u)), half_u, half_v))
 }
 
-fn outline(half_u: &Numbers, half_v: f64) -> Result<([f64; 2], f64), String> {
+pub fn outline(half_u: &Numbers, half_v: f64) -> Result<([f64; 2], f64), String> {
     let rule = "`half_v` and `half_u`, one length or two for a trapezoid, must be above 0";
     let half_u = match *half_u.as_slice() {
         [half] => [half, half],

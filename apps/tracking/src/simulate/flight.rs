@@ -10,14 +10,14 @@ use crate::navigator::Course;
 use crate::vector::{Vector, cross, length, moved, radius, scaled};
 
 /// A surface that the particle is about to meet.
-struct Encounter {
-    surface: Surface<f64>,
-    slab: Slab,
+pub(super) struct Encounter {
+    pub surface: Surface<f64>,
+    pub slab: Slab,
     /// The layer and module that measure there, if any.
-    place: Option<Place>,
+    pub place: Option<Place>,
 }
 
-fn state_of(position: Vector, momentum: Vector, charge: f64) -> State<f64> {
+pub(super) fn state_of(position: Vector, momentum: Vector, charge: f64) -> State<f64> {
     let pt = radius(momentum).max(1e-9);
     State {
         position,
@@ -125,7 +125,7 @@ impl Simulator {
 }
 
 /// The state behind a slab, with Gaussian scattering and ionisation, and bremsstrahlung. None if the particle stops.
-fn interact(
+pub(super) fn interact(
     state: &State<f64>,
     encounter: &Encounter,
     launch: &Launch,

@@ -1,9 +1,11 @@
 //! Simulates events, with their truth, in any detector.
 
 mod flight;
+mod planes;
 pub(crate) mod random;
 mod source;
 
+use planes::Planes;
 use random::Random;
 
 use crate::beam::Beam;
@@ -35,6 +37,8 @@ pub struct Simulator {
     locator: Locator,
     /// The greatest depth of a layer.
     depth: f64,
+    /// For tracks along z. Files of discs with the gun keep the flight that they have always had.
+    planes: Option<Planes>,
     beam: Beam,
     seed: u64,
 }
@@ -47,6 +51,8 @@ impl Simulator {
             navigator: Navigator::new(NavigationSurface::all(detector)),
             locator: Locator::new(detector),
             depth: detector.layers().iter().map(|layer| layer.depth).fold(0.0, f64::max),
+            planes: (detector.has_planes() || detector.simulation().source == Source::Beam)
+                .then(|| Planes::new(detector)),
             beam: detector.beam(),
             seed,
         }
@@ -70,6 +76,10 @@ impl Simulator {
             match settings.source {
                 Source::Gun => source::gun(settings, species, vertex, &mut random, &mut launches),
                 Source::Annihilation => source::annihilation(vertex, &mut random, &mut launches),
+                Source::Beam => {
+                    let planes = (0..settings.particles).flat_map(|_| &self.planes);
+                    launches.extend(planes.map(|planes| planes.launch(species, &beam, vertex, &mut random)));
+                }
             }
         }
         self.detect(id, &launches, &mut random)
@@ -84,7 +94,11 @@ impl Simulator {
         let layers = self.detector.layers();
         let mut signals = Vec::new();
         for (owner, launch) in launches.iter().enumerate() {
-            for (place, point) in self.fly(launch, random) {
+            let crossings = match &self.planes {
+                Some(planes) => planes.fly(&self.detector, launch, random),
+                None => self.fly(launch, random),
+            };
+            for (place, point) in crossings {
                 if random.unit() < layers[place.layer as usize].efficiency {
                     signals.push((place, point, Some(owner)));
                 }
@@ -136,10 +150,15 @@ impl Simulator {
 /// A module of a layer and a point anywhere on it.
 fn random_point(layer: &Layer, random: &mut Random) -> (u32, Vector) {
     let number = random.index(layer.modules.len());
-    if let Some(module) = layer.modules.get(number) {
-        let across = random.between([-1.0, 1.0]) * module.half_u[0].min(module.half_u[1]);
-        let along = random.between([-1.0, 1.0]) * module.half_v;
-        return (number as u32, moved(moved(module.centre, across, module.u), along, module.v));
+    if let Some(module) = layer.modules.get(number).or(layer.face.as_ref()) {
+        let mut points = std::iter::repeat_with(|| {
+            let across = random.between([-1.0, 1.0]) * module.half_u[0].min(module.half_u[1]);
+            let along = random.between([-1.0, 1.0]) * module.half_v;
+            moved(moved(module.centre, across, module.u), along, module.v)
+        });
+        // A plane may have a hole.
+        let is_on = |point: &Vector| !layer.modules.is_empty() || layer.shell.spans(radius(*point), 0.0);
+        return (number as u32, points.by_ref().take(1000).find(is_on).unwrap_or(module.centre));
     }
     let (shell, [cos, sin]) = (&layer.shell, random.azimuth());
     let (r, z) = match shell.shape {
@@ -154,8 +173,13 @@ fn measure(layer: &Layer, module: u32, point: Vector, random: &mut Random) -> Ve
     let ([normal_u, normal_v], [cos, sin]) = (random.normals(), layer.stereo);
     let (du, dv) = (normal_u * layer.resolution[0], normal_v * layer.resolution[1]);
     let or_middle = |to_middle: f64| if layer.measures_v { dv } else { to_middle };
-    if let Some(module) = layer.modules.get(module as usize) {
-        let [u, v] = turned(module.u, module.v, layer.stereo);
+    if let Some(module) = layer.modules.get(module as usize).or(layer.face.as_ref()) {
+        // A plane without modules has been turned as a whole.
+        let [u, v] = if layer.modules.is_empty() {
+            [module.u, module.v]
+        } else {
+            turned(module.u, module.v, layer.stereo)
+        };
         return moved(moved(point, du, u), or_middle(dot(minus(module.centre, point), v)), v);
     }
     let (r, middle) = (radius(point), layer.shell.middle());
