@@ -76,6 +76,18 @@ enum Benchmark {
         #[arg(long)]
         real: bool,
     },
+    /// The merge of one result file with every rank as a writer, beside one writer and the plain disk
+    Merge {
+        /// Where to make the files; every rank must see it
+        #[arg(long, default_value = ".")]
+        folder: PathBuf,
+        /// The size of the results, in MB
+        #[arg(long, default_value_t = 400, value_parser = clap::value_parser!(u32).range(1..))]
+        megabytes: u32,
+        /// The mean size of a row
+        #[arg(long, default_value_t = 128, value_parser = clap::value_parser!(u32).range(48..=1 << 20))]
+        row_bytes: u32,
+    },
     /// The cores that waiting ranks use, beside waiting in MPI
     Idle,
     /// Protocol messages a row in a simulated farm, beside those at 64 ranks
@@ -107,6 +119,9 @@ pub fn run(Arguments { benchmark, json }: Arguments) -> ExitCode {
         Benchmark::Tracks { real } => {
             on_ranks(if real { &bench::real_tracks } else { &bench::sleeping_tracks })
         }
+        Benchmark::Merge { folder, megabytes, row_bytes } => on_ranks(&|world| {
+            bench::merge(world, &folder, 1_000_000 * u64::from(megabytes), row_bytes.into())
+        }),
         Benchmark::Idle => on_ranks(&bench::idle),
         Benchmark::Stream { row_bytes } => on_ranks(&|world| bench::stream(world, row_bytes)),
         Benchmark::Overhead { input } => on_ranks(&|world| bench::overhead(world, &input)),

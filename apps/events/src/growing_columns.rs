@@ -1,6 +1,6 @@
 //! Writes an HDF5 file of growing columns, in large pieces and bounded memory.
 //!
-//! [`spidercube_files::ColumnFile`] must know every size beforehand, which an importer or a simulation does not.
+//! [`spidercube_files::Frame`] must know every size beforehand, which an importer or a simulation does not.
 
 use std::any::Any;
 use std::path::Path;

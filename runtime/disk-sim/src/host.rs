@@ -1,6 +1,7 @@
 //! One job's view of the simulated disk, and what befalls its calls.
 
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, MutexGuard, PoisonError};
@@ -19,7 +20,10 @@ pub(crate) struct Life {
     pub is_killed: bool,
     pub has_ended: bool,
     pub has_claimed: bool,
-    pub is_displaced: bool,
+    /// How many files had been made when it was displaced.
+    pub displaced_at: Option<usize>,
+    /// Where it has written within files that it did not make.
+    pub written: Vec<(usize, Range<u64>)>,
 }
 
 #[derive(Clone)]
@@ -101,8 +105,10 @@ impl Host {
                 && path.extension().is_some_and(|kind| kind != "work" && kind != "run")
         };
         let changed = change(&mut state.tree)?;
-        if let Some(path) =
-            paths.iter().find(is_public).filter(|_| self.id.is_some_and(|id| state.lives[id].is_displaced))
+        if let Some(path) = paths
+            .iter()
+            .find(is_public)
+            .filter(|_| self.id.is_some_and(|id| state.lives[id].displaced_at.is_some()))
         {
             drop(state);
             panic!("a displaced job has changed {}", path.display());
@@ -241,6 +247,15 @@ impl DiskFile for OpenFile {
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
         assert_ne!(self.access, Access::Read);
         let mut state = self.host.begin_call()?;
+        if let Some(life) =
+            self.host.id.map(|id| &mut state.lives[id]).filter(|_| self.access == Access::Write)
+        {
+            life.written.push((self.file, offset..offset + bytes.len() as u64));
+            if life.displaced_at.is_some_and(|files| self.file >= files) {
+                drop(state);
+                panic!("a displaced job has written to a file of a later one");
+            }
+        }
         let (is_cut, is_lost) = (self.host.is_unlucky(&mut state), self.host.is_unlucky(&mut state));
         let (content, start) = (&mut state.tree.files[self.file].content, offset as usize);
         let bytes = &bytes[..if is_cut { bytes.len() / 2 } else { bytes.len() }];

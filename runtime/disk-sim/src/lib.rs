@@ -7,6 +7,8 @@
 mod host;
 mod tree;
 
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -89,7 +91,8 @@ impl Simulation {
                 is_killed: false,
                 has_ended: false,
                 has_claimed: false,
-                is_displaced: false,
+                displaced_at: None,
+                written: Vec::new(),
             });
         }
         (state.mishaps, state.turn) = (mishaps, Some(first));
@@ -110,12 +113,22 @@ impl Simulation {
     }
 
     /// Notes that a job holds the claim now. If an earlier holder goes on to change a file's name
-    /// outside a private folder, that call panics.
+    /// outside a private folder, or to write to a file that is made from now on, that call panics.
     pub fn note_claim(&self, disk: &dyn Disk) {
         let id = disk.process().pid as usize;
-        let lives = &mut self.state().lives;
-        lives.iter_mut().for_each(|life| life.is_displaced |= life.has_claimed);
+        let State { lives, tree, .. } = &mut *self.state();
+        for life in lives.iter_mut().filter(|life| life.has_claimed) {
+            life.displaced_at.get_or_insert(tree.files.len());
+        }
         lives[id].has_claimed = true;
+    }
+
+    /// Each file and page that a job has overwritten any part of since this was last asked.
+    pub fn take_written_pages(&self, disk: &dyn Disk, page_bytes: u64) -> BTreeSet<(usize, u64)> {
+        let id = disk.process().pid as usize;
+        let written = std::mem::take(&mut self.state().lives[id].written).into_iter();
+        let pages = |bytes: Range<u64>| bytes.start / page_bytes..bytes.end.div_ceil(page_bytes);
+        written.flat_map(|(file, bytes)| pages(bytes).map(move |page| (file, page))).collect()
     }
 
     /// How many mishaps have come.

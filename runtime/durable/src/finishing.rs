@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use spidercube::Failure;
 
 use crate::folder::{Attached, JOB, JobFile, Stage};
-use crate::store::{Plan, ResultFile, Stock};
+use crate::store::{Alone, Plan, ResultFile, Stock, Team};
 
 /// All that the writers have on disk, once every task is done.
 pub(crate) struct Finishing<'a> {
@@ -38,40 +38,39 @@ impl<'a> Finishing<'a> {
         Ok(due)
     }
 
-    /// On each writer: merges those of the `due` parts that it keeps, and says whether it has got
-    /// through them. `should_stop` is told whether there has been progress.
+    /// On every rank: makes the files of the `due` parts, and says whether it has got through them.
+    /// `should_stop` is told whether there has been progress.
     pub fn merge(
         &self,
+        team: &impl Team,
         due: &[u64],
         (run_record, attached): (Option<&'a str>, &'a Attached),
-        should_stop: impl Fn(bool) -> bool,
+        should_stop: &dyn Fn(bool) -> bool,
     ) -> Result<bool, Failure> {
-        for (merged, &part) in
-            due.iter().filter(|&&part| self.plan.keeper_of(part) == self.plan.rank).enumerate()
+        let file = |part| self.file(part, run_record, attached);
+        if let &[part] = due
+            && file(part).writers(team) > 1
         {
-            let file = self.file(part, run_record, attached);
-            if merged > 0 && should_stop(true) || !file.merge(&should_stop)? {
-                return Ok(false);
-            }
-            // Several files are published one by one, so that the disk need not hold them all twice.
-            if self.plan.outputs.are_several() {
-                file.publish()?;
-            }
+            return file(part).make(team, should_stop);
         }
-        Ok(true)
+        // Several files are dealt out whole. Each is published at once, so the disk need not hold all twice.
+        let writers = team.writers().min(due.len());
+        let make_own = |writer| {
+            for (made, &part) in due.iter().skip(writer).step_by(writers).enumerate() {
+                if made > 0 && should_stop(true) || !file(part).make(&Alone, should_stop)? {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
+        };
+        Ok(!team.each(writers, make_own)?.contains(&false))
     }
 
-    /// On the leading rank, once all are merged. Its own host thus never takes the output for missing.
-    pub fn end(&self, due: &[u64], attached: &'a Attached) -> Result<(), Failure> {
+    /// On the leading rank, once all are made.
+    pub fn end(&self) -> Result<(), Failure> {
         let Plan { folder, outputs, set_aside, .. } = self.plan;
-        due.iter()
-            .filter(|_| !outputs.are_several())
-            .try_for_each(|&part| self.file(part, None, attached).publish())?;
-        // Its host has found the others' files missing, and the program may want to read them.
-        outputs
-            .fixed()
-            .filter(|_| outputs.are_several())
-            .for_each(|part| _ = folder.disk().size(&outputs.path(part)));
+        // Its host has found the files missing, and the program may want to read them.
+        outputs.fixed().for_each(|part| _ = folder.disk().size(&outputs.path(part)));
         if set_aside.is_empty() || outputs.are_live() {
             return folder.clear();
         }

@@ -12,7 +12,7 @@ use crate::folder::{BASE, BOOKMARK, Folder, JOB, JobFile, SEGMENT, STATUS, Stage
 use crate::parts::{live_parts, numbered};
 use crate::paths::is_folder;
 use crate::set_aside;
-use crate::store::{Checkpoint, SegmentReader, Stamp};
+use crate::store::{Bookmark, SegmentReader, Stamp};
 
 /// The state of the work on an output.
 #[derive(Clone, Debug, Default)]
@@ -48,10 +48,10 @@ impl Inspection {
         let (saved, key_sum) = segments.fold((base, 0_u64), |(keys, sum), segment| {
             (keys + segment.totals.keys, sum.wrapping_add(segment.part * segment.totals.keys))
         });
-        let merged: Vec<u64> = folder
+        let merged: Vec<_> = folder
             .list(BOOKMARK)?
             .iter()
-            .filter_map(|name| Some(folder.read::<Checkpoint>(name).ok()??.steps))
+            .filter_map(|name| Some(Bookmark::read(&folder, name).ok()??.points))
             .collect();
         let (is_running, set_aside) = (Claim::is_held(&folder)?, set_aside::read(&folder)?);
         let (failed, files) = (set_aside.len(), files_of(output).len());

@@ -1,6 +1,7 @@
 //! What a run of durable work came to.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use spidercube::{Failure, Stop, Summary};
@@ -46,7 +47,7 @@ impl<'a> std::iter::Sum<&'a Self> for Totals {
     }
 }
 
-/// What a run came to. It is the same on every rank, but for the summary's record.
+/// What a run came to. It is the same on every rank, but for the summary's record and the time of the merge.
 #[derive(Clone, Debug)]
 #[must_use = "the job may be unfinished; `check` says so"]
 pub struct Outcome {
@@ -60,6 +61,8 @@ pub struct Outcome {
     pub stopped: Option<String>,
     /// The counters of the tables, unless no work was left for them.
     pub summary: Option<Summary>,
+    /// How long it took from the last commit until the result files had their names.
+    pub merge_time: Duration,
 }
 
 impl Outcome {

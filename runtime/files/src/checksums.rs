@@ -1,4 +1,4 @@
-//! Checksums that cover every byte of a [`ColumnFile`](crate::ColumnFile).
+//! Checksums that cover every byte of a [`Frame`](crate::Frame).
 
 use std::io;
 use std::ops::Range;
@@ -12,14 +12,27 @@ use crate::DiskFile;
 pub(crate) const PLACE: &str = "checksums";
 const PIECE_BYTES: u64 = 256 << 10;
 
-/// Bytes of a file, and their CRC-32. Unlike a hash, that can be carried on from its value.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// Bytes of a file, and their CRC-32. Unlike a hash, that of a whole follows from those of its parts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Extent {
     pub bytes: Range<u64>,
     pub crc: u32,
 }
 
 impl Extent {
+    pub fn at(start: u64) -> Self {
+        Self { bytes: start..start, crc: 0 }
+    }
+
+    /// Takes in `next`, if that begins where this ends.
+    pub fn join(&mut self, next: &Self) -> Option<()> {
+        (next.bytes.start == self.bytes.end).then_some(())?;
+        let mut crc = Hasher::new_with_initial(self.crc);
+        crc.combine(&Hasher::new_with_initial_len(next.crc, next.bytes.end - next.bytes.start));
+        (self.crc, self.bytes.end) = (crc.finalize(), next.bytes.end);
+        Some(())
+    }
+
     pub fn append(&mut self, bytes: &[u8]) {
         let mut crc = Hasher::new_with_initial(self.crc);
         crc.update(bytes);
@@ -31,25 +44,30 @@ impl Extent {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Checksums {
+/// What one of several readers has found in its share of a file. It is `None` if that is plainly wrong.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Reading(Option<Vec<Extent>>);
+
+/// What a file is meant to hold.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checksums {
     /// The datasets of rows, and then the annexes.
-    pub extents: Vec<Extent>,
-    pub annexes: usize,
+    pub(crate) extents: Vec<Extent>,
+    pub(crate) annexes: usize,
     /// Where these checksums are stored. It is empty if they are not.
-    pub place: Range<u64>,
+    pub(crate) place: Range<u64>,
     /// The length of the file, and the CRC-32 of all else in it, which HDF5 wrote.
-    pub bytes: u64,
-    pub rest: u32,
+    pub(crate) bytes: u64,
+    pub(crate) rest: u32,
 }
 
 impl Checksums {
-    pub fn encoded_len(extents: usize) -> u64 {
+    pub(crate) fn encoded_len(extents: usize) -> u64 {
         8 * (3 * extents as u64 + 4)
     }
 
     /// As little-endian `u64`, of which the last checks the others.
-    pub fn encode(&self) -> Vec<u8> {
+    pub(crate) fn encode(&self) -> Vec<u8> {
         let extents =
             self.extents.iter().flat_map(|Extent { bytes, crc }| [bytes.start, bytes.end, (*crc).into()]);
         let words = extents.chain([self.annexes as u64, self.bytes, self.rest.into()]);
@@ -59,7 +77,7 @@ impl Checksums {
     }
 
     /// `None` if they are not there, as after `h5repack`.
-    pub fn read(file: &dyn DiskFile, place: Range<u64>) -> io::Result<Option<Self>> {
+    pub(crate) fn read(file: &dyn DiskFile, place: Range<u64>) -> io::Result<Option<Self>> {
         if place.end > file.size()? || !(32..1 << 24).contains(&place.end.saturating_sub(place.start)) {
             return Ok(None);
         }
@@ -74,7 +92,7 @@ impl Checksums {
     }
 
     /// The CRC-32 of what lies outside some ranges.
-    pub fn rest_of(file: &dyn DiskFile, ranges: impl Iterator<Item = Range<u64>>) -> io::Result<u32> {
+    pub(crate) fn rest_of(file: &dyn DiskFile, ranges: impl Iterator<Item = Range<u64>>) -> io::Result<u32> {
         let end = file.size()?;
         let mut ranges: Vec<_> = ranges.filter(|range| !range.is_empty()).chain(Some(end..end)).collect();
         ranges.sort_unstable_by_key(|range| range.start);
@@ -83,17 +101,42 @@ impl Checksums {
         crc_of(file, gaps)
     }
 
-    pub fn extents_hold(&self, file: &dyn DiskFile) -> io::Result<bool> {
+    pub(crate) fn extents_hold(&self, file: &dyn DiskFile) -> io::Result<bool> {
         self.extents.iter().try_fold(true, |hold, extent| Ok(hold && extent.holds(file)?))
     }
 
-    /// Whether the whole file is as it was written.
-    pub fn hold(&self, file: &dyn DiskFile) -> io::Result<bool> {
+    /// Reads that part of each extent which falls to one of so many readers. The first also reads all else.
+    pub fn read_share(&self, file: &dyn DiskFile, reader: usize, readers: usize) -> io::Result<Reading> {
+        if file.size()? != self.bytes || reader == 0 && !self.rest_holds(file)? {
+            return Ok(Reading(None));
+        }
+        let shares = self.extents.iter().map(|Extent { bytes, .. }| {
+            let cut =
+                |reader: usize| bytes.start + (bytes.end - bytes.start) * reader as u64 / readers as u64;
+            let bytes = cut(reader)..cut(reader + 1);
+            Ok(Extent { crc: crc_of(file, [bytes.clone()])?, bytes })
+        });
+        Ok(Reading(Some(shares.collect::<io::Result<_>>()?)))
+    }
+
+    fn rest_holds(&self, file: &dyn DiskFile) -> io::Result<bool> {
         let ranges = self.extents.iter().map(|extent| extent.bytes.clone()).chain([self.place.clone()]);
-        Ok(file.size()? == self.bytes
-            && Self::rest_of(file, ranges)? == self.rest
-            && (self.place.is_empty() || Self::read(file, self.place.clone())?.is_some())
-            && self.extents_hold(file)?)
+        Ok(Self::rest_of(file, ranges)? == self.rest
+            && (self.place.is_empty() || Self::read(file, self.place.clone())?.as_ref() == Some(self)))
+    }
+
+    /// Whether the readings of all readers, in their order, show the whole file to be as it was written.
+    pub fn agree_with(&self, readings: &[Reading]) -> bool {
+        let mut found = Vec::from_iter(self.extents.iter().map(|extent| Extent::at(extent.bytes.start)));
+        let joined = readings.iter().try_for_each(|Reading(shares)| {
+            found.iter_mut().zip(shares.as_ref()?).try_for_each(|(whole, share)| whole.join(share))
+        });
+        joined.is_some() && found == self.extents
+    }
+
+    /// The same for a reader that is alone.
+    pub(crate) fn hold(&self, file: &dyn DiskFile) -> io::Result<bool> {
+        Ok(self.agree_with(&[self.read_share(file, 0, 1)?]))
     }
 }
 

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use hdf5::types::TypeDescriptor;
 use spidercube_engine::{Bytes, Column, Scalar, Schema};
 
-use crate::checksums::{Checksums, PLACE};
+use crate::checksums::{Checksums, PLACE, Reading};
 use crate::structure::hdf5_type;
-use crate::{Access, Dataset, Disk, DiskFile, Error, Result, Source, open_hdf5, root_cause, text};
+use crate::{Access, Dataset, Disk, DiskFile, Error, Result, Source, Tally, open_hdf5, root_cause, text};
 
 /// Rows are read this many at a time, or fewer if a column of theirs would exceed the bytes.
 const BLOCK_ROWS: u64 = 8192;
@@ -66,9 +66,20 @@ impl ColumnReader {
 
     /// Whether no byte has changed since it was written. One that never had checksums passes.
     pub fn is_intact(&self) -> Result<bool> {
+        Ok(self.is_intact_by(&[self.read_share(0, 1)?]))
+    }
+
+    /// Reads the share of one of so many readers.
+    pub fn read_share(&self, reader: usize, readers: usize) -> Result<Reading> {
+        let Some(checksums) = &self.checksums else { return Ok(Reading::default()) };
+        checksums.read_share(&*self.file, reader, readers).map_err(|error| Error::reading(&self.path, error))
+    }
+
+    /// Whether it [is intact](Self::is_intact), by the readings of all its readers.
+    pub fn is_intact_by(&self, readings: &[Reading]) -> bool {
         match &self.checksums {
-            Some(checksums) => checksums.hold(&*self.file).map_err(|error| Error::reading(&self.path, error)),
-            None => Ok(!self.attributes.contains_key(PLACE)),
+            Some(checksums) => checksums.agree_with(readings),
+            None => !self.attributes.contains_key(PLACE),
         }
     }
 
@@ -205,6 +216,14 @@ impl RowBlocks<'_> {
     /// How many rows there are.
     pub fn rows(&self) -> u64 {
         self.rows
+    }
+
+    /// Counts the rows before one.
+    pub fn tally_before(&self, row: u64) -> Result<Tally> {
+        let numbers = self.columns.iter().map(|placed| {
+            Ok(self.bounds(placed, row..row)?[0] / placed.column.kind.element().width() as u64)
+        });
+        Ok(Tally { rows: row, numbers: numbers.collect::<Result<_>>()? })
     }
 
     /// The first of `rows`, and at least one.

@@ -139,7 +139,7 @@ impl Source {
 pub struct Tally {
     /// How many rows.
     pub rows: u64,
-    numbers: Vec<u64>,
+    pub(crate) numbers: Vec<u64>,
 }
 
 impl Tally {

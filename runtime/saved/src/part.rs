@@ -4,7 +4,7 @@ use std::path::Path;
 
 use spidercube::{Record, Schema};
 use spidercube_files::{
-    Access, Attribute, ColumnFile, ColumnReader, Dataset, Disk, Error, Folder, Header, Result, Tally,
+    Access, Attribute, ColumnReader, Dataset, Disk, Error, Folder, Header, Result, write_columns,
 };
 use xxhash_rust::xxh3::Xxh3;
 
@@ -14,8 +14,6 @@ const PIECE_BYTES: u64 = 1 << 20;
 
 /// Writes the file, puts it on disk, and gives its hash.
 pub(crate) fn write(folder: &Folder, name: &str, schema: &Schema, rows: &[Record]) -> Result<u64> {
-    let mut tally = Tally::default();
-    rows.iter().for_each(|row| tally.count(schema, &row.0));
     let attributes = [
         ("format_version", Attribute::Integer(FORMAT_VERSION)),
         ("columns", Attribute::Text(schema.to_string())),
@@ -27,12 +25,8 @@ pub(crate) fn write(folder: &Folder, name: &str, schema: &Schema, rows: &[Record
     };
     let (temporary, path, datasets) =
         (folder.private(name)?, folder.path(name), Dataset::for_each_column(schema));
-    let mut file =
-        ColumnFile::create(folder.disk(), [&temporary, &path], (schema, &datasets), &tally, &header)?;
-    rows.iter().try_for_each(|row| file.push(&row.0))?;
-    if !file.finish()? {
-        return Err(Error::writing(&path, "it does not read back as it was written"));
-    }
+    let rows = rows.iter().map(|row| &row.0[..]);
+    write_columns(folder.disk(), [&temporary, &path], (schema, &datasets), &header, rows)?;
     let hash = hash(folder.disk(), &temporary).map_err(|error| folder.failure(&path, error))?;
     folder.put_out(&temporary, &path).map(|()| hash)
 }

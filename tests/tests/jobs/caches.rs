@@ -81,6 +81,15 @@ fn writers_on_several_hosts_make_a_result_for_each_input() {
 
 #[test]
 #[cfg_attr(not(has_fuse), ignore = "the mounts need root and FUSE")]
+fn writers_on_several_hosts_share_one_result() {
+    let place = with_server();
+    let ended = on_hosts(&place, "shared_merge").ok();
+    assert!(!ended.stderr.contains("damaged"), "{}", ended.stderr);
+    crate::merge::assert_padded(&place, "server/out.h5", 3100);
+}
+
+#[test]
+#[cfg_attr(not(has_fuse), ignore = "the mounts need root and FUSE")]
 fn a_task_that_was_set_aside_before_a_kill_waits_for_a_retry() {
     let place = with_server();
     on_hosts(&place, "set_aside_and_retry").ok();

@@ -54,7 +54,7 @@ kill_and_resume() {
     for first in 0 1 2; do
         before=$(saved reco.h5)
         killed reco.h5.work '(($(saved reco.h5) > before))' "$first" $((3 + first % 2)) "${reconstruct[@]}" --rate 50
-        look_for reco.h5.work/{job.json,0.merging,0.bookmark,set-aside.json,run.json}
+        look_for reco.h5.work/{job.json,0.merging,0-0.bookmark,set-aside.json,run.json}
     done
     saved reco.h5 >saved.txt
     on_hosts 1 3 "${reconstruct[@]}" --summary resumed.json
@@ -74,6 +74,15 @@ per_input() {
     on_hosts 1 4 sh -ec '"$@"; test "${OMPI_COMM_WORLD_RANK:-$PMI_RANK}" != 0 || cksum reco/0.h5 reco/5.h5' sh \
         "${reconstruct[@]}" --layout writers.toml --summary resumed.json
     on_hosts 2 2 "${reconstruct[@]}" --summary complete.json
+}
+
+# In the second run, every host remembers another file as the one that is being merged.
+shared_merge() {
+    local farm=(programs farm out=out.h5 padding=9001 writers=all)
+    look_for out.h5 out.h5.work
+    on_hosts 0 3 "${farm[@]}" tasks=3000
+    on_hosts 1 3 sh -ec '"$@"; test "${OMPI_COMM_WORLD_RANK:-$PMI_RANK}" != 0 || cmp out.h5 ../server/out.h5' sh \
+        "${farm[@]}" tasks=3100
 }
 
 set_aside_and_retry() {

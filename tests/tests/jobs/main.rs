@@ -9,6 +9,7 @@ mod growth;
 mod hit_lists;
 mod inputs;
 mod kills;
+mod merge;
 mod online;
 mod outside_events;
 mod physics;

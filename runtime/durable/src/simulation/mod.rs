@@ -6,8 +6,10 @@
 
 mod model;
 mod run;
+mod team;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use rand::prelude::*;
@@ -15,7 +17,7 @@ use spidercube::Failure;
 use spidercube_disk_sim::{Job, Mishaps, Simulation, for_each_seed};
 
 use crate::Start;
-use crate::folder::{MERGING, SEGMENT, SUMS};
+use crate::folder::{BOOKMARK, MERGING, SEGMENT, SUMS};
 use model::{Kind, Model, Request};
 use run::{Ending, History, Run};
 
@@ -34,6 +36,10 @@ struct Story<'a> {
     endings: &'a mut BTreeMap<&'static str, u64>,
 }
 
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|own| own == extension)
+}
+
 impl Story<'_> {
     fn request(&mut self) -> Request {
         let random = &mut self.random;
@@ -49,13 +55,16 @@ impl Story<'_> {
             start,
             inputs: self.inputs,
             keys,
-            ranks: random.random_range(1..4),
+            ranks: random.random_range(1..5),
             has_bad_tasks: random.random_bool(0.3),
             stops: [0.0, 0.0, 0.1, 0.3][random.random_range(0..4)],
         }
     }
 
     fn run(&mut self, mishaps: Mishaps, requests: &[Request]) -> Vec<Result<Ending, Failure>> {
+        let is_merging = self.simulation.files().iter().any(|path| has_extension(path, MERGING));
+        let history = self.history.get_mut().unwrap();
+        history.may_spoil_merge = history.may_spoil_merge && is_merging || mishaps.error > 0.0;
         let mut endings = Vec::from_iter(requests.iter().map(|_| Err(Failure::new("it has not run"))));
         let jobs = requests.iter().zip(&mut endings).map(|(request, ending)| {
             let random = SmallRng::from_rng(&mut self.random).into();
@@ -110,14 +119,16 @@ impl Story<'_> {
 
     fn damage(&mut self) {
         let files = self.simulation.files();
-        let is_checked = |path: &&std::path::PathBuf| {
-            [SEGMENT, SUMS, MERGING].iter().any(|kind| path.extension().is_some_and(|own| own == *kind))
-        };
+        let is_checked =
+            |path: &&PathBuf| [SEGMENT, SUMS, MERGING, BOOKMARK].iter().any(|kind| has_extension(path, kind));
         let files = Vec::from_iter(files.iter().filter(is_checked));
-        let merging = files.iter().find(|path| path.extension().is_some_and(|own| own == MERGING));
+        let kind = [MERGING, MERGING, BOOKMARK][self.random.random_range(0..3)];
+        let merging = files.iter().find(|path| has_extension(path, kind));
         let Some(path) = merging.or(files.choose(&mut self.random)) else { return };
         self.simulation.damage(path);
-        self.history.get_mut().unwrap().committed.retain(|_, _| merging.is_some());
+        let history = self.history.get_mut().unwrap();
+        history.committed.retain(|_, _| merging.is_some());
+        history.may_spoil_merge |= has_extension(path, MERGING);
     }
 
     fn tell(&mut self) {
@@ -158,7 +169,7 @@ impl Story<'_> {
 
 #[test]
 fn every_seed_ends_with_the_right_result_and_loses_no_commit() {
-    let (mut endings, mut mishaps, mut seeds) = (BTreeMap::new(), 0, 0);
+    let (mut endings, mut mishaps, mut seeds, mut shared_steps) = (BTreeMap::new(), 0, 0, 0);
     for_each_seed(150, |seed| {
         let mut random = SmallRng::seed_from_u64(seed);
         let (model, simulation) = (Model::new(&mut random), Simulation::new(seed));
@@ -172,8 +183,12 @@ fn every_seed_ends_with_the_right_result_and_loses_no_commit() {
             endings: &mut endings,
         };
         story.tell();
+        shared_steps += story.history.get_mut().unwrap().shared_steps;
         (mishaps, seeds) = (mishaps + story.simulation.mishaps(), seeds + 1);
     });
-    println!("{seeds} seeds had {mishaps} mishaps, and their runs ended so: {endings:?}");
+    println!(
+        "{seeds} seeds had {mishaps} mishaps and {shared_steps} shared steps, and their runs ended so: {endings:?}"
+    );
     assert!(seeds < 100 || endings.len() == 8, "some ending never came: {endings:?}");
+    assert!(seeds < 100 || shared_steps > seeds, "merges were hardly shared");
 }

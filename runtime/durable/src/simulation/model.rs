@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rand::prelude::*;
 use spidercube::{Layout, Ranks, Record, Row, Scalar, Schema, TableLayout, column};
 use spidercube_disk_sim::ROOT;
-use spidercube_files::{ColumnReader, Dataset, Disk};
+use spidercube_files::{ColumnReader, Dataset, Disk, Source};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::identity::Input;
@@ -31,6 +31,31 @@ struct Stored {
     list: Vec<u16>,
 }
 
+/// Those whose numbers or places depend on the rows before them.
+fn counted_datasets() -> [Dataset; 4] {
+    [
+        ("ends", Source::RunningSum(3)),
+        ("rows", Source::RowNumbers(3)),
+        ("indices", Source::Indices(2, 3)),
+        ("keys", Source::Repeated(0, 3)),
+    ]
+    .map(|(name, source)| Dataset::new(name, "", source))
+}
+
+/// What they must hold.
+fn counts(rows: &[Stored]) -> [Vec<u64>; 4] {
+    let (mut ends, mut numbers, mut indices) = (vec![0], Vec::new(), Vec::new());
+    for (number, row) in (0..).zip(rows) {
+        indices.push(numbers.len() as u64 + u64::from(row.size));
+        for &length in &row.list {
+            ends.push(ends[ends.len() - 1] + u64::from(length));
+            numbers.push(number);
+        }
+    }
+    let keys = numbers.iter().map(|&number| rows[number as usize].key).collect();
+    [ends, numbers, indices, keys]
+}
+
 #[derive(Row)]
 struct Terms {
     weights: Vec<f64>,
@@ -53,6 +78,8 @@ pub(super) struct Model {
     pub has_stand_ins: bool,
     has_sums: bool,
     keeps_all: bool,
+    /// Whether its files also have the datasets of [`counted_datasets`].
+    has_counts: bool,
     seed: u64,
 }
 
@@ -78,6 +105,7 @@ impl Model {
             has_stand_ins: random.random(),
             has_sums: random.random(),
             keeps_all: random.random(),
+            has_counts: random.random_bool(0.3),
             seed: random.random(),
         }
     }
@@ -120,6 +148,8 @@ impl Model {
         };
         let options =
             Durable::new(self.output()).start(request.start).parts(parts).setting("version", request.version);
+        let datasets = [Dataset::for_each_column(&Stored::schema()), counted_datasets().into()].concat();
+        let options = if self.has_counts { options.datasets(datasets) } else { options };
         let mut options = if self.keeps_all { options } else { options.keep(column("size").lt(3)) };
         let mut columns = Stored::schema();
         columns.0.extend(self.has_sums.then(|| "weights: f64[2]".parse().unwrap()));
@@ -214,6 +244,16 @@ impl Model {
                     .unwrap()
                     .into_iter()
                     .map(|row| Record(row).to::<Stored>()),
+            );
+        }
+        for (Dataset { name, source, .. }, expected) in
+            counted_datasets().iter().zip(counts(&rows)).filter(|_| self.has_counts)
+        {
+            let scalar = if matches!(source, Source::Repeated(..)) { Scalar::U64 } else { Scalar::I64 };
+            assert!(
+                words(&file.place_of(name, scalar).unwrap()) == expected,
+                "{} has wrong {name}",
+                path.display()
             );
         }
         let expected = keys.iter().map(|key| self.stored(*key, if own.contains(key) { version } else { 0 }));

@@ -12,6 +12,7 @@ use spidercube_disk_sim::Simulation;
 use spidercube_files::Disk;
 
 use super::model::{Model, Request};
+use super::team::{InTurn, PAGE_BYTES};
 use crate::digest::UNKNOWN;
 use crate::done::Done;
 use crate::finishing::Finishing;
@@ -39,6 +40,10 @@ pub(super) struct History {
     /// How many forced runs have begun and ended, each of which may discard all.
     pub discards: u64,
     pub forced_runs: u64,
+    /// Whether the half-merged file may have been damaged, or have lost a write.
+    pub may_spoil_merge: bool,
+    /// How many steps several writers have taken together.
+    pub shared_steps: u64,
 }
 
 pub(super) struct Run<'a> {
@@ -54,7 +59,7 @@ impl Run<'_> {
         self.random.borrow_mut().random_bool(chance)
     }
 
-    fn history(&self) -> std::sync::MutexGuard<'_, History> {
+    pub fn history(&self) -> std::sync::MutexGuard<'_, History> {
         self.history.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
@@ -97,7 +102,14 @@ impl Run<'_> {
         };
         let (found, mut claim) = recovery.lead(recovery.new_job(identity, started), |claim| claim)?;
         has_led();
-        let pace = || Pace { commit_every: Duration::from_millis(30), fan_in: model.fan_in, step_bytes: 600 };
+        let pace = || Pace {
+            commit_every: Duration::from_millis(30),
+            fan_in: model.fan_in,
+            step_bytes: 400,
+            block_bytes: 150,
+            share_bytes: 300,
+            page_bytes: PAGE_BYTES,
+        };
         let mut plans = Vec::from_iter(
             (0..request.ranks)
                 .map(|rank| Plan { pace: pace(), ..shape.plan(&options, folder, &found, rank) }),
@@ -204,17 +216,18 @@ impl Run<'_> {
         );
         commit(&writers[0], &stand_ins)?.into_iter().for_each(|segment| stock.add(segment));
 
+        // Those of version 1, or of a run with other datasets, lack these.
+        let segments = stock.segments.values_mut().flatten();
+        segments.filter(|_| self.chance(0.2)).for_each(|segment| segment.running_sums.clear());
+
         let leader = Finishing { plan: &plans[0], stock: &stock };
         let attached = &Attached::default();
         let due = leader.begin(attached)?;
-        for plan in &plans {
-            if !(Finishing { plan, stock: &stock })
-                .merge(&due, (None, attached), |_| self.chance(request.stops))?
-            {
-                return Ok(Ending::Stopped);
-            }
+        let team = InTurn { run: self, disk: folder.disk() };
+        if !leader.merge(&team, &due, (None, attached), &|_| self.chance(request.stops))? {
+            return Ok(Ending::Stopped);
         }
-        leader.end(&due, attached)?;
+        leader.end()?;
         Ok(Ending::Finished(plans[0].set_aside.keys().copied().collect()))
     }
 }

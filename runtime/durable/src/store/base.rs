@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use spidercube::{Bytes, Failure, Scalar, Value};
-use spidercube_files::{ColumnReader, RowBlocks, Source, from_json};
+use spidercube_files::{ColumnReader, Dataset, Position, Reading, RowBlocks, Source, Tally, from_json};
 
 use super::merge::{Entries, Entry, ReadError};
 use super::{Plan, Stamp};
@@ -96,7 +96,50 @@ impl BaseFile<'_> {
     /// Its first key and its last.
     pub fn key_range(&self) -> Result<Option<[u64; 2]>, Failure> {
         let Some(last) = self.base.totals.keys.checked_sub(1) else { return Ok(None) };
-        Ok(Some([self.keys_at(0..1)?[0], self.keys_at(last..last + 1)?[0]]))
+        Ok(Some([self.key_at(0)?, self.key_at(last)?]))
+    }
+
+    pub fn totals(&self) -> &Totals {
+        &self.base.totals
+    }
+
+    pub fn key_at(&self, place: u64) -> Result<u64, Failure> {
+        Ok(self.keys_at(place..place + 1)?[0])
+    }
+
+    /// How many of its keys are less than this one.
+    pub fn keys_before(&self, key: u64) -> Result<u64, Failure> {
+        let mut places = 0..if key == 0 { 0 } else { self.base.totals.keys };
+        while !places.is_empty() {
+            let middle = places.start.midpoint(places.end);
+            places = if self.key_at(middle)? < key { middle + 1..places.end } else { places.start..middle };
+        }
+        Ok(places.start)
+    }
+
+    /// Counts the rows of its first so many keys.
+    pub fn rows_before(&self, keys: u64) -> Result<Tally, Failure> {
+        let (Totals { keys: all, kept, .. }, mut rows) = (&self.base.totals, keys);
+        for start in (0..keys).step_by(BLOCK as usize).filter(|_| kept.rows < *all) {
+            let digests = self.digests_at(start..keys.min(start + BLOCK))?;
+            rows -= digests.iter().filter(|&digest| digest & 1 == 0).count() as u64;
+        }
+        Ok(self.file.rows(&self.plan.schema, &self.plan.datasets)?.tally_before(rows)?)
+    }
+
+    pub fn position_after(&self, rows: Tally) -> Result<Position, Failure> {
+        Ok(Position::in_file(&self.file, &self.plan.datasets, rows)?)
+    }
+
+    /// Where a dataset has its rows, which end at `end`.
+    pub fn place_of(&self, dataset: &Dataset, end: &Position) -> Result<Range<u64>, Failure> {
+        end.place_in(&self.file, &self.plan.schema, dataset)?.ok_or_else(|| self.changed())
+    }
+
+    fn digests_at(&self, places: Range<u64>) -> Result<Vec<u64>, Failure> {
+        let Some(annexes) = &self.annexes else { return Ok(vec![UNKNOWN | 1; places.count()]) };
+        let bytes = self.file.bytes(&annexes[DIGESTS], 8 * places.start..8 * places.end)?;
+        Ok(bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect())
     }
 
     fn keys_at(&self, places: Range<u64>) -> Result<Vec<u64>, Failure> {
@@ -113,13 +156,18 @@ impl BaseFile<'_> {
 
     /// Without `reads_rows`, each row that is kept is given as an empty one.
     pub fn entries(&self, reads_rows: bool) -> Result<Box<dyn Entries + '_>, Failure> {
+        self.entries_from([0; 2], reads_rows)
+    }
+
+    /// The same after so many keys and rows.
+    pub fn entries_from(&self, read: [u64; 2], reads_rows: bool) -> Result<Box<dyn Entries + '_>, Failure> {
         let rows = reads_rows.then(|| self.file.rows(&self.plan.schema, &self.plan.datasets));
         Ok(Box::new(BaseEntries {
             base: self,
             blocks: rows.transpose()?,
             keys: Vec::new().into_iter(),
             rows: Vec::new().into_iter(),
-            read: [0; 2],
+            read,
             current: None,
         }))
     }
@@ -150,9 +198,9 @@ impl BaseFile<'_> {
     }
 
     /// Growing it would pass damage on, or lose what a person has added.
-    pub fn check_intact(&self) -> Result<(), Failure> {
-        let is_intact =
-            self.file.is_intact()? && self.other_datasets().all(|name| self.attachment(name).is_some());
+    pub fn check_intact(&self, readings: &[Reading]) -> Result<(), Failure> {
+        let is_intact = self.file.is_intact_by(readings)
+            && self.other_datasets().all(|name| self.attachment(name).is_some());
         if is_intact { Ok(()) } else { Err(self.changed()) }
     }
 
@@ -182,15 +230,10 @@ struct BaseEntries<'a> {
 
 impl BaseEntries<'_> {
     fn read_keys(&mut self) -> Result<(), Failure> {
-        let BaseFile { base, file, annexes, .. } = self.base;
-        let places = self.read[0]..base.totals.keys.min(self.read[0] + BLOCK);
-        let digests =
-            annexes.as_ref().map(|annexes| file.bytes(&annexes[DIGESTS], 8 * places.start..8 * places.end));
-        let digests = digests.transpose()?.unwrap_or_default();
-        let digests = digests.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
+        let places = self.read[0]..self.base.totals().keys.min(self.read[0] + BLOCK);
         self.read[0] = places.end;
-        let keys = self.base.keys_at(places)?.into_iter();
-        self.keys = Vec::from_iter(keys.zip(digests.chain(std::iter::repeat(UNKNOWN | 1)))).into_iter();
+        let keys = self.base.keys_at(places.clone())?.into_iter();
+        self.keys = Vec::from_iter(keys.zip(self.base.digests_at(places)?)).into_iter();
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use spidercube::Failure;
 
 use super::keeper::Stock;
 use super::merge::{Entry, ReadError};
-use super::segment::{Segment, SegmentWriter};
+use super::segment::Segment;
 use super::{Plan, integer};
 use crate::Totals;
 use crate::sums::{Sums, SumsFile};
@@ -57,7 +57,6 @@ impl Batch {
             } else {
                 plan.summed().strip(row, &mut self.rows)
             }
-            totals.kept.count(schema, &self.rows[start..]);
         }
         self.entries.push((key, digest, is_kept.then_some(start..self.rows.len())));
         Ok(())
@@ -95,8 +94,7 @@ impl<'a> Writer<'a> {
                 .filter(|(key, ..)| plan.set_aside.contains_key(key) == stands_in);
             let mut own = own.take(totals.keys as usize).peekable();
             let first_key = own.peek().expect("it has been counted").0;
-            let mut writer =
-                SegmentWriter::create(&plan.folder, plan.new_segment(part, stands_in, first_key, totals))?;
+            let mut writer = plan.write_segment(plan.new_segment(part, stands_in, first_key, totals))?;
             own.try_for_each(|&(key, digest, ref row)| {
                 writer.push(Entry { key, digest, row: row.clone().map(|row| &batch.rows[row]) })
             })?;

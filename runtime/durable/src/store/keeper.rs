@@ -10,7 +10,8 @@ use super::base::Base;
 use super::batch::Writer;
 use super::merge::{Merge, ReadError};
 use super::result_file::ResultFile;
-use super::segment::{Segment, SegmentWriter};
+use super::segment::Segment;
+use super::team::Alone;
 use crate::Totals;
 use crate::sums::Sums;
 
@@ -95,8 +96,7 @@ impl<'a> Keeper<'a> {
         for part in parts.into_iter().take_while(|_| !is_closing.load(Relaxed)) {
             let Some(segments) = self.stock.segments.get(&part) else { continue };
             let file = ResultFile { plan, part, base: None, segments, run_record: None, attached };
-            if file.merge(|_| is_closing.load(Relaxed))? {
-                file.publish()?;
+            if file.make(&Alone, &|_| is_closing.load(Relaxed))? {
                 self.stock.finished.insert(part, segments.iter().map(|segment| &segment.totals).sum());
                 self.stock.segments.remove(&part);
                 self.writer.forget(part);
@@ -124,7 +124,7 @@ impl<'a> Keeper<'a> {
         let replaces = group.iter().map(|segment| segment.name.clone()).collect();
         let merged =
             Segment { level: level + 1, replaces, ..plan.new_segment(part, stands_in, first_key, totals) };
-        let mut writer = SegmentWriter::create(&plan.folder, merged)?;
+        let mut writer = plan.write_segment(merged)?;
         let mut merge = Merge::new(&plan.folder, None, group, true);
         while let Some(entry) = merge.next_entry()? {
             if self.is_closing.load(Relaxed) {

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
 
 use spidercube::Failure;
 
@@ -51,13 +52,13 @@ type Reader<'a> = (Option<&'a Segment>, Option<Box<dyn Entries + 'a>>);
 pub(crate) struct Merge<'a> {
     folder: &'a Folder,
     reads_rows: bool,
-    /// The segments not yet begun, the next one last.
+    /// What has not yet been begun, with the next segment last.
+    finished: Option<Box<dyn Entries + 'a>>,
     unopened: Vec<&'a Segment>,
     readers: Vec<Reader<'a>>,
     queue: BinaryHeap<Reverse<(u64, usize)>>,
-    /// The latest key, and the reader that is to move on.
-    key: Option<u64>,
-    current: Option<usize>,
+    /// The latest key and its reader, which stays first in the queue until it moves on.
+    latest: Option<(u64, usize)>,
 }
 
 impl<'a> Merge<'a> {
@@ -69,48 +70,58 @@ impl<'a> Merge<'a> {
     ) -> Self {
         let mut unopened = Vec::from_iter(segments);
         unopened.sort_unstable_by_key(|segment| Reverse(segment.first_key));
-        let current = finished.is_some().then_some(0);
         Self {
             folder,
             reads_rows,
+            finished,
             unopened,
-            readers: vec![(None, finished)],
+            readers: Vec::new(),
             queue: BinaryHeap::new(),
-            key: None,
-            current,
+            latest: None,
         }
+    }
+
+    /// Adds a segment whose reader is at the first entry that is wanted of it.
+    pub fn join(&mut self, segment: &'a Segment, reader: SegmentReader<'a>) {
+        self.queue.push(Reverse((reader.entry().key, self.readers.len())));
+        self.readers.push((Some(segment), Some(Box::new(reader))));
     }
 
     /// After a key that is doubled, it can go on.
     pub fn next_entry(&mut self) -> Result<Option<Entry<'_>>, ReadError> {
-        let before = self.current.take();
-        if let Some(reader) = before {
-            self.advance(reader)?;
+        let before = self.latest.take();
+        if before.is_some() {
+            let mut first = self.queue.peek_mut().expect("the latest entry is still queued");
+            let reader = &mut self.readers[first.0.1].1;
+            match reader.as_mut().expect("a queued reader has an entry").advance()? {
+                Some(key) => first.0.0 = key,
+                None => (*reader, _) = (None, PeekMut::pop(first)),
+            }
+        } else if let Some(finished) = self.finished.take() {
+            self.begin(None, finished)?;
         }
         while let Some(segment) =
             self.unopened.pop_if(|segment| self.queue.peek().is_none_or(|next| segment.first_key <= next.0.0))
         {
-            self.readers.push((
-                Some(segment),
-                Some(Box::new(SegmentReader::new(self.folder, segment, self.reads_rows))),
-            ));
-            self.advance(self.readers.len() - 1)?;
+            self.begin(Some(segment), Box::new(SegmentReader::new(self.folder, segment, self.reads_rows)))?;
         }
-        let Some(Reverse((key, reader))) = self.queue.pop() else { return Ok(None) };
-        self.current = Some(reader);
-        if let Some(before) = before.filter(|_| self.key == Some(key)) {
+        let Some(&Reverse((key, reader))) = self.queue.peek() else { return Ok(None) };
+        self.latest = Some((key, reader));
+        if let Some((_, before)) = before.filter(|(before, _)| *before == key) {
             let both = [before, reader].map(|reader| self.readers[reader].0.cloned().map(Box::new));
             return Err(ReadError::Doubled(key, both));
         }
-        self.key = Some(key);
         Ok(self.readers[reader].1.as_ref().map(|reader| reader.entry()))
     }
 
-    fn advance(&mut self, number: usize) -> Result<(), ReadError> {
-        let reader = &mut self.readers[number].1;
-        match reader.as_mut().expect("a queued reader has an entry").advance()? {
-            Some(key) => self.queue.push(Reverse((key, number))),
-            None => *reader = None,
+    fn begin(
+        &mut self,
+        segment: Option<&'a Segment>,
+        mut entries: Box<dyn Entries + 'a>,
+    ) -> Result<(), ReadError> {
+        if let Some(key) = entries.advance()? {
+            self.queue.push(Reverse((key, self.readers.len())));
+            self.readers.push((segment, Some(entries)));
         }
         Ok(())
     }

@@ -2,12 +2,19 @@
 
 mod base;
 mod batch;
+mod bookmark;
+pub(crate) mod checked;
+mod index;
 mod keeper;
 mod merge;
+mod merger;
 mod plan;
 mod result_file;
 mod segment;
+mod shares;
+mod sources;
 mod stamp;
+mod team;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -18,12 +25,14 @@ use spidercube::{Failure, Record, StopSignals, untag};
 
 pub(crate) use base::{Base, SUMS as SUMS_ANNEX};
 pub(crate) use batch::{Batch, Writer};
+pub(crate) use bookmark::Bookmark;
 pub(crate) use keeper::{Keeper, Stock};
 pub(crate) use merge::{Entries, Entry, Merge, ReadError};
 pub(crate) use plan::{Fault, Pace, Plan, integer};
-pub(crate) use result_file::{Checkpoint, ResultFile};
+pub(crate) use result_file::ResultFile;
 pub(crate) use segment::{Segment, SegmentReader};
 pub(crate) use stamp::Stamp;
+pub(crate) use team::{Alone, Team};
 
 use crate::Keys;
 use crate::digest::UNKNOWN;

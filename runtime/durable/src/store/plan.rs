@@ -9,7 +9,7 @@ use spidercube_engine::Filter;
 use spidercube_files::{Dataset, Header};
 
 use super::merge::ReadError;
-use super::segment::Segment;
+use super::segment::{Segment, SegmentWriter};
 use crate::Totals;
 use crate::folder::{FAULT, Folder, JobFile, SEGMENT};
 use crate::parts::Outputs;
@@ -49,11 +49,24 @@ pub(crate) struct Pace {
     pub fan_in: usize,
     /// A merge looks at the clock and the request to stop after this much, with an entry as 64 bytes more.
     pub step_bytes: usize,
+    /// A segment is read, and indexed, in blocks of this size.
+    pub block_bytes: usize,
+    /// A merge takes on a further writer for each so much work.
+    pub share_bytes: u64,
+    /// No two writers write to the same page. This is the largest that a host has.
+    pub page_bytes: u64,
 }
 
 impl Default for Pace {
     fn default() -> Self {
-        Self { commit_every: Duration::from_secs(2), fan_in: 16, step_bytes: 1 << 20 }
+        Self {
+            commit_every: Duration::from_secs(2),
+            fan_in: 16,
+            step_bytes: 1 << 20,
+            block_bytes: 256 << 10,
+            share_bytes: 8 << 20,
+            page_bytes: 64 << 10,
+        }
     }
 }
 
@@ -72,7 +85,7 @@ impl Plan {
             && self.outputs.keys(part).is_some_and(|keys| self.set_aside.range(keys).next().is_some())
     }
 
-    /// The writer that looks after a part's old segments, and merges it at the end.
+    /// The writer that looks after a part's old segments.
     pub fn keeper_of(&self, part: u64) -> u32 {
         self.writers[(part % self.writers.len() as u64) as usize]
     }
@@ -109,6 +122,10 @@ impl Plan {
             sums,
             ..Segment::default()
         }
+    }
+
+    pub(super) fn write_segment(&self, segment: Segment) -> Result<SegmentWriter<'_>, Failure> {
+        SegmentWriter::create(&self.folder, (&self.schema, &self.datasets), self.pace.block_bytes, segment)
     }
 
     /// Fails this run, and every later one that is no retry. The results of a live run are all there is.

@@ -1,32 +1,24 @@
-//! Merges the segments of one part into its HDF5 file, in steps that a later run can go on from.
+//! The HDF5 file of one part: what it is made from, what it says beside its rows, and how it gets its name.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
 use spidercube::{Bytes, Failure, Record};
-use spidercube_files::{Attribute, Bookmark, ColumnFile, Dataset, Header, if_found, to_json};
+use spidercube_files::{Attribute, Header, if_found, to_json};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::base::{self, Base, BaseFile};
+use super::base::{Base, BaseFile};
 use super::merge::{Merge, ReadError};
+use super::merger::Merger;
 use super::segment::Segment;
-use super::{Plan, Stamp};
-use crate::folder::{Attached, BASE, BOOKMARK, MERGING};
+use super::sources::{Sources, weight};
+use super::{Plan, Stamp, Team};
+use crate::folder::{Attached, BASE, MERGING};
 use crate::sums::{Sums, SumsFile};
-use crate::{Totals, cannot, warn};
+use crate::{Totals, cannot};
 
-/// The content of a `.bookmark` file.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Checkpoint {
-    made_from: u64,
-    /// The length of the file, which is fixed from the start.
-    bytes: u64,
-    /// Counts the steps so far, of which the first copy the finished result.
-    pub steps: u64,
-    last_key: Option<u64>,
-    bookmark: Bookmark,
-}
+/// Each writer may hold a block of every segment, and one file gains nothing from more.
+const MOST_WRITERS: usize = 64;
 
 pub(crate) struct ResultFile<'a> {
     pub plan: &'a Plan,
@@ -37,19 +29,12 @@ pub(crate) struct ResultFile<'a> {
     pub attached: &'a Attached,
 }
 
-#[derive(PartialEq)]
-enum Filled {
-    Whole,
-    Stopped,
-    Damaged,
-}
-
 impl ResultFile<'_> {
     fn is_final(&self) -> bool {
         !self.plan.awaits_retry(self.part)
     }
 
-    fn name(&self, extension: &str) -> String {
+    pub(super) fn name(&self, extension: &str) -> String {
         format!("{}.{extension}", self.part)
     }
 
@@ -65,7 +50,7 @@ impl ResultFile<'_> {
         own.map(|(key, failure)| format!("{key} {}\n", failure.cause)).collect()
     }
 
-    fn made_from(&self) -> u64 {
+    pub(super) fn made_from(&self) -> u64 {
         let Plan { job, outputs, datasets, .. } = self.plan;
         let segments = BTreeSet::from_iter(self.segments.iter().map(|segment| &segment.name));
         let (base, identity) =
@@ -87,157 +72,40 @@ impl ResultFile<'_> {
         Ok(Stamp::read(folder.disk(), &self.path())?.is_some_and(|stamp| stamp.made_from == self.made_from()))
     }
 
-    /// Says whether the file is ready to be published. It is not if `should_stop`, which is told
-    /// whether a whole step has been made since the start.
-    pub fn merge(&self, should_stop: impl Fn(bool) -> bool) -> Result<bool, Failure> {
-        let (folder, name) = (&self.plan.folder, self.name(MERGING));
-        let fill = |earlier| self.fill(earlier, &should_stop).map_err(|error| self.plan.read_failure(error));
-        let earlier = folder.read::<Checkpoint>(&self.name(BOOKMARK)).ok().flatten().filter(|earlier| {
-            earlier.made_from == self.made_from()
-                && folder.disk().size(&folder.path(&name)).ok() == Some(earlier.bytes)
-        });
-        let mut filled = fill(earlier)?;
-        if filled == Filled::Damaged {
-            folder.confirm()?;
-            warn(format_args!("{} is damaged, so it is merged again", folder.path(&name).display()));
-            filled = fill(None)?;
-        }
-        if filled == Filled::Damaged {
-            return Err(cannot("write", &folder.path(&name), "it does not read back as it was written"));
-        }
-        Ok(filled == Filled::Whole)
+    pub(super) fn totals(&self) -> Totals {
+        self.segments.iter().map(|segment| &segment.totals).chain(self.base.map(|base| &base.totals)).sum()
     }
 
-    fn fill(
-        &self,
-        earlier: Option<Checkpoint>,
-        should_stop: &impl Fn(bool) -> bool,
-    ) -> Result<Filled, ReadError> {
-        let Plan { folder, schema, datasets, pace, .. } = self.plan;
-        let base = self.base.map(|base| base.open(self.plan)).transpose()?;
-        let base_keys = base.as_ref().map(BaseFile::key_range).transpose()?.flatten();
-        let own_keys = self.segments.iter().map(|segment| [segment.first_key, segment.last_key]);
-        let keys =
-            own_keys.chain(base_keys).reduce(|one, other| [one[0].min(other[0]), one[1].max(other[1])]);
-        // If all new keys come after the old, the old datasets are copied as they are.
-        let copied_to = base_keys
-            .map(|[_, last]| last)
-            .filter(|&last| self.segments.iter().all(|new| new.first_key > last));
-        let reads_old_rows = base_keys.is_some() && copied_to.is_none();
-        if let Some(base) = &base {
-            base.check_intact()?;
-            if reads_old_rows && !Dataset::hold_whole_rows(datasets, schema) {
-                return Err(base
-                    .cannot_grow("has datasets that can take new keys only after its last")
-                    .into());
-            }
-        }
-        let totals: Totals = self
-            .segments
-            .iter()
-            .map(|segment| &segment.totals)
-            .chain(self.base.map(|base| &base.totals))
-            .sum();
-        let lists_keys = keys.is_some_and(|[first, last]| last - first != totals.keys - 1);
-        let (mut steps, merged) =
-            earlier.as_ref().map_or((0, None), |earlier| (earlier.steps, earlier.last_key));
-        let mut file = self.open(earlier, || self.header(base.as_ref(), totals, keys, lists_keys))?;
-
-        let mut saved_at = folder.disk().now();
-        let mut stops_after = |file: &mut ColumnFile<'_>, last_key| -> Result<bool, Failure> {
-            let is_due = folder.disk().now() - saved_at >= pace.commit_every;
-            let stops = should_stop(is_due);
-            steps += 1;
-            if is_due || stops {
-                let (made_from, bookmark) = (self.made_from(), file.checkpoint()?);
-                folder.write(
-                    &self.name(BOOKMARK),
-                    &Checkpoint { made_from, bytes: bookmark.bytes(), steps, last_key, bookmark },
-                )?;
-                saved_at = folder.disk().now();
-            }
-            Ok(stops)
-        };
-        if let Some((file_of_base, base)) = base.as_ref().zip(self.base).filter(|_| copied_to.is_some()) {
-            while !file.copy_from(&file_of_base.file, &base.totals.kept)? {
-                if stops_after(&mut file, None)? {
-                    return Ok(Filled::Stopped);
-                }
-            }
-        }
-        let old = base.as_ref().map(|base| base.entries(reads_old_rows)).transpose()?;
-        let unmerged = self.segments.iter().filter(|segment| Some(segment.last_key) > merged);
-        let (mut merge, mut unlooked) = (Merge::new(folder, old, unmerged, true), 0);
-        while let Some(entry) = merge.next_entry()? {
-            if Some(entry.key) <= merged {
-                continue;
-            }
-            if let Some(row) = entry.row.filter(|_| Some(entry.key) > copied_to) {
-                file.push(row)?;
-            }
-            if lists_keys {
-                file.annex(base::KEYS, &entry.key.to_le_bytes())?;
-            }
-            file.annex(base::DIGESTS, &(entry.digest | u64::from(entry.row.is_some())).to_le_bytes())?;
-            unlooked += 64 + entry.row.map_or(0, <[u8]>::len);
-            if unlooked >= pace.step_bytes {
-                unlooked = 0;
-                if stops_after(&mut file, Some(entry.key))? {
-                    return Ok(Filled::Stopped);
-                }
-            }
-        }
-        Ok(if file.finish()? { Filled::Whole } else { Filled::Damaged })
+    /// How many writers of a team it has work for.
+    pub fn writers(&self, team: &impl Team) -> usize {
+        let shares = weight(self.plan, &self.totals()) / self.plan.pace.share_bytes;
+        (shares as usize).clamp(1, team.writers().min(MOST_WRITERS))
     }
 
-    /// The file is opened in the private folder, where it cannot be that of a job which has taken over.
-    /// A job that this one has displaced may still be writing to it, but only the very same bytes.
-    fn open(
-        &self,
-        earlier: Option<Checkpoint>,
-        header: impl FnOnce() -> Result<(Header, Totals, Vec<u8>), ReadError>,
-    ) -> Result<ColumnFile<'_>, ReadError> {
-        let (Plan { folder, schema, datasets, .. }, name) = (self.plan, self.name(MERGING));
-        let (private, path) = (folder.private(&name)?, folder.path(&name));
-        let file = match earlier {
-            Some(Checkpoint { bookmark, steps, .. }) => {
-                log::info!("going on with the merge after step {steps}");
-                folder.take_in(&path, &name)?;
-                ColumnFile::reopen(folder.disk(), [&private, &path], (schema, datasets), bookmark)
-            }
-            None => {
-                [self.name(BOOKMARK), name].iter().try_for_each(|name| folder.remove(name))?;
-                let (header, totals, sums) = header()?;
-                let file = ColumnFile::create(
-                    folder.disk(),
-                    [&private, &path],
-                    (schema, datasets),
-                    &totals.kept,
-                    &header,
-                );
-                file.and_then(|mut file| file.annex(base::SUMS, &sums).map(|()| file))
-            }
+    /// Merges and publishes it, and removes what it was made from unless a retry needs that. Says whether
+    /// it has. It has not if `should_stop`, which is told whether a whole step has been made since the start.
+    pub fn make(&self, team: &impl Team, should_stop: &dyn Fn(bool) -> bool) -> Result<bool, Failure> {
+        let writers = self.writers(team);
+        let Some(bookmarks) = Merger::new(self, team, should_stop).merge(writers)? else { return Ok(false) };
+        team.lead(|| self.publish(&bookmarks))?;
+        let remove = |writer| {
+            let used = self.sums_files().into_iter().chain(self.segments.iter().map(|segment| &segment.name));
+            let mut own = used.filter(|_| self.is_final()).skip(writer).step_by(writers);
+            Ok(own.try_for_each(|name| self.plan.folder.remove(name))?)
         };
-        let file = file.or_else(|error| folder.confirm().and(Err(error)))?;
-        folder.put_out(&private, &path)?;
-        Ok(file)
+        team.each(writers, remove).map(|_| true)
     }
 
     /// Gives the sums too, as they are before rounding.
-    fn header(
-        &self,
-        base: Option<&BaseFile<'_>>,
-        totals: Totals,
-        keys: Option<[u64; 2]>,
-        lists_keys: bool,
-    ) -> Result<(Header, Totals, Vec<u8>), ReadError> {
+    pub(super) fn header(&self, sources: &Sources<'_>) -> Result<(Header, Vec<u8>), ReadError> {
+        let (&Sources { keys, lists_keys, .. }, base) = (sources, sources.base.as_ref());
         let Plan { job, outputs, .. } = self.plan;
         let (mut header, mut identity) =
             (self.plan.header.clone(), outputs.identity(self.part, &job.identity));
         identity.libraries.add(self.attached.libraries.clone());
         let inputs = Vec::from_iter(identity.inputs.iter().map(|input| &*input.path)).join("\n");
         let (is_final, made_from) = (self.is_final(), self.made_from());
-        let stamp = Stamp { identity, job: job.started, is_final, totals, keys, made_from };
+        let stamp = Stamp { identity, job: job.started, is_final, totals: self.totals(), keys, made_from };
         let texts = [
             ("inputs", Some(inputs)),
             ("set_aside", Some(self.set_aside())),
@@ -255,7 +123,7 @@ impl ResultFile<'_> {
         }
         header.arrays.extend(sums.arrays(self.plan.summed())?);
         header.annexes = vec![if lists_keys { 8 * count } else { 0 }, 8 * count, unrounded.len() as u64];
-        Ok((header, stamp.totals, unrounded))
+        Ok((header, unrounded))
     }
 
     fn rows(&self, base: Option<&BaseFile<'_>>) -> Result<Vec<Record>, ReadError> {
@@ -287,8 +155,13 @@ impl ResultFile<'_> {
         Ok(all.sums)
     }
 
-    /// Gives the merged file its name, and removes what it was made from unless a retry needs that.
-    pub fn publish(&self) -> Result<(), Failure> {
+    /// They go for good before their file does, or they could be taken to speak of the next.
+    pub(super) fn remove_bookmarks(&self, names: &[String]) -> Result<(), Failure> {
+        names.iter().try_for_each(|name| self.plan.folder.remove(name))?;
+        if names.is_empty() { Ok(()) } else { Ok(self.plan.folder.sync()?) }
+    }
+
+    fn publish(&self, bookmarks: &[String]) -> Result<(), Failure> {
         let (Plan { folder, job, .. }, path) = (self.plan, self.path());
         let disk = folder.disk();
         let is_replaceable = |stamp: Stamp| {
@@ -304,11 +177,10 @@ impl ResultFile<'_> {
         if !self.is_final() && self.base.is_some_and(|base| !base.is_in_folder) {
             folder.keep_copy(&path, BASE)?;
         }
+        self.remove_bookmarks(bookmarks)?;
         let name = self.name(MERGING);
         let merged = folder.take_in(&folder.path(&name), &name)?;
-        folder.put_out(&merged.ok_or_else(|| cannot("read", &folder.path(&name), "it has gone"))?, &path)?;
-        folder.remove(&self.name(BOOKMARK))?;
-        let used = self.sums_files().into_iter().chain(self.segments.iter().map(|segment| &segment.name));
-        Ok(used.filter(|_| self.is_final()).try_for_each(|name| folder.remove(name))?)
+        Ok(folder
+            .put_out(&merged.ok_or_else(|| cannot("read", &folder.path(&name), "it has gone"))?, &path)?)
     }
 }

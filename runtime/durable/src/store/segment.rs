@@ -1,11 +1,12 @@
 //! A closed file of results in the order of their keys, with checksums.
 //!
-//! It is a magic line, pairs of blocks, a block with the [`Segment`] as JSON, and that block's offset.
+//! It is a magic line, pairs of blocks, a block with the [`Segment`] as JSON, a block with a [`Mark`] for
+//! each full pair in postcard's encoding, and the offset of the JSON's block.
 //! A block is its length, its XXH3 and its content. The first of a pair has an entry for each key: the
 //! step from the key before and the length of the row, if that is kept, in postcard's encoding, and
 //! the task's digest. The second has the rows, so that keys can be read without them.
 //!
-//! Version 1 has single blocks, with each row behind its entry, no digests, and a shorter description.
+//! Version 1 has single blocks, with each row behind its entry, no digests, a shorter description and no marks.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -13,17 +14,17 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
-use spidercube::Failure;
-use spidercube_files::{Access, DiskFile, Draft, Tally};
+use spidercube::{Failure, Schema};
+use spidercube_files::{Access, Dataset, DiskFile, Draft, Position, Tally};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::index::{Count, Mark};
 use super::merge::{Entries, Entry, ReadError};
 use crate::folder::Folder;
 use crate::{Totals, cannot};
 
 const MAGIC: &[u8] = b"spidercube segment, format 2\n";
 const MAGIC_1: &[u8] = b"spidercube segment, format 1\n";
-const BLOCK_BYTES: usize = 256 << 10;
 const BLOCK_HEADER: usize = 16;
 /// Each opening is a request to a site's metadata server, but a merge may have thousands of segments.
 const MOST_KEPT_OPEN: usize = 256;
@@ -48,6 +49,9 @@ pub(crate) struct Segment {
     /// Where its entries end.
     pub bytes: u64,
     pub totals: Totals,
+    /// The total of each column that a dataset has the running sum of.
+    #[serde(default)]
+    pub running_sums: BTreeMap<usize, i64>,
     /// The file that now has the sums of its rows.
     pub sums: Option<String>,
     /// These are found out when it is read.
@@ -84,29 +88,44 @@ pub(crate) struct SegmentWriter<'a> {
     segment: Segment,
     /// The entries, and the rows.
     blocks: [Vec<u8>; 2],
+    block_bytes: usize,
+    schema: &'a Schema,
+    count: Count,
+    marks: Vec<Mark>,
 }
 
 impl<'a> SegmentWriter<'a> {
-    /// Starts the file of `segment`, whose `last_key` and `bytes` it fills in.
-    pub fn create(folder: &'a Folder, segment: Segment) -> Result<Self, Failure> {
+    /// Starts the file of `segment`, whose last key, bytes and counts of kept rows it fills in.
+    pub fn create(
+        folder: &'a Folder,
+        (schema, datasets): (&'a Schema, &[Dataset]),
+        block_bytes: usize,
+        segment: Segment,
+    ) -> Result<Self, Failure> {
         let mut draft = folder.draft(&segment.name)?;
         draft.write(MAGIC)?;
         let blocks = [vec![0; BLOCK_HEADER], vec![0; BLOCK_HEADER]];
-        Ok(Self { draft, segment: Segment { last_key: 0, ..segment }, blocks })
+        let (segment, count) = (Segment { last_key: 0, ..segment }, Count::none(datasets));
+        Ok(Self { draft, segment, blocks, block_bytes, schema, count, marks: Vec::new() })
     }
 
-    pub fn push(&mut self, Entry { key, digest, row }: Entry<'_>) -> Result<(), Failure> {
+    pub fn push(&mut self, entry @ Entry { key, digest, row }: Entry<'_>) -> Result<(), Failure> {
+        self.count.pass(self.schema, entry);
         let [entries, rows] = &mut self.blocks;
         let entry = (key - self.segment.last_key, row.map(<[u8]>::len));
         *entries = postcard::to_extend(&entry, std::mem::take(entries)).expect("a vector grows");
         entries.extend_from_slice(&digest.to_le_bytes());
         rows.extend_from_slice(row.unwrap_or_default());
         self.segment.last_key = key;
-        if entries.len() + rows.len() >= BLOCK_BYTES { self.write_blocks(2) } else { Ok(()) }
+        if entries.len() + rows.len() >= self.block_bytes {
+            self.write_blocks()?;
+            self.marks.push(Mark { offset: self.draft.bytes(), last_key: key, count: self.count.clone() });
+        }
+        Ok(())
     }
 
-    fn write_blocks(&mut self, count: usize) -> Result<(), Failure> {
-        for block in &mut self.blocks[..count] {
+    fn write_blocks(&mut self) -> Result<(), Failure> {
+        for block in &mut self.blocks {
             let (header, content) = block.split_at_mut(BLOCK_HEADER);
             header.copy_from_slice(
                 [content.len() as u64, xxh3_64(content)].map(u64::to_le_bytes).as_flattened(),
@@ -119,10 +138,13 @@ impl<'a> SegmentWriter<'a> {
 
     /// Closes the file, puts it on disk and gives it its name.
     pub fn commit(mut self) -> Result<Segment, Failure> {
-        self.write_blocks(2)?;
+        self.write_blocks()?;
         self.segment.bytes = self.draft.bytes();
+        let Position { tally, running_sums } = std::mem::take(&mut self.count.rows);
+        (self.segment.totals.kept, self.segment.running_sums) = (tally, running_sums);
         serde_json::to_writer(&mut self.blocks[0], &self.segment)?;
-        self.write_blocks(1)?;
+        postcard::to_io(&self.marks, &mut self.blocks[1])?;
+        self.write_blocks()?;
         self.draft.write(&self.segment.bytes.to_le_bytes())?;
         self.draft.commit()?;
         Ok(self.segment)
@@ -165,6 +187,19 @@ impl<'a> SegmentReader<'a> {
 
     /// What the file says of itself.
     pub fn describe(folder: &Folder, name: &str) -> Result<Segment, ReadError> {
+        Self::read_end(folder, name).map(|(segment, _)| segment)
+    }
+
+    pub fn index(folder: &Folder, segment: &Segment) -> Result<Vec<Mark>, ReadError> {
+        Self::read_end(folder, &segment.name).map(|(_, marks)| marks)
+    }
+
+    /// Has a new reader start with the entry after a mark.
+    pub fn go_to(&mut self, mark: &Mark) {
+        (self.file.offset, self.key) = (mark.offset, mark.last_key);
+    }
+
+    fn read_end(folder: &Folder, name: &str) -> Result<(Segment, Vec<Mark>), ReadError> {
         let mut own = SegmentFile { folder, name, offset: 0, end: 0 };
         let file = own.open()?;
         let (mut magic, mut offset, mut block) = ([0; MAGIC.len()], [0; 8], Vec::new());
@@ -180,7 +215,12 @@ impl<'a> SegmentReader<'a> {
         };
         let segment = segment.filter(|segment| segment.bytes == u64::from_le_bytes(offset));
         let segment = segment.ok_or_else(|| own.damaged("it is no segment"))?;
-        Ok(Segment { is_renamed: segment.name != name, name: name.to_owned(), ..segment })
+        let mut marks = Vec::new();
+        if own.offset < own.end {
+            own.read_block(&*file, Some(&mut block))?;
+            marks = postcard::from_bytes(&block).map_err(|_| own.damaged("it is no segment"))?;
+        }
+        Ok((Segment { is_renamed: segment.name != name, name: name.to_owned(), ..segment }, marks))
     }
 
     fn read_entry(&mut self) -> Option<()> {
@@ -272,6 +312,8 @@ impl SegmentFile<'_> {
 mod tests {
     use super::*;
 
+    const BLOCK_BYTES: usize = 1000;
+
     type Listed = Vec<(u64, u64, Option<Vec<u8>>)>;
 
     fn read(folder: &Folder, reads_rows: bool) -> Result<Listed, ReadError> {
@@ -286,7 +328,8 @@ mod tests {
 
     fn write(folder: &Folder, entries: &Listed) {
         let segment = Segment { name: "0.segment".into(), ..Segment::default() };
-        let mut writer = SegmentWriter::create(folder, segment).unwrap();
+        let schema = Schema::default();
+        let mut writer = SegmentWriter::create(folder, (&schema, &[]), BLOCK_BYTES, segment).unwrap();
         for &(key, digest, ref row) in entries {
             writer.push(Entry { key, digest, row: row.as_deref() }).unwrap();
         }

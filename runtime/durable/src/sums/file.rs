@@ -7,15 +7,13 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use spidercube::Failure;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::Sums;
 use crate::folder::{Folder, SUMS};
-use crate::store::ReadError;
+use crate::store::{ReadError, checked};
 
 const MAGIC: &[u8] = b"spidercube sums, format 2\n";
 
-/// It is stored in postcard's encoding, between a magic line and the XXH3 of both.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct SumsFile {
     /// When its job first started.
@@ -34,18 +32,11 @@ impl SumsFile {
     pub fn read(folder: &Folder, name: &str) -> Result<Self, ReadError> {
         let damaged = |cause| ReadError::Damaged(name.to_owned(), cause);
         let bytes = folder.read_bytes(name)?.ok_or_else(|| damaged("it has gone"))?;
-        let checked =
-            bytes.split_last_chunk().filter(|(content, hash)| xxh3_64(content).to_le_bytes() == **hash);
-        let content = checked.and_then(|(content, _)| content.strip_prefix(MAGIC));
-        content
-            .and_then(|content| postcard::from_bytes(content).ok())
-            .ok_or_else(|| damaged("a checksum is wrong"))
+        checked::decode(MAGIC, &bytes).ok_or_else(|| damaged("a checksum is wrong"))
     }
 
     pub fn write(&self, folder: &Folder, name: &str) -> Result<(), Failure> {
-        let mut bytes = postcard::to_extend(self, MAGIC.to_vec())?;
-        bytes.extend(xxh3_64(&bytes).to_le_bytes());
-        Ok(folder.write_bytes(name, &bytes)?)
+        Ok(folder.write_bytes(name, &checked::encode(MAGIC, self)?)?)
     }
 
     pub fn add(&mut self, other: Self) {

@@ -1,11 +1,12 @@
 //! After the roles have ended: checks the accounts, and makes the result files.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use spidercube::{Failure, RunRecord, StopSignals, Summary, World};
 
 use super::Shared;
 use super::accounts::Accounts;
+use super::writers::Writers;
 use crate::finishing::Finishing;
 use crate::folder::{RUN_RECORD, Stage};
 use crate::identity::{Identity, Input};
@@ -31,6 +32,7 @@ impl Shared {
             set_aside: crate::set_aside::causes(set_aside),
             stopped: stopped.map(|stop| stop.to_string()),
             summary,
+            merge_time: Duration::ZERO,
         };
         let (leads, is_live, has_met_all_tasks) =
             (self.peers[0] == world.rank(), outputs.are_live(), stopped.is_none());
@@ -67,15 +69,16 @@ impl Shared {
             let is_late = has_progressed && self.deadline.is_some_and(|deadline| Instant::now() >= deadline);
             StopSignals::caught().or(is_late.then_some("the time limit")).filter(|_| !is_live)
         };
-        let is_whole = finishing.merge(&due, (run_record.as_deref(), &attached), |has_progressed| {
-            reason(has_progressed).is_some()
-        });
-        let own_reason = reason(true).filter(|_| is_whole == Ok(false)).map(str::to_owned);
-        if let Some(reason) = world.first(world.agree(is_whole.map(|_| own_reason))?)? {
-            return Ok(Outcome { stopped: Some(reason), ..outcome });
+        let (writers, start) = (&Writers { world, ranks: &self.plan.writers }, Instant::now());
+        let should_stop = &|has_progressed| reason(has_progressed).is_some();
+        let is_whole = finishing.merge(writers, &due, (run_record.as_deref(), &attached), should_stop)?;
+        outcome.merge_time = start.elapsed();
+        if !is_whole {
+            let stopped = world.first(reason(true).map(str::to_owned))?;
+            return Ok(Outcome { stopped, ..outcome });
         }
         world.once(leads, || {
-            finishing.end(&due, &attached)?;
+            finishing.end()?;
             // Live results are written first, since nothing could make them again.
             if is_live { self.check_results(&accounts, outcome.summary.as_ref()) } else { Ok(()) }
         })?;

@@ -5,6 +5,7 @@ mod books;
 mod closing;
 mod debugging;
 mod opening;
+mod writers;
 
 use std::marker::PhantomData;
 use std::ops::Range;
