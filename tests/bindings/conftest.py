@@ -53,7 +53,8 @@ def the_error(ended):
 @pytest.fixture(scope="session")
 def prefix(tmp_path_factory):
     prefix = tmp_path_factory.mktemp("installed") / "a prefix"
-    run(CHECKOUT / "tools/install", BUILD, prefix, env=os.environ | {"FFLAGS": "-frecursive -fcheck=bounds"})
+    checks = {} if "FC" in os.environ else {"FFLAGS": "-frecursive -fcheck=bounds"}
+    run(CHECKOUT / "tools/install", BUILD, prefix, env=os.environ | checks)
     package = prefix / "python/spidercube"
     shutil.copytree(CHECKOUT / "apps/bindings/python/package/spidercube", package)
     shutil.copy(BUILD / "libspidercube_native.so", package / "_native.abi3.so")

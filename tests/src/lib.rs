@@ -55,8 +55,8 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
         ("OMPI_MCA_mpi_yield_when_idle", "1"),
         ("OMPI_MCA_btl_tcp_if_include", "lo"),
         ("OMPI_MCA_oob_tcp_if_include", "lo"),
-        ("OMPI_MCA_pml", "ob1"),
     ]);
+    command.env("OMPI_MCA_pml", std::env::var_os("OMPI_MCA_pml").unwrap_or("ob1".into()));
     command
 }
 

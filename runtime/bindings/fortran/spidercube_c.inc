@@ -26,6 +26,10 @@ module spidercube_c
             import
             integer(c_int), value :: communicator
         end function
+        subroutine c_runtime_f(flush, reseed) bind(c, name='spc_runtime_f')
+            import
+            type(c_funptr), value :: flush, reseed
+        end subroutine
         integer(c_int) function c_finish() bind(c, name='spc_finish')
             import
         end function

@@ -78,6 +78,26 @@ contains
         call role%code()
     end subroutine
 
+#ifndef __GFORTRAN__
+    ! A worker would otherwise print again what the program had buffered. NEWUNIT gives negative numbers.
+    recursive subroutine flush_units() bind(c, name='')
+        integer :: unit, is_not_open
+
+        do unit = -999, 999
+            flush (unit, iostat=is_not_open)
+        end do
+    end subroutine
+
+    ! Every worker would otherwise draw the same numbers.
+    subroutine reseed(seed) bind(c, name='')
+        integer(c_int64_t), value :: seed
+        integer :: words, word
+
+        call random_seed(size=words)
+        call random_seed(put=[(1 + int(ibits(ishftc(seed, modulo(29*word, 64)), 0, 30)), word=1, words)])
+    end subroutine
+#endif
+
     ! Makes the next job durable: a row of `tasks` is done once `results` has its `key`; see spidercube.h.
     subroutine spc_durable(output, tasks, results, key)
         character(*), intent(in) :: output, tasks, results, key
@@ -119,6 +139,9 @@ contains
         type(declared_role), pointer :: role
         integer :: outcome, ignored
 
+#ifndef __GFORTRAN__
+        call c_runtime_f(c_funloc(flush_units), c_funloc(reseed))
+#endif
         outcome = c_run(c_text(layout))
         do while (associated(latest_role))
             role => latest_role

@@ -77,7 +77,7 @@ pub use signals::{StopSignals, describe_signal};
 pub use summary::{Summary, TableSummary};
 pub use tags::untag;
 pub use tasks::{Books, TaskFailure, Tasks};
-pub use worker::visible_gpus;
+pub use worker::{FortranRuntime, visible_gpus};
 pub use world::{RoundTrip, Seat, World, host_name, launch, launcher_rank, mpi_version};
 
 /// The predicate that every row satisfies.

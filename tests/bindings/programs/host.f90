@@ -1,6 +1,11 @@
+! Unlike MPI's own module, this suits any version of the compiler.
+module mpi_header
+    include 'mpif.h'
+end module
+
 ! A program that owns MPI, and runs a job on its last four ranks.
 program host
-    use mpi
+    use mpi_header
     use spidercube
     implicit none
     external :: alone

@@ -26,14 +26,15 @@ fn a_folder_that_a_job_could_not_use_is_a_fault() {
     ended.fails(1, &["all hosts must share it"]);
 }
 
+/// MPICH itself does not start then.
 #[test]
-fn ranks_that_cannot_share_memory_talk_through_mpi() {
+fn ranks_that_cannot_share_memory_talk_through_open_mpi() {
     // The second has no room for all the mailboxes.
     for (options, cause) in [("ro", "Read-only"), ("size=512k", "No space left")] {
         let (place, programs) = (Place::new(), built("programs"));
         let script = format!(
             "mount -t tmpfs -o {options} tmpfs /dev/shm
-             export OMPI_MCA_btl=self,tcp OMPI_MCA_pml=ob1 MPIR_CVAR_NOLOCAL=1 UCX_TLS=self,tcp
+             export OMPI_MCA_btl=self,tcp OMPI_MCA_pml=ob1
              {MPIRUN} \"$0\" doctor
              {MPIRUN} '{}' farm out=out.h5 tasks=2000",
             programs.display()

@@ -13,10 +13,7 @@ fn put<T: H5Type>(file: &File, name: &str, values: impl IntoIterator<Item = T>) 
 
 /// The least that the manual asks for, in other types than the program's own.
 fn write(place: &Place, events: &[RawEvent], finder: &str) -> File {
-    let file = File::with_options()
-        .with_fapl(|access| access.file_locking(false))
-        .create(place.path("raw.h5"))
-        .unwrap();
+    let file = spidercube_files::without_locks().create(place.path("raw.h5")).unwrap();
     let text = |text: &str| text.parse::<VarLenUnicode>().unwrap();
     file.new_attr::<VarLenUnicode>()
         .create("format")

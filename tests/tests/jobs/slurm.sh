@@ -63,11 +63,16 @@ END
     done
 }
 
-# until_saved COUNT: waits until lost.h5 has more results than that.
-until_saved() {
-    until (($(spidercube status --progress lost.h5 | grep -oP 'saved=\K\d+' || echo 0) > $1)); do
+# meanwhile COMMAND...: waits until it succeeds, unless the job that `follower` follows ends first.
+meanwhile() {
+    until "$@"; do
+        kill -0 "$follower"
         sleep 0.3
     done
+}
+
+has_saved_more_than() {
+    (($(spidercube status --progress lost.h5 | grep -oP 'saved=\K\d+' || echo 0) > $1))
 }
 
 # All processes of one host are stopped, and then another is set down. The last tasks wait for both.
@@ -76,20 +81,16 @@ lost_hosts() {
     ends_with 0 --nodes=4 --ntasks-per-node=2 --no-kill --wrap "exec spidercube launch --launcher $1 --silence 10s -- \
         spidercube run -j 1 -o lost.h5 -- sh -c '$task' sh ::: $(seq -s ' ' 0 59)" &
     local follower=$! host process
-    until_saved 0
+    meanwhile has_saved_more_than 0
     host=$(readlink "/proc/$(cat "${SLURM_CONF%/*}/n2.pid")/ns/uts")
     for process in /proc/[0-9]*; do
         [[ $(readlink "$process/ns/uts") != "$host" ]] || kill -STOP "${process#/proc/}" || true
     done
-    until grep -q 'lost n2' slurm-*.out; do
-        sleep 0.3
-    done
+    meanwhile grep -q 'lost n2' slurm-*.out
     touch go1
-    until_saved 20
+    meanwhile has_saved_more_than 20
     scontrol update NodeName=n4 State=down Reason=test
-    until grep -q 'lost n4' slurm-*.out; do
-        sleep 0.3
-    done
+    meanwhile grep -q 'lost n4' slurm-*.out
     touch go2
     until ! grep -qx RUNNING <(squeue --noheader --format=%T); do
         sleep 0.3

@@ -271,6 +271,9 @@ int spc_start(void);
 // program's. For an `MPI_Comm`, `spidercube_mpi.h` has `spc_adopt`. Collective.
 int spc_adopt_f(int communicator);
 
+// Only for the Fortran module: how workers write out its compiler's units, and give it new random numbers.
+void spc_runtime_f(void (*flush)(void), void (*reseed)(uint64_t seed));
+
 // Ends what `spc_start` or `spc_adopt` began. It finalises MPI only if `spc_start` started it. Collective.
 int spc_finish(void);
 

@@ -21,6 +21,12 @@ pub extern "C" fn spc_adopt_f(communicator: c_int) -> c_int {
     guarded("spc_adopt", || Ok(world::adopt(communicator).map(|()| SPC_OK)?))
 }
 
+/// Only for the Fortran module: how workers write out its compiler's units, and give it new random numbers.
+#[unsafe(no_mangle)]
+pub extern "C" fn spc_runtime_f(flush: extern "C" fn(), reseed: extern "C" fn(seed: u64)) {
+    spidercube::FortranRuntime { flush, reseed }.register();
+}
+
 /// Ends what `spc_start` or `spc_adopt` began. It finalises MPI only if `spc_start` started it. Collective.
 #[unsafe(no_mangle)]
 pub extern "C" fn spc_finish() -> c_int {

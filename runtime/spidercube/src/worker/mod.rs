@@ -26,6 +26,7 @@ pub(crate) use environment::share_gpus;
 pub use environment::visible_gpus;
 pub(crate) use process::{end, is_forked_child, is_worker};
 pub(crate) use proxy::Proxy;
+pub use runtimes::FortranRuntime;
 pub(crate) use runtimes::{Runtimes, clear_traps};
 
 use crate::error::Failure;

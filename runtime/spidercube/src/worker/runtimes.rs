@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::io::Write;
 use std::ptr::null_mut;
+use std::sync::OnceLock;
 
 /// Parts of their file names. Python's packages load private copies, which only such a search finds.
 const LIBRARIES: [&str; 6] = ["omp", "gfortran", "blas", "mkl", "blis", "stdc++"];
@@ -24,6 +25,23 @@ const SET_BLAS_THREADS: [&CStr; 7] = [
 unsafe extern "C" {
     static stdout: *mut libc::FILE;
     fn fedisableexcept(exceptions: c_int) -> c_int;
+}
+
+/// The run-time library of a Fortran compiler other than gfortran. It is linked into the program, where no name finds it.
+pub struct FortranRuntime {
+    /// Writes out the buffer of every unit.
+    pub flush: extern "C" fn(),
+    /// Starts `RANDOM_NUMBER` anew from this.
+    pub reseed: extern "C" fn(seed: u64),
+}
+
+static FORTRAN: OnceLock<FortranRuntime> = OnceLock::new();
+
+impl FortranRuntime {
+    /// Has workers treat it as they do gfortran's. A program has only one.
+    pub fn register(self) {
+        FORTRAN.get_or_init(|| self);
+    }
 }
 
 /// The program, and each of these libraries that it has loaded.
@@ -62,9 +80,10 @@ impl Runtimes {
         found.into_iter().map(|symbol| unsafe { std::mem::transmute_copy(&symbol) })
     }
 
-    /// Writes out the buffers of Rust's and C++'s standard output, and of every file of C and gfortran.
+    /// Writes out the buffers of Rust's and C++'s standard output, and of every file of C and Fortran.
     pub fn flush(&self) {
         let _ = std::io::stdout().flush();
+        FORTRAN.get().inspect(|fortran| (fortran.flush)());
         // SAFETY: the types are those of the libraries' headers, and a null unit or file means all.
         unsafe {
             let flushes = self.each::<extern "C" fn(*mut c_void)>(c"_ZNSo5flushEv").next();
@@ -100,14 +119,15 @@ impl Runtimes {
         }
     }
 
-    /// Gives the generators of C and gfortran new streams.
+    /// Gives the generators of C and Fortran new streams.
     pub fn reseed(&self) {
-        let mut entropy = [0_u16; 8];
+        let mut entropy = [0_u16; 11];
         // SAFETY: the types are those of the libraries' headers. Without arguments, `RANDOM_SEED` asks the system.
         unsafe {
             libc::getrandom(entropy.as_mut_ptr().cast(), size_of_val(&entropy), 0);
             let word = |at: usize| u32::from(entropy[at]) << 16 | u32::from(entropy[at + 1]);
             let (for_c, mut for_fortran) = (word(3), (word(5) >> 1) as c_int);
+            FORTRAN.get().inspect(|fortran| (fortran.reseed)(u64::from(word(7)) << 32 | u64::from(word(9))));
             libc::srand(for_c);
             libc::seed48(entropy.as_mut_ptr());
             type RandomSeed = extern "C" fn(*mut c_void, *mut c_void, *mut c_void);
