@@ -18,7 +18,7 @@ export PRTE_MCA_rmaps_default_mapping_policy := :oversubscribe
 # Most tests wait for other processes.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: build libraries install wheel headers docs demo test test-rust test-bindings test-installed bench bench-bindings lint test-mpich kills seeds planted-bugs disk-seeds planted-disk-bugs
+.PHONY: build libraries install wheel headers docs demo test test-rust test-bindings test-installed bench bench-bindings lint test-mpich test-sites kills seeds planted-bugs disk-seeds planted-disk-bugs
 
 build:
 	tools/setup build
@@ -87,6 +87,11 @@ lint:
 test-mpich:
 	tools/setup mpich
 	tools/test-mpich
+
+# Slow: builds with three other MPIs and HDF5s from conda-forge, and with flang.
+test-sites:
+	tools/setup test
+	tools/test-sites
 
 # `--test commands` makes Cargo build the spidercube command, which the jobs run.
 kills:

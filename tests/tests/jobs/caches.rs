@@ -114,7 +114,7 @@ fn doctor_finds_such_a_folder_fit() {
     assert_eq!(place.list("server", ""), ["probe"]);
 }
 
-/// `docs/clusters.md` has the figures that this prints. `SPIDERCUBE_TRACE` gives other ranks and options.
+/// `docs/performance.md` has the figures that this prints. `SPIDERCUBE_TRACE` gives other ranks and options.
 #[test]
 fn only_the_first_rank_and_the_writer_use_the_folder_and_not_for_each_task() {
     const CALLS: &str = "trace=%file,%fstat,close,fsync,fdatasync,getdents64";

@@ -49,11 +49,10 @@ killed() {
 }
 
 kill_and_resume() {
-    local reconstruct=(spidercube reconstruct -o reco.h5 --resume raw.h5) before
+    local reconstruct=(spidercube reconstruct -o reco.h5 --resume raw.h5)
     look_for reco.h5 reco.h5.work
     for first in 0 1 2; do
-        before=$(saved reco.h5)
-        killed reco.h5.work '(($(saved reco.h5) > before))' "$first" $((3 + first % 2)) "${reconstruct[@]}" --rate 50
+        killed reco.h5.work "((\$(saved reco.h5) > $(saved reco.h5)))" "$first" $((3 + first % 2)) "${reconstruct[@]}" --rate 50
         look_for reco.h5.work/{job.json,0.merging,0-0.bookmark,set-aside.json,run.json}
     done
     saved reco.h5 >saved.txt
