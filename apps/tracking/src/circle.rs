@@ -36,11 +36,6 @@ impl Chord {
     }
 
     #[inline]
-    pub fn start_direction(&self) -> [f64; 2] {
-        rotated(self.direction, self.half_turn[0], -self.half_turn[1])
-    }
-
-    #[inline]
     pub fn end_direction(&self) -> [f64; 2] {
         rotated(self.direction, self.half_turn[0], self.half_turn[1])
     }

@@ -54,9 +54,25 @@ type Frame = [Vector; 3];
 pub struct HitMaker {
     detector: Detector,
     frames: Vec<Frame>,
-    /// For each layer and module: its frame, and where along the normal it lies.
-    planes: Vec<Vec<(u32, f32)>>,
+    layers: Vec<LayerRules>,
+    has_placements: bool,
 }
+
+/// What a hit needs of its layer.
+struct LayerRules {
+    /// For each module: its frame, and where along the normal it lies.
+    planes: Vec<(u32, f32)>,
+    /// A hit outside this range of z on a cylinder, or of r on a disc, is a stray.
+    range: [f64; 2],
+    variances: [f64; 2],
+    on_disc: bool,
+    measures_v: bool,
+}
+
+/// A hit is a stray if it lies more than half its layer's length and this many sigma beyond the layer's end,
+/// or further from the axis than this, in mm.
+const STRAY_SIGMAS: f64 = 10.0;
+const MAX_RADIUS: f64 = 1e7;
 
 impl HitMaker {
     pub fn new(detector: &Detector) -> Self {
@@ -73,24 +89,43 @@ impl HitMaker {
             }
             (*slot as u32, dot(module.centre, module.normal) as f32)
         };
-        let planes = detector
-            .layers()
-            .iter()
-            .map(|layer| layer.modules.iter().map(|module| plane(layer, module)).collect())
-            .collect();
-        Self { detector: detector.clone(), frames, planes }
+        let rules = |layer: &Layer| {
+            let margin =
+                Locator::MAX_DISTANCE + layer.shell.half_length() + STRAY_SIGMAS * layer.resolution[1];
+            LayerRules {
+                planes: layer.modules.iter().map(|module| plane(layer, module)).collect(),
+                range: [layer.shell.range[0] - margin, layer.shell.range[1] + margin],
+                variances: layer.resolution.map(|error| error * error),
+                on_disc: layer.shell.shape == Shape::Disc,
+                measures_v: layer.measures_v,
+            }
+        };
+        let layers = detector.layers().iter().map(rules).collect();
+        let has_placements = detector.layers().iter().any(|layer| layer.placement(0).is_some());
+        Self { detector: detector.clone(), frames, layers, has_placements }
     }
 
     /// The hits of an event, or the status that says what is wrong with it.
     pub fn hits(&self, event: &RawEvent) -> Result<Vec<Hit>, u32> {
         check_lists(event, self.detector.max_event_hits())?;
-        let mut hits = Vec::with_capacity(event.hit_count());
-        for number in 0..event.hit_count() {
-            hits.push(self.hit_of(event, number)?);
+        let (errors, mut first_fault, mut strays) = (event.errors.as_chunks().0, status::OK, 0);
+        let raw = event.layers.iter().zip(&event.modules).zip(event.positions.as_chunks().0).enumerate();
+        let mut hits = Vec::from_iter(raw.map(|(number, ((&layer, &module), &point))| {
+            let errors = errors.get(number).copied().unwrap_or_default();
+            let (hit, fault) = self.nominal(layer as usize, module, point, errors);
+            first_fault = if first_fault == status::OK { fault } else { first_fault };
+            strays += usize::from(hit.is_stray);
+            hit
+        }));
+        if first_fault != status::OK {
+            return Err(first_fault);
         }
         // A few stray hits are noise. Where they are most, the unit or the detector is wrong.
-        if 2 * hits.iter().filter(|hit| hit.is_stray).count() > hits.len() {
+        if 2 * strays > hits.len() {
             return Err(status::OFF_SURFACE);
+        }
+        if self.has_placements {
+            hits.iter_mut().for_each(|hit| self.place(hit));
         }
         Ok(hits)
     }
@@ -109,59 +144,80 @@ impl HitMaker {
 
     #[inline(always)]
     pub fn hit(&self, number: usize, module: u32, point: Vector, errors: [f32; 2]) -> Result<Hit, u32> {
-        let layer = self.detector.layers().get(number).ok_or(status::UNKNOWN_SURFACE)?;
-        let (r, on_disc, measures_v) = (radius(point), layer.shell.shape == Shape::Disc, layer.measures_v);
-        let measured = |[u, v]: [Vector; 2]| [u, if measures_v { v } else { [0.0; 3] }];
-        let (surface, axes, distance) = match self.planes[number].get(module as usize) {
-            Some(&(frame, offset)) => {
-                let [u, v, normal] = self.frames[frame as usize];
-                let surface = Surface::plane(point, normal);
-                (surface, [u, v], surface.offset - f64::from(offset))
-            }
-            None if module != 0 => return Err(status::UNKNOWN_SURFACE),
-            None if on_disc => {
-                let axes = measured(disc_axes(layer, point, r));
-                (Surface::plane(point, [0.0, 0.0, 1.0]), axes, point[2] - layer.shell.position)
-            }
-            None => {
-                let axes = measured(turned([1.0, 0.0, 0.0], [0.0, 0.0, 1.0], layer.stereo));
-                (Surface::cylinder(r), axes, r - layer.shell.position)
-            }
+        let (mut hit, fault) = self.nominal(number, module, point, errors);
+        if fault != status::OK {
+            return Err(fault);
+        }
+        if self.has_placements {
+            self.place(&mut hit);
+        }
+        Ok(hit)
+    }
+
+    /// The hit before any calibration. It means nothing unless the status is OK.
+    #[inline(always)]
+    fn nominal(&self, number: usize, module: u32, point: Vector, errors: [f32; 2]) -> (Hit, u32) {
+        let mut is_known = number < self.layers.len();
+        let number = if is_known { number } else { 0 };
+        let (rules, r) = (&self.layers[number], radius(point));
+        let LayerRules { range, variances, on_disc, measures_v, .. } = *rules;
+        let (surface, axes, distance) = if let Some(&(frame, offset)) = rules.planes.get(module as usize) {
+            let [u, v, normal] = self.frames[frame as usize];
+            let surface = Surface::plane(point, normal);
+            (surface, [u, v], surface.offset - f64::from(offset))
+        } else {
+            is_known &= module == 0;
+            let layer = &self.detector.layers()[number];
+            let (surface, [u, v], across) = if on_disc {
+                (Surface::plane(point, [0.0, 0.0, 1.0]), disc_axes(layer, point, r), point[2])
+            } else {
+                (Surface::cylinder(r), turned([1.0, 0.0, 0.0], [0.0, 0.0, 1.0], layer.stereo), r)
+            };
+            (surface, [u, if measures_v { v } else { [0.0; 3] }], across - layer.shell.position)
         };
 
         let errors = [f64::from(errors[0]), if measures_v { f64::from(errors[1]) } else { 0.0 }];
-        if !(point[0] + point[1] + point[2] + errors[0] + errors[1]).is_finite()
-            | (errors[0] < 0.0)
-            | (errors[1] < 0.0)
-        {
-            return Err(status::BAD_NUMBER);
-        }
-        let margin = Locator::MAX_DISTANCE + layer.shell.half_length() + 10.0 * layer.resolution[1];
-        let within = layer.shell.spans(if on_disc { r } else { point[2] }, margin);
-        let is_stray = !((distance.abs() <= Locator::MAX_DISTANCE) & (r > 0.0) & (r < 1e7) & within);
-        let variance = |i: usize| if errors[i] > 0.0 { errors[i] } else { layer.resolution[i] }.powi(2);
-        let (mut point, mut surface, mut axes, mut r) = (point, surface, axes, r);
-        if let Some(placement) = layer.placement(module) {
-            point = placement.point(point);
-            r = radius(point);
-            surface = if surface.quadratic > 0.0 {
-                Surface::cylinder(r)
-            } else {
-                axes = axes.map(|axis| placement.direction(axis));
-                Surface::plane(point, placement.direction(surface.normal))
-            };
-        }
+        let is_sound = (point[0] + point[1] + point[2] + errors[0] + errors[1]).is_finite()
+            & (errors[0] >= 0.0)
+            & (errors[1] >= 0.0);
+        let along = [point[2], r][usize::from(on_disc)];
+        let within = (along >= range[0]) & (along <= range[1]) & (r > 0.0) & (r < MAX_RADIUS);
+        let is_stray = !((distance.abs() <= Locator::MAX_DISTANCE) & within);
+        let variance = |i: usize| if errors[i] > 0.0 { errors[i] * errors[i] } else { variances[i] };
         let measurement = Measurement { point, axes, variances: [variance(0), variance(1)] };
-        Ok(Hit {
-            measurement,
-            surface,
-            radius: r,
-            layer: number as u16,
-            on_disc,
-            measures_v,
-            module,
-            is_stray,
-        })
+        let fault = match (is_known, is_sound) {
+            (true, true) => status::OK,
+            (true, false) => status::BAD_NUMBER,
+            (false, _) => status::UNKNOWN_SURFACE,
+        };
+        (
+            Hit {
+                measurement,
+                surface,
+                radius: r,
+                layer: number as u16,
+                on_disc,
+                measures_v,
+                module,
+                is_stray,
+            },
+            fault,
+        )
+    }
+
+    /// Moves a hit to where a calibration says that its module is.
+    fn place(&self, hit: &mut Hit) {
+        let Some(placement) = self.detector.layers()[usize::from(hit.layer)].placement(hit.module) else {
+            return;
+        };
+        let point = placement.point(hit.point());
+        (hit.measurement.point, hit.radius) = (point, radius(point));
+        hit.surface = if hit.surface.quadratic > 0.0 {
+            Surface::cylinder(hit.radius)
+        } else {
+            hit.measurement.axes = hit.measurement.axes.map(|axis| placement.direction(axis));
+            Surface::plane(point, placement.direction(hit.surface.normal))
+        };
     }
 }
 

@@ -4,10 +4,18 @@ use crate::Detector;
 use crate::detector::{Layer, Shape, Shell};
 use crate::kalman::Target;
 use crate::kalman::state::{Covariance, D, PHI, SLOPE, State, Z};
-use crate::vector::radius;
+use crate::simd::math::atan2;
+use crate::simd::{Real, SINGLE_LANES, lanewise};
 
 /// A passive surface this near to a layer, in mm beyond its modules, is that layer's support.
 const SUPPORT_GAP: f64 = 4.0;
+/// The ends of both must agree within this many mm plus this share of the half length.
+const SUPPORT_SLACK: [f64; 2] = [10.0, 0.02];
+/// A track may meet a surface that it misses by this many mm, plus this share of its path there, plus so many sigma.
+const MARGIN: [f64; 2] = [10.0, 0.03];
+const MARGIN_SIGMAS: f64 = 3.0;
+/// No surface is further along a track than this, in mm.
+const LONGEST_PATH: f64 = 1e9;
 
 /// A layer or a passive surface.
 #[derive(Clone, Copy, Debug)]
@@ -36,7 +44,8 @@ impl NavigationSurface {
     pub fn merged(detector: &Detector) -> Vec<Self> {
         let mut surfaces = Self::all(detector);
         for passive in surfaces.split_off(detector.layer_count()) {
-            let (support, slack) = (passive.shell, 10.0 + 0.02 * passive.shell.half_length());
+            let (support, slack) =
+                (passive.shell, SUPPORT_SLACK[0] + SUPPORT_SLACK[1] * passive.shell.half_length());
             let gap = |shell: &Shell| support.position - shell.position;
             let fits = |Layer { shell, depth, .. }: &Layer| {
                 let same_range = (0..2).all(|end| (shell.range[end] - support.range[end]).abs() < slack);
@@ -61,195 +70,236 @@ impl NavigationSurface {
     }
 }
 
-/// Cylinders by radius and discs by z.
+/// Finds the next surface of a track. It tries a vector's worth of surfaces at once.
 pub struct Navigator {
-    pub cylinders: Vec<NavigationSurface>,
-    pub discs: Vec<NavigationSurface>,
+    surfaces: Vec<NavigationSurface>,
+    /// Each downwards and upwards in r or z.
+    cylinders: [Sequence; 2],
+    discs: [Sequence; 2],
+}
+
+/// Surfaces of one shape in the order in which a track meets them.
+struct Sequence {
+    /// Their places among all surfaces.
+    numbers: Vec<usize>,
+    /// Their r or z, and the two ends of their range, each followed by a vector's worth of NaN.
+    columns: [Vec<f32>; 3],
+}
+
+impl Sequence {
+    fn new(surfaces: &[NavigationSurface], numbers: Vec<usize>) -> Self {
+        let column = |i: usize| {
+            let shells = numbers.iter().map(|&number| surfaces[number].shell);
+            let values = shells.map(|Shell { position, range, .. }| [position, range[0], range[1]][i] as f32);
+            values.chain([f32::NAN; SINGLE_LANES]).collect()
+        };
+        Self { columns: [0, 1, 2].map(column), numbers }
+    }
+
+    #[inline(always)]
+    fn load<R: Real>(&self, zero: R, first: usize) -> [R; 3] {
+        let [position, min, max] = &self.columns;
+        [zero.load_from(&position[first..]), zero.load_from(&min[first..]), zero.load_from(&max[first..])]
+    }
+
+    /// Turns a count from the lower end into one from the start, and the other way round.
+    #[inline(always)]
+    fn counted(&self, count: u32, is_upwards: bool) -> u32 {
+        if is_upwards { count } else { self.numbers.len() as u32 - count }
+    }
 }
 
 /// How many cylinders lie inside a track and how many discs lie at lower z.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct NavigationState {
-    pub cylinders: usize,
-    pub discs: usize,
+    cylinders: u32,
+    discs: u32,
 }
 
 impl Navigator {
-    pub fn new(mut surfaces: Vec<NavigationSurface>) -> Self {
-        surfaces.sort_by(|a, b| a.shell.position.total_cmp(&b.shell.position));
-        let (cylinders, discs) =
-            surfaces.into_iter().partition(|surface| surface.shell.shape == Shape::Cylinder);
-        Self { cylinders, discs }
+    pub fn new(surfaces: Vec<NavigationSurface>) -> Self {
+        let [cylinders, discs] = [Shape::Cylinder, Shape::Disc].map(|shape| {
+            let mut up = Vec::from_iter((0..surfaces.len()).filter(|&at| surfaces[at].shell.shape == shape));
+            up.sort_by(|&a, &b| surfaces[a].shell.position.total_cmp(&surfaces[b].shell.position));
+            [up.iter().rev().copied().collect(), up].map(|numbers| Sequence::new(&surfaces, numbers))
+        });
+        Self { surfaces, cylinders, discs }
     }
 
-    pub fn state_at(&self, r: f64, z: f64) -> NavigationState {
-        let below = |surfaces: &[NavigationSurface], limit| {
-            surfaces.partition_point(|surface| surface.shell.position < limit)
-        };
-        NavigationState { cylinders: below(&self.cylinders, r), discs: below(&self.discs, z) }
+    /// In the order in which they were given.
+    pub fn surfaces(&self) -> &[NavigationSurface] {
+        &self.surfaces
     }
 
-    /// The next cylinder outwards that a track has not already passed in z. Without discs, trying each
-    /// costs a filter less than to foresee which it meets.
     #[inline]
-    pub fn next_cylinder(
-        &self,
-        navigation: &mut NavigationState,
-        z: f64,
-        slope: f64,
-        z_variance: f64,
-    ) -> Option<&NavigationSurface> {
-        let is_ahead = |surface: &NavigationSurface| {
-            let beyond =
-                if slope > 0.0 { z - surface.shell.range[1] } else { surface.shell.range[0] - z } - 10.0;
-            beyond < 0.0 || beyond * beyond < 9.0 * z_variance
+    pub fn state_at(&self, r: f64, z: f64) -> NavigationState {
+        let below = |sequence: &Sequence, limit: f64| {
+            sequence.columns[0][..sequence.numbers.len()].partition_point(|&position| position < limit as f32)
         };
-        navigation.cylinders += 1 + self.cylinders[navigation.cylinders..].iter().position(is_ahead)?;
-        self.cylinders.get(navigation.cylinders - 1)
+        NavigationState {
+            cylinders: below(&self.cylinders[1], r) as u32,
+            discs: below(&self.discs[1], z) as u32,
+        }
     }
 
     /// The next surface that a track may meet, outwards if `sense` is 1 and inwards if it is −1.
     ///
     /// The estimate is rough and errs towards meeting. It ends where the track turns back towards the axis.
-    #[inline]
     pub fn next(
         &self,
         navigation: &mut NavigationState,
-        course: &Course,
+        course: &Course<f64>,
         sense: f64,
     ) -> Option<&NavigationSurface> {
-        let (outwards, rising) = (sense > 0.0, sense * course.state.slope > 0.0);
-        let ahead = |count: usize, up: bool| if up { count } else { count.wrapping_sub(1) };
-        let pass = |count: &mut usize, up: bool| *count = if up { *count + 1 } else { *count - 1 };
-        let (z, margin) = (course.state.position[2], course.margin[0]);
-        // Both r and z only ever go one way, so a surface that lies behind in either needs no thought.
-        let behind_in_z =
-            |shell: &Shell| if rising { shell.range[1] + margin < z } else { shell.range[0] - margin > z };
-        let behind_in_r = |shell: &Shell| outwards && (shell.range[1] + margin).powi(2) < course.r2;
-        loop {
-            let cylinder = self.cylinders.get(ahead(navigation.cylinders, outwards));
-            let outside = |shell: &Shell| {
-                !outwards && shell.position > margin && (shell.position - margin).powi(2) > course.r2
-            };
-            if cylinder.is_some_and(|surface| behind_in_z(&surface.shell) || outside(&surface.shell)) {
-                pass(&mut navigation.cylinders, outwards);
-                continue;
+        self.next_number(navigation, course, sense > 0.0).map(|number| &self.surfaces[number])
+    }
+
+    /// The same as a place in [`Self::surfaces`]. Every lane of `course` holds the same track.
+    #[inline(always)]
+    pub fn next_number<R: Real>(
+        &self,
+        navigation: &mut NavigationState,
+        course: &Course<R>,
+        outwards: bool,
+    ) -> Option<usize> {
+        let (zero, sense) = (course.slope, if outwards { 1.0 } else { -1.0 });
+        let cylinders = &self.cylinders[usize::from(outwards)];
+        let start = cylinders.counted(navigation.cylinders, outwards) as usize;
+        let cylinder = course.first_cylinder(cylinders, start, sense);
+
+        let rising = R::any((course.slope * sense).above(0.0));
+        let discs = &self.discs[usize::from(rising)];
+        let limit = zero.constant(cylinder.map_or(LONGEST_PATH, |(_, path)| path));
+        let mut passed = discs.counted(navigation.discs, rising) as usize;
+        while passed < discs.numbers.len() {
+            let [z, min, max] = discs.load(zero, passed);
+            let path = (z - course.z) * course.per_slope;
+            let is_sooner = R::bits((path * sense).less(limit) & path.abs().below(LONGEST_PATH));
+            if is_sooner & 1 == 0 {
+                break;
             }
-            let to_cylinder =
-                cylinder.map_or(f64::NAN, |surface| sense * course.path_to_radius(surface.shell.position));
-            while let Some(disc) = self.discs.get(ahead(navigation.discs, rising)) {
-                let to_disc = sense * course.path_to_z(disc.shell.position);
-                if to_disc >= to_cylinder || !to_disc.is_finite() {
-                    break;
+            let meets = R::bits(course.may_cross_disc([min, max], path)) & is_sooner;
+            let lane = (meets | !is_sooner).trailing_zeros() as usize;
+            passed += lane;
+            if meets >> lane & 1 == 1 {
+                if cylinder.is_none()
+                    && R::bits(course.path_to_turn(sense).less(path * sense)) >> lane & 1 == 1
+                {
+                    return None;
                 }
-                if !behind_in_r(&disc.shell) && course.may_cross_disc(&disc.shell, sense * to_disc) {
-                    if to_cylinder.is_nan() && to_disc > course.path_to_turn(sense) {
-                        break;
-                    }
-                    pass(&mut navigation.discs, rising);
-                    return Some(disc);
-                }
-                pass(&mut navigation.discs, rising);
+                navigation.discs = discs.counted(passed as u32 + 1, rising);
+                return Some(discs.numbers[passed]);
             }
-            if to_cylinder.is_nan() {
-                return None;
-            }
-            pass(&mut navigation.cylinders, outwards);
-            if cylinder.is_some_and(|surface| course.may_cross_cylinder(&surface.shell, sense * to_cylinder))
-            {
-                return cylinder;
+            if lane < R::WIDTH {
+                break;
             }
         }
+        let (place, _) = cylinder?;
+        navigation.discs = discs.counted(passed as u32, rising);
+        navigation.cylinders = cylinders.counted(place as u32 + 1, outwards);
+        Some(cylinders.numbers[place])
     }
 }
 
 /// A track reduced to what choosing its next surface needs.
-pub struct Course {
-    state: State<f64>,
-    curvature: f64,
-    r2: f64,
+#[derive(Clone, Copy, Default)]
+pub struct Course<R = f64> {
+    r: R,
+    z: R,
+    slope: R,
+    per_slope: R,
+    curvature: R,
     /// The position's component along the direction of flight.
-    ahead: f64,
+    ahead: R,
     /// The distance of the circle's centre from the axis, along the track's normal, in units of its radius.
-    lean: f64,
-    per_slope: f64,
+    lean: R,
     /// The uncertainty in z or r, here and per unit of path, in mm.
-    margin: [f64; 2],
+    margin: [R; 2],
+}
+lanewise!(Course: r, z, slope, per_slope, curvature, ahead, lean, margin);
+
+impl Course<f64> {
+    pub fn state_at(&self, navigator: &Navigator) -> NavigationState {
+        navigator.state_at(self.r, self.z)
+    }
 }
 
-impl Course {
-    #[inline]
-    pub fn new(state: &State<f64>, bending: f64) -> Self {
-        let ([x, y, _], curvature) = (state.position, bending * state.kappa);
+impl<R: Real> Course<R> {
+    #[inline(always)]
+    pub fn new(state: &State<R>, bending: R) -> Self {
+        let ([x, y, z], curvature) = (state.position, bending * state.kappa);
         Self {
-            state: *state,
+            r: (x * x + y * y).sqrt(),
+            z,
+            slope: state.slope,
+            per_slope: state.slope.inverse(),
             curvature,
-            r2: x * x + y * y,
             ahead: state.ahead(&state.position),
-            lean: 1.0 + curvature * state.left(&state.position),
-            per_slope: 1.0 / state.slope,
-            margin: [10.0, 0.03],
+            lean: curvature * state.left(&state.position) + 1.0,
+            margin: [z.constant(MARGIN[0]), z.constant(MARGIN[1])],
         }
     }
 
     /// Widens the margins for a track that is not known well.
-    #[inline]
-    pub fn with_errors(mut self, c: &Covariance<f64>) -> Self {
-        const SIGMAS: f64 = 3.0;
-        self.margin[0] += SIGMAS * (c[(Z, Z)] + c[(D, D)]).sqrt();
-        self.margin[1] += SIGMAS * (c[(SLOPE, SLOPE)] + c[(PHI, PHI)]).sqrt();
+    #[inline(always)]
+    pub fn with_errors(mut self, c: &Covariance<R>) -> Self {
+        self.margin[0] = self.margin[0] + (c[(Z, Z)] + c[(D, D)]).sqrt() * MARGIN_SIGMAS;
+        self.margin[1] = self.margin[1] + (c[(SLOPE, SLOPE)] + c[(PHI, PHI)]).sqrt() * MARGIN_SIGMAS;
         self
     }
 
-    /// NaN if the track never gets there.
-    #[inline]
-    fn path_to_radius(&self, r: f64) -> f64 {
-        // As in `Surface::first_guess`, with a Padé form for the arc tangent.
-        let gap = r * r - self.r2;
-        let bend = self.lean - 0.25 * gap * self.curvature * self.curvature;
-        let denominator = self.ahead + (self.ahead * self.ahead + bend * gap).sqrt();
-        let chord = gap / denominator;
-        let x2 = (0.5 * self.curvature * chord).powi(2);
-        if denominator <= 0.0 {
-            f64::NAN
-        } else if x2 < 1.0 {
-            chord * (15.0 + 4.0 * x2) / (15.0 + 9.0 * x2)
-        } else {
-            2.0 * crate::simd::math::atan2(0.5 * self.curvature * chord, 1.0) / self.curvature
+    /// The place of the first from `start` on that the track may cross, and the length of its path there.
+    #[inline(always)]
+    fn first_cylinder(&self, cylinders: &Sequence, start: usize, sense: f64) -> Option<(usize, f64)> {
+        for first in (start..cylinders.numbers.len()).step_by(R::WIDTH) {
+            let [r, min, max] = cylinders.load(self.r, first);
+            let (path, beyond) = (self.path_to_radius(r), (r - self.r) * sense);
+            let (z, margin) = (self.z + self.slope * path, self.margin_after(path));
+            let is_ahead = !beyond.less(-self.margin[0]);
+            let meets = R::bits(is_ahead & (min - margin).less(z) & z.less(max + margin));
+            let is_out_of_reach = R::bits(beyond.above(0.0) & !path.abs().below(LONGEST_PATH));
+            if meets | is_out_of_reach != 0 {
+                let (lane, mut paths) =
+                    ((meets | is_out_of_reach).trailing_zeros() as usize, [0f32; SINGLE_LANES]);
+                path.store_to(&mut paths);
+                return (meets >> lane & 1 == 1)
+                    .then_some((first + lane, sense * f64::from(paths[lane % SINGLE_LANES])));
+            }
         }
+        None
     }
 
-    #[inline]
-    fn path_to_z(&self, z: f64) -> f64 {
-        (z - self.state.position[2]) * self.per_slope
+    /// NaN if the track never gets there.
+    #[inline(always)]
+    fn path_to_radius(&self, r: R) -> R {
+        // As in `Surface::first_guess`, with Shafer's atan x ≈ 8x / (3 + √(25 + 80x²/3)).
+        let gap = (r - self.r) * (r + self.r);
+        let bend = self.lean - gap * self.curvature.squared() * 0.25;
+        let denominator = self.ahead + (self.ahead.squared() + bend * gap).sqrt();
+        let root = (denominator.squared() * 25.0 + (self.curvature * gap).squared() * (20.0 / 3.0)).sqrt();
+        R::select(denominator.above(0.0), gap * 8.0 / (denominator * 3.0 + root), r.constant(f64::NAN))
     }
 
     /// The length of path to the track's greatest distance from the axis, or back to its least.
-    fn path_to_turn(&self, sense: f64) -> f64 {
-        let rate = self.curvature.abs().max(1e-12);
-        crate::simd::math::atan2(rate * self.ahead, -sense * self.lean).abs() / rate
+    #[inline(always)]
+    fn path_to_turn(&self, sense: f64) -> R {
+        let rate = self.curvature.abs().at_least(self.r.constant(1e-12));
+        atan2(rate * self.ahead, self.lean * -sense).abs() / rate
     }
 
-    #[inline]
-    fn margin_after(&self, path: f64) -> f64 {
+    #[inline(always)]
+    fn margin_after(&self, path: R) -> R {
         self.margin[0] + self.margin[1] * path.abs()
     }
 
-    #[inline]
-    fn may_cross_cylinder(&self, shell: &Shell, path: f64) -> bool {
-        shell.spans(self.state.position[2] + self.state.slope * path, self.margin_after(path))
-    }
-
-    #[inline]
-    fn may_cross_disc(&self, shell: &Shell, path: f64) -> bool {
-        let a2 = (self.curvature * path).powi(2);
-        let sinc = 1.0 - a2 * (1.0 / 6.0 - a2 * (1.0 / 120.0 - a2 / 5600.0));
-        let versine = 1.0 - a2 * (1.0 / 12.0 - a2 * (1.0 / 360.0 - a2 / 22_000.0));
-        let r2 = self.r2 + path * (2.0 * self.ahead * sinc + path * self.lean * versine);
-        shell.spans(r2.max(0.0).sqrt(), self.margin_after(path))
-    }
-
-    pub fn state_at(&self, navigator: &Navigator) -> NavigationState {
-        navigator.state_at(radius(self.state.position), self.state.position[2])
+    #[inline(always)]
+    fn may_cross_disc(&self, [min, max]: [R; 2], path: R) -> R::Mask {
+        // sin α / α and 2 (1 − cos α) / α², up to half a turn.
+        let a2 = (self.curvature * path).squared();
+        let sinc = a2 * (a2 * (a2 * (-1.0 / 5600.0) + 1.0 / 120.0) - 1.0 / 6.0) + 1.0;
+        let versine = a2 * (a2 * (a2 * (-1.0 / 22_000.0) + 1.0 / 360.0) - 1.0 / 12.0) + 1.0;
+        let r2 = self.r.squared() + path * (self.ahead * sinc * 2.0 + path * self.lean * versine);
+        let margin = self.margin_after(path);
+        (min.less(margin) | (min - margin).squared().less(r2)) & r2.less((max + margin).squared())
     }
 }

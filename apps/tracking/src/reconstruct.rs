@@ -332,14 +332,12 @@ impl Reconstructor {
     }
 
     fn confirmed_fits(&self, requests: &[Request]) -> Vec<FittedTrack> {
-        let mut tracks = self.fitter.fit(requests);
+        let mut tracks = self.fitter.fit_into(requests, |fitted: &mut FittedTrack| &mut fitted.track);
         if let Some(finder) = &self.finder {
-            for track in &mut tracks {
-                track.take_if(|track| !finder.confirms(track));
+            for fitted in &mut tracks {
+                fitted.track.take_if(|track| !finder.confirms(track));
             }
         }
-        let mut tracks =
-            Vec::from_iter(tracks.into_iter().map(|track| FittedTrack { track, ..FittedTrack::default() }));
         for refitter in &self.refitters {
             for (track, refit) in tracks.iter_mut().zip(refitter.fit(requests)) {
                 track.refits.push(refit.map_or(TrackFit::FAILED, |refit| refit.fit));

@@ -1,7 +1,7 @@
 //! The magnetic field: constant along z, or a map in r and z.
 
 use super::description::{FieldEntry, MapEntry};
-use crate::vector::minus;
+use crate::simd::{Octet, Real, SINGLE_LANES};
 
 /// A track of unit charge and pT = 1 GeV turns by this many rad in 1 mm of a 1 T field.
 pub const BENDING: f64 = 0.299_792_458e-3;
@@ -24,8 +24,8 @@ pub struct FieldMap {
     centre: [f64; 3],
     r: Axis,
     z: Axis,
-    /// Br and Bz, with z running fastest.
-    values: Vec<[f64; 2]>,
+    /// Br and Bz at the four corners of each cell, with z running fastest.
+    cells: Vec<Octet>,
     longest_step: f64,
 }
 
@@ -45,41 +45,47 @@ impl Field {
     pub fn scale(&mut self, factor: f64) {
         match self {
             Self::Constant(bz) => *bz *= factor,
-            Self::Map(map) => map.values.as_flattened_mut().iter_mut().for_each(|tesla| *tesla *= factor),
+            Self::Map(map) => {
+                map.cells.as_flattened_mut().iter_mut().for_each(|tesla| *tesla *= factor as f32)
+            }
         }
     }
 
     /// The field's x, y and z components at a point, in tesla.
     #[inline(always)]
-    pub fn at(&self, point: [f64; 3]) -> [f64; 3] {
+    pub fn at<R: Real>(&self, [x, y, z]: [R; 3]) -> [R; 3] {
         match self {
-            Self::Constant(bz) => [0.0, 0.0, *bz],
+            Self::Constant(bz) => [x.constant(0.0), x.constant(0.0), x.constant(*bz)],
             Self::Map(map) => {
-                let [x, y, z] = minus(point, map.centre);
+                let (x, y) = (x - map.centre[0], y - map.centre[1]);
                 let r = (x * x + y * y).sqrt();
-                let [br, bz] = map.at(r, z);
-                let per_mm = br / r.max(1e-9);
+                let [br, bz] = map.at(r, z - map.centre[2]);
+                let per_mm = br / r.at_least(r.constant(1e-9));
                 [per_mm * x, per_mm * y, bz]
             }
         }
     }
 
     /// The curvature, in rad/mm, of a track with q/pT = 1/GeV near a point.
-    #[inline]
-    pub fn bending(&self, point: [f64; 3]) -> f64 {
-        -BENDING * if let Self::Constant(bz) = self { *bz } else { self.at(point)[2] }
+    #[inline(always)]
+    pub fn bending<R: Real>(&self, point: [R; 3]) -> R {
+        if let Self::Constant(bz) = self {
+            point[0].constant(-BENDING * bz)
+        } else {
+            self.at(point)[2] * -BENDING
+        }
     }
 
     /// The same for a track that flies along `way`, which the field across the axis bends too.
     /// It is kept within a factor of two, since it serves to turn a curvature into a first q/pT.
-    #[inline]
-    pub fn bending_along(&self, point: [f64; 3], [x, y, z]: [f64; 3]) -> f64 {
+    #[inline(always)]
+    pub fn bending_along<R: Real>(&self, point: [R; 3], [x, y, z]: [R; 3]) -> R {
         if let Self::Constant(_) = self {
             return self.bending(point);
         }
         let [bx, by, bz] = self.at(point);
         let across = z * (bx * x + by * y) / (x * x + y * y + 1e-12);
-        -BENDING * if bz == 0.0 { bz } else { bz * (1.0 - across / bz).clamp(0.5, 2.0) }
+        bz * (-across / bz + 1.0).at_least(x.constant(0.5)).at_most(x.constant(2.0)) * -BENDING
     }
 
     /// The longest stretch of track, in mm, over which the field may be taken to change steadily.
@@ -91,7 +97,15 @@ impl Field {
     pub fn strongest(&self) -> f64 {
         match self {
             Self::Constant(bz) => bz.abs(),
-            Self::Map(map) => map.values.iter().map(|[_, bz]| bz.abs()).fold(0.0, f64::max),
+            Self::Map(map) => map
+                .cells
+                .as_flattened()
+                .iter()
+                .skip(1)
+                .step_by(2)
+                .map(|bz| bz.abs())
+                .fold(0.0, f32::max)
+                .into(),
         }
     }
 }
@@ -131,21 +145,31 @@ impl FieldMap {
         if !centre.iter().all(|x| x.is_finite()) {
             return Err("the map's `centre` must be three numbers".into());
         }
-        Ok(Self { centre, r: Axis::new(&entry.r), z: Axis::new(&entry.z), values, longest_step })
+        let cell =
+            |first: usize| std::array::from_fn(|i| values[first + i / 4 * columns + i / 2 % 2][i % 2] as f32);
+        let cells =
+            (0..(rows - 1) * columns).filter(|first| first % columns + 1 < columns).map(cell).collect();
+        Ok(Self { centre, r: Axis::new(&entry.r), z: Axis::new(&entry.z), cells, longest_step })
     }
 
     /// Br and Bz, interpolated bilinearly. A map that starts at z = 0 is mirrored, as a solenoid's field is.
     #[inline(always)]
-    fn at(&self, r: f64, z: f64) -> [f64; 2] {
-        let side = if self.z.nodes[0] == 0.0 && z < 0.0 { -1.0 } else { 1.0 };
-        let ((row, up), (column, along)) = (self.r.cell(r), self.z.cell(side * z));
-        let blend = |a: [f64; 2], b: [f64; 2], share: f64| {
-            [a[0] + share * (b[0] - a[0]), a[1] + share * (b[1] - a[1])]
-        };
-        let (lower, upper) = (row * self.z.nodes.len() + column, (row + 1) * self.z.nodes.len() + column);
-        let (lower, upper) = (&self.values[lower..lower + 2], &self.values[upper..upper + 2]);
-        let [br, bz] = blend(blend(lower[0], lower[1], along), blend(upper[0], upper[1], along), up);
-        [side * br, bz]
+    fn at<R: Real>(&self, r: R, z: R) -> [R; 2] {
+        let mirrored = if self.z.nodes[0] == 0.0 { -1.0 } else { 1.0 };
+        let side = R::select(z.below(0.0), z.constant(mirrored), z.constant(1.0));
+        let ((rows, up), (columns, along)) = (self.r.cells(r), self.z.cells(side * z));
+        let mut cells = [&self.cells[0]; SINGLE_LANES];
+        for lane in 0..R::WIDTH {
+            cells[lane] = &self.cells
+                [rows[lane] as i32 as usize * (self.z.nodes.len() - 1) + columns[lane] as i32 as usize];
+        }
+        let (corners, mut tesla) = (r.gather(&cells), [r; 2]);
+        for i in 0..2 {
+            let lower = corners[i] + along * (corners[i + 2] - corners[i]);
+            let upper = corners[i + 4] + along * (corners[i + 6] - corners[i + 4]);
+            tesla[i] = lower + up * (upper - lower);
+        }
+        [side * tesla[0], tesla[1]]
     }
 }
 
@@ -161,6 +185,25 @@ impl Axis {
         let step = (nodes[nodes.len() - 1] - nodes[0]) / (nodes.len() - 1) as f64;
         let even = nodes.windows(2).all(|pair| (pair[1] - pair[0] - step).abs() < 1e-9 * step);
         Self { nodes: nodes.to_vec(), per_step: even.then_some(1.0 / step) }
+    }
+
+    /// [`Self::cell`] for a value a lane.
+    #[inline(always)]
+    fn cells<R: Real>(&self, x: R) -> ([f32; SINGLE_LANES], R) {
+        let (mut indices, mut shares) = ([0.0; SINGLE_LANES], [0.0; SINGLE_LANES]);
+        let Some(per_step) = self.per_step else {
+            x.store_to(&mut shares);
+            for lane in 0..R::WIDTH {
+                let (index, share) = self.cell(shares[lane]);
+                (indices[lane], shares[lane]) = (index as f32, share);
+            }
+            return (indices, x.load_from(&shares));
+        };
+        let end = x.constant((self.nodes.len() - 1) as f64);
+        let steps = ((x - self.nodes[0]) * per_step).at_least(x.constant(0.0)).at_most(end);
+        let index = steps.whole_part().at_most(end - 1.0);
+        index.store_to(&mut indices);
+        (indices, steps - index)
     }
 
     /// The interval that holds `x`, and how far into it `x` lies. Outside, the edge's value holds.

@@ -1,216 +1,120 @@
-//! One event's hits, arranged for searching.
+//! The hits of a batch of events, arranged for searching.
+//!
+//! Within the finder a hit goes by its *place* in this index, where hits are sorted by event, layer, band and azimuth.
 
 use std::f64::consts::TAU;
+use std::hint::black_box;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use super::grid::{Binned, Grid};
+use super::grid::{Grid, Picks};
 use super::odds;
-use super::strategy::Station;
-use crate::circle::crossing;
-use crate::detector::{Layer, Shape, stereo_between};
+use crate::detector::{Layer, Shape};
 use crate::hit::Hit;
-use crate::simd::LANES;
 use crate::simd::math::atan2;
-use crate::vector::{Vector, length, minus, radius};
+use crate::simd::{InstructionSet, Octet, Real, SINGLE_LANES, Single, Vectorised};
 use crate::{Remarks, event_flags};
 
-/// A strip that crosses more strips than this gives no points: nearly all would be ghosts.
-const MAX_CROSSINGS: usize = 64;
 /// A layer has a band for every so many hits, up to a limit.
-const HITS_A_BAND: usize = 100;
-const MAX_BANDS: usize = 64;
+const HITS_A_BAND: u32 = 100;
+const MAX_BANDS: u32 = 64;
+/// An index of up to this many hits stays in the cache.
+const CACHED_HITS: usize = 8000;
+/// A hit that another track has is taken only if its χ² is this much lower than a free one's.
+const USED_PENALTY: f32 = 6.0;
+/// The v axis of a module on a disc is radial only in its middle. This is the mean square of the angle between them.
+const MODULE_SKEW: f64 = 0.003;
+/// The angle by which the strips of such a module may differ from the radial direction, in rad.
+const MODULE_FAN: f64 = 0.2;
+/// A strip is taken to run at no smaller a cosine than this to its layer's length.
+const LEAST_STRIP_COS: f64 = 0.1;
 
-/// A hit, with the coordinates by which a search skips it.
+/// What the filter needs of a hit, in one line of the cache.
 #[derive(Clone, Copy, Default)]
-pub struct Entry {
-    pub phi: f32,
-    /// z on a cylinder, r on a disc.
-    pub along: f32,
-    /// How far it lies beyond its layer's shell.
-    pub across: f32,
-    pub hit: u32,
-    band: u16,
+#[repr(align(64))]
+pub struct PackedHit {
+    /// The point, the normal and the `quadratic` of its surface, and what being taken adds to its χ².
+    pub place: Octet,
+    /// The axes u and v, and the variances along them.
+    pub frame: Octet,
 }
 
-impl Binned for Entry {
-    fn row(&self) -> usize {
-        self.band.into()
-    }
-    fn phi(&self) -> f32 {
-        self.phi
-    }
-}
-
-/// A point in space for seeds. Its coordinates count from the centre of the beam.
+/// The rest of a hit.
 #[derive(Clone, Copy, Default)]
-pub struct SpacePoint {
-    pub position: Vector,
-    pub r: f64,
-    pub phi: f32,
-    /// The variances in rφ and along the layer.
-    pub variances: [f32; 2],
-    /// The free hits a mm² around it.
-    pub density: f32,
-    /// Its hit twice, or the two strips that cross in it.
-    pub hits: [u32; 2],
-    pub station: u16,
-    pub on_disc: bool,
-}
-
-impl Binned for SpacePoint {
-    fn row(&self) -> usize {
-        self.station.into()
-    }
-    fn phi(&self) -> f32 {
-        self.phi
-    }
-}
-
-/// How far a layer's hits can lie from their tracks, in rφ and along the layer, in mm.
-#[derive(Clone, Copy, Default)]
-pub struct HitReach {
-    /// The largest errors.
-    pub errors: [f64; 2],
-    /// What the length of a strip adds.
-    pub strip: [f64; 2],
-}
-
-/// The points whose hits no track has taken.
-#[derive(Default)]
-pub struct SpacePoints {
-    pub grid: Grid<SpacePoint>,
-    /// The same points' r and z, with a vector's worth of room after the last.
-    pub r: Vec<f64>,
-    pub z: Vec<f64>,
-    /// By station.
-    pub largest_variances: Vec<[f64; 2]>,
-}
-
-impl SpacePoints {
-    fn copy_coordinates(&mut self) {
-        self.r.clear();
-        self.z.clear();
-        self.r.extend(self.grid.items().iter().map(|point| point.r).chain([0.0; LANES]));
-        self.z.extend(self.grid.items().iter().map(|point| point.position[2]).chain([0.0; LANES]));
-    }
+pub struct Tag {
+    /// Within its event.
+    pub number: u32,
+    pub module: u32,
+    pub band: u32,
+    pub layer: u16,
+    pub dimensions: u8,
 }
 
 /// A ring of a layer, over which its hits are taken to be spread evenly.
 #[derive(Clone, Copy)]
-struct Band {
+pub struct Band {
     free_hits: u32,
     /// The inverse of 2π times its width.
     per_size: f32,
+    /// See [`odds::crowding`].
+    crowding: f32,
 }
 
-/// How a layer is cut into bands of equal width.
-#[derive(Clone, Copy)]
-struct Banding {
-    first: usize,
-    count: usize,
-    /// Where the first begins, and the inverse of their width.
-    start: f64,
-    per_width: f64,
-}
-
-impl Banding {
+impl Band {
+    /// The free hits a mm², times the radius.
     #[inline]
-    fn band(&self, along: f64) -> usize {
-        self.first + (((along - self.start) * self.per_width) as u32 as usize).min(self.count - 1)
+    pub fn density(&self) -> f32 {
+        (self.free_hits + 1) as f32 * self.per_size
+    }
+
+    #[inline]
+    fn set_free_hits(&mut self, free_hits: u32) {
+        self.free_hits = free_hits;
+        self.crowding = odds::crowding(self.density());
     }
 }
 
-pub struct EventIndex<'a> {
-    pub hits: &'a [Hit],
-    /// With a row for each band.
-    pub entries: Grid<Entry>,
-    pub reaches: Vec<HitReach>,
-    pub points: SpacePoints,
-    pub used: Vec<bool>,
+/// One layer of one event.
+#[derive(Clone, Copy, Default)]
+pub struct LayerIndex {
+    /// How far a hit can lie from its track, in mm: the largest errors in rφ and along the layer, and what the
+    /// length of a strip adds to each. Then where the first band begins, and the inverse of their width.
+    pub reach: Octet,
+    pub first_band: u32,
+    bands: u32,
+}
+
+impl LayerIndex {
+    pub fn errors(&self) -> [f64; 2] {
+        [self.reach[0].into(), self.reach[1].into()]
+    }
+
+    pub fn strip(&self) -> [f64; 2] {
+        [self.reach[2].into(), self.reach[3].into()]
+    }
+
+    /// The bands that reach into a range of z on a cylinder, or of r on a disc.
+    #[inline(always)]
+    pub fn bands_within(&self, [min, max]: [f32; 2]) -> Range<usize> {
+        self.band(min) as usize..self.band(max) as usize + 1
+    }
+
+    #[inline(always)]
+    fn band(&self, along: f32) -> u32 {
+        self.first_band
+            + (((along - self.reach[4]) * self.reach[5]) as i32).clamp(0, self.bands as i32 - 1) as u32
+    }
+}
+
+#[derive(Default)]
+pub struct EventState {
     pub free_hits: usize,
-    bands: Vec<Band>,
-    /// By layer.
-    bandings: Vec<Banding>,
-    /// Each hit's band.
-    hit_bands: Vec<u32>,
     repeated_hits: usize,
     /// The [`event_flags`] of the limits that the search has met.
     limits_met: AtomicU32,
 }
 
-impl<'a> EventIndex<'a> {
-    pub fn new(hits: &'a [Hit], layers: &[Layer], stations: &[Station], beam: Vector) -> Self {
-        let (mut variances, bandings) = (vec![[0.0f64; 2]; layers.len()], bandings(layers, hits));
-        let entry = |(hit, number): (&Hit, u32)| {
-            let ([x, y, z], largest) = (hit.point(), &mut variances[usize::from(hit.layer)]);
-            *largest = [0, 1].map(|i| largest[i].max(hit.measurement.variances[i]));
-            let (across, along) = if hit.on_disc { (z, hit.radius) } else { (hit.radius, z) };
-            let across = (across - layers[usize::from(hit.layer)].shell.position) as f32;
-            let band = bandings[usize::from(hit.layer)].band(along) as u16;
-            Entry { phi: atan2(y, x) as f32, along: along as f32, across, hit: number, band }
-        };
-        let mut entries = Vec::with_capacity(hits.len());
-        entries.extend(hits.iter().zip(0..).filter(|(hit, _)| !hit.is_stray).map(entry));
-        let mut entries = Grid::new(bandings.last().map_or(0, |last| last.first + last.count), &entries);
-        let repeated_hits = drop_repeats(&mut entries, hits);
-        let reaches =
-            layers.iter().zip(variances).map(|(layer, variances)| reach(layer, variances)).collect();
-        let (bands, hit_bands) = bands(&bandings, &entries, hits.len());
-        let (points, used, free_hits) =
-            (SpacePoints::default(), vec![false; hits.len()], entries.items().len());
-        let limits_met = AtomicU32::new(0);
-        let mut index = Self {
-            hits,
-            entries,
-            reaches,
-            points,
-            used,
-            free_hits,
-            bands,
-            bandings,
-            hit_bands,
-            repeated_hits,
-            limits_met,
-        };
-
-        let mut points = Vec::with_capacity(hits.len());
-        for (station, number) in stations.iter().zip(0..) {
-            let layer = &layers[station.layer];
-            for entry in
-                index.bands_within(station.layer, f64::MIN, f64::MAX).flat_map(|band| index.entries.row(band))
-            {
-                match station.partner {
-                    Some(partner) => {
-                        index.add_crossings(entry, [station.layer, partner], layers, number, &mut points)
-                    }
-                    None => points.push(single_point(&hits[entry.hit as usize], entry, layer, number)),
-                }
-            }
-        }
-        index.points.largest_variances = vec![[0.0; 2]; stations.len()];
-        for point in &mut points {
-            if beam != [0.0; 3] {
-                point.position = minus(point.position, beam);
-                (point.r, point.phi) =
-                    (radius(point.position), atan2(point.position[1], point.position[0]) as f32);
-            }
-            point.density = index.density(point.hits[0], point.r);
-            let largest = &mut index.points.largest_variances[usize::from(point.station)];
-            *largest = [0, 1].map(|i| largest[i].max(point.variances[i].into()));
-        }
-        index.points.grid = Grid::new(stations.len(), &points);
-        index.points.copy_coordinates();
-        index
-    }
-
-    /// The bands of a layer that reach into a range of z on a cylinder, or of r on a disc.
-    #[inline]
-    pub fn bands_within(&self, layer: usize, min: f64, max: f64) -> Range<usize> {
-        let banding = &self.bandings[layer];
-        banding.band(min)..banding.band(max) + 1
-    }
-
+impl EventState {
     /// Notes that work was dropped at a limit, which is one of the [`event_flags`].
     #[cold]
     pub fn meet_limit(&self, flag: u32) {
@@ -223,191 +127,239 @@ impl<'a> EventIndex<'a> {
         remarks.drop_hits(self.repeated_hits, event_flags::REPEATED_HITS);
         remarks
     }
+}
 
-    /// What a hit adds to a candidate's evidence: see [`odds::hit`].
-    #[inline]
-    pub fn evidence(&self, hit: u32, chi2: f64, determinant: f64) -> f64 {
-        let evidence = odds::hit(chi2, determinant, self.density(hit, self.hits[hit as usize].radius).into());
-        if self.used[hit as usize] { evidence.min(odds::SHARED_HIT) } else { evidence }
+pub struct HitIndex {
+    pub events: Vec<EventState>,
+    /// With a row for each band.
+    pub grid: Grid,
+    pub packed: Vec<PackedHit>,
+    pub tags: Vec<Tag>,
+    /// Whether a track has it.
+    pub used: Vec<bool>,
+    /// The coordinates by which a search skips a hit, with a vector's worth of room after the last: its azimuth,
+    /// its z on a cylinder or r on a disc, and how far it lies beyond its layer's shell. The last is NaN for a repeat.
+    pub phi: Vec<f32>,
+    pub along: Vec<f32>,
+    pub across: Vec<f32>,
+    pub bands: Vec<Band>,
+    /// By event and layer.
+    layers: Vec<LayerIndex>,
+    layer_count: usize,
+}
+
+impl HitIndex {
+    pub fn new(events: &[&[Hit]], layers: &[Layer], instruction_set: InstructionSet) -> Self {
+        let total = events.iter().map(|hits| hits.len()).sum::<usize>() + SINGLE_LANES;
+        let mut rows = Vec::with_capacity(total);
+        let (mut x, mut y) = (Vec::with_capacity(total), Vec::with_capacity(total));
+        let (mut layer_indices, mut bands) = (Vec::with_capacity(events.len() * layers.len()), Vec::new());
+        let (mut states, mut census) = (Vec::with_capacity(events.len()), Vec::new());
+        for hits in events {
+            let (first_layer, before) = (layer_indices.len(), rows.len());
+            let sound = || hits.iter().filter(|hit| !hit.is_stray);
+            census.clear();
+            census.resize(layers.len(), (0, [0.0; 2]));
+            for hit in sound() {
+                let (count, largest) = &mut census[usize::from(hit.layer)];
+                *count += 1;
+                *largest = [0, 1].map(|i| hit.measurement.variances[i].at_least(largest[i]));
+            }
+            for (layer, &(count, variances)) in layers.iter().zip(&census) {
+                layer_indices.push(layer_index(layer, count, variances, &mut bands));
+            }
+            for hit in sound() {
+                rows.push(
+                    layer_indices[first_layer + usize::from(hit.layer)].band(coordinates(hit).1 as f32),
+                );
+                x.push(hit.point()[0] as f32);
+                y.push(hit.point()[1] as f32);
+            }
+            states.push(EventState { free_hits: rows.len() - before, ..EventState::default() });
+        }
+        let phis = azimuths(instruction_set, x, y);
+        let (grid, places) = Grid::new(bands.len(), &rows, &phis);
+        bands.iter_mut().enumerate().for_each(|(row, band)| band.set_free_hits(grid.row(row).len() as u32));
+
+        let mut index = Self {
+            events: states,
+            grid,
+            packed: vec![PackedHit::default(); places.len()],
+            tags: vec![Tag::default(); places.len()],
+            used: vec![false; places.len()],
+            phi: vec![0.0; total],
+            along: vec![0.0; total],
+            across: vec![0.0; total],
+            bands,
+            layers: layer_indices,
+            layer_count: layers.len(),
+        };
+        let mut thing = 0;
+        for hits in events {
+            for (hit, number) in hits.iter().zip(0..).filter(|(hit, _)| !hit.is_stray) {
+                let place = places[thing] as usize;
+                index.set(place, hit, number, rows[thing], layers);
+                index.phi[place] = phis[thing];
+                thing += 1;
+            }
+        }
+        index.drop_repeats(events);
+        index
     }
 
-    /// The free hits a mm² around a hit at this radius.
-    #[inline]
-    fn density(&self, hit: u32, radius: f64) -> f32 {
-        let Band { free_hits, per_size } = self.bands[self.hit_bands[hit as usize] as usize];
-        (free_hits + 1) as f32 * per_size / radius as f32
+    #[inline(always)]
+    fn set(&mut self, place: usize, hit: &Hit, number: u32, band: u32, layers: &[Layer]) {
+        let (Hit { layer, module, measurement, surface, .. }, (across, along)) = (*hit, coordinates(hit));
+        let ([x, y, z], [a, b, c], [u, v]) = (measurement.point, surface.normal, measurement.axes);
+        let [along_u, along_v] = measurement.variances;
+        self.packed[place] = PackedHit {
+            place: [x, y, z, a, b, c, surface.quadratic, 0.0].map(|x| x as f32),
+            frame: [u[0], u[1], u[2], v[0], v[1], v[2], along_u, along_v].map(|x| x as f32),
+        };
+        self.tags[place] = Tag { number, module, band, layer, dimensions: hit.dimensions() as u8 };
+        self.along[place] = along as f32;
+        self.across[place] = (across - layers[usize::from(layer)].shell.position) as f32;
     }
 
-    /// Gives a hit to a track.
-    pub fn take(&mut self, hit: u32) {
-        if !std::mem::replace(&mut self.used[hit as usize], true) {
-            self.bands[self.hit_bands[hit as usize] as usize].free_hits -= 1;
-            self.free_hits -= 1;
+    #[inline]
+    pub fn layer(&self, event: usize, layer: usize) -> &LayerIndex {
+        &self.layers[event * self.layer_count + layer]
+    }
+
+    /// The places of a layer's hits.
+    #[inline]
+    pub fn places(&self, event: usize, layer: usize) -> Range<usize> {
+        let LayerIndex { first_band, bands, .. } = *self.layer(event, layer);
+        self.grid.row(first_band as usize).start..self.grid.row((first_band + bands - 1) as usize).end
+    }
+
+    /// Brings the coordinates at these places into the cache, if the index is too large to stay there.
+    #[inline(always)]
+    pub fn fetch_runs(&self, places: impl Iterator<Item = usize>) {
+        if self.tags.len() > CACHED_HITS {
+            let read = |place: usize| {
+                self.phi[place].to_bits() ^ self.along[place].to_bits() ^ self.across[place].to_bits()
+            };
+            black_box(places.fold(0, |all, place| all ^ read(place)));
         }
     }
 
-    /// Takes out the points whose hits tracks have taken.
-    pub fn drop_used_points(&mut self) {
-        let mut grid = std::mem::take(&mut self.points.grid);
-        grid.retain(|point| {
-            point.density = self.density(point.hits[0], point.r);
-            !(self.used[point.hits[0] as usize] | self.used[point.hits[1] as usize])
-        });
-        self.points.grid = grid;
-        self.points.copy_coordinates();
+    /// The same for the first hits of each list.
+    #[inline(always)]
+    pub fn fetch_hits(&self, lists: &[Picks]) {
+        if self.tags.len() > CACHED_HITS {
+            let read =
+                |place: u32| self.packed[place as usize].place[0].to_bits() ^ self.tags[place as usize].band;
+            black_box(
+                lists.iter().fold(0, |all, list| all ^ read(list.get_or_zero(0)) ^ read(list.get_or_zero(1))),
+            );
+        }
     }
 
-    fn add_crossings(
-        &self,
-        entry: &Entry,
-        pair: [usize; 2],
-        layers: &[Layer],
-        station: u16,
-        points: &mut Vec<SpacePoint>,
-    ) {
-        let ([layer, partner], [own, other]) = (pair.map(|i| &layers[i]), pair.map(|i| self.reaches[i]));
-        let (hit, gap) =
-            (&self.hits[entry.hit as usize], (layer.shell.position - partner.shell.position).abs());
-        let blur = own.errors[0] + other.errors[0] + 0.3 * gap;
-        let error = blur / stereo_between(layer, partner);
-        let variances =
-            [own.errors[0].powi(2) + (error * layer.stereo[1]).powi(2), error * error].map(|x| x as f32);
-        let runs = self.entries.near(
-            self.bandings[pair[1]].first,
-            entry.phi.into(),
-            (own.strip[0] + other.strip[0] + 4.0 * blur) / hit.radius,
-        );
-        let before = points.len();
-        for second in runs.into_iter().flatten() {
-            let second_hit = &self.hits[second.hit as usize];
-            let Some(position) = crossing(hit, second_hit) else { continue };
-            let on_strip = |hit: &Hit, reach: HitReach| {
-                length(minus(position, hit.point())) <= reach.strip[1] + gap + 3.0 * error
+    /// A hit's evidence, from what [`odds::hit`] gives.
+    #[inline(always)]
+    pub fn evidence(&self, tag: &Tag, is_used: bool, of_its_fit: f32) -> f32 {
+        let most = [f32::INFINITY, odds::SHARED_HIT][usize::from(is_used)];
+        Single(of_its_fit - self.bands[tag.band as usize].crowding).at_most(Single(most)).0
+    }
+
+    /// Gives a hit to a track.
+    #[inline]
+    pub fn take(&mut self, event: usize, place: usize) {
+        if !std::mem::replace(&mut self.used[place], true) {
+            self.packed[place].place[7] = USED_PENALTY;
+            let band = &mut self.bands[self.tags[place].band as usize];
+            band.set_free_hits(band.free_hits - 1);
+            self.events[event].free_hits -= 1;
+        }
+    }
+
+    /// Leaves one of each set of hits at the same point of the same module, and counts the others.
+    fn drop_repeats(&mut self, events: &[&[Hit]]) {
+        /// Repeats are in one bin. In a bin of up to this many, they are found by looking at the azimuths.
+        const FEW: usize = 8;
+        let suspect = |bin: &Range<usize>| {
+            let (phis, mut is_suspect) = (&self.phi[bin.start..][..FEW], bin.len() > FEW);
+            for later in 1..FEW.min(bin.len()) {
+                is_suspect |= phis[..later].contains(&phis[later]);
+            }
+            is_suspect
+        };
+        let mut repeats = Vec::new();
+        for bin in self.grid.bins().filter(suspect) {
+            let band = self.tags[bin.start].band;
+            let event =
+                (self.layers.partition_point(|layer| layer.first_band <= band) - 1) / self.layer_count;
+            let point = |&place: &usize| {
+                let hit = &events[event][self.tags[place].number as usize];
+                (hit.module, hit.point().map(|x| (x + 0.0).to_bits()))
             };
-            if on_strip(hit, own) && on_strip(second_hit, other) {
-                let (r, phi) = (radius(position), atan2(position[1], position[0]) as f32);
-                points.push(SpacePoint {
-                    position,
-                    r,
-                    phi,
-                    variances,
-                    density: 0.0,
-                    hits: [entry.hit, second.hit],
-                    station,
-                    on_disc: hit.on_disc,
-                });
-            }
-            if points.len() > before + MAX_CROSSINGS {
-                self.meet_limit(event_flags::SEEDING_LIMIT);
-                return points.truncate(before);
-            }
+            let mut sorted = Vec::from_iter(bin);
+            sorted.sort_by_key(point);
+            let twins = sorted.windows(2).filter(|two| point(&two[0]) == point(&two[1]));
+            repeats.extend(twins.map(|two| (event, two[1])));
+        }
+        for (event, place) in repeats {
+            self.take(event, place);
+            self.across[place] = f32::NAN;
+            self.events[event].repeated_hits += 1;
         }
     }
 }
 
-/// Leaves one of each set of hits at the same place of the same module, and counts the others.
-fn drop_repeats(entries: &mut Grid<Entry>, hits: &[Hit]) -> usize {
-    /// A bin of more entries than this is sorted, which is then quicker than comparing all pairs.
-    const FEW: usize = 8;
-    let place = |entry: &Entry| {
-        let hit = &hits[entry.hit as usize];
-        (hit.module, hit.point().map(|x| (x + 0.0).to_bits()))
+/// A hit's coordinates across its layer and along it.
+#[inline]
+fn coordinates(hit: &Hit) -> (f64, f64) {
+    if hit.on_disc { (hit.point()[2], hit.radius) } else { (hit.radius, hit.point()[2]) }
+}
+
+/// Cuts a layer with so many hits into bands of equal width, and appends those.
+#[inline]
+fn layer_index(layer: &Layer, hits: u32, [u, v]: [f64; 2], bands: &mut Vec<Band>) -> LayerIndex {
+    // A strip does not tell where along it a hit is.
+    let count = hits.div_ceil(HITS_A_BAND).clamp(1, if layer.measures_v { MAX_BANDS } else { 1 });
+    let (first_band, per_width) = (bands.len() as u32, f64::from(count) / (2.0 * layer.shell.half_length()));
+    bands.extend((0..count).map(|_| Band {
+        free_hits: 0,
+        per_size: (per_width * (1.0 / TAU)) as f32,
+        crowding: 0.0,
+    }));
+    let (errors, strip) = if layer.measures_v {
+        (unturned(layer, [u, v]).map(f64::sqrt), [0.0; 2])
+    } else {
+        // A hit may name any point of its strip, but names the middle as a rule.
+        let [cos, sin] = layer.stereo.map(f64::abs);
+        let half_length = 3f64.sqrt() * layer.resolution[1] / cos.max(LEAST_STRIP_COS);
+        let on_disc = 2.0 * sin + MODULE_FAN * f64::from(!layer.modules.is_empty());
+        let fan = if layer.shell.shape == Shape::Disc { on_disc } else { sin };
+        ([u.sqrt(); 2], [half_length * fan, 2.0 * half_length])
     };
-    let mut repeats = Vec::new();
-    for bin in entries.bins().filter(|bin| bin.len() > 1) {
-        if bin.len() > FEW {
-            let mut sorted = bin.to_vec();
-            sorted.sort_by_key(place);
-            repeats.extend(
-                sorted.windows(2).filter(|two| place(&two[0]) == place(&two[1])).map(|two| two[1].hit),
-            );
-            continue;
-        }
-        for (at, entry) in bin.iter().enumerate() {
-            if bin[..at].iter().any(|other| other.phi == entry.phi && place(other) == place(entry)) {
-                repeats.push(entry.hit);
-            }
-        }
-    }
-    if !repeats.is_empty() {
-        repeats.sort_unstable();
-        entries.retain(|entry| repeats.binary_search(&entry.hit).is_err());
-    }
-    repeats.len()
+    let reach = [errors[0], errors[1], strip[0], strip[1], layer.shell.range[0], per_width, 0.0, 0.0];
+    LayerIndex { reach: reach.map(|x| x as f32), first_band, bands: count }
 }
 
 /// Variances in u and v as variances in rφ and along the layer.
 #[inline]
-fn unturned(layer: &Layer, [u, v]: [f64; 2]) -> [f64; 2] {
+pub fn unturned(layer: &Layer, [u, v]: [f64; 2]) -> [f64; 2] {
     let [cos2, sin2] = layer.stereo.map(|x| x * x);
-    // The v axis of a module on a disc is radial only in its middle.
-    let skew = if layer.shell.shape == Shape::Disc && !layer.modules.is_empty() { 0.003 } else { 0.0 };
+    let skew = if layer.shell.shape == Shape::Disc && !layer.modules.is_empty() { MODULE_SKEW } else { 0.0 };
     [cos2 * u + (sin2 + skew) * v, sin2 * u + cos2 * v]
 }
 
-#[inline]
-fn single_point(hit: &Hit, entry: &Entry, layer: &Layer, station: u16) -> SpacePoint {
-    let [u, v] = hit.measurement.variances;
-    // The shift of a stereo wire is common to the points of a seed without z, but for a part.
-    let variances =
-        if hit.measures_v { unturned(layer, [u, v]) } else { [u + 0.001 * v * layer.stereo[1].powi(2), v] };
-    let (position, variances) = (hit.point(), variances.map(|x| x as f32));
-    SpacePoint {
-        position,
-        r: hit.radius,
-        phi: entry.phi,
-        variances,
-        density: 0.0,
-        hits: [entry.hit; 2],
-        station,
-        on_disc: hit.on_disc,
+pub fn azimuths(instruction_set: InstructionSet, mut x: Vec<f32>, mut y: Vec<f32>) -> Vec<f32> {
+    struct Azimuths<'a>(&'a mut [f32], &'a [f32]);
+    impl Vectorised for Azimuths<'_> {
+        #[inline(always)]
+        fn run<W: Real, N: Real>(self, zero: W, _: N) {
+            for (x, y) in self.0.chunks_exact_mut(W::WIDTH).zip(self.1.chunks_exact(W::WIDTH)) {
+                atan2(zero.load_from(y), zero.load_from(x)).store_to(x);
+            }
+        }
     }
-}
-
-fn bandings(layers: &[Layer], hits: &[Hit]) -> Vec<Banding> {
-    let mut bandings = Vec::from_iter(layers.iter().map(|layer| Banding {
-        first: 0,
-        count: 0,
-        start: layer.shell.range[0],
-        per_width: 0.0,
-    }));
-    hits.iter().for_each(|hit| bandings[usize::from(hit.layer)].count += 1);
-    let mut first = 0;
-    for (banding, layer) in bandings.iter_mut().zip(layers) {
-        // A strip does not tell where along it a hit is.
-        let count =
-            banding.count.div_ceil(HITS_A_BAND).clamp(1, if layer.measures_v { MAX_BANDS } else { 1 });
-        *banding =
-            Banding { first, count, per_width: count as f64 / (2.0 * layer.shell.half_length()), ..*banding };
-        first += count;
-    }
-    bandings
-}
-
-/// The bands of all layers, and each hit's.
-fn bands(bandings: &[Banding], entries: &Grid<Entry>, hits: usize) -> (Vec<Band>, Vec<u32>) {
-    let of_layer = |&Banding { first, count, per_width, .. }| {
-        (first..first + count).map(move |band| Band {
-            free_hits: entries.row(band).len() as u32,
-            per_size: (per_width / TAU) as f32,
-        })
-    };
-    let mut hit_bands = vec![0; hits];
-    entries.items().iter().for_each(|entry| hit_bands[entry.hit as usize] = entry.band.into());
-    (bandings.iter().flat_map(of_layer).collect(), hit_bands)
-}
-
-fn reach(layer: &Layer, [u, v]: [f64; 2]) -> HitReach {
-    if layer.measures_v {
-        return HitReach { errors: unturned(layer, [u, v]).map(f64::sqrt), strip: [0.0; 2] };
-    }
-    // A hit may name any point of its strip, but names the middle as a rule.
-    let [cos, sin] = layer.stereo.map(f64::abs);
-    let half_length = 3f64.sqrt() * layer.resolution[1] / cos.max(0.1);
-    let fan = if layer.shell.shape == Shape::Disc {
-        2.0 * sin + 0.2 * f64::from(!layer.modules.is_empty())
-    } else {
-        sin
-    };
-    HitReach { errors: [u.sqrt(); 2], strip: [half_length * fan, 2.0 * half_length] }
+    let count = x.len();
+    x.extend([1.0; SINGLE_LANES]);
+    y.extend([1.0; SINGLE_LANES]);
+    instruction_set.run_single(Azimuths(&mut x, &y));
+    x.truncate(count);
+    x
 }

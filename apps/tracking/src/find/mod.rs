@@ -1,26 +1,27 @@
 //! Finds tracks among bare hits.
 //!
-//! The search runs in rounds, each on the hits that are still free: [`doublets`] and [`triplets`] of space points
-//! make [`seeds`], the combinatorial Kalman filter of [`ckf`] follows them, and [`ambiguity`] resolution gives the
+//! The search runs in rounds, each on the hits that are still free: [`seeding`] makes triplets of
+//! [`space_points`], the combinatorial Kalman filter of [`ckf`] follows them, and [`ambiguity`] resolution gives the
 //! hits to the best candidates. The events of a batch go through the rounds together, so that small events fill
 //! the lanes. docs/finder.md has the method and its formulas.
 
 mod ambiguity;
 mod candidate;
 mod ckf;
-mod doublets;
 mod grid;
 mod index;
 mod odds;
-mod search;
-mod seeds;
+mod seeding;
+mod space_points;
 mod strategy;
 #[cfg(test)]
 mod tests;
-mod triplets;
 
-use index::{EventIndex, SpacePoint};
-use seeds::{Seed, Seeder};
+use ckf::PackedSurface;
+use index::HitIndex;
+use seeding::MiddlePoint;
+use seeding::seeds::{self, Seed};
+use space_points::SpacePoints;
 pub use strategy::{Cuts, Purpose};
 use strategy::{Neighbours, Round, Strategy};
 
@@ -28,8 +29,8 @@ use crate::beam::Beam;
 use crate::detector::{BENDING, Layer, MAX_PAIR_GAP};
 use crate::fit::Fitted;
 use crate::hit::Hit;
+use crate::kalman::Filter;
 use crate::kalman::material::Scatterer;
-use crate::kalman::{Filter, SurfaceMaterial};
 use crate::navigator::{NavigationSurface, Navigator};
 use crate::{Remarks, flags, parallel, status};
 
@@ -38,6 +39,9 @@ const POINTS_A_THREAD: usize = 128;
 const SEEDS_A_THREAD: usize = 64;
 /// A survey of the beam looks for seeds around about this many points of an event in each round.
 const SURVEY_MIDDLES: usize = 2000;
+/// Whether an event is too dense is judged on this many points, if it has more than this many.
+const DENSITY_SAMPLE: usize = 64;
+const NEVER_TOO_DENSE: usize = 3000;
 
 pub struct Finder {
     filter: Filter,
@@ -50,9 +54,9 @@ pub struct Finder {
     /// The curvature at q/pT = 1/GeV in the strongest field.
     strongest_bending: f64,
     /// By layer: see [`odds::hole`].
-    hole_costs: Vec<f64>,
-    /// By layer: its material, for a step that goes straight to one of its hits.
-    materials: Vec<SurfaceMaterial<f64>>,
+    hole_costs: Vec<f32>,
+    /// As the navigator numbers them.
+    surfaces: Vec<PackedSurface>,
 }
 
 impl Finder {
@@ -64,18 +68,18 @@ impl Finder {
             strategy.stations.iter().map(|station| matter_around(&surfaces, station.layer)).collect();
         let hole_costs = detector.layers().iter().map(odds::hole).collect();
         let strongest_bending = BENDING * field.strongest();
-        let materials = surfaces[..detector.layer_count()]
-            .iter()
-            .map(|surface| SurfaceMaterial::beside_surface(&surface.shell))
-            .collect();
+        let depth = |layer: u16| detector.layers()[usize::from(layer)].depth;
+        let packed =
+            |surface: &NavigationSurface| PackedSurface::new(surface, surface.layer.map_or(0.0, depth));
         let navigator = Navigator::new(surfaces);
+        let surfaces = navigator.surfaces().iter().map(packed).collect();
         Self {
             strategy,
             navigator,
             scatterers,
             strongest_bending,
             hole_costs,
-            materials,
+            surfaces,
             filter,
             beam,
             purpose,
@@ -91,102 +95,96 @@ impl Finder {
 
     /// The hit lists of each event's tracks.
     pub fn find(&self, events: &[&[Hit]]) -> Vec<(Remarks, Vec<Vec<u32>>)> {
-        let (layers, stations) = (self.filter.detector.layers(), &self.strategy.stations);
-        let index_of = |hits| EventIndex::new(hits, layers, stations, self.beam.centre);
-        let mut indices: Vec<_> = events.iter().copied().map(index_of).collect();
-        let too_dense: Vec<bool> = indices.iter().map(|index| self.is_too_dense(index)).collect();
-        for (index, _) in indices.iter_mut().zip(&too_dense).filter(|(_, dense)| **dense) {
-            *index = index_of(&[]);
-        }
+        let mut index = HitIndex::new(events, self.layers(), self.filter.instruction_set);
+        let mut points = SpacePoints::new(self, events, &index);
+        let too_dense =
+            Vec::from_iter((0..events.len()).map(|event| self.is_too_dense(&index, &points, event)));
+        let mut searched = Vec::from_iter((0..events.len()).filter(|&event| !too_dense[event]));
         let mut tracks = vec![Vec::new(); events.len()];
         for round in &self.strategy.rounds {
-            let seeds = self.seeds(round, &indices);
+            searched.retain(|&event| index.events[event].free_hits + 1 >= self.strategy.fewest_hits);
+            let seeds = self.seeds(round, &index, &points, &searched);
             if seeds.is_empty() {
                 continue;
             }
-            let mut candidates = parallel::in_pieces(&seeds, SEEDS_A_THREAD, |seeds| {
-                ckf::follow(self, &round.pass, &indices, seeds)
-            });
-            ambiguity::rank(&mut candidates);
-            for rivals in candidates.chunk_by(|a, b| a.event == b.event) {
-                let (index, tracks) = (&mut indices[rivals[0].event], &mut tracks[rivals[0].event]);
-                let before = tracks.len();
-                ambiguity::resolve(&round.pass, rivals, index, tracks);
-                if tracks.len() > before {
-                    index.drop_used_points();
-                }
+            let follow = |seeds: &[&Seed]| ckf::follow(self, &round.pass, &index, &points, seeds);
+            let mut candidates = parallel::in_pieces(&seeds::by_slope(&seeds), SEEDS_A_THREAD, follow);
+            if ambiguity::resolve(&round.pass, &mut candidates, &mut index, &mut tracks) {
+                points.drop_used(&index);
             }
         }
-        let remarks = |(index, dense): (&EventIndex, bool)| {
-            if dense { Remarks::failed(status::TOO_DENSE) } else { index.remarks() }
+        let remarks = |(event, is_too_dense): (&index::EventState, bool)| {
+            if is_too_dense { Remarks::failed(status::TOO_DENSE) } else { event.remarks() }
         };
-        indices.iter().zip(too_dense).map(remarks).zip(tracks).collect()
+        index.events.iter().zip(too_dense).map(remarks).zip(tracks).collect()
     }
 
     /// Whether even the first seeds, with z and without, would meet their bounds on work at most of a sample of points.
-    fn is_too_dense(&self, index: &EventIndex) -> bool {
-        const SAMPLE: usize = 64;
-        const NEVER_BELOW: usize = 3000;
-        if self.purpose != Purpose::AllTracks || index.points.grid.items().len() <= NEVER_BELOW {
+    fn is_too_dense(&self, index: &HitIndex, points: &SpacePoints, event: usize) -> bool {
+        if self.purpose != Purpose::AllTracks || points.of_event(event).len() <= NEVER_TOO_DENSE {
             return false;
         }
-        let mut rounds = self.strategy.rounds.iter().filter(|round| round.searches(index.free_hits));
+        let mut rounds =
+            self.strategy.rounds.iter().filter(|round| round.searches(index.events[event].free_hits));
         let Some(round) = rounds.next() else { return false };
         let without_z =
             rounds.next().filter(|next| next.neighbours[0].without_z && !round.neighbours[0].without_z);
-        let middles = [round]
-            .into_iter()
-            .chain(without_z)
-            .flat_map(|round| self.middles(round, std::slice::from_ref(index)));
-        let (middles, mut seeder, mut excess) = (Vec::from_iter(middles), Seeder::new(self, &round.pass), 0);
-        for middle in middles.iter().step_by(middles.len() / SAMPLE + 1) {
-            seeder.add(0, index, middle.place, middles.len(), middle.around);
-            excess += if seeder.is_overwhelmed() { 1 } else { -1 };
-        }
-        excess > 0
+        let rounds = [round].into_iter().chain(without_z);
+        let middles = Vec::from_iter(rounds.flat_map(|round| self.middles(round, index, points, &[event])));
+        let among = middles.len() as u32;
+        let sample = middles.iter().step_by(middles.len() / DENSITY_SAMPLE + 1);
+        let sample = Vec::from_iter(sample.map(|&middle| MiddlePoint { among, ..middle }));
+        2 * seeding::around(self, &round.pass, index, points, &sample).overwhelmed > sample.len()
     }
 
-    fn seeds(&self, round: &Round, indices: &[EventIndex]) -> Vec<Seed> {
-        let mut seeds = parallel::in_pieces(&self.middles(round, indices), POINTS_A_THREAD, |middles| {
-            let mut seeder = Seeder::new(self, &round.pass);
-            for &MiddlePoint { event, place, among, around } in middles {
-                seeder.add(event, &indices[event as usize], place, among as usize, around);
-            }
-            seeder.finish()
-        });
-        seeds::drop_twins(&mut seeds, |event| indices[event].points.grid.items().len());
+    fn seeds(&self, round: &Round, index: &HitIndex, points: &SpacePoints, events: &[usize]) -> Vec<Seed> {
+        let middles = self.middles(round, index, points, events);
+        if middles.is_empty() {
+            return Vec::new();
+        }
+        let around =
+            |middles: &[MiddlePoint]| seeding::around(self, &round.pass, index, points, middles).seeds;
+        let mut seeds = parallel::in_pieces(&middles, POINTS_A_THREAD, around);
+        seeds::drop_twins(&mut seeds, points);
         seeds
     }
 
-    fn layer(&self, point: &SpacePoint) -> &Layer {
-        &self.filter.detector.layers()[self.strategy.stations[usize::from(point.station)].layer]
-    }
-}
-
-/// A point around which a round looks for seeds.
-struct MiddlePoint<'a> {
-    event: u32,
-    place: u32,
-    /// How many its event has in this round.
-    among: u32,
-    around: &'a Neighbours,
-}
-
-impl Finder {
-    fn middles<'a>(&self, round: &'a Round, indices: &[EventIndex]) -> Vec<MiddlePoint<'a>> {
-        let mut middles = Vec::new();
-        for (index, event) in indices.iter().zip(0..).filter(|(index, _)| round.searches(index.free_hits)) {
-            let rows =
-                || round.neighbours.iter().map(|around| (around, index.points.grid.places(around.middle)));
-            let all: usize = rows().map(|(_, places)| places.len()).sum();
+    fn middles<'a>(
+        &self,
+        round: &'a Round,
+        index: &HitIndex,
+        points: &SpacePoints,
+        events: &[usize],
+    ) -> Vec<MiddlePoint<'a>> {
+        let row = |event, around: &Neighbours| points.grid.row(points.row(event, around.middle));
+        let sample = |&event: &usize| {
+            let all: usize = round.neighbours.iter().map(|around| row(event, around).len()).sum();
             let stride = if self.purpose == Purpose::BeamSurvey { all / SURVEY_MIDDLES + 1 } else { 1 };
-            let among = all.div_ceil(stride) as u32;
-            for (around, places) in rows() {
-                let middle = |place| MiddlePoint { event, place: place as u32, among, around };
-                middles.extend(places.step_by(stride).map(middle));
+            (event, stride, if stride == 1 { all } else { all.div_ceil(stride) })
+        };
+        let samples = Vec::from_iter(
+            events.iter().filter(|&&event| round.searches(index.events[event].free_hits)).map(sample),
+        );
+        let mut middles = Vec::with_capacity(samples.iter().map(|&(.., among)| among).sum());
+        for around in &round.neighbours {
+            for &(event, stride, among) in &samples {
+                let mut places = row(event, around);
+                while !places.is_empty() {
+                    middles.push(MiddlePoint {
+                        event: event as u32,
+                        place: places.start as u32,
+                        among: among as u32,
+                        around,
+                    });
+                    places.start += stride;
+                }
             }
         }
         middles
+    }
+
+    fn layers(&self) -> &[Layer] {
+        self.filter.detector.layers()
     }
 }
 

@@ -8,10 +8,10 @@ use std::f64::consts::TAU;
 use crate::beam::Beam;
 use crate::detector::Layer;
 use crate::simd::math::quick_ln;
-use crate::simd::{Real, lanewise};
+use crate::simd::{Real, Single, lanewise};
 
 /// What it costs that a track ends inside the detector, by a decay or a collision.
-pub const EARLY_END: f64 = 4.0;
+pub const EARLY_END: f32 = 4.0;
 /// The share of tracks that do not come from the beam line.
 const SECONDARIES: f64 = 0.1;
 /// How many factors of e their distances from the axis span.
@@ -21,24 +21,37 @@ const ETA_RANGE: f64 = 8.0;
 /// Of the free hits, one in this many stands for a track that is still to be found.
 const HITS_A_TRACK: f64 = 25.0;
 /// A hit that another track has counts for no more than this.
-pub const SHARED_HIT: f64 = -1.0;
+pub const SHARED_HIT: f32 = -1.0;
+/// Even a perfect layer has gaps between its modules, which take this share of the tracks.
+const GAPS: f64 = 0.02;
+/// χ² is taken to follow Student's distribution with this many degrees of freedom.
+const TAIL_NDF: f64 = 14.0;
+/// The spread of a secondary's d0 is at least this many of its sigma, and that of its z0 this many times its d0.
+const SECONDARY_D0_SIGMAS: f64 = 2.0;
+const SECONDARY_Z0_SPREAD: f64 = 3.0;
 
-/// What it costs to cross a layer without a hit. Even a perfect one has gaps between its modules.
-pub fn hole(layer: &Layer) -> f64 {
-    -quick_ln(1.02 - layer.efficiency)
+/// What it costs to cross a layer without a hit.
+pub fn hole(layer: &Layer) -> f32 {
+    -quick_ln(1.0 + GAPS - layer.efficiency) as f32
 }
 
-/// The evidence of a hit with this χ², where the inverse of its residual's covariance has this determinant
-/// and there are `density` hits a mm².
+/// The evidence of a hit with this χ² at the radius `r`, where the inverse of its residual's covariance has this
+/// determinant. It still lacks its [`crowding`].
+#[inline(always)]
+pub fn hit<R: Real>(chi2: R, determinant: R, r2: R) -> R {
+    quick_ln(determinant * r2 * (1.0 / (TAU * TAU))) * 0.5 + ln_bell(chi2)
+}
+
+/// What is taken off a hit's evidence where the hits a mm² times the radius come to `density`.
 #[inline]
-pub fn hit(chi2: f64, determinant: f64, density: f64) -> f64 {
-    0.5 * quick_ln(determinant / (TAU * density).powi(2)) + ln_bell(chi2)
+pub fn crowding(density: f32) -> f32 {
+    quick_ln(Single(density)).0
 }
 
 /// Like −χ²/2, with the longer tails that scattering has.
 #[inline(always)]
 fn ln_bell<R: Real>(chi2: R) -> R {
-    quick_ln(chi2 * (1.0 / 14.0) + 1.0) * -8.0
+    quick_ln(chi2 * (1.0 / TAIL_NDF) + 1.0) * -(0.5 * TAIL_NDF + 1.0)
 }
 
 /// What the parameters at the perigee to the beam say of a candidate. `z0` counts from the beam's centre.
@@ -63,20 +76,22 @@ impl<R: Real> Origin<R> {
             (self.d0.squared(), self.z0.squared(), self.slope.squared() + 1.0);
         let prompt = ln_bell(d0_square / d0_variance) + ln_bell(z0_square / z0_variance)
             - quick_ln(d0_variance * z0_variance * (TAU * TAU)) * 0.5;
-        let d0_scale = d0_square + d0_variance * 4.0;
-        let z0_scale = z0_variance + d0_scale * secant2 * 9.0;
+        let d0_scale = d0_square + d0_variance * SECONDARY_D0_SIGMAS.powi(2);
+        let z0_scale = z0_variance + d0_scale * secant2 * SECONDARY_Z0_SPREAD.powi(2);
         let secondary = ln_bell(z0_square / z0_scale)
             - quick_ln(d0_scale * z0_scale * ((2.0 * D0_RANGE / SECONDARIES).powi(2) * TAU)) * 0.5;
         (prompt - holes).at_least(secondary) - quick_ln(secant2 * (TAU * ETA_RANGE).powi(2)) * 0.5
     }
 }
 
-/// The evidence before any hit, but for [`Origin::ln_density`]. It takes out the Gaussian with these `errors`
+/// The evidence before any hit, but for [`Origin::ln_density`]. It takes out the Gaussian with these `variances`
 /// from which the filter starts, and puts in tracks that are spread evenly in q/pT up to `max_kappa`.
-pub fn start(errors: [f64; 5], max_kappa: f64, free_hits: usize) -> f64 {
-    let [d, z, phi, slope, kappa] = errors;
-    let share_of_kappa = (0.5 * TAU.sqrt() * kappa / max_kappa).min(1.0);
-    quick_ln(expected_tracks(free_hits) * TAU * TAU * d * z * phi * slope * share_of_kappa)
+#[inline]
+pub fn start(variances: [f64; 5], max_kappa: f64, free_hits: usize) -> f32 {
+    let [d, z, phi, slope, kappa] = variances;
+    let share_of_kappa = (0.25 * TAU * kappa / max_kappa.powi(2)).min(1.0);
+    let tracks = expected_tracks(free_hits) * TAU * TAU;
+    0.5 * quick_ln(tracks * tracks * d * z * phi * slope * share_of_kappa) as f32
 }
 
 /// About how many tracks are still to be found.

@@ -60,6 +60,8 @@ pub struct Station {
     pub partner: Option<usize>,
     /// Whether its points lack z.
     pub without_z: bool,
+    /// Whether any round makes seeds of them.
+    pub is_used: bool,
 }
 
 /// The stations in which a seed's other two points may lie, for a middle point in a given one.
@@ -108,6 +110,18 @@ const CROWD: usize = 1500;
 /// With fewer stations that give z, seeds are also made without it.
 const ENOUGH_STATIONS: usize = 5;
 
+/// By default a track needs this share of a typical track's layers, within this range, and may miss one in so many.
+const HITS_SHARE: f64 = 0.6;
+const MIN_HITS: [usize; 2] = [3, 12];
+const LAYERS_A_HOLE: u32 = 4;
+/// The least default `min_pt`, in GeV.
+const LEAST_PT: f64 = 0.01;
+/// Tracks from the beam start within this many of its sigma, and along it this many mm more.
+const BEAM_SIGMAS: f64 = 5.0;
+const Z0_SLACK: f64 = 1.0;
+/// The default `hit_chi2`.
+const HIT_CHI2: f64 = 25.0;
+
 type Range = [f64; 2];
 /// The lists of stations from which tracks can be seeded, whether each ignores z, and where it crosses each.
 type Routes = BTreeMap<(bool, Vec<usize>), Vec<Range>>;
@@ -120,7 +134,7 @@ impl Strategy {
     pub fn new(detector: &Detector, beam: &Beam, purpose: Purpose) -> Self {
         let rays = Rays::new(detector, beam);
         let cuts = cuts(detector, beam, &rays);
-        let stations = stations(detector.layers());
+        let mut stations = stations(detector.layers());
         let mut sequences: BTreeMap<Vec<usize>, Vec<Range>> = BTreeMap::new();
         for ray in &rays.0 {
             let places = || ray.iter().map(|&(.., along)| [along; 2]);
@@ -155,6 +169,10 @@ impl Strategy {
             });
             rounds.extend(at_depths.filter(|round| !round.neighbours.is_empty()));
         }
+        for around in rounds.iter().flat_map(|round| &round.neighbours) {
+            let others = around.inner.iter().chain(&around.outer).map(|&(station, _)| station);
+            others.chain([around.middle]).for_each(|station| stations[station].is_used = true);
+        }
         Self { cuts, fewest_hits, stations, rounds }
     }
 }
@@ -163,7 +181,7 @@ impl Strategy {
 fn passes(detector: &Detector, beam: &Beam, cuts: &Cuts, purpose: Purpose) -> Vec<Pass> {
     let slow = Pass {
         min_pt: cuts.min_pt,
-        max_d0: 5.0 * beam.sigma_xy,
+        max_d0: BEAM_SIGMAS * beam.sigma_xy,
         max_z0: cuts.max_z0,
         seed_starts: [0, 3],
         seed_skips: true,
@@ -269,18 +287,21 @@ impl Cuts {
 
 fn cuts(detector: &Detector, beam: &Beam, rays: &Rays) -> Cuts {
     let (given, typical) = (detector.finder_overrides(), rays.typical(|ray| ray.len() as f64));
-    let min_hits =
-        given.min_hits.map_or(((0.6 * typical).round() as usize).clamp(3, 12), |hits| hits as usize);
+    let min_hits = given
+        .min_hits
+        .map_or(((HITS_SHARE * typical).round() as usize).clamp(MIN_HITS[0], MIN_HITS[1]), |hits| {
+            hits as usize
+        });
     // The slowest track turns back just as it has enough hits, and the most displaced starts just early enough.
     let reach = rays.typical(|ray| ray[(min_hits - 2).max(2).min(ray.len() - 1)].0);
     let latest_start = rays.typical(|ray| ray[ray.len().saturating_sub(min_hits)].0);
     Cuts {
         min_hits,
-        max_holes: given.max_holes.unwrap_or((typical as u32 / 4).max(1)),
-        min_pt: given.min_pt.unwrap_or((0.5 * BENDING * detector.field().strongest() * reach).max(0.01)),
+        max_holes: given.max_holes.unwrap_or((typical as u32 / LAYERS_A_HOLE).max(1)),
+        min_pt: given.min_pt.unwrap_or((0.5 * BENDING * detector.field().strongest() * reach).max(LEAST_PT)),
         max_d0: given.max_d0.unwrap_or(0.5 * latest_start),
-        max_z0: given.max_z0.unwrap_or(5.0 * beam.sigma_z + 1.0),
-        hit_chi2: given.hit_chi2.unwrap_or(25.0),
+        max_z0: given.max_z0.unwrap_or(BEAM_SIGMAS * beam.sigma_z + Z0_SLACK),
+        hit_chi2: given.hit_chi2.unwrap_or(HIT_CHI2),
     }
 }
 
@@ -294,10 +315,15 @@ fn stations(layers: &[Layer]) -> Vec<Station> {
         };
         if let Some(partner) = inside_out[place + 1..].iter().copied().find(pairs) {
             (paired[layer], paired[partner]) = (true, true);
-            stations.push(Station { layer, partner: Some(partner), without_z: false });
+            stations.push(Station { layer, partner: Some(partner), without_z: false, is_used: false });
         } else if layers[layer].measures_v || (!paired[layer] && layers[layer].shell.shape == Shape::Cylinder)
         {
-            stations.push(Station { layer, partner: None, without_z: !layers[layer].measures_v });
+            stations.push(Station {
+                layer,
+                partner: None,
+                without_z: !layers[layer].measures_v,
+                is_used: false,
+            });
         }
     }
     stations

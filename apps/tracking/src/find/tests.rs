@@ -1,12 +1,18 @@
 //! Each stage of the finder by itself, on simulated events whose truth is known.
 
-use super::candidate::{Candidate, Tally};
-use super::search::Probe;
+use std::f64::consts::TAU;
+
+use super::candidate::Candidate;
+use super::ckf::Follower;
+use super::ckf::window::{Shell, Window};
+use super::grid::Picks;
 use super::*;
 use crate::hit::HitMaker;
 use crate::kalman::propagation::{Surface, propagate_fully};
-use crate::kalman::state::{Covariance, State, Track};
-use crate::{Detector, InstructionSet, Particle, Simulator, Species};
+use crate::kalman::state::{Covariance, D, State, Track, Z};
+use crate::kalman::update::{Innovation, projection, update};
+use crate::simd::{Lanewise, SINGLE_LANES, Single};
+use crate::{Detector, InstructionSet, Particle, Simulator, Species, event_flags};
 
 const TESLA: f64 = 2.0;
 
@@ -25,8 +31,18 @@ fn event(particles: u32, noise: f64) -> (Finder, Vec<Hit>, Vec<Particle>) {
     (Finder::new(filter, beam, Purpose::AllTracks), hits, particles)
 }
 
-fn index<'a>(finder: &Finder, hits: &'a [Hit]) -> EventIndex<'a> {
-    EventIndex::new(hits, finder.filter.detector.layers(), &finder.strategy.stations, [0.0; 3])
+fn indexed(finder: &Finder, events: &[&[Hit]]) -> (HitIndex, SpacePoints) {
+    let index = HitIndex::new(events, finder.layers(), InstructionSet::SCALAR);
+    let points = SpacePoints::new(finder, events, &index);
+    (index, points)
+}
+
+/// A particle on a layer's shell, with errors of a few mm.
+fn follower(finder: &Finder, particle: &Particle, layer: usize) -> Follower<f64> {
+    let (surface, field) = (Surface::of(&finder.layers()[layer].shell), finder.filter.detector.field());
+    let (state, _) = propagate_fully(&start_of(particle), &surface, field).unwrap();
+    let covariance = Covariance::from_errors([1.0, 6.0, 0.01, 0.01, 0.1]);
+    Follower { state, covariance, assumed_pt: 1.0, sense: 1.0, bending: -BENDING * TESLA }
 }
 
 fn start_of(particle: &Particle) -> State<f64> {
@@ -41,21 +57,61 @@ fn start_of(particle: &Particle) -> State<f64> {
 }
 
 #[test]
+fn the_index_holds_each_hit_once_under_its_event_and_layer_and_drops_repeats() {
+    let (finder, mut hits, _) = event(300, 1.0);
+    let few = hits[..40].to_vec();
+    hits.extend([hits[7], hits[7], hits[500]]);
+    let events = [&hits[..], &[], &few];
+    let (index, points) = indexed(&finder, &events);
+    for (event, hits) in events.iter().enumerate() {
+        let mut numbers = Vec::new();
+        for layer in 0..finder.layers().len() {
+            for place in index.places(event, layer) {
+                let hit = &hits[index.tags[place].number as usize];
+                assert_eq!(usize::from(hit.layer), layer);
+                assert!((f64::from(index.phi[place]) - hit.point()[1].atan2(hit.point()[0])).abs() < 2e-6);
+                numbers.push(index.tags[place].number);
+            }
+        }
+        numbers.sort_unstable();
+        assert!(numbers.into_iter().eq(0..hits.len() as u32));
+    }
+    let remarks = index.events[0].remarks();
+    assert_eq!((remarks.dropped_hits, remarks.flags), (3, event_flags::REPEATED_HITS));
+    assert_eq!([0, 1, 2].map(|event| points.of_event(event).len()), [hits.len() - 3, 0, 40]);
+}
+
+#[test]
+fn space_points_know_the_density_of_free_hits_and_leave_with_their_hits() {
+    let (finder, hits, _) = event(50, 0.0);
+    let (mut index, mut points) = indexed(&finder, &[&hits]);
+    index.places(0, 0).take(20).for_each(|place| index.take(0, place));
+    points.drop_used(&index);
+    assert_eq!(points.points.len(), hits.len() - 20);
+    // 30 are left on a cylinder of 40 mm by 1400 mm, and one more is always expected.
+    let innermost = &points.points[points.grid.row(0)];
+    assert_eq!(innermost.len(), 30);
+    assert!(
+        innermost.iter().all(|point| (f64::from(point.octet[7]) * TAU * 40.0 * 1400.0 - 31.0).abs() < 0.01)
+    );
+}
+
+#[test]
 fn each_particle_has_a_seed_with_its_helix_and_chance_gives_few() {
     let (finder, hits, particles) = event(300, 0.0);
-    let indices = [index(&finder, &hits)];
-    let seeds = finder.seeds(&finder.strategy.rounds[0], &indices);
-    let hits_of =
-        |seed: &Seed| seed.source.points.map(|place| indices[0].points.grid.items()[place as usize].hits[0]);
+    let (index, points) = indexed(&finder, &[&hits]);
+    let seeds = finder.seeds(&finder.strategy.rounds[0], &index, &points, &[0]);
+    let number = |place: u32| index.tags[points.points[place as usize].hits[0] as usize].number;
     let mut slope_chi2 = 0.0;
     for particle in &particles {
-        let helix = seeds.iter().find(|seed| hits_of(seed) == particle.hits[..3]).unwrap().helix;
-        let (origin, start) = (helix.origin, start_of(particle));
-        let curvature_sigma = 2.0 * helix.kink_variances[0].sqrt() / helix.length;
-        assert!((helix.curvature + BENDING * TESLA * start.kappa).abs() < 4.5 * curvature_sigma);
-        assert!((origin.d0 - start.left(&start.position)).abs() < 4.5 * origin.d0_variance.sqrt());
-        assert!((origin.z0 - start.position[2]).abs() < 4.5 * origin.z0_variance.sqrt());
-        slope_chi2 += (origin.slope - start.slope).powi(2) / helix.kink_variances[1];
+        let seed = seeds.iter().find(|seed| seed.source.points.map(number) == particle.hits[..3]).unwrap();
+        let (helix, truth) = (seed.helix.lane(0), follower(&finder, particle, 0).state);
+        let turn_sigma = helix.kink_variances[0].sqrt();
+        assert!(
+            (helix.curvature + BENDING * TESLA * truth.kappa).abs() < 4.5 * 2.0 * turn_sigma / helix.length
+        );
+        assert!(truth.left(&[helix.direction[0], helix.direction[1], 0.0]).abs() < 4.5 * turn_sigma);
+        slope_chi2 += (helix.slope - truth.slope).powi(2) / helix.kink_variances[1];
     }
     assert!(slope_chi2 < 300.0 && seeds.len() < 400, "{slope_chi2}, {} seeds", seeds.len());
 }
@@ -63,17 +119,23 @@ fn each_particle_has_a_seed_with_its_helix_and_chance_gives_few() {
 #[test]
 fn a_window_holds_every_hit_that_passes_the_gate() {
     let (finder, hits, particles) = event(100, 20.0);
-    let (index, detector, mut window, mut passing) =
-        (index(&finder, &hits), &finder.filter.detector, Vec::new(), 0);
-    for (particle, (number, layer)) in particles.iter().zip(detector.layers().iter().enumerate().cycle()) {
-        let (state, _) =
-            propagate_fully(&start_of(particle), &Surface::of(&layer.shell), detector.field()).unwrap();
-        let track = Track::new(state, Covariance::from_errors([1.0, 6.0, 0.01, 0.01, 0.1]), 1.0, 1.0);
-        let probe = Probe::new(&track, -BENDING * TESLA);
-        assert!(probe.window(&index, number, layer, 25.0, &mut window));
-        let on_layer = (0..).zip(&hits).filter(|(_, hit)| usize::from(hit.layer) == number);
-        for (hit, _) in on_layer.filter(|&(hit, _)| probe.try_hit(&index, hit, 25.0).is_some()) {
-            assert!(window.contains(&hit));
+    let ((index, _), mut passing) = (indexed(&finder, &[&hits]), 0);
+    for (particle, (number, layer)) in particles.iter().zip(finder.layers().iter().enumerate().cycle()) {
+        let (zero, own) = (Single(0.0), index.layer(0, number));
+        let track = follower(&finder, particle, number).read(zero, 0);
+        let [position, min, max] =
+            [layer.shell.position, layer.shell.range[0], layer.shell.range[1]].read(zero, 0);
+        let shell =
+            Shell { on_disc: false, position, range: [min, max], depth: zero, reach: own.reach.map(Single) };
+        let (window, mut runs, mut near) =
+            (Window::new(&track, &shell, false, 25.0), Vec::new(), Picks::default());
+        assert_eq!(window.is_surely_crossed.0, 1.0);
+        window.add_runs(&index, own, 0, &mut runs);
+        runs.into_iter().for_each(|(_, run)| window.scan(zero, &index, run, &mut near));
+        let passes =
+            |&place: &usize| track.try_hits(&[&index.packed[place]; SINGLE_LANES], true, 25.0).cost.0 < 25.0;
+        for place in index.places(0, number).filter(passes) {
+            assert!(near.contains(&(place as u32)));
             passing += 1;
         }
     }
@@ -81,15 +143,58 @@ fn a_window_holds_every_hit_that_passes_the_gate() {
 }
 
 #[test]
+fn an_update_from_the_shell_is_that_of_a_full_step_to_the_hit() {
+    let (finder, hits, particles) = event(30, 0.0);
+    let (index, field) = (indexed(&finder, &[&hits]).0, finder.filter.detector.field());
+    for particle in &particles {
+        let hit = &hits[particle.hits[3] as usize];
+        let place = index.tags.iter().position(|tag| tag.number == particle.hits[3]).unwrap();
+        // A track 3 mm before the hit, and a little off.
+        let mut start = follower(&finder, particle, 3);
+        start.state = propagate_fully(&start.state, &Surface::cylinder(hit.radius - 3.0), field).unwrap().0;
+        start.state.shift(&[0.3, 2.0, 0.0, 0.0, 0.0]);
+        let step = |from: &Follower<f64>| {
+            let mut track = Track::new(from.state, from.covariance, 1.0, 1.0);
+            let arc = track.move_to(&hit.surface, field).arc;
+            track.predict(&arc);
+            track
+        };
+
+        let single = start.read(Single(0.0), 0);
+        let trial = single.try_hits(&[&index.packed[place]; SINGLE_LANES], true, 25.0);
+        let quick = step(&single.updated(&trial).lane(0));
+
+        let mut full = step(&start);
+        let (state, c) = (full.state, full.covariance);
+        let (residual, axes) = hit.measurement.compare(&hit.surface, &state.position, true);
+        let normal = hit.surface.normal_at(&state.position);
+        let h = axes.map(|axis| projection(&state, &axis, &normal, 1.0 / state.rate(&normal)));
+        let innovation =
+            Innovation::new([c[(D, D)], c[(D, Z)], c[(Z, Z)]], residual, h, hit.measurement.variances);
+        update(&mut full.deviation, &mut full.covariance, &innovation, true);
+
+        assert!((f64::from(trial.cost.0) / innovation.chi2 - 1.0).abs() < 0.02);
+        let apart = crate::vector::minus(quick.state.position, full.estimate().position);
+        // The update moves it by 15 and 40 sigma of the hit, and both agree within one.
+        let along = state.ahead(&apart);
+        assert!(
+            state.left(&apart).abs() < 0.02 && (apart[2] - along * state.slope).abs() < 0.05,
+            "{apart:?}"
+        );
+        assert!((0..5).all(|i| (quick.covariance[(i, i)] / full.covariance[(i, i)] - 1.0).abs() < 0.1));
+    }
+}
+
+#[test]
 fn the_filter_takes_a_seed_through_all_its_particles_hits() {
     let (finder, hits, particles) = event(100, 1.0);
-    let (indices, rounds) = ([index(&finder, &hits)], &finder.strategy.rounds);
+    let ((index, points), rounds) = (indexed(&finder, &[&hits]), &finder.strategy.rounds);
     // Seeds from the innermost layers go outwards, and those from further out also run back in.
     for round in [&rounds[0], &rounds[2]] {
-        let candidates = ckf::follow(&finder, &round.pass, &indices, &finder.seeds(round, &indices));
-        let is_whole = |particle: &&Particle| {
-            candidates.iter().any(|one| one.numbers().eq(particle.hits.iter().copied()))
-        };
+        let seeds = finder.seeds(round, &index, &points, &[0]);
+        let candidates = ckf::follow(&finder, &round.pass, &index, &points, &seeds::by_slope(&seeds));
+        let numbers = |one: &Candidate| Vec::from_iter(one.places().map(|place| index.tags[place].number));
+        let is_whole = |particle: &&Particle| candidates.iter().any(|one| numbers(one) == particle.hits);
         assert_eq!(particles.iter().filter(is_whole).count(), 100);
     }
 }
@@ -97,10 +202,12 @@ fn the_filter_takes_a_seed_through_all_its_particles_hits() {
 #[test]
 fn a_better_candidate_takes_the_hits_and_a_few_may_be_shared() {
     let (finder, hits, _) = event(10, 0.0);
+    let (mut index, _) = indexed(&finder, &[&hits]);
+    let place = |number| index.tags.iter().position(|tag| tag.number == number).unwrap() as u32;
     let candidate = |numbers: [u32; 6], evidence| Candidate {
-        hits: numbers.map(|hit| (hit, 5.0)).into(),
-        tally: Tally { evidence, ..Tally::default() },
-        ..Candidate::default()
+        event: 0,
+        hits: numbers.map(|hit| (place(hit), 5.0)).into(),
+        evidence,
     };
     let mut rivals = [
         candidate([0, 1, 2, 10, 11, 12], 40.0),
@@ -110,8 +217,7 @@ fn a_better_candidate_takes_the_hits_and_a_few_may_be_shared() {
         candidate([4, 30, 31, 32, 33, 34], 8.0),
     ];
     let (pass, mut tracks) =
-        (strategy::Pass { max_shared: 0.2, ..finder.strategy.rounds[0].pass }, Vec::new());
-    ambiguity::rank(&mut rivals);
-    ambiguity::resolve(&pass, &rivals, &mut index(&finder, &hits), &mut tracks);
-    assert_eq!(tracks, [[0, 1, 2, 3, 4, 5], [5, 20, 21, 22, 23, 24]]);
+        (strategy::Pass { max_shared: 0.2, ..finder.strategy.rounds[0].pass }, [Vec::new()]);
+    assert!(ambiguity::resolve(&pass, &mut rivals, &mut index, &mut tracks));
+    assert_eq!(tracks[0], [[0, 1, 2, 3, 4, 5], [5, 20, 21, 22, 23, 24]]);
 }

@@ -3,26 +3,48 @@
 use std::hint::select_unpredictable;
 use std::sync::OnceLock;
 
+use super::progress::Fit;
 use crate::Detector;
 use crate::beam::Beam;
 use crate::detector::{Shape, Shell};
 use crate::hit::Hit;
+use crate::kalman::propagation::Surface;
 use crate::kalman::state::State;
+use crate::kalman::update::Measurement;
 use crate::kalman::{SurfaceMaterial, Target};
 use crate::navigator::NavigationSurface;
 use crate::vector::radius;
 
+/// About how many stops of a track have no hit.
+pub const USUAL_PASSIVES: usize = 4;
+/// The beam is taken to reach this many sigma along z.
+const BEAM_SIGMAS: f64 = 5.0;
+/// The line between two hits may miss a surface by a share of its length plus [`LEAST_WAY`], in mm:
+/// the first if both know their place along their layers, and otherwise the second.
+const SLACK: [f64; 2] = [0.1, 10.0];
+const LEAST_WAY: f64 = 10.0;
+
+/// Where one step of a fit goes.
 #[derive(Clone, Copy)]
-pub enum Stop<'a> {
-    /// The hit at this place in the track's list, the material that comes with it, and the gap to that material.
-    Hit {
-        place: usize,
-        hit: &'a Hit,
-        material: &'a SurfaceMaterial<f64>,
-        gap: f64,
-    },
-    Material(&'a Target<f64>),
-    Perigee,
+pub struct Stop<'a> {
+    pub surface: &'a Surface<f64>,
+    pub material: &'a SurfaceMaterial<f64>,
+    /// Takes the place of the material's own.
+    pub gap: f64,
+    /// The last hit on the way, and its place in the track's list.
+    pub measurement: &'a Measurement<f64>,
+    pub place: u16,
+    /// Whether that hit is here and no outlier, and whether it is the innermost such.
+    pub is_measured: bool,
+    pub is_first_hit: bool,
+}
+
+impl<'a> Stop<'a> {
+    /// The stop at a surface without a hit that comes after this one.
+    #[inline]
+    fn followed_by(self, Target { surface, material }: &'a Target<f64>) -> Self {
+        Self { surface, material, gap: material.gap, is_measured: false, is_first_hit: false, ..self }
+    }
 }
 
 pub struct Planner {
@@ -53,12 +75,13 @@ impl Planner {
         };
         let layers: Vec<_> = detector.layers().iter().zip(&surfaces).map(material).collect();
         let between = vec![OnceLock::new(); layers.len() * (layers.len() + 1)];
-        Self { surfaces, layers, between, beam_length: beam.centre[2].abs() + 5.0 * beam.sigma_z }
+        Self { surfaces, layers, between, beam_length: beam.centre[2].abs() + BEAM_SIGMAS * beam.sigma_z }
     }
 
-    /// Fills `stops`, outside in, for hits sorted inside out. `outer` is the track near its last hit.
-    pub fn plan<'a>(&'a self, hits: &'a [Hit], list: &[u32], outer: &State<f64>, stops: &mut Vec<Stop<'a>>) {
-        stops.clear();
+    /// Appends a fit's stops, outside in.
+    pub fn plan<'a>(&'a self, fit: &Fit<'a>, stops: &mut Vec<Stop<'a>>) {
+        let (hits, list, outer) = (fit.hits, &fit.list[..], &fit.seed().state);
+        let first_hit = (0..).find(|place| !fit.outliers.contains(place)).unwrap_or(0);
         let mut served = usize::MAX;
         for place in (0..list.len()).rev() {
             let (hit, next) =
@@ -74,11 +97,14 @@ impl Planner {
                 & (served != layer)
                 & ((next_layer != layer) | (gap * outwards > 0.0));
             served = select_unpredictable(brings, layer, served);
-            stops.push(Stop::Hit {
-                place,
-                hit,
+            stops.push(Stop {
+                surface: &hit.surface,
                 material: &material.materials[usize::from(brings)],
                 gap: gap * f64::from(brings),
+                measurement: &hit.measurement,
+                place: place as u16,
+                is_measured: fit.outliers.is_empty() || !fit.outliers.contains(&place),
+                is_first_hit: place == first_hit,
             });
 
             let between = &self.between[layer * (self.layers.len() + 1) + next_layer];
@@ -87,7 +113,6 @@ impl Planner {
                 self.add_material(between, hit, next, outer, stops);
             }
         }
-        stops.push(Stop::Perigee);
     }
 
     /// The surfaces with material that reach into the box around two layers in r and z.
@@ -132,15 +157,17 @@ impl Planner {
         };
         let start = locate(from);
         let end = to.map_or([0.0, start[1] - outer.slope * start[0]], locate);
-        let slack = if from.measures_v && to.is_none_or(|to| to.measures_v) { 0.1 } else { 10.0 };
+        let slack = SLACK[usize::from(!from.measures_v || to.is_some_and(|to| !to.measures_v))];
+        let at_hit = stops[stops.len() - 1];
         let way = [end[0] - start[0], end[1] - start[1]];
         let per_way = way.map(|length| 1.0 / length);
         // How far along the line a surface is, if the line meets it.
         let share = |surface: &NavigationSurface| {
             let across = usize::from(surface.shell.shape == Shape::Disc);
             let (share, along) = ((surface.shell.position - start[across]) * per_way[across], 1 - across);
-            let within =
-                surface.shell.spans(start[along] + share * way[along], slack * (10.0 + way[along].abs()));
+            let within = surface
+                .shell
+                .spans(start[along] + share * way[along], slack * (LEAST_WAY + way[along].abs()));
             ((share > 0.0) & (share < 1.0) & within).then_some(share)
         };
         let surfaces = between.iter().map(|&number| &self.surfaces[usize::from(number)]);
@@ -152,11 +179,11 @@ impl Planner {
         }
         if count < 2 {
             let before = stops.len();
-            stops.push(Stop::Material(&last.target));
+            stops.push(at_hit.followed_by(&last.target));
             return stops.truncate(before + count);
         }
         let mut met: Vec<_> = surfaces.filter_map(|surface| Some((share(surface)?, surface))).collect();
         met.sort_by(|a, b| a.0.total_cmp(&b.0));
-        stops.extend(met.into_iter().map(|(_, surface)| Stop::Material(&surface.target)));
+        stops.extend(met.into_iter().map(|(_, surface)| at_hit.followed_by(&surface.target)));
     }
 }

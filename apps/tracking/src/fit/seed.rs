@@ -7,6 +7,22 @@ use crate::kalman::propagation::propagate_fully;
 use crate::kalman::state::{Covariance, State};
 use crate::vector::{Vector, length, minus, radius};
 
+/// The errors of a seed in D and in azimuth, in mm and rad.
+const TRANSVERSE_ERRORS: [f64; 2] = [100.0, 0.2];
+/// Those in z and in the dip angle, and the same of a rough seed.
+const LONGITUDINAL_ERRORS: [[f64; 2]; 2] = [[200.0, 0.3], [2000.0, 3.0]];
+/// Its curvature is uncertain by itself, and by as much as turns it by this angle along its hits.
+const TURN_ERROR: f64 = 0.4;
+/// The error of q/pT without a field, in 1/GeV.
+const UNKNOWN_KAPPA: f64 = 10.0;
+/// Two hits give the slope if they span this share of the track.
+const SLOPE_SPAN: f64 = 0.1;
+/// If a map changes by this share along a track, its seed comes from this inner share of it. That part must have
+/// a hit within this range of its own length.
+const FIELD_CHANGE: f64 = 0.1;
+const INNER_SHARE: f64 = 0.6;
+const MIDDLE: [f64; 2] = [0.15, 0.85];
+
 /// Sorts hits inside out, for a track that has not turned back towards the axis in the barrel.
 pub fn order(hits: &[Hit], list: &mut [u32]) {
     let hit = |index: u32| &hits[index as usize];
@@ -40,8 +56,8 @@ pub struct Seed {
 impl Seed {
     /// Errors so wide that the seed adds nothing to what the hits say.
     pub fn prior(&self) -> Covariance<f64> {
-        let (z, slope) = if self.rough { (2000.0, 3.0) } else { (200.0, 0.3) };
-        Covariance::from_errors([100.0, z, 0.2, slope * self.state.secant_squared(), self.kappa_error])
+        let ([d, phi], [z, slope]) = (TRANSVERSE_ERRORS, LONGITUDINAL_ERRORS[usize::from(self.rough)]);
+        Covariance::from_errors([d, z, phi, slope * self.state.secant_squared(), self.kappa_error])
     }
 }
 
@@ -92,11 +108,12 @@ fn carried_out(points: &[Point], outermost: &Hit, field: &Field) -> Option<Seed>
     let (first, last) = (points[0].position, points[points.len() - 1].position);
     let [inner, outer] = [first, last].map(|point| field.bending(point));
     let from_first = |point: &Point| length(minus(point.position, first));
-    let half =
-        &points[..points.partition_point(|point| from_first(point) < 0.6 * length(minus(last, first)))];
+    let half = &points
+        [..points.partition_point(|point| from_first(point) < INNER_SHARE * length(minus(last, first)))];
     let reach = from_first(half.last()?);
-    let is_spread = half.iter().any(|point| (0.15 * reach..0.85 * reach).contains(&from_first(point)));
-    if (inner - outer).abs() < 0.1 * inner.abs() || !is_spread {
+    let is_spread =
+        half.iter().any(|point| (MIDDLE[0] * reach..MIDDLE[1] * reach).contains(&from_first(point)));
+    if (inner - outer).abs() < FIELD_CHANGE * inner.abs() || !is_spread {
         return None;
     }
     let seed = helix(half, field, false);
@@ -120,7 +137,7 @@ fn helix(points: &[Point], field: &Field, mut rough: bool) -> Seed {
 
     let mut with_z = points.iter().filter(|point| point.has_z).map(|point| point.position);
     let (z, slope) = match (with_z.next(), with_z.next_back()) {
-        (Some(low), Some(high)) if radius(minus(high, low)) > 0.1 * radius(minus(last, first)) => {
+        (Some(low), Some(high)) if radius(minus(high, low)) > SLOPE_SPAN * radius(minus(last, first)) => {
             let slope = (high[2] - low[2]) / Chord::new(low, high, omega).path();
             (high[2] + slope * Chord::new(high, last, omega).path(), slope)
         }
@@ -135,9 +152,9 @@ fn helix(points: &[Point], field: &Field, mut rough: bool) -> Seed {
     let way = [x, y, slope];
     let (bending, span) = (field.bending_along(middle, way), radius(minus(last, first)).max(1.0));
     let (kappa, kappa_error) = if bending.abs() > NO_BENDING {
-        (omega / bending, (omega.abs() + 0.4 / span) / bending.abs())
+        (omega / bending, (omega.abs() + TURN_ERROR / span) / bending.abs())
     } else {
-        (0.0, 10.0)
+        (0.0, UNKNOWN_KAPPA)
     };
     let direction = Chord::new(middle, last, omega).end_direction();
     Seed { state: State { position: [last[0], last[1], z], direction, slope, kappa }, kappa_error, rough }

@@ -25,8 +25,9 @@ fn fits(adjust: impl Fn(Seed, &Fitted) -> Seed) -> Vec<[Fitted; 2]> {
     let both = |particle: &crate::Particle| {
         let requests = [Request { hits: &hits, list: &particle.hits }];
         let own = fitter.fit(&requests).remove(0).unwrap();
-        let other = fitter.fit_from(&requests, &|seed| adjust(seed, &own)).remove(0).unwrap();
-        [own, other]
+        let mut other = None;
+        fitter.fit_from(&requests, &|seed| adjust(seed, &own), &mut [&mut other]);
+        [own, other.unwrap()]
     };
     particles.iter().map(both).collect()
 }

@@ -27,6 +27,19 @@ impl From<Slab> for Matter<f64> {
     }
 }
 
+impl<R> From<[R; 5]> for Matter<R> {
+    #[inline(always)]
+    fn from([radiation_lengths, loss_scale, ln_excitation, density_effect, max_stretch]: [R; 5]) -> Self {
+        Self { radiation_lengths, loss_scale, ln_excitation, density_effect, max_stretch }
+    }
+}
+
+impl<R> Matter<R> {
+    pub fn into_array(self) -> [R; 5] {
+        [self.radiation_lengths, self.loss_scale, self.ln_excitation, self.density_effect, self.max_stretch]
+    }
+}
+
 /// What a slab does to a particle.
 pub struct Interaction<R> {
     /// The particle's energy before, in GeV.
@@ -123,16 +136,6 @@ lanewise!(Scatterer: radiation_lengths, max_stretch);
 const ROUGH_HIGHLAND: f64 = 0.012;
 /// A track is taken to cross a disc at no smaller a slope than this.
 const LEAST_SLOPE: f64 = 0.3;
-
-impl Scatterer<f64> {
-    #[inline(always)]
-    pub fn in_every_lane<R: Real>(&self, like: R) -> Scatterer<R> {
-        Scatterer {
-            radiation_lengths: like.constant(self.radiation_lengths),
-            max_stretch: like.constant(self.max_stretch),
-        }
-    }
-}
 
 impl<R: Real> Scatterer<R> {
     /// Roughly [`Interaction::angle_variance`].

@@ -1,25 +1,22 @@
-//! An extended Kalman filter that advances eight tracks at once.
+//! An extended Kalman filter, written for any number of lanes.
 //!
-//! There is one vector kernel, [`Filter::step`]: propagate to a surface, take in a hit, cross the material. The fit
-//! and the finder each call it in a loop, in which they tell each lane where to go next and refill those that are done.
+//! A step propagates to a surface, takes in a hit and crosses the material. The fit puts its steps together in
+//! `fit/sweep.rs`, and the finder in `find/ckf`.
 
+mod approach;
 pub mod extrapolate;
 pub mod material;
 pub mod propagation;
 pub mod smoother;
 pub mod state;
-mod step;
 pub mod update;
 
-use material::{Crossing, Matter};
+use material::Matter;
 use propagation::{HelixArc, Surface};
-use state::Track;
-use step::Step;
-use update::{Innovation, Measurement};
+use update::Innovation;
 
 use crate::detector::{Shape, Shell, Slab};
-use crate::hit::Hit;
-use crate::simd::{InstructionSet, Lanewise, Row, lanewise};
+use crate::simd::{InstructionSet, lanewise};
 use crate::{Detector, Species};
 
 /// No track takes more steps than this, which ends those that a field map traps.
@@ -38,16 +35,18 @@ pub struct SurfaceMaterial<R> {
 }
 lanewise!(SurfaceMaterial: matter, bounds, gap, inverse_radius);
 
+impl<R: Copy> SurfaceMaterial<R> {
+    #[inline(always)]
+    pub fn with_gap(&self, gap: R) -> Self {
+        Self { gap, ..*self }
+    }
+}
+
 impl SurfaceMaterial<f64> {
     /// Material that fills the step's surface.
     #[inline]
     pub fn in_surface(slab: Slab) -> Self {
         Self { matter: slab.into(), bounds: [f64::NEG_INFINITY, f64::INFINITY], ..Self::default() }
-    }
-
-    #[inline]
-    pub fn with_gap(&self, gap: f64) -> Self {
-        Self { gap, ..*self }
     }
 
     /// A shell's material, for a step to one of its modules.
@@ -74,11 +73,33 @@ impl Target<f64> {
     }
 }
 
-/// What a step did. Truth values are 1 and 0.
+impl<R: Copy> Target<R> {
+    /// A shell's, from the numbers of [`Target::packed`].
+    #[inline(always)]
+    pub fn unpacked([quadratic, normal_z, offset, min, max, gap, matter @ ..]: [R; 11], zero: R) -> Self {
+        Self {
+            surface: Surface { normal: [zero, zero, normal_z], quadratic, offset },
+            material: SurfaceMaterial {
+                matter: matter.into(),
+                bounds: [min, max],
+                gap,
+                inverse_radius: zero,
+            },
+        }
+    }
+
+    pub fn packed(&self) -> [R; 11] {
+        let (Surface { normal, quadratic, offset }, SurfaceMaterial { matter, bounds: [min, max], gap, .. }) =
+            (self.surface, self.material);
+        let [a, b, c, d, e] = matter.into_array();
+        [quadratic, normal[2], offset, min, max, gap, a, b, c, d, e]
+    }
+}
+
+/// What the smoother needs to know of a step.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Record<R> {
-    pub arrived: R,
-    pub under_way: R,
+    /// 1 if it took in a hit, and otherwise 0.
     pub accepted: R,
     pub arc: HelixArc<R>,
     pub innovation: Innovation<R>,
@@ -86,55 +107,7 @@ pub struct Record<R> {
     /// dκ'/dκ of the energy loss.
     pub loss_derivative: R,
 }
-lanewise!(Record: arrived, under_way, accepted, arc, innovation, gain, loss_derivative);
-
-/// The tracks in the lanes, their next steps and the records of their last ones.
-#[derive(Default)]
-pub struct Bundle {
-    pub tracks: Track<Row>,
-    pub records: Record<Row>,
-    targets: Target<Row>,
-    measurements: Measurement<Row>,
-    /// The largest χ² at which a hit is taken in; negative without a hit.
-    gates: Row,
-    /// From the first half of a step to the second: the material, and the path a unit of distance from the surface.
-    crossings: Crossing<Row>,
-    per_rates: Row,
-}
-
-impl Bundle {
-    /// Sends a lane to a surface without a hit.
-    #[inline]
-    pub fn aim_at(&mut self, lane: usize, target: &Target<f64>) {
-        self.targets.set_lane(lane, target);
-        self.gates.set_lane(lane, &-1.0);
-    }
-
-    /// Sends a lane to a hit, which it takes in if the χ² is below `gate`.
-    #[inline(always)]
-    pub fn aim_at_hit(&mut self, lane: usize, hit: &Hit, material: SurfaceMaterial<f64>, gate: f64) {
-        self.targets.set_lane(lane, &Target { surface: hit.surface, material });
-        self.measurements.set_lane(lane, &hit.measurement);
-        self.gates.set_lane(lane, &gate);
-    }
-
-    #[inline]
-    pub fn arrived(&self, lane: usize) -> bool {
-        self.records.arrived.lane(lane) > 0.0
-    }
-
-    /// Whether a lane needs its last step again, to get further through a field map.
-    #[inline]
-    pub fn under_way(&self, lane: usize) -> bool {
-        self.records.under_way.lane(lane) > 0.0
-    }
-
-    /// The χ² of the hit that a lane has just taken in.
-    #[inline]
-    pub fn accepted_chi2(&self, lane: usize) -> Option<f64> {
-        (self.records.accepted.lane(lane) > 0.0).then(|| self.records.innovation.chi2.lane(lane))
-    }
-}
+lanewise!(Record: accepted, arc, innovation, gain, loss_derivative);
 
 /// The filter for one detector and kind of particle.
 #[derive(Clone)]
@@ -142,12 +115,4 @@ pub struct Filter {
     pub detector: Detector,
     pub species: Species,
     pub instruction_set: InstructionSet,
-}
-
-impl Filter {
-    /// Takes one step in each lane whose bit is set in `busy`.
-    #[inline(never)]
-    pub fn step(&self, bundle: &mut Bundle, busy: u32) {
-        self.instruction_set.run(Step { bundle, busy, field: self.detector.field(), species: &self.species });
-    }
 }

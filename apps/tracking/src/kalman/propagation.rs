@@ -3,14 +3,19 @@
 use super::state::{D, Jacobian, KAPPA, PHI, SLOPE, State, Z};
 use crate::detector::{BENDING, Field, Shape, Shell};
 use crate::simd::math::{MAX_ARC, arc_series, atan2};
-use crate::simd::{Lanewise, Real, Row, lanewise};
+use crate::simd::{Real, lanewise};
 use crate::vector::{Vector, dot, rotated};
 
-/// A track is on a surface when it is this near, in mm.
-const ON_SURFACE: f64 = 1e-5;
+/// A track is on a surface when it is this near, in mm, in double and in single precision.
+const ON_SURFACE: [f64; 2] = [1e-5, 0.05];
 /// The largest turn of one step through a field map, in rad.
 const MAX_TURN: f64 = 0.6;
 const MAX_NEWTON_STEPS: usize = 5;
+/// A plane is nearly a disc if its normal has a greater z component than this.
+const DISC_NORMAL: f64 = 0.7;
+/// A track of less curvature than this, in rad/mm, is straight, and none goes further than this in a step, in mm.
+const STRAIGHT: f64 = 1e-12;
+const MAX_PATH: f64 = 1e7;
 
 /// A plane or a cylinder: the points p with `normal · p + quadratic × (x² + y²) = offset`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -39,18 +44,20 @@ impl Surface<f64> {
             Shape::Disc => Self::plane([0.0, 0.0, shell.position], [0.0, 0.0, 1.0]),
         }
     }
-
-    /// The plane that a track of this curvature crosses where it is nearest to the line along z through `point`.
-    pub fn closest_approach(state: &State<f64>, curvature: f64, point: Vector) -> Self {
-        let offset = crate::vector::minus(state.position, point);
-        let (ahead, left) = (1.0 + curvature * state.left(&offset), -curvature * state.ahead(&offset));
-        let norm = 1.0 / (ahead * ahead + left * left).sqrt();
-        let [x, y] = rotated(state.direction, ahead * norm, left * norm);
-        Self::plane(point, [x, y, 0.0])
-    }
 }
 
 impl<R: Real> Surface<R> {
+    /// The plane that a track of this curvature crosses where it is nearest to the line along z through `point`.
+    #[inline(always)]
+    pub fn closest_approach(state: &State<R>, curvature: R, point: Vector) -> Self {
+        let zero = curvature.constant(0.0);
+        let offset = [state.position[0] - point[0], state.position[1] - point[1], zero];
+        let (ahead, left) = (curvature * state.left(&offset) + 1.0, -curvature * state.ahead(&offset));
+        let norm = (ahead * ahead + left * left).sqrt().inverse();
+        let [x, y] = rotated(state.direction, ahead * norm, left * norm);
+        Self { normal: [x, y, zero], quadratic: zero, offset: x * point[0] + y * point[1] }
+    }
+
     /// The signed distance of a point near the surface.
     #[inline(always)]
     pub fn distance(&self, [x, y, z]: &[R; 3]) -> R {
@@ -75,7 +82,7 @@ impl<R: Real> Surface<R> {
         let denominator = rate + (rate.squared() - bend * distance * 4.0).sqrt();
         let sign = R::select(denominator.below(0.0), rate.constant(-1.0), rate.constant(1.0));
         let half_turn = atan2(-curvature * distance * sign, denominator.abs());
-        let (disc, straight) = (self.normal[2].abs().above(0.7), curvature.abs().below(1e-12));
+        let (disc, straight) = (self.normal[2].abs().above(DISC_NORMAL), curvature.abs().below(STRAIGHT));
         R::select(disc, -distance, R::select(straight, -distance, half_turn) * 2.0)
             / R::select(disc, rate, R::select(straight, denominator, curvature))
     }
@@ -147,6 +154,24 @@ impl<R: Real> Jacobian<R> for HelixArc<R> {
     }
 }
 
+/// The transpose of an arc's [`Jacobian`], which carries a pull from its end back to its start.
+pub struct Transposed<R>(pub HelixArc<R>);
+
+impl<R: Real> Jacobian<R> for Transposed<R> {
+    #[inline(always)]
+    fn apply(&self, pull: [R; 5]) -> [R; 5] {
+        let HelixArc { path, curvature, bending, slope, cos, sine_term, versine_term, excess_term } = self.0;
+        let on_lead = -(slope * pull[Z] + curvature * pull[PHI]);
+        [
+            pull[D] * cos + on_lead * (sine_term * curvature),
+            pull[Z],
+            pull[PHI] + pull[D] * sine_term + on_lead * (versine_term * curvature),
+            pull[SLOPE] + pull[Z] * path,
+            pull[KAPPA] + bending * (pull[D] * versine_term + pull[PHI] * path + on_lead * excess_term),
+        ]
+    }
+}
+
 /// The result of [`propagate`]. A track that has neither arrived nor is under way has missed, and not moved.
 pub struct Passage<R: Real> {
     pub state: State<R>,
@@ -191,7 +216,7 @@ pub fn propagate<R: Real>(start: &State<R>, surface: &Surface<R>, field: &Field)
 
     let curvature = bending * start.kappa;
     let guess = surface.first_guess(&start, curvature);
-    let reachable = (guess * curvature).abs().below(MAX_ARC) & guess.abs().below(1e7);
+    let reachable = (guess * curvature).abs().below(MAX_ARC) & guess.abs().below(MAX_PATH);
     let under_way = reachable & longest.less(guess.abs());
     let mut path = guess.at_least(-longest).at_most(longest).only_if(reachable);
     // Newton's method, for tilted planes. A lane that is done keeps its path, whatever the others need.
@@ -200,7 +225,7 @@ pub fn propagate<R: Real>(start: &State<R>, surface: &Surface<R>, field: &Field)
         let arc = HelixArc::new(&start, bending, path);
         let mut state = arc.end(&start);
         let distance = surface.distance(&state.position);
-        seeking = seeking & !distance.abs().below(ON_SURFACE);
+        seeking = seeking & !distance.abs().below(ON_SURFACE[usize::from(R::IS_SINGLE)]);
         if !R::any(seeking) {
             if let Field::Map(_) = field {
                 tilt(&mut state, dip_rate * path - dip);
@@ -224,13 +249,7 @@ pub fn propagate<R: Real>(start: &State<R>, surface: &Surface<R>, field: &Field)
 /// What a field map does to a track: dω/dκ, and the change of the dip angle per unit of path.
 #[inline(always)]
 fn deflection<R: Real>(field: &Field, state: &State<R>) -> (R, R) {
-    let mut rows = [Row::default(); 3];
-    rows.write::<R>(&state.position, 0);
-    for lane in 0..R::WIDTH {
-        let tesla = field.at(rows.lane(lane));
-        rows.set_lane(lane, &tesla);
-    }
-    let tesla = rows.read(state.slope, 0);
+    let tesla = field.at(state.position);
     ((state.slope * state.ahead(&tesla) - tesla[2]) * BENDING, state.kappa * state.left(&tesla) * BENDING)
 }
 
@@ -276,6 +295,16 @@ mod tests {
             point = moved(point, step, half_way);
         }
         (point, momentum)
+    }
+
+    #[test]
+    fn the_transposed_jacobian_is_the_transpose() {
+        let state = State { position: [0.0; 3], direction: [0.6, 0.8], slope: 1.7, kappa: -2.3 };
+        let arc = HelixArc::new(&state, 6e-4, 450.0);
+        let unit = |i: usize| std::array::from_fn(|j| f64::from(i == j));
+        for (i, j) in (0..5).flat_map(|i| (0..5).map(move |j| (i, j))) {
+            assert!((arc.apply(unit(j))[i] - Transposed(arc).apply(unit(i))[j]).abs() < 1e-10, "{i} {j}");
+        }
     }
 
     #[test]

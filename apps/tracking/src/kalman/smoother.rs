@@ -4,6 +4,7 @@
 //! inverts nothing larger than 2×2.
 
 use super::Record;
+use super::propagation::Transposed;
 use super::state::{Covariance, D, Jacobian, KAPPA, Z, each_parameter};
 use super::update::{Innovation, times};
 use crate::simd::Real;
@@ -14,15 +15,6 @@ pub struct Unbiased<R = f64> {
     pub residual: [R; 2],
     pub variance: [R; 2],
     pub chi2: R,
-}
-
-struct Matrix([[f64; 5]; 5]);
-
-impl Jacobian<f64> for Matrix {
-    #[inline]
-    fn apply(&self, change: [f64; 5]) -> [f64; 5] {
-        each_parameter!(i => dot(self.0[i], change))
-    }
 }
 
 #[inline(always)]
@@ -109,9 +101,7 @@ pub fn smooth(records: &[Record<f64>], prior: &Covariance<f64>, mut visit: impl 
         if record.accepted > 0.0 {
             visit(smoother.undo_update(&record.innovation, &record.gain));
         }
-        let transposed =
-            Matrix(each_parameter!(i => record.arc.apply(each_parameter!(j => f64::from(i == j)))));
-        smoother.undo_transport(&transposed);
+        smoother.undo_transport(&Transposed(record.arc));
     }
     smoother.change(prior)
 }

@@ -123,6 +123,12 @@ impl<R: Real> Covariance<R> {
         }
     }
 
+    #[inline(always)]
+    pub fn diagonal(variances: [R; 5]) -> Self {
+        let zero = variances[0].constant(0.0);
+        Self::from_rows(each_parameter!(i => each_parameter!(j => if i == j { variances[i] } else { zero })))
+    }
+
     /// F C Fᵀ.
     #[inline(always)]
     pub fn transformed(&self, f: &impl Jacobian<R>) -> Self {
@@ -133,10 +139,9 @@ impl<R: Real> Covariance<R> {
 
 impl Covariance<f64> {
     /// Independent errors.
+    #[inline]
     pub fn from_errors(errors: [f64; 5]) -> Self {
-        Self::from_rows(
-            each_parameter!(i => each_parameter!(j => if i == j { errors[i].squared() } else { 0.0 })),
-        )
+        Self::diagonal(errors.map(Real::squared))
     }
 }
 
@@ -165,6 +170,14 @@ pub struct Track<R> {
 lanewise!(Track: state, deviation, covariance, assumed_pt, sense, scattering_scale);
 
 impl<R: Real> Track<R> {
+    /// The best estimate.
+    #[inline(always)]
+    pub fn estimate(&self) -> State<R> {
+        let mut state = self.state;
+        state.shift(&self.deviation);
+        state
+    }
+
     /// Moves the point of linearisation to the best estimate, if its direction can be trusted.
     ///
     /// Two close hits give a wild direction. Following it would leave the range in which propagation is linear.
@@ -173,8 +186,10 @@ impl<R: Real> Track<R> {
     pub fn relinearise(&mut self, bending: R, barrel: R::Mask) {
         // A typical way to the next hit, in mm, over which an error of curvature becomes one of direction.
         const WAY: f64 = 200.0;
-        // Slow tracks scatter, so their direction is never known as well and the filter must follow anyway.
-        let (angle, one) = (self.state.kappa.abs() * 0.01 + 0.01, bending.constant(1.0));
+        // The angle that is sure enough, in rad, and what each unit of q/pT adds. Slow tracks scatter, so their
+        // direction is never known as well and the filter must follow anyway.
+        const SURE_ANGLE: [f64; 2] = [0.01, 0.01];
+        let (angle, one) = (self.state.kappa.abs() * SURE_ANGLE[1] + SURE_ANGLE[0], bending.constant(1.0));
         let turn_is_sure = self.is_sure(PHI, one, angle) & self.is_sure(KAPPA, bending * WAY, angle);
         let all = turn_is_sure & self.is_sure(SLOPE, one, angle * (self.state.slope.abs() + 1.0) * 0.5);
         let transverse = all | (turn_is_sure & barrel);
@@ -186,8 +201,9 @@ impl<R: Real> Track<R> {
     /// Whether a parameter times `scale` is known to within `limit`, or has hardly moved.
     #[inline(always)]
     fn is_sure(&self, i: usize, scale: R, limit: R) -> R::Mask {
+        const HARDLY: f64 = 0.2;
         (self.covariance[(i, i)] * scale.squared()).less(limit.squared())
-            | (self.deviation[i] * scale).abs().less(limit * 0.2)
+            | (self.deviation[i] * scale).abs().less(limit * HARDLY)
     }
 }
 
@@ -195,12 +211,5 @@ impl Track<f64> {
     /// A track that has seen no hit yet.
     pub fn new(state: State<f64>, covariance: Covariance<f64>, assumed_pt: f64, sense: f64) -> Self {
         Self { state, deviation: [0.0; 5], covariance, assumed_pt, sense, scattering_scale: 1.0 }
-    }
-
-    /// The best estimate.
-    pub fn estimate(&self) -> State<f64> {
-        let mut state = self.state;
-        state.shift(&self.deviation);
-        state
     }
 }

@@ -93,12 +93,10 @@ impl<R: Real> Innovation<R> {
         let weighted = times(&weight, residual);
         Self { residual, h, weight, chi2: residual[0] * weighted[0] + residual[1] * weighted[1] }
     }
-}
 
-impl Innovation<f64> {
     /// That of R⁻¹.
-    #[inline]
-    pub fn determinant(&self) -> f64 {
+    #[inline(always)]
+    pub fn determinant(&self) -> R {
         self.weight[0] * self.weight[2] - self.weight[1] * self.weight[1]
     }
 }
@@ -119,12 +117,25 @@ pub fn update<R: Real>(
     innovation: &Innovation<R>,
     accept: R::Mask,
 ) -> [[R; 2]; 5] {
-    let Innovation { residual: r, h: [u, v], weight: [uu, uv, vv], .. } = *innovation;
+    let [u, v] = innovation.h;
+    let cht =
+        each_parameter!(i => [c[(i, D)] * u[0] + c[(i, Z)] * u[1], c[(i, D)] * v[0] + c[(i, Z)] * v[1]]);
+    update_with(x, c, &cht, innovation, accept)
+}
+
+/// The same for any H, given C Hᵀ.
+#[inline(always)]
+pub fn update_with<R: Real>(
+    x: &mut [R; 5],
+    c: &mut Covariance<R>,
+    cht: &[[R; 2]; 5],
+    innovation: &Innovation<R>,
+    accept: R::Mask,
+) -> [[R; 2]; 5] {
+    let Innovation { residual: r, weight: [uu, uv, vv], .. } = *innovation;
     let weight = [uu.only_if(accept), uv.only_if(accept), vv.only_if(accept)];
 
     // K = C Hᵀ R⁻¹
-    let cht =
-        each_parameter!(i => [c[(i, D)] * u[0] + c[(i, Z)] * u[1], c[(i, D)] * v[0] + c[(i, Z)] * v[1]]);
     let k = each_parameter!(i => times(&weight, cht[i]));
     // C ← C − K H C
     *c = Covariance::from_rows(

@@ -2,9 +2,9 @@
 
 use std::str::FromStr;
 
-use fearless_simd::{Level, Simd, SimdBase, f64x4, f64x8};
+use fearless_simd::{Level, Simd, SimdBase, f32x8, f32x16, f64x4, f64x8};
 
-use super::Real;
+use super::{Real, Single};
 
 /// Work that is written once for every kind of [`Real`].
 pub trait Vectorised {
@@ -103,6 +103,29 @@ impl InstructionSet {
             Choice::Neon(simd) => run_with::<_, f64x4<_>>(simd, work),
         }
     }
+
+    /// The same in single precision.
+    pub(crate) fn run_single(self, work: impl Vectorised) {
+        match self.0 {
+            Choice::Scalar => work.run(Single(0.0), Single(0.0)),
+            #[cfg(target_arch = "x86_64")]
+            Choice::Sse2(simd) => run_single_with(simd, work),
+            #[cfg(target_arch = "x86_64")]
+            Choice::Avx2(simd) => run_single_with(simd, work),
+            #[cfg(target_arch = "x86_64")]
+            Choice::Avx512(simd) => run_single_with(simd, work),
+            #[cfg(target_arch = "aarch64")]
+            Choice::Neon(simd) => run_single_with(simd, work),
+        }
+    }
+}
+
+#[inline(never)]
+fn run_single_with<S: Simd>(simd: S, work: impl Vectorised) {
+    simd.vectorize(
+        #[inline(always)]
+        move || work.run(Single(f32x16::splat(simd, 0.0)), Single(f32x8::splat(simd, 0.0))),
+    );
 }
 
 #[inline(never)]

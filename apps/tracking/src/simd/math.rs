@@ -41,7 +41,7 @@ const fn alternating_factorials<const N: usize>(first: usize) -> [f64; N] {
     terms
 }
 
-/// The angle of the point (x, y), to 1e-10 rad.
+/// The angle of the point (x, y), to 1e-10 rad, or 1e-6 in single precision.
 #[inline(always)]
 pub fn atan2<R: Real>(y: R, x: R) -> R {
     let (a, b) = (x.abs(), y.abs());
@@ -49,9 +49,14 @@ pub fn atan2<R: Real>(y: R, x: R) -> R {
     let (small, large) = (R::select(steep, a, b), R::select(steep, b, a));
     // Past π/8, measure from the diagonal, where the series converges faster.
     let diagonal = (large * (SQRT_2 - 1.0)).less(small);
-    let tangent = (small - large.only_if(diagonal)) / (large + small.only_if(diagonal) + f64::MIN_POSITIVE);
-    let angle = tangent * polynomial(tangent * tangent, &const { odd_reciprocals::<12>(-1.0) });
-    let angle = angle + x.constant(FRAC_PI_4).only_if(diagonal);
+    let tiny = f64::from(f32::MIN_POSITIVE);
+    let tangent = (small - large.only_if(diagonal)) / (large + small.only_if(diagonal) + tiny);
+    let series = if R::IS_SINGLE {
+        polynomial(tangent * tangent, &const { odd_reciprocals::<6>(-1.0) })
+    } else {
+        polynomial(tangent * tangent, &const { odd_reciprocals::<12>(-1.0) })
+    };
+    let angle = tangent * series + x.constant(FRAC_PI_4).only_if(diagonal);
     let angle = R::select(steep, -angle + FRAC_PI_2, angle);
     let angle = R::select(x.below(0.0), -angle + PI, angle);
     R::select(y.below(0.0), -angle, angle)
@@ -80,6 +85,12 @@ pub const MAX_ARC: f64 = 3.5;
 #[inline(always)]
 pub fn arc_series<R: Real>(angle: R) -> (R, R) {
     let square = angle * angle;
+    if R::IS_SINGLE {
+        return (
+            polynomial(square, &const { alternating_factorials::<6>(2) }),
+            polynomial(square, &const { alternating_factorials::<6>(3) }),
+        );
+    }
     (
         polynomial(square, &const { alternating_factorials::<10>(2) }),
         polynomial(square, &const { alternating_factorials::<10>(3) }),
@@ -101,6 +112,15 @@ mod tests {
             assert!((angle - angle.powi(3) * excess - sin).abs() < 1e-10, "{angle}");
             assert!((rough_ln((10.0 * angle).exp()) - 10.0 * angle).abs() < 1e-4, "{angle}");
             assert!((quick_ln((10.0 * angle).exp()) - 10.0 * angle).abs() < 2e-3, "{angle}");
+
+            let single = |x: f64| crate::simd::Single(x as f32);
+            assert!((f64::from(atan2(single(sin), single(cos)).0) - angle).abs() < 1.5e-6, "{angle}");
+            let (versine, _) = arc_series(single(angle));
+            assert!((1.0 - angle * angle * f64::from(versine.0) - cos).abs() < 2e-4, "{angle}");
+            assert!(
+                (f64::from(quick_ln(single((10.0 * angle).exp())).0) - 10.0 * angle).abs() < 2e-3,
+                "{angle}"
+            );
         }
         assert_eq!(atan2(0.0, 0.0), 0.0);
         assert_eq!(atan2(-0.0, -1.0), PI);

@@ -14,6 +14,11 @@ use crate::{Detector, event_flags};
 const OUTLIER_CHI2: f64 = 10.0;
 /// Beyond this χ² a track has nothing to do with a vertex.
 const FAR_CHI2: f64 = 25.0;
+/// A track within this χ² of a first guess starts no other, and two tracks within this start one together.
+const EXPLAINED_CHI2: f64 = 6.0;
+const AGREEING_CHI2: f64 = 4.0;
+/// A vertex may stand in for another within this χ².
+const NEIGHBOUR_CHI2: f64 = 200.0;
 /// A vertex needs about two tracks of its own.
 const MIN_TRACKS: f64 = 1.5;
 /// What a vertex must add to the log-likelihood where another could explain its tracks.
@@ -28,7 +33,8 @@ const MAX_NEIGHBOURS: usize = 64;
 #[derive(Clone, Copy)]
 struct Crossing {
     track: u32,
-    line: Line,
+    /// Its place among the lines.
+    line: u32,
     z: f64,
     /// The inverse of the variance of z.
     weight: f64,
@@ -64,6 +70,7 @@ pub struct Primaries {
 
 pub fn find(detector: &Detector, beam: &Beam, tracks: &[&Fitted]) -> Primaries {
     let (beam_variance, is_on_axis) = (beam.sigma_xy.powi(2).max(1e-10), beam.centre[..2] == [0.0; 2]);
+    let mut lines = Vec::with_capacity(tracks.len());
     let crossing = |(track, number): (&&Fitted, u32)| {
         let nearest = if is_on_axis {
             track.at_perigee
@@ -78,26 +85,30 @@ pub fn find(detector: &Detector, beam: &Beam, tracks: &[&Fitted]) -> Primaries {
         let variance = c[(Z, Z)] - c[(D, Z)].powi(2) * per_variance + beam_variance * state.slope.powi(2);
         (d0 * d0 * per_variance < PROMPT_CHI2 && variance > 0.0).then(|| Crossing {
             track: number,
-            line: Line::new(&nearest),
+            line: push(&mut lines, Line::new(&nearest)),
             z: z0 - c[(D, Z)] * per_variance * d0,
             weight: 1.0 / variance,
             reach: (FAR_CHI2 * variance).sqrt(),
         })
     };
-    let mut crossings: Vec<Crossing> = tracks.iter().zip(0..).filter_map(crossing).collect();
-    crossings.sort_by(|a, b| a.z.total_cmp(&b.z));
+    let mut crossings = Vec::with_capacity(tracks.len());
+    crossings.extend(tracks.iter().zip(0..).filter_map(crossing));
+    if crossings.len() < 2 {
+        return Primaries { vertices: Vec::new(), members: Vec::new(), flags: 0 };
+    }
+    crossings.sort_unstable_by(|a, b| a.z.total_cmp(&b.z).then(a.track.cmp(&b.track)));
 
     let mut vertices = seeds(&crossings);
-    let mut shares = Vec::new();
+    let mut scratch = Default::default();
     for _ in 0..ITERATIONS {
-        compete(&crossings, &mut vertices, &mut shares, |_, _, _| {});
+        compete(&crossings, &mut vertices, &mut scratch, |_, _, _| {});
         prune(&mut vertices);
     }
 
     let mut fits: Vec<VertexFit> = vertices.iter().map(|_| VertexFit::default()).collect();
     let mut members = vec![Vec::new(); vertices.len()];
-    let is_limited = compete(&crossings, &mut vertices, &mut shares, |crossing, vertex, share| {
-        fits[vertex].add(&crossing.line, share);
+    let is_limited = compete(&crossings, &mut vertices, &mut scratch, |crossing, vertex, share| {
+        fits[vertex].add(&lines[crossing.line as usize], share);
         members[vertex].extend((share > 0.5).then_some(crossing.track));
     });
     let fitted = |(mut fit, members): (VertexFit, Vec<u32>)| {
@@ -111,6 +122,11 @@ pub fn find(detector: &Detector, beam: &Beam, tracks: &[&Fitted]) -> Primaries {
     };
     let (vertices, members) = fits.into_iter().zip(members).filter_map(fitted).unzip();
     Primaries { vertices, members, flags: if is_limited { event_flags::VERTEX_LIMIT } else { 0 } }
+}
+
+fn push(lines: &mut Vec<Line>, line: Line) -> u32 {
+    lines.push(line);
+    lines.len() as u32 - 1
 }
 
 /// The places around `centre`, in a list sorted by z, for which `is_near` holds without a break.
@@ -128,13 +144,14 @@ fn seeds(crossings: &[Crossing]) -> Vec<Vertex> {
         let first = &crossings[start];
         let place = vertices.partition_point(|vertex| vertex.z < first.z);
         let mut beside = vertices[place.saturating_sub(1)..].iter().take(2);
-        if beside.any(|vertex| first.chi2(vertex.z) < 0.6 * OUTLIER_CHI2) {
+        if beside.any(|vertex| first.chi2(vertex.z) < EXPLAINED_CHI2) {
             continue;
         }
         let near = &crossings
             [around(start, crossings.len(), |other| (crossings[other].z - first.z).abs() < first.reach)];
-        let agrees =
-            |other: &&Crossing| (other.z - first.z).powi(2) < 4.0 * (1.0 / other.weight + 1.0 / first.weight);
+        let agrees = |other: &&Crossing| {
+            (other.z - first.z).powi(2) < AGREEING_CHI2 * (1.0 / other.weight + 1.0 / first.weight)
+        };
         let (weight, moment) = near
             .iter()
             .filter(agrees)
@@ -153,10 +170,10 @@ fn seeds(crossings: &[Crossing]) -> Vec<Vertex> {
 fn compete(
     crossings: &[Crossing],
     vertices: &mut [Vertex],
-    shares: &mut Vec<f64>,
+    (before, shares): &mut (Vec<Vertex>, Vec<f64>),
     mut visit: impl FnMut(&Crossing, usize, f64),
 ) -> bool {
-    let before = vertices.to_vec();
+    vertices.clone_into(before);
     vertices.iter_mut().for_each(|vertex| *vertex = Vertex { z: vertex.z, ..Vertex::default() });
     let (nowhere, mut next, mut is_limited) = (bell(OUTLIER_CHI2), 0, false);
     for crossing in crossings {
@@ -191,7 +208,7 @@ fn prune(vertices: &mut Vec<Vertex>) {
     vertices.dedup_by(|upper, lower| {
         let separation = (upper.z - lower.z).powi(2) / (1.0 / upper.weight + 1.0 / lower.weight);
         let merge =
-            separation < FAR_CHI2 || (separation < 8.0 * FAR_CHI2 && upper.gain.min(lower.gain) < MIN_GAIN);
+            separation < FAR_CHI2 || (separation < NEIGHBOUR_CHI2 && upper.gain.min(lower.gain) < MIN_GAIN);
         if merge {
             let (weight, moment) = (lower.weight + upper.weight, lower.moment + upper.moment);
             *lower = Vertex {

@@ -14,6 +14,8 @@ const MAX_VERTEX_CHI2: [f64; 2] = [9.0, 25.0];
 /// The largest χ² with which its momentum points back to a primary vertex, which has two degrees of
 /// freedom. It rises in the same way.
 const MAX_POINTING_CHI2: [f64; 2] = [12.0, 40.0];
+/// Only daughters whose angular momenta about the beam cancel within this χ² are fitted.
+const MAX_IMBALANCE_CHI2: f64 = 64.0;
 /// The variance of a pair's direction is widened by this factor, for a proton and for the tails of scattering.
 const DIRECTION_INFLATION: f64 = 3.0;
 /// A pair must have flown this far, in mm, and this many sigma.
@@ -22,6 +24,9 @@ const DIRECTION_INFLATION: f64 = 3.0;
 /// result gives the number of sigma, to cut harder on.
 const MIN_FLIGHT: f64 = 1.0;
 const MIN_FLIGHT_SIGMAS: f64 = 1.3;
+/// Among more pairs than this, the square of that number grows by this much with each factor of e.
+const FEW_PAIRS: f64 = 4.0;
+const CHI2_A_LOG: f64 = 2.5;
 /// Where a pair's flight needs a χ² above this, each track must miss the beam by the excess.
 const BUSY_CHI2: f64 = 16.0;
 /// Of each charge, only this many tracks are paired: those that miss the beam most.
@@ -31,6 +36,12 @@ const OUTRANKING: f64 = 2.0;
 /// A pair is compared with this many primary vertices on either side of where it points.
 const NEAR_VERTICES: usize = 3;
 const DAUGHTERS_A_THREAD: usize = 32;
+/// Two tracks may meet where they pass within this many sigma, plus this share of the radius there.
+const MEETING_SIGMAS: f64 = 5.0;
+const MEETING_SLACK: f64 = 0.002;
+/// A pair is fitted up to this many times the radius of either track's third hit, and kept up to this many sigma beyond it.
+const MAX_OVERSHOOT: f64 = 1.5;
+const BEFORE_HITS_SIGMAS: f64 = 3.0;
 /// The vertex fit ends after this many steps, or one shorter than this, in mm.
 const ITERATIONS: usize = 3;
 const SETTLED: f64 = 0.3;
@@ -41,6 +52,8 @@ struct Daughter<'a> {
     track: &'a Fitted,
     /// See [`miss_chi2`].
     miss_chi2: f64,
+    /// See [`angular_momentum`].
+    angular_momentum: [f64; 2],
     /// Its circle at its first hit. The radius is positive if it turns anticlockwise.
     centre: Vector,
     signed_radius: f64,
@@ -48,36 +61,44 @@ struct Daughter<'a> {
 
 /// The pairs, and the flag of the limit if it was met.
 pub fn find(finder: &VertexFinder, beam: &Beam, tracks: &[&Fitted], vertices: &[Vertex]) -> (Vec<V0>, u32) {
-    let of_charge = |sign: f64| {
-        let sound = tracks
-            .iter()
-            .zip(0..)
-            .filter(|(track, _)| track.fit.flags == 0 && sign * track.fit.perigee.qop > 0.0);
-        Vec::from_iter(sound.map(|(&track, number)| {
-            let first = &track.at_first_hit.state;
-            let signed_radius = 1.0 / (finder.detector.field().bending(first.position) * first.kappa);
-            Daughter {
-                number,
-                track,
-                miss_chi2: miss_chi2(track, beam, vertices),
-                centre: moved(first.position, signed_radius, [-first.direction[1], first.direction[0], 0.0]),
-                signed_radius,
-            }
-        }))
-    };
-    let (mut positives, mut negatives, mut flags) = (of_charge(1.0), of_charge(-1.0), 0);
+    let is_sound = |track: &Fitted, sign: f64| track.fit.flags == 0 && sign * track.fit.perigee.qop > 0.0;
+    let [positives, negatives] =
+        [1.0, -1.0].map(|sign| tracks.iter().filter(|track| is_sound(track, sign)).count());
+    if positives * negatives == 0 {
+        return (Vec::new(), 0);
+    }
     // The more pairs there are, the further the most unlucky prompt pair seems to fly.
-    let pairs = (positives.len() * negatives.len()) as f64;
-    let needed = MIN_FLIGHT_SIGMAS.powi(2) + 2.5 * libm::log((pairs / 4.0).max(1.0));
-    // In a busy event, each track must miss the beam by itself. That leaves few pairs to fit.
-    for daughters in [&mut positives, &mut negatives] {
-        daughters.retain(|daughter| daughter.miss_chi2 >= needed - BUSY_CHI2);
+    let pairs = (positives * negatives) as f64;
+    let needed = MIN_FLIGHT_SIGMAS.powi(2) + CHI2_A_LOG * libm::log((pairs / FEW_PAIRS).max(1.0));
+    let mut flags = 0;
+    let [positives, negatives] = [1.0, -1.0].map(|sign| {
+        let mut daughters = Vec::new();
+        for (&track, number) in tracks.iter().zip(0..).filter(|(track, _)| is_sound(track, sign)) {
+            // In a busy event, each track must miss the beam by itself. That leaves few pairs to fit.
+            let miss_chi2 = miss_chi2(track, beam, vertices);
+            if miss_chi2 >= needed - BUSY_CHI2 {
+                let first = &track.at_first_hit.state;
+                let signed_radius = 1.0 / (finder.detector.field().bending(first.position) * first.kappa);
+                let centre =
+                    moved(first.position, signed_radius, [-first.direction[1], first.direction[0], 0.0]);
+                let angular_momentum = angular_momentum(track, beam);
+                daughters.push(Daughter {
+                    number,
+                    track,
+                    miss_chi2,
+                    angular_momentum,
+                    centre,
+                    signed_radius,
+                });
+            }
+        }
         if daughters.len() > MAX_DAUGHTERS {
             daughters.sort_by(|a, b| b.miss_chi2.total_cmp(&a.miss_chi2));
             daughters.truncate(MAX_DAUGHTERS);
             flags = event_flags::V0_LIMIT;
         }
-    }
+        daughters
+    });
 
     let decay = |positive: &Daughter, negative: &Daughter| {
         let pair = [positive, negative];
@@ -95,8 +116,12 @@ pub fn find(finder: &VertexFinder, beam: &Beam, tracks: &[&Fitted], vertices: &[
     let decays = parallel::in_pieces(&positives, DAUGHTERS_A_THREAD, |positives| {
         let mut decays = Vec::new();
         for positive in positives {
-            let partners =
-                negatives.iter().filter(|negative| positive.miss_chi2 + negative.miss_chi2 > 0.5 * needed);
+            let partners = negatives.iter().filter(|negative| {
+                let ([a, variance_a], [b, variance_b]) =
+                    (positive.angular_momentum, negative.angular_momentum);
+                (positive.miss_chi2 + negative.miss_chi2 > 0.5 * needed)
+                    & ((a + b).powi(2) < MAX_IMBALANCE_CHI2 * (variance_a + variance_b))
+            });
             decays.extend(partners.filter_map(|negative| decay(positive, negative)));
         }
         decays
@@ -123,6 +148,19 @@ fn without_outranked(mut decays: Vec<V0>, tracks: usize) -> Vec<V0> {
         v0.tracks.iter().all(|&track| clearest[track as usize] < OUTRANKING * v0.flight_significance)
     });
     decays
+}
+
+/// A track's canonical angular momentum about the beam, in GeV mm, and its variance.
+///
+/// A solenoid's field conserves it. A neutral particle from the beam has none, so its daughters' cancel wherever it decays.
+fn angular_momentum(track: &Fitted, beam: &Beam) -> [f64; 2] {
+    let Estimate { state, covariance: c } = &track.at_perigee;
+    let (offset, pt) = (minus(state.position, beam.centre), 1.0 / state.kappa.abs());
+    let (left, ahead) = (state.left(&offset), state.ahead(&offset));
+    let sideways =
+        (c[(D, D)].sqrt() + ahead.abs() * c[(PHI, PHI)].sqrt()) * (1.0 + (track.curvature * left).abs());
+    let variance = sideways.powi(2) + 2.0 * beam.sigma_xy.powi(2) + (left * pt).powi(2) * c[(KAPPA, KAPPA)];
+    [pt * (left + 0.5 * track.curvature * (left * left + ahead * ahead)), pt * pt * variance]
 }
 
 /// How badly a track misses the beam sideways, and the nearest primary vertex along it.
@@ -156,21 +194,21 @@ fn meetings(pair: [&Daughter; 2]) -> [Option<Vector>; 2] {
             let variance_at = |i, j| c[(i, i)] + path * (2.0 * c[(i, j)] + path * c[(j, j)]);
             (state.position[2] + state.slope * path, variance_at(D, PHI), variance_at(Z, SLOPE))
         };
-        if radius(point) > 1.5 * pair[0].third_radius.min(pair[1].third_radius) {
+        if radius(point) > MAX_OVERSHOOT * pair[0].third_radius.min(pair[1].third_radius) {
             return None;
         }
         let ((z_a, across_a, along_a), (z_b, across_b, along_b)) =
             (passing(pair[0], radius_a), passing(pair[1], radius_b));
         // The flatter the circles' crossing, the further an error across them moves it along them.
         let (blur, sin) = (
-            5.0 * (across_a + across_b).sqrt() + 0.002 * radius(point),
+            MEETING_SIGMAS * (across_a + across_b).sqrt() + MEETING_SLACK * radius(point),
             aside * apart / (radius_a * radius_b).abs(),
         );
         let slide = (blur / sin).min(2.0 * (blur * radius_a.abs().min(radius_b.abs())).sqrt());
         let slopes = pair[0].at_first_hit.state.slope.abs() + pair[1].at_first_hit.state.slope.abs();
         let gap =
             (apart - radius_a.abs() - radius_b.abs()).max((radius_a.abs() - radius_b.abs()).abs() - apart);
-        let plausible = (z_a - z_b).abs() < 5.0 * (along_a + along_b).sqrt() + slopes * slide
+        let plausible = (z_a - z_b).abs() < MEETING_SIGMAS * (along_a + along_b).sqrt() + slopes * slide
             && gap < blur
             && (side > 0.0 || aside > 0.0);
         plausible.then_some([point[0], point[1], 0.5 * (z_a + z_b)])
@@ -263,8 +301,9 @@ fn fit(finder: &VertexFinder, pair: [&Daughter; 2], start: Vector) -> Option<(V0
 
     let outwards = scaled([position[0], position[1], 0.0], 1.0 / radius(position));
     let error = dot(outwards, covariance.map(|row| dot(row, outwards))).sqrt();
-    let before_hits =
-        pair.iter().all(|daughter| radius(position) < daughter.track.third_radius + 3.0 * error);
+    let before_hits = pair
+        .iter()
+        .all(|daughter| radius(position) < daughter.track.third_radius + BEFORE_HITS_SIGMAS * error);
     let v0 = V0 {
         tracks: pair.map(|daughter| daughter.number),
         position,

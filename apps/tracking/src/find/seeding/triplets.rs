@@ -1,19 +1,19 @@
-//! The second step of seeding: whether two doublets lie on one helix, and how likely that is to be a track.
+//! The third step of seeding: whether two doublets lie on one helix, and how likely that is to be a track.
 //!
 //! The circle through the three space points is exact. So the test is in z: the slopes dz/ds of the two arcs must
 //! agree within the errors and the scattering. Triplets of any middle points and events share a vector.
 
 use std::f64::consts::TAU;
 
-use super::Finder;
-use super::index::SpacePoint;
-use super::odds::Origin;
-use super::strategy::Pass;
 use crate::circle::arc_per_chord;
 use crate::detector::{NO_BENDING, PT_WITHOUT_FIELD};
+use crate::find::Finder;
+use crate::find::odds::Origin;
+use crate::find::space_points::Corner;
+use crate::find::strategy::Pass;
 use crate::kalman::material::Scatterer;
 use crate::simd::math::quick_ln;
-use crate::simd::{LANES, Lanewise, Real, Row, Vectorised, lanewise};
+use crate::simd::{Real, lanewise};
 use crate::vector::rotated;
 
 /// A seed may be this many times as curved as the pass's slowest track, and turn by this much more, in rad.
@@ -23,32 +23,10 @@ pub const TURN_MARGIN: f64 = 0.02;
 const PT_RANGE: [f64; 2] = [0.005, 100.0];
 /// The χ² of the slopes counts this much, for the tails of scattering.
 const CHI2_WEIGHT: f64 = 0.8;
-
-/// A space point in a lane.
-#[derive(Clone, Copy, Default)]
-pub struct Corner<R> {
-    pub position: [R; 3],
-    pub r: R,
-    /// In rφ and along the layer.
-    pub variances: [R; 2],
-    /// 1 or 0.
-    pub on_disc: R,
-    pub density: R,
-}
-lanewise!(Corner: position, r, variances, on_disc, density);
-
-impl From<&SpacePoint> for Corner<f64> {
-    #[inline(always)]
-    fn from(&SpacePoint { position, r, variances, on_disc, density, .. }: &SpacePoint) -> Self {
-        Self {
-            position,
-            r,
-            variances: variances.map(f64::from),
-            on_disc: on_disc.into(),
-            density: density.into(),
-        }
-    }
-}
+/// The d0 of a seed without z is expected within this share of the most that it may be.
+const D0_SHARE: f64 = 0.25;
+/// The centre of a circle is taken to be at least this share of its radius from the axis.
+const LEAST_LEAN: f64 = 0.1;
 
 /// What is known of the tracks through a middle space point.
 #[derive(Clone, Copy, Default)]
@@ -69,13 +47,39 @@ pub struct Surroundings<R> {
 }
 lanewise!(Surroundings: bending, field_variation, scatterer, without_z, twist, max_d0, tracks);
 
+impl<R> Surroundings<R> {
+    #[inline(always)]
+    pub fn into_array(self) -> [R; 8] {
+        let Self { bending, field_variation, scatterer, without_z, twist, max_d0, tracks } = self;
+        [
+            bending,
+            field_variation,
+            scatterer.radiation_lengths,
+            scatterer.max_stretch,
+            without_z,
+            twist,
+            max_d0,
+            tracks,
+        ]
+    }
+}
+
+impl<R> From<[R; 8]> for Surroundings<R> {
+    #[inline(always)]
+    fn from(
+        [bending, field_variation, radiation_lengths, max_stretch, without_z, twist, max_d0, tracks]: [R; 8],
+    ) -> Self {
+        let scatterer = Scatterer { radiation_lengths, max_stretch };
+        Self { bending, field_variation, scatterer, without_z, twist, max_d0, tracks }
+    }
+}
+
 /// Three space points, inside out.
 #[derive(Clone, Copy, Default)]
 pub struct Triplet<R> {
     pub corners: [Corner<R>; 3],
     pub surroundings: Surroundings<R>,
 }
-lanewise!(Triplet: corners, surroundings);
 
 /// The helix through a triplet.
 #[derive(Clone, Copy, Default)]
@@ -87,35 +91,17 @@ pub struct Helix<R> {
     pub kink_variances: [R; 2],
     /// The pT at which material acts on it.
     pub pt: R,
-    pub origin: Origin<R>,
-    /// See [`super::odds`]. That of a seed without z only serves to compare it with others.
+    /// The curvature at q/pT = 1/GeV.
+    pub bending: R,
+    /// At the inner point.
+    pub direction: [R; 2],
+    pub slope: R,
+    /// See [`Origin::ln_density`].
+    pub ln_density: R,
+    /// See [`crate::find::odds`]. That of a seed without z only serves to compare it with others.
     pub evidence: R,
 }
-lanewise!(Helix: curvature, length, kink_variances, pt, origin, evidence);
-
-/// Fits the triplets of the first `count` lanes, and sets the bit in `accepted` of each that makes a seed.
-pub struct TripletFit<'a> {
-    pub finder: &'a Finder,
-    pub pass: &'a Pass,
-    pub triplets: &'a Triplet<Row>,
-    pub count: usize,
-    pub helices: &'a mut Helix<Row>,
-    pub accepted: &'a mut u32,
-}
-
-impl Vectorised for TripletFit<'_> {
-    #[inline(always)]
-    fn run<W: Real, N: Real>(self, zero: W, _: N) {
-        *self.accepted = 0;
-        for first in (0..self.count.min(LANES)).step_by(W::WIDTH) {
-            if let Some((helix, is_seed)) = fit(self.finder, self.pass, &self.triplets.read(zero, first)) {
-                self.helices.write::<W>(&helix, first);
-                *self.accepted |= W::bits(is_seed) << first;
-            }
-        }
-        *self.accepted &= (1 << self.count) - 1;
-    }
-}
+lanewise!(Helix: curvature, length, kink_variances, pt, bending, direction, slope, ln_density, evidence);
 
 /// The straight line between two space points.
 struct Chord<R> {
@@ -142,9 +128,9 @@ impl<R: Real> Chord<R> {
     }
 }
 
-/// None if no lane has a seed.
+/// The helices, and which of them make seeds. None if no lane has one.
 #[inline(always)]
-fn fit<R: Real>(finder: &Finder, pass: &Pass, triplet: &Triplet<R>) -> Option<(Helix<R>, R::Mask)> {
+pub fn fit<R: Real>(finder: &Finder, pass: &Pass, triplet: &Triplet<R>) -> Option<(Helix<R>, R::Mask)> {
     let Triplet { corners: [a, b, c], surroundings } = triplet;
     let Surroundings { bending, field_variation, scatterer, without_z, twist, max_d0, tracks } =
         *surroundings;
@@ -198,7 +184,8 @@ fn fit<R: Real>(finder: &Finder, pass: &Pass, triplet: &Triplet<R>) -> Option<(H
 
     // The perigee to the beam.
     let half_turn = (curvature * inner.length * 0.5).at_least(-one).at_most(one);
-    let [x, y] = rotated(inner.direction, (one - half_turn.squared()).sqrt(), half_turn);
+    let half_cos = (one - half_turn.squared()).sqrt();
+    let [x, y] = rotated(inner.direction, half_cos, half_turn);
     let twice = (b.position[1] * x - b.position[0] * y) * 2.0 + curvature * b.r.squared();
     let d0 = twice / ((curvature * twice + 1.0).at_least(zero).sqrt() + 1.0);
     let d0_variance = turn_variance * ((a.r * b.r * per_length).squared() + a.r.squared())
@@ -206,8 +193,9 @@ fn fit<R: Real>(finder: &Finder, pass: &Pass, triplet: &Triplet<R>) -> Option<(H
         + (field_variation * curvature * a.r * b.r).squared();
     let beyond = (d0.abs() - twist - max_d0).at_least(zero);
     is_seed = is_seed & !(d0_variance * sigmas2).less(beyond.squared());
-    let chord =
-        ((b.r.squared() - d0.squared()) / (curvature * d0 + 1.0).at_least(one * 0.1)).at_least(zero).sqrt();
+    let chord = ((b.r.squared() - d0.squared()) / (curvature * d0 + 1.0).at_least(one * LEAST_LEAN))
+        .at_least(zero)
+        .sqrt();
     let path = (chord * arc_per_chord(curvature * chord * 0.5)).only_if(has_z);
     let origin = Origin {
         d0,
@@ -225,15 +213,19 @@ fn fit<R: Real>(finder: &Finder, pass: &Pass, triplet: &Triplet<R>) -> Option<(H
         odds = odds * R::select(corner.on_disc.above(0.5), slope.abs(), one);
         chance = chance * corner.density;
     }
-    let mut evidence = origin.ln_density(&finder.beam, 0.0)
-        + (quick_ln(odds.squared() / (chance.squared() * dip_variance * TAU) + 1e-300) - chi2 * CHI2_WEIGHT)
-            * 0.5;
+    let ln_density = origin.ln_density(&finder.beam, 0.0);
+    let mut evidence =
+        ln_density + quick_ln(odds / chance) - (quick_ln(dip_variance * TAU) + chi2 * CHI2_WEIGHT) * 0.5;
     is_seed = is_seed & (evidence.above(pass.min_seed_evidence) | !has_z);
     if R::any(!has_z) {
-        let spread = d0_variance + ((twist + max_d0) * 0.25).squared();
+        let spread = d0_variance + ((twist + max_d0) * D0_SHARE).squared();
         let sharpness = quick_ln(dip_variance * (d0_variance + max_d0.squared()) + 1e-30);
         evidence = R::select(has_z, evidence, (d0.squared() / spread + sharpness) * -0.5);
     }
     let kink_variances = [turn_variance, dip_variance];
-    Some((Helix { curvature, length, kink_variances, pt: kappa.inverse(), origin, evidence }, is_seed))
+    let (pt, direction) = (kappa.inverse(), rotated(inner.direction, half_cos, -half_turn));
+    Some((
+        Helix { curvature, length, kink_variances, pt, bending, direction, slope, ln_density, evidence },
+        is_seed,
+    ))
 }
