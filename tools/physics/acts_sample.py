@@ -3,7 +3,7 @@
 
 It needs `pip install pyacts==48.1.0 numpy`.
 
-OUT/            ACTS's standard CSV files, untouched: the input of `spidercube import acts`
+OUT/            ACTS's standard CSV files, untouched but for any noise: the input of `spidercube import acts`
 OUT/reference/  ACTS's own tracks (kf: true hit lists; ckf: found), flat truth and timing.csv. Its
                 modules.csv and passive.csv are the geometry to check acts-generic.toml against.
 Units: mm, GeV, rad, e, tesla. The same arguments give the same events.
@@ -249,6 +249,64 @@ class Flat(ex.IAlgorithm):
         return ex.ProcessCode.SUCCESS
 
 
+class Noise(ex.IAlgorithm):
+    """Copies the measurements and adds noise, with a layer, a module and a place on it drawn for each hit."""
+
+    def __init__(self, geo: Any, share: float, seed: int) -> None:
+        ex.IAlgorithm.__init__(self, "Noise", QUIET)
+        self.share, self.random = share, np.random.default_rng(seed)
+        layers: dict[tuple[int, int], list[Any]] = {}
+        for gid, surface in sorted(geo.geoIdSurfaceMap().items(), key=lambda kv: kv[0].value):
+            if gid.sensitive:
+                layers.setdefault((gid.volume, gid.layer), []).append(surface)
+        self.layers = list(layers.values())
+        self.rows: dict[int, list[list[object]]] = {}
+        self.clean = ex.ReadDataHandle(self, ex.MeasurementContainer, "measurements")
+        self.clean.initialize("measurements")
+        self.noisy = ex.WriteDataHandle(self, ex.MeasurementContainer, "noisy_measurements")
+        self.noisy.initialize("noisy_measurements")
+
+    def execute(self, ctx: Any) -> Any:
+        clean, noisy = self.clean(ctx.eventStore), ex.MeasurementContainer()
+        for m in clean:
+            p, v = m.fullParameters, m.fullCovariance
+            noisy.emplaceMeasurement(m.geometryId, [0, 1], [p[0], p[1]], [v[0, 0], v[1, 1]])
+        rows = self.rows[ctx.eventNumber] = []
+        for _ in range(round(self.share * len(clean))):
+            layer = self.layers[self.random.integers(len(self.layers))]
+            surface = layer[self.random.integers(len(layer))]
+            gid, bounds = surface.geometryId, surface.bounds.values()
+            # A rectangle gives its corners, and a trapezoid its two half widths and its half length.
+            half = bounds[2:4] if bounds[0] < 0 else [min(bounds[:2]), bounds[2]]
+            local = [self.random.uniform(-size, size) for size in half]
+            variances = [p * p / 12 for vols, pitch in PITCH.items() if gid.volume in vols for p in pitch]
+            number = noisy.emplaceMeasurement(gid, [0, 1], local, variances).index
+            rows.append([number, gid.value, "\x06", *local, 0, 0, 0, *variances, 0, 0, 0, 0, 0, 0])
+        self.noisy(ctx, noisy)
+        return ex.ProcessCode.SUCCESS
+
+    def append_to(self, folder: pathlib.Path) -> None:
+        for event, rows in self.rows.items():
+            with (folder / f"event{event:09d}-measurements.csv").open("a") as file:
+                csv.writer(file, lineterminator="\n").writerows(rows)
+
+
+class AllNoisy(ex.IAlgorithm):
+    """Hands all of Noise's measurements to the track finder."""
+
+    def __init__(self, key: str) -> None:
+        ex.IAlgorithm.__init__(self, "AllNoisy", QUIET)
+        self.noisy = ex.ReadDataHandle(self, ex.MeasurementContainer, "noisy_measurements")
+        self.noisy.initialize("noisy_measurements")
+        self.subset = ex.WriteDataHandle(self, ex.MeasurementSubset, key)
+        self.subset.initialize(key)
+
+    def execute(self, ctx: Any) -> Any:
+        noisy = self.noisy(ctx.eventStore)
+        self.subset(ctx, ex.MeasurementSubset(noisy, range(len(noisy))))
+        return ex.ProcessCode.SUCCESS
+
+
 def main() -> None:
     ap = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     ap.add_argument("preset", choices=PRESETS)
@@ -258,6 +316,7 @@ def main() -> None:
     ap.add_argument("--field", type=float, default=2.0, help="Bz in tesla")
     ap.add_argument("--vertices", type=int, help="per event")
     ap.add_argument("--pt", type=float, nargs=2, metavar=("MIN", "MAX"))
+    ap.add_argument("--noise", type=float, default=0.0, help="noise hits for each true one")
     a = ap.parse_args()
     pdg, nvtx, ntrk, pt, events = PRESETS[a.preset]
     nvtx, pt = a.vertices or nvtx, a.pt or pt
@@ -335,7 +394,12 @@ def main() -> None:
 
     # (2) pixel triplets -> CKF -> greedy ambiguity resolution -> adaptive multi-vertex finder
     P = "f_"
-    s.addWhiteboardAlias(P + "measurement_subset", "measurement_subset")
+    noise = Noise(geo, a.noise, a.seed)
+    if a.noise:
+        s.addAlgorithm(noise)
+        s.addAlgorithm(AllNoisy(P + "measurement_subset"))
+    else:
+        s.addWhiteboardAlias(P + "measurement_subset", "measurement_subset")
     rec.addSeeding(
         s,
         geo,
@@ -384,6 +448,7 @@ def main() -> None:
     )
     s.addAlgorithm(Flat(modules(geo, out), out))
     s.run()
+    noise.append_to(std)
 
 
 if __name__ == "__main__":
