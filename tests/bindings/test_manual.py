@@ -172,9 +172,11 @@ def test_the_page_on_tables(follow, events):
     code = re.sub(r"[\s,]", "", (CHECKOUT / "tests/src/bin/cases/manual.rs").read_text())
     for line in "".join(blocks("docs/tables.md", "rust")).splitlines():
         assert re.sub(r"/\*.*|[\s,]", "", line) in code
-    (conditions,) = blocks("docs/tables.md", "toml")
+    tasks, conditions = blocks("docs/tables.md", "toml")
     Path("layout.toml").write_text(
         'roles = { loader.ranks = "first", worker.ranks = "all" }\n'
+        + tasks.replace("generator", "loader")
+        + 'held_by = "loader"\n'
         + conditions.replace('["loader"]', '["loader", "worker"]')
         + '[tables.tracks]\nproducers = "loader"\nconsumers = "worker"\n'
     )

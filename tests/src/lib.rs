@@ -75,6 +75,9 @@ pub trait Run {
     /// Sends all traffic over TCP on loopback, as between hosts.
     fn over_tcp(&mut self) -> &mut Self;
 
+    /// Makes each run of so many ranks a host, with TCP between them.
+    fn on_hosts_of(&mut self, ranks: u32) -> &mut Self;
+
     /// Runs it to its end, and asserts that this came in time.
     fn run(&mut self) -> Ended;
 }
@@ -82,6 +85,10 @@ pub trait Run {
 impl Run for Command {
     fn over_tcp(&mut self) -> &mut Self {
         self.envs([("SPIDERCUBE_SHARED_MEMORY", "off"), ("OMPI_MCA_btl", "self,tcp")])
+    }
+
+    fn on_hosts_of(&mut self, ranks: u32) -> &mut Self {
+        self.env("SPIDERCUBE_RANKS_PER_HOST", ranks.to_string()).env("OMPI_MCA_btl", "self,tcp")
     }
 
     fn run(&mut self) -> Ended {

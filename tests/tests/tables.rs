@@ -27,7 +27,7 @@ fn the_simulators_scenarios_keep_every_promise() {
 #[test]
 fn the_simulators_scenarios_keep_every_promise_over_tcp() {
     case(3, "scenarios 200 225").over_tcp().run().ok();
-    case(7, "scenarios 225 240").over_tcp().run().ok();
+    case(7, "scenarios 225 240").on_hosts_of(3).run().ok();
 }
 
 #[test]
@@ -102,7 +102,8 @@ fn a_save_that_is_killed_leaves_the_last_one_whole() {
 
 #[test]
 fn capacity_is_exact() {
-    passes_both_ways(4, "capacity");
+    case(4, "capacity").run().ok();
+    case(5, "capacity").on_hosts_of(2).run().ok();
 }
 
 #[test]
@@ -113,6 +114,7 @@ fn a_rank_sends_and_answers_while_its_code_computes() {
 #[test]
 fn collectives_include_every_thread() {
     case(5, "collectives").run().ok();
+    case(7, "collectives").on_hosts_of(3).run().ok();
 }
 
 #[test]
@@ -122,7 +124,8 @@ fn communicators_follow_the_sequence() {
 
 #[test]
 fn phases_do_not_mix() {
-    passes_both_ways(4, "phases");
+    case(4, "phases").run().ok();
+    case(4, "phases").on_hosts_of(2).run().ok();
 }
 
 #[test]
@@ -178,12 +181,16 @@ fn ranks_that_disagree_are_refused_at_the_start() {
     case(3, "disagree columns").run().fails(2, &["(number: f32)", "(number: u64)"]);
     case(3, "disagree code").run().fails(2, &["rank 2 has no code for role `consumer`"]);
     case(3, "disagree failing").run().fails(2, &["this host lacks the file"]);
+    case(0, "phases").on_hosts_of(0).run().fails(2, &["SPIDERCUBE_RANKS_PER_HOST is a number from 1 up"]);
     case(3, "disagree leaving").run().fails(1, &["rank 2 ended while the others still needed it"]);
 }
 
 #[test]
 fn every_rank_sends_every_other_ten_mebibytes_at_once() {
-    passes_both_ways(6, "all-to-all");
+    case(6, "all-to-all").run().ok();
+    let handshakes =
+        [("OMPI_MCA_btl_tcp_eager_limit", "8192"), ("OMPI_MCA_btl_tcp_rndv_eager_limit", "8192")];
+    case(6, "all-to-all").on_hosts_of(3).envs(handshakes).run().ok();
 }
 
 #[test]

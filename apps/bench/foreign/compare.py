@@ -22,7 +22,7 @@ def output_of(*command: object) -> str:
 def measure(target: Path, row_bytes: int, prefix: Path) -> dict[str, list[float]]:
     output_of(HERE.parents[2] / "tools/install", target / "release", prefix)
     flags = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lspidercube"]
-    output_of("cc", "-O2", "stream.c", *flags, "-o", prefix / "stream")
+    output_of(os.environ.get("MPICC", "mpicc"), "-O2", "stream.c", *flags, "-o", prefix / "stream")
     zipfile.ZipFile(max((target / "wheels").glob("*.whl"), key=os.path.getmtime)).extractall(prefix)
     os.environ["PYTHONPATH"] = str(prefix)
 
@@ -53,8 +53,8 @@ with tempfile.TemporaryDirectory() as scratch:
 # Each ratio is the median of those within a turn, with their quartiles.
 for name, own in rates.items():
     print(f"{name:15} {median(own):12,.0f} rows/s")
-    for baseline in (f"{kind} {name.split()[1]}" for kind in ("Rust", "bench")):
-        if baseline in rates and baseline != name and not name.startswith("bench"):
+    for baseline in (f"Rust {name.split()[1]}", "C packed"):
+        if baseline in rates and baseline != name:
             low, middle, high = quantiles(
                 ours / theirs for ours, theirs in zip(own, rates[baseline], strict=True)
             )

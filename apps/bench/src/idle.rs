@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
 use spidercube::mpi::traits::CommunicatorCollectives;
+use spidercube::topology::Members;
 use spidercube::{ALL, Failure, Job, Layout, Ranks, Row, TableLayout, World};
 
 use crate::measurement::Measurement;
@@ -42,13 +43,14 @@ pub fn idle(world: &World) -> Result<Measurement, Failure> {
         std::thread::sleep(WAIT);
     }
     communicator.barrier();
-    let cores = world.all(&[in_table, cores_since()])?;
-    let total = |which: usize| cores.iter().map(|rank| rank[which]).sum();
+    let add = |sum: &mut (f64, f64), other: (f64, f64)| *sum = (sum.0 + other.0, sum.1 + other.1);
+    let (in_table, in_mpi) = world.combine((in_table, cores_since()), add)?;
     Ok(Measurement::new(
         "cores",
-        (&format!("{} ranks waiting for a row", world.ranks()), total(0)),
-        ("waiting in MPI_Barrier", total(1)),
-    ))
+        (&format!("{} ranks waiting for a row", world.ranks()), in_table),
+        ("waiting in MPI_Barrier", in_mpi),
+    )
+    .with("cores_a_host", in_table / Members::all(world.hosts()).hosts() as f64))
 }
 
 fn start_measuring() -> impl Fn() -> f64 {

@@ -9,6 +9,9 @@ use spidercube::{Failure, World};
 /// A figure beside its baseline.
 #[derive(Clone, Debug, Serialize)]
 pub struct Measurement {
+    /// A line that its text begins with.
+    #[serde(skip)]
+    lead: Option<String>,
     /// What was measured.
     pub what: String,
     /// What it is compared with.
@@ -30,7 +33,26 @@ impl Measurement {
     /// From two descriptions with their figures.
     pub fn new(unit: &'static str, (what, value): (&str, f64), (against, baseline): (&str, f64)) -> Self {
         let (what, against) = (what.to_owned(), against.to_owned());
-        Self { what, against, unit, value, baseline, ratio: value / baseline, also: BTreeMap::new() }
+        Self {
+            lead: None,
+            what,
+            against,
+            unit,
+            value,
+            baseline,
+            ratio: value / baseline,
+            also: BTreeMap::new(),
+        }
+    }
+
+    /// Begins its text with the case that users meet most.
+    #[must_use]
+    pub fn led_by(self, what: &str, value: f64) -> Self {
+        let ratio = value / self.baseline;
+        Self {
+            lead: Some(format!("{what}: {value:.3} {}, {ratio:.3} times the baseline", self.unit)),
+            ..self
+        }
     }
 
     /// Adds another figure.
@@ -44,6 +66,7 @@ impl Measurement {
 impl fmt::Display for Measurement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rounded = |figure: f64| format!("{figure:.*}", if figure < 1000.0 { 3 } else { 0 });
+        self.lead.iter().try_for_each(|lead| writeln!(f, "{lead}"))?;
         writeln!(f, "{}: {} {}", self.what, rounded(self.value), self.unit)?;
         writeln!(f, "{}: {} {}", self.against, rounded(self.baseline), self.unit)?;
         write!(f, "ratio: {}", rounded(self.ratio))?;

@@ -46,12 +46,14 @@ enum Benchmark {
         #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u32).range(1..))]
         rows: u32,
     },
-    /// Rows through a table beside one MPI message a row, on 2 ranks
+    /// Rows through a table beside rows packed by hand into MPI messages, on 2 ranks
     Stream {
         /// The size of a row
         #[arg(long, default_value_t = 1024)]
         row_bytes: usize,
     },
+    /// Rows into a rank that computes beside rows into one that waits, on 2 ranks
+    Intake,
     /// A farm of sleeping tasks beside workers that never wait
     Farm {
         /// How long a task sleeps, in microseconds
@@ -90,7 +92,7 @@ enum Benchmark {
     },
     /// The cores that waiting ranks use, beside waiting in MPI
     Idle,
-    /// Protocol messages a row in a simulated farm, beside those at 64 ranks
+    /// A worker's messages, peers and memory in a simulated farm, beside those at 512 ranks
     Scale {
         /// The size of the simulated job
         #[arg(long, default_value_t = 4096)]
@@ -122,6 +124,7 @@ pub fn run(Arguments { benchmark, json }: Arguments) -> ExitCode {
         Benchmark::Merge { folder, megabytes, row_bytes } => on_ranks(&|world| {
             bench::merge(world, &folder, 1_000_000 * u64::from(megabytes), row_bytes.into())
         }),
+        Benchmark::Intake => on_ranks(&bench::intake),
         Benchmark::Idle => on_ranks(&bench::idle),
         Benchmark::Stream { row_bytes } => on_ranks(&|world| bench::stream(world, row_bytes)),
         Benchmark::Overhead { input } => on_ranks(&|world| bench::overhead(world, &input)),

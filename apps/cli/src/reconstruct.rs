@@ -107,7 +107,7 @@ pub fn run(arguments: &Arguments) -> ExitCode {
     let _signals = StopSignals::catch();
     spidercube::launch(|world| {
         let request = world.agree(arguments.request())?;
-        let leads = world.all(&world.rank())?[0] == world.rank();
+        let leads = world.peers()?[0] == world.rank();
         world.once(leads, || arguments.check_outputs(&request))?;
         let (start, display) = (Instant::now(), Display::of("events"));
         let outcome = reconstruct(world, &request, Some(Box::new(move |status| display.update(status))))?;

@@ -28,7 +28,7 @@ pub(crate) fn measure(
     if nominal.beam_is_given() {
         return Ok(None);
     }
-    let leads = world.all(&world.rank())?[0] == world.rank();
+    let leads = world.peers()?[0] == world.rank();
     let measured = world.once(leads, || {
         // An event that makes the tracker panic is for a worker to meet, where it costs only itself.
         let position =

@@ -25,7 +25,7 @@ pub(crate) struct Input {
 impl Input {
     /// *Collective.*
     pub fn survey(mut self, world: &World, true_hits: bool) -> Result<(Self, Detector), Failure> {
-        let peers = world.all(&world.rank())?;
+        let peers = world.peers()?;
         let place = peers.partition_point(|&peer| peer < world.rank());
         let share =
             self.files.chunks(self.files.len().div_ceil(peers.len()).max(1)).nth(place).unwrap_or_default();

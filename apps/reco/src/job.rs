@@ -42,7 +42,7 @@ pub fn reconstruct(
     // The job's roles borrow these, so they are declared before it and dropped after it.
     let (work, worker);
     let own_schedule_end = OnceLock::new();
-    let has_guests = world.all(&())?.len() < world.ranks() as usize;
+    let has_guests = world.peers()?.len() < world.ranks() as usize;
     let (mut job, raw, results) = world.agree(setup.job(has_guests))?;
     work = setup.open(world, &job, raw, results)?;
     world.agree(setup.check_copies(&work))?;
@@ -114,7 +114,7 @@ fn format_version(world: &World, request: &Request) -> Result<i64, Failure> {
     if !matches!(request.start, Start::Resume | Start::Retry) {
         return Ok(RECO_VERSION);
     }
-    world.once(world.all(&world.rank())?[0] == world.rank(), || {
+    world.once(world.peers()?[0] == world.rank(), || {
         // What is wrong with the work is said when it is opened.
         let earlier = Inspection::of(&request.output).ok().flatten().unwrap_or_default().settings;
         let is_first = earlier.contains_key("true-hits") && !earlier.contains_key("format");

@@ -132,6 +132,10 @@ module spidercube_c
             character(kind=c_char), intent(in) :: table(*), predicate(*)
             real(c_double), value :: timeout
         end function
+        integer(c_int) function c_select_last(table, predicate) bind(c, name='spc_select_last')
+            import
+            character(kind=c_char), intent(in) :: table(*), predicate(*)
+        end function
         integer(c_int) function c_select(table, predicate) bind(c, name='spc_select')
             import
             character(kind=c_char), intent(in) :: table(*), predicate(*)

@@ -4,7 +4,7 @@ module spidercube_tables
     implicit none
     private
     public :: spc_insert, spc_try_insert, spc_insert_batch, spc_flush, spc_close, spc_delete, spc_save, spc_load
-    public :: spc_select_and_delete, spc_select_and_delete_batch, spc_select_one
+    public :: spc_select_and_delete, spc_select_and_delete_batch, spc_select_one, spc_select_last
     public :: spc_select, spc_next, spc_end_select, spc_seek, spc_length, spc_column_length
 
 contains
@@ -106,6 +106,17 @@ contains
         call to_c_text(predicate, condition)
         seconds = merge(forever_unless(timeout), 0.0_c_double, present(timeout))
         spc_select_one = succeeds(c_select_one(c_text(table), condition, seconds), stat)
+    end function
+
+    ! Reads the match with the highest key in an ordered table.
+    logical function spc_select_last(table, predicate, stat)
+        character(*), intent(in) :: table
+        character(*), intent(in), optional :: predicate
+        integer, intent(out), optional :: stat
+        character(:, c_char), allocatable :: condition
+
+        call to_c_text(predicate, condition)
+        spc_select_last = succeeds(c_select_last(c_text(table), condition), stat)
     end function
 
     ! Starts to read every matching row, to which spc_next then steps.

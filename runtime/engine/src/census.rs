@@ -13,7 +13,7 @@ use crate::call::Time;
 use crate::message::Message;
 use crate::plan::TableId;
 use crate::post::Post;
-use crate::tree::Tree;
+use crate::tree::{Term, Tree, Wave};
 
 const KINDS_NAMED: usize = 12;
 const RANKS_NAMED: usize = 4;
@@ -34,6 +34,16 @@ pub(crate) struct Count {
     pub waiting: BTreeMap<(String, String), (u64, Vec<Rank>)>,
 }
 
+impl Term for Count {
+    fn add(&mut self, other: Self) {
+        self.sent += other.sent;
+        self.received += other.received;
+        for (who_and_what, (threads, ranks)) in other.waiting {
+            self.add_waiters(who_and_what, threads, ranks);
+        }
+    }
+}
+
 impl Count {
     pub fn add_waiters(&mut self, who_and_what: (String, String), threads: u64, ranks: Vec<Rank>) {
         let entry = self.waiting.entry(who_and_what).or_default();
@@ -44,14 +54,6 @@ impl Count {
         entry.1.truncate(RANKS_NAMED + 1);
         if self.waiting.len() > KINDS_NAMED + 1 {
             self.waiting.pop_last();
-        }
-    }
-
-    fn add(&mut self, other: Count) {
-        self.sent += other.sent;
-        self.received += other.received;
-        for (who_and_what, (threads, ranks)) in other.waiting {
-            self.add_waiters(who_and_what, threads, ranks);
         }
     }
 
@@ -73,8 +75,8 @@ impl Count {
 
 pub(crate) struct Census {
     scope: Scope,
-    /// The wave in progress here: the children yet to answer, and the sum of those that have.
-    wave: Option<(usize, Count)>,
+    is_polled: bool,
+    wave: Wave<Count>,
     /// At the root: what the previous wave received, and when the next begins.
     received_before: Option<u64>,
     pub next_wave: Option<Time>,
@@ -84,7 +86,7 @@ pub(crate) struct Census {
 impl Census {
     pub fn new(scope: Scope, pause: Time, tree: &Tree, post: &mut Post) -> Self {
         let next_wave = if tree.parent.is_none() { post.timer(pause) } else { None };
-        Self { scope, wave: None, received_before: None, next_wave, pause }
+        Self { scope, is_polled: false, wave: Wave::default(), received_before: None, next_wave, pause }
     }
 
     pub fn advance(&mut self, tree: &Tree, post: &mut Post) {
@@ -100,29 +102,24 @@ impl Census {
     }
 
     pub fn poll(&mut self, tree: &Tree, post: &mut Post) {
-        post.send_to_each(&tree.children, &Message::Poll(self.scope));
-        self.wave = Some((tree.children.len(), Count::default()));
+        tree.pass_down(&Message::Poll(self.scope), post);
+        self.is_polled = true;
     }
 
-    pub fn child_counted(&mut self, count: Count) {
-        let (children, sum) = self.wave.as_mut().expect("a child answers only when polled");
-        *children -= 1;
-        sum.add(count);
+    /// This rank answers last, so a child never completes the wave.
+    pub fn child_counted(&mut self, child: Rank, count: Count, tree: &Tree) {
+        self.wave.add(child, count, tree);
     }
 
     #[inline]
-    pub fn awaits_this_rank(&self) -> bool {
-        matches!(self.wave, Some((0, _)))
+    pub fn awaits_this_rank(&self, tree: &Tree) -> bool {
+        self.is_polled && self.wave.lacks_one_term(tree)
     }
 
     /// Adds this rank's count. At the root, returns the total if it proves a standstill.
     pub fn answer(&mut self, own: Count, tree: &Tree, post: &mut Post) -> Option<Count> {
-        let (_, mut sum) = self.wave.take()?;
-        sum.add(own);
-        if let Some(parent) = tree.parent {
-            post.send(parent, Message::Counted(self.scope, sum));
-            return None;
-        }
+        self.is_polled = false;
+        let sum = self.wave.climb((post.rank, own), tree, |sum| Message::Counted(self.scope, sum), post)?;
         self.next_wave = post.timer(self.pause);
         let stood_still = self.received_before == Some(sum.sent);
         self.received_before = (!stood_still).then_some(sum.received);

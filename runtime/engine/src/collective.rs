@@ -7,13 +7,13 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use spidercube_topology::{Cube, Rank};
+use spidercube_topology::{Cube, Members, Rank};
 
 use crate::call::{HandleId, Outcome};
 use crate::message::Message;
 use crate::plan::RoleSet;
 use crate::post::Post;
-use crate::tree::Tree;
+use crate::tree::{Term, Tree, Wave};
 
 /// What a member brings to a collective, and what it gets back.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,6 +55,12 @@ impl Contribution {
     }
 }
 
+impl Term for Contribution {
+    fn add(&mut self, other: Self) {
+        *self = std::mem::replace(self, Self::Mismatch).combine(&other);
+    }
+}
+
 /// Whose contributions a member gets back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reach {
@@ -69,7 +75,7 @@ pub(crate) type Round = (RoleSet, u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Step {
-    Up(Rank),
+    Up,
     Down,
     Across(u32),
 }
@@ -77,35 +83,36 @@ pub(crate) enum Step {
 /// This rank's part in the collectives of one set of roles.
 pub(crate) struct Group {
     round: Round,
-    ranks: Vec<Rank>,
+    ranks: Members,
     position: usize,
     tree: Tree,
     threads: usize,
     joined: BTreeMap<HandleId, (Reach, Contribution)>,
-    /// Other ranks can be a round ahead.
-    heard: BTreeMap<(u64, Step), Contribution>,
+    wave: Wave<Contribution>,
+    /// By round and level, since other ranks can be rounds ahead with prefix sums.
+    halves: BTreeMap<(u64, u32), Contribution>,
     stage: Stage,
 }
 
 enum Stage {
     Joining,
-    Gathering(Contribution),
     AwaitingTotal,
     Spoilt,
     Exchanging { level: u32, total: Contribution, earlier: Contribution },
 }
 
 impl Group {
-    pub fn new(roles: RoleSet, ranks: Vec<Rank>, rank: Rank, threads: usize) -> Self {
-        let position = ranks.binary_search(&rank).expect("only members take part");
+    pub fn new(roles: RoleSet, ranks: Members, rank: Rank, threads: usize) -> Self {
+        let position = ranks.position(rank).expect("only members take part");
         Self {
             round: (roles, 0),
-            tree: Tree::new(ranks.len(), position, |at| ranks[at]),
+            tree: Tree::new(&ranks, position),
             ranks,
             position,
             threads,
             joined: BTreeMap::new(),
-            heard: BTreeMap::new(),
+            wave: Wave::default(),
+            halves: BTreeMap::new(),
             stage: Stage::Joining,
         }
     }
@@ -115,8 +122,13 @@ impl Group {
         self.proceed(post);
     }
 
-    pub fn hear(&mut self, round: u64, step: Step, contribution: Contribution, post: &mut Post) {
-        self.heard.insert((round, step), contribution);
+    pub fn hear(&mut self, from: Rank, round: u64, step: Step, contribution: Contribution, post: &mut Post) {
+        match step {
+            _ if matches!(self.stage, Stage::Spoilt) => {}
+            Step::Up => self.climb(from, contribution, post).into_iter().for_each(|next| self.stage = next),
+            Step::Down => self.stage = self.announce(contribution, post),
+            Step::Across(level) => drop(self.halves.insert((round, level), contribution)),
+        }
         self.proceed(post);
     }
 
@@ -130,23 +142,16 @@ impl Group {
         loop {
             self.stage = match std::mem::replace(&mut self.stage, Stage::Joining) {
                 Stage::Joining if self.joined.len() == self.threads => self.begin(post),
-                Stage::Gathering(own)
-                    if self.tree.children.iter().all(|&child| self.has(Step::Up(child))) =>
-                {
-                    self.report(own, post)
-                }
-                Stage::AwaitingTotal if self.has(Step::Down) => {
-                    let total = self.take(Step::Down);
-                    self.announce(total, post)
-                }
                 Stage::Exchanging { level, earlier, .. } if level == self.cube().dimension() => {
                     self.hand_out_prefixes(earlier, post)
                 }
                 Stage::Exchanging { level, total, earlier } if self.mirror(level).is_none() => {
                     self.exchange(level + 1, total, earlier, post)
                 }
-                Stage::Exchanging { level, total, earlier } if self.has(Step::Across(level)) => {
-                    let other_half = self.take(Step::Across(level));
+                Stage::Exchanging { level, total, earlier }
+                    if self.halves.contains_key(&(self.round.1, level)) =>
+                {
+                    let other_half = self.halves.remove(&(self.round.1, level)).expect("it has come");
                     let in_upper_half = self.position >> level & 1 == 1;
                     let earlier = if in_upper_half { earlier.combine(&other_half) } else { earlier };
                     self.exchange(level + 1, total.combine(&other_half), earlier, post)
@@ -166,7 +171,7 @@ impl Group {
             if *other_reach == reach { sum.combine(term) } else { Contribution::Mismatch }
         });
         match reach {
-            Reach::Everyone => Stage::Gathering(own),
+            Reach::Everyone => self.climb(post.rank, own, post).unwrap_or(Stage::AwaitingTotal),
             Reach::Earlier => {
                 let earlier = own.zero();
                 self.exchange(0, own, earlier, post)
@@ -174,16 +179,15 @@ impl Group {
         }
     }
 
-    fn report(&mut self, own: Contribution, post: &mut Post) -> Stage {
-        let children = self.tree.children.clone();
-        let sum = children.into_iter().fold(own, |sum, child| sum.combine(&self.take(Step::Up(child))));
-        let Some(parent) = self.tree.parent else { return self.announce(sum, post) };
-        post.send(parent, Message::Collective(self.round, Step::Up(post.rank), sum));
-        Stage::AwaitingTotal
+    /// Gives the next stage if this term completes the total.
+    fn climb(&mut self, from: Rank, term: Contribution, post: &mut Post) -> Option<Stage> {
+        let message = |sum| Message::Collective(self.round, Step::Up, sum);
+        let total = self.wave.climb((from, term), &self.tree, message, post)?;
+        Some(self.announce(total, post))
     }
 
     fn announce(&mut self, total: Contribution, post: &mut Post) -> Stage {
-        post.send_to_each(&self.tree.children, &Message::Collective(self.round, Step::Down, total.clone()));
+        self.tree.pass_down(&Message::Collective(self.round, Step::Down, total.clone()), post);
         for handle in std::mem::take(&mut self.joined).into_keys() {
             post.complete(handle, Outcome::Combined(total.clone()));
         }
@@ -213,13 +217,5 @@ impl Group {
 
     fn mirror(&self, level: u32) -> Option<Rank> {
         self.cube().neighbour(self.position as Rank, level).map(|at| self.ranks[at as usize])
-    }
-
-    fn has(&self, step: Step) -> bool {
-        self.heard.contains_key(&(self.round.1, step))
-    }
-
-    fn take(&mut self, step: Step) -> Contribution {
-        self.heard.remove(&(self.round.1, step)).expect("checked by `has`")
     }
 }

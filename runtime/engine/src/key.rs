@@ -1,4 +1,4 @@
-//! The keys of an ordered table, as bytes that sort as the columns do.
+//! The keys by which a part sorts its rows, as bytes that sort as the columns do.
 //!
 //! A key counts as followed by zeros for ever. So the first columns of a key are themselves a key,
 //! and the lowest of all that begin with them.
@@ -50,6 +50,16 @@ impl Key {
             prefix.push(schema.0[column].kind, schema.value(row, column));
         }
         prefix.first()
+    }
+
+    /// A key for a number, by which higher ones come first and NaN last.
+    #[inline]
+    pub fn highest_first(kind: ColumnType, number: Value<'_>) -> Self {
+        let mut ascending = Prefix::default();
+        if !matches!(number, Value::Float(number) if number.is_nan()) {
+            ascending.push(kind, number);
+        }
+        Self { head: [!ascending.head[0], 0, 0], tail: None }
     }
 
     fn bytes(&self) -> impl Iterator<Item = u8> {

@@ -20,14 +20,16 @@ mod table;
 mod tree;
 
 pub use bytes::Bytes;
-pub use spidercube_topology::Rank;
+pub use spidercube_topology::{Members, Rank};
 
 pub use call::{Counters, CursorId, Fetch, HandleId, Limit, Loan, Outcome, Snapshot, Time, Wait};
 pub use collective::{Contribution, Reach};
 pub use engine::Engine;
 pub use message::PROTOCOL_VERSION;
 pub use packet::{DamagedFrame, Packet, Urgency};
-pub use plan::{MAX_ROLES, Placement, Plan, ROW_OVERHEAD, RoleId, RolePlan, RoleSet, TableId, TablePlan};
+pub use plan::{
+    DEFAULT_CAPACITY, MAX_ROLES, Placement, Plan, ROW_OVERHEAD, RoleId, RolePlan, RoleSet, TableId, TablePlan,
+};
 pub use predicate::{ColumnName, Comparison, Filter, Literal, Predicate, PredicateError, column};
 pub use rows::{MAX_ROW_BYTES, OwnedRow, Packed, RowTooLarge, Rows, SharedRow, row_at};
 pub use schema::{Column, ColumnType, Scalar, Schema, Value};

@@ -10,9 +10,10 @@ use crate::key::Key;
 use crate::milestone::Milestone;
 use crate::plan::TableId;
 use crate::predicate::Filter;
+use crate::tree::Term;
 
 /// Changes whenever two builds could no longer understand each other.
-pub const PROTOCOL_VERSION: u32 = 3;
+pub const PROTOCOL_VERSION: u32 = 4;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Message {
@@ -30,8 +31,7 @@ pub(crate) enum Message {
     /// Down the tree: nothing more will be sent.
     Finish,
     Collective(Round, Step, Contribution),
-    /// To rank 0, which speaks for the job.
-    /// Why the job must end at once, as the driver encodes that.
+    /// To rank 0, which speaks for the job: why it must end at once, as the driver encodes that.
     Fatal(Vec<u8>),
 }
 
@@ -72,21 +72,10 @@ pub(crate) enum TableMessage {
     /// Answer once all that came before is visible.
     Sync(u64),
     Synced(u64),
-    /// Down a replicated table's tree: rows to add.
-    Copy,
-    /// Down a replicated table's tree: rows to remove.
-    Erase(Filter),
 
     /// Rows for a call, which waits for the answer.
     Take(HandleId, Fetch),
     Taken(HandleId),
-    /// Rows for a neighbour's part, up to this charge. A hungry thief gets a last row too.
-    Steal {
-        filter: Filter,
-        room: u64,
-        hungry: bool,
-    },
-    Share,
     /// Somebody on the sender's side of this edge waits for such a row.
     Want(Filter),
     Unwant(Filter),
@@ -99,6 +88,15 @@ pub(crate) enum TableMessage {
     RunOut(Filter),
     /// No such row is left, and none will come.
     Exhausted(Filter),
+
+    /// Towards the root: does any part have such a row?
+    Look(Filter),
+    /// Answers this many of them, oldest first.
+    Seen {
+        filter: Filter,
+        holder: Option<Rank>,
+        looks: usize,
+    },
 
     /// From the caller's rank to the first part.
     Sweep(Sweep),
@@ -115,7 +113,29 @@ pub(crate) enum TableMessage {
     },
     Release(SweepId),
 
+    Queue(QueueMessage),
+    Replicated(ReplicatedMessage),
     Ordered(OrderedMessage),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum QueueMessage {
+    /// Rows for a neighbour's part, up to this charge. A hungry thief gets a last row too.
+    Steal {
+        filter: Filter,
+        room: u64,
+        hungry: bool,
+    },
+    Share,
+}
+
+/// Both go down the table's tree.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum ReplicatedMessage {
+    /// Rows to add.
+    Copy,
+    /// Rows to remove.
+    Erase(Filter),
 }
 
 /// Parts are named by their position in the table's sequence.
@@ -124,15 +144,17 @@ pub(crate) enum OrderedMessage {
     Walk(Walk),
     /// Rows for a reader, and the key at which to go on.
     Page(CursorId, Option<Box<Key>>),
+    /// The last match, if there is one.
+    Last(HandleId),
     /// To a rank that has used an older one.
     Map(Map),
 
     /// Up the tree: a part needs a round of rebalancing.
     Uneven,
     Weigh,
-    /// Up the tree: the size of each part, and whether any keeps a producer waiting.
-    Weights(Vec<(usize, u64)>, bool),
-    /// Down the tree: the same for all parts.
+    /// Up the tree: the size of each part, and whether it keeps a producer waiting.
+    Weights(Vec<(usize, (u64, bool))>),
+    /// Down the tree: all sizes, and whether any part does.
     Level(Vec<u64>, bool),
     /// Up the tree: each part's first key.
     Levelled(Vec<(usize, Key)>),
@@ -164,16 +186,25 @@ pub(crate) struct Walk {
     /// That of the newest map that has steered it.
     pub epoch: u64,
     pub filter: Filter,
-    /// The first key not yet covered, unless that is the first that the filter allows.
+    /// The boundary between the keys that it has covered and the rest, once it has covered any.
     pub from: Option<Box<Key>>,
     pub errand: Errand,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Errand {
-    Fetch { handle: HandleId, limit: Limit, remove: bool },
+    Fetch {
+        handle: HandleId,
+        limit: Limit,
+        remove: bool,
+    },
     Read(CursorId),
-    Delete { serial: u64, deleted: u64 },
+    /// The one errand that goes from the highest key down.
+    Last(HandleId),
+    Delete {
+        serial: u64,
+        deleted: u64,
+    },
 }
 
 /// A rank that had a match, and whether it had rows to spare for more than a few callers.
@@ -198,12 +229,32 @@ pub(crate) enum Action {
     /// Keep the matches for the caller to pull.
     Select,
     Delete,
-    /// Only say who has one.
-    Probe,
+    /// Only say who has one. Unless it is thorough, it keeps to the tree and overlooks rows in flight.
+    Probe {
+        is_thorough: bool,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Findings {
     pub deleted: u64,
     pub holders: Vec<Rank>,
+    /// Between parts, since the job began.
+    pub moves: Moves,
+}
+
+impl Term for Findings {
+    fn add(&mut self, other: Self) {
+        self.deleted += other.deleted;
+        self.holders.extend(other.holders);
+        self.moves.sent += other.moves.sent;
+        self.moves.received += other.moves.received;
+    }
+}
+
+/// Counts messages that carry rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Moves {
+    pub sent: u64,
+    pub received: u64,
 }

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use spidercube_topology::Rank;
 
 use crate::message::Message;
 use crate::plan::TableId;
 use crate::post::Post;
-use crate::tree::Tree;
+use crate::tree::{Tree, Wave};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Milestone {
@@ -21,19 +22,15 @@ pub(crate) enum Milestone {
     Ended,
 }
 
-/// How many of this rank and its children have passed each milestone.
+/// Which of this rank and its children have passed each milestone.
 #[derive(Default)]
-pub(crate) struct Milestones(BTreeMap<Milestone, usize>);
+pub(crate) struct Milestones(BTreeMap<Milestone, Wave<()>>);
 
 impl Milestones {
-    pub fn pass(&mut self, milestone: Milestone, tree: &Tree, post: &mut Post) {
-        let passed = self.0.entry(milestone).or_default();
-        *passed += 1;
-        if *passed == tree.children.len() + 1 {
-            match tree.parent {
-                Some(parent) => post.send(parent, Message::Passed(milestone)),
-                None => post.send(post.rank, Message::Reached(milestone)),
-            }
+    pub fn pass(&mut self, from: Rank, milestone: Milestone, tree: &Tree, post: &mut Post) {
+        let wave = self.0.entry(milestone).or_default();
+        if wave.climb((from, ()), tree, |()| Message::Passed(milestone), post).is_some() {
+            post.send(post.rank, Message::Reached(milestone));
         }
     }
 }

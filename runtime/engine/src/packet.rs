@@ -3,7 +3,7 @@
 //! A frame is the rows, then the message in postcard's format, then the message's length as a
 //! `u32`. With the rows in front, a batch becomes a frame, and a frame a batch, without a copy.
 
-use crate::message::{Message, OrderedMessage, TableMessage};
+use crate::message::{Message, OrderedMessage, QueueMessage, TableMessage};
 use crate::plan::TableId;
 use crate::rows::{Packed, TRAILER_ROOM};
 
@@ -65,7 +65,7 @@ impl Packet {
                 _,
                 TableMessage::Taken(_)
                 | TableMessage::Page { .. }
-                | TableMessage::Ordered(OrderedMessage::Page(..)),
+                | TableMessage::Ordered(OrderedMessage::Page(..) | OrderedMessage::Last(_)),
             ) => Urgency::Awaited,
             Message::Table(_, TableMessage::Insert | TableMessage::Credit(_)) => Urgency::Soon,
             _ => Urgency::Now,
@@ -75,9 +75,10 @@ impl Packet {
     /// The table whose rows it moves from one part to another, if it does.
     pub fn moves_rows_of(&self) -> Option<TableId> {
         match self.message {
-            Message::Table(table, TableMessage::Share | TableMessage::Ordered(OrderedMessage::Shift(_))) => {
-                Some(table)
-            }
+            Message::Table(
+                table,
+                TableMessage::Queue(QueueMessage::Share) | TableMessage::Ordered(OrderedMessage::Shift(_)),
+            ) => Some(table),
             _ => None,
         }
     }
@@ -132,7 +133,7 @@ mod tests {
             any::<Rank>().prop_map(|holder| TableMessage::Offer(Filter::ALL, Offer { holder, plenty: true })),
             any::<(u64, u64, Vec<Rank>)>().prop_map(|(serial, deleted, holders)| TableMessage::Found(
                 serial,
-                Findings { deleted, holders }
+                Findings { deleted, holders, ..Findings::default() }
             )),
         ];
         prop_oneof![

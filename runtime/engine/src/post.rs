@@ -1,6 +1,7 @@
 //! The engine's effects: packets to send, calls that ended, and the next time to look at the clock.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use spidercube_topology::Rank;
 
@@ -11,6 +12,10 @@ use crate::rows::Packed;
 
 pub(crate) struct Post {
     pub rank: Rank,
+    /// The ranks of its host.
+    pub host: Range<Rank>,
+    /// Whether the latest take left many rows in this rank's part.
+    pub has_backlog: bool,
     /// The last time that the engine was told. After a long computation it lags, and then timers
     /// set from it are due at once: an occasional row leaves without waiting for company.
     pub now: Time,
@@ -28,9 +33,11 @@ pub(crate) struct Post {
 }
 
 impl Post {
-    pub fn new(rank: Rank) -> Self {
+    pub fn new(rank: Rank, host: Range<Rank>) -> Self {
         Self {
             rank,
+            host,
+            has_backlog: false,
             now: 0,
             alarm: Time::MAX,
             outgoing: VecDeque::new(),

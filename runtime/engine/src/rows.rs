@@ -167,6 +167,9 @@ pub struct Rows {
 }
 
 impl Rows {
+    /// The largest buffer that is worth holding on to for the rows that follow in it.
+    pub const LARGEST_KEPT: usize = 64 << 10;
+
     /// How many there are.
     #[inline]
     pub fn len(&self) -> usize {
@@ -185,13 +188,21 @@ impl Rows {
         self.runs.iter().flat_map(|(buffer, offsets)| rows_in(buffer, offsets.clone()))
     }
 
+    /// Each run of neighbouring rows: its buffer, and where the columns of each row lie there.
+    #[inline]
+    pub fn runs(&self) -> impl Iterator<Item = (&Bytes, impl Iterator<Item = Range<usize>>)> {
+        let runs = self.runs.iter().filter(|(_, offsets)| !offsets.is_empty());
+        runs.map(|(buffer, offsets)| {
+            (buffer, rows_in(buffer, offsets.clone()).map(|row| row.start + PREFIX..row.end))
+        })
+    }
+
     /// Removes every row. It keeps hold of the last buffer if that is small, since the next rows
     /// of a queue follow on in it.
     #[inline]
     pub fn clear(&mut self) {
-        const LARGEST_KEPT: usize = 64 << 10;
         match &mut self.runs[..] {
-            [(buffer, offsets)] if buffer.len() <= LARGEST_KEPT => offsets.start = offsets.end,
+            [(buffer, offsets)] if buffer.len() <= Self::LARGEST_KEPT => offsets.start = offsets.end,
             _ => self.runs.clear(),
         }
         self.count = 0;

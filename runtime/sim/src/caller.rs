@@ -54,6 +54,7 @@ impl Caller {
             }
             Op::Flush(table) => engine.flush(self.handle, table),
             Op::Select { table, condition, .. } => engine.select(self.handle, table, filter(condition)),
+            Op::Last(table, condition) => engine.select_last(self.handle, table, filter(condition)),
             Op::Snapshot(table) => engine.snapshot(self.handle, table),
             Op::Delete(table, condition) => engine.delete(self.handle, table, filter(condition)),
             Op::Combine(roles, kind, number) => {

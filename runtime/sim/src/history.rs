@@ -31,6 +31,8 @@ pub enum Op {
         most: usize,
         dawdle: Time,
     },
+    /// `select_last`.
+    Last(TableId, Condition),
     /// Takes a snapshot and reads all of it.
     Snapshot(TableId),
     Delete(TableId, Condition),

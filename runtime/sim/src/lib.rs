@@ -6,10 +6,10 @@
 
 mod caller;
 mod check;
-mod dealing;
 mod history;
 mod network;
 mod ordered;
+mod queue;
 mod row;
 mod scale;
 mod scenario;
@@ -18,15 +18,14 @@ mod workers;
 mod world;
 
 pub use check::check;
-pub use dealing::rows_dealt;
 pub use history::{Call, Collective, History, Op, Reply, ThreadHistory};
-pub use network::Network;
+pub use network::{Network, Path};
 pub use ordered::{Balance, Keys, balance_after, query_rate};
 pub use row::{Condition, ModelRow};
-pub use scale::{Traffic, farm_traffic};
+pub use scale::{Costs, Farm};
 pub use scenario::{Scenario, Thread};
 pub use script::Script;
-pub use world::{replay, simulate};
+pub use world::{Run, replay, simulate};
 
 /// Simulates and checks the scenario of `seed`, and its farm of dying workers. The error names the broken promise.
 pub fn run_seed(seed: u64) -> Result<History, String> {

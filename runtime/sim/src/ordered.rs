@@ -74,7 +74,7 @@ impl Scenario {
         let (loaders, readers) = (0..ranks).partition(inserts);
         let roles = [("loader", loaders), ("reader", readers)]
             .map(|(name, ranks)| RolePlan { name: name.to_owned(), ranks });
-        let mut plan = Plan { hosts: (0..ranks).collect(), roles: roles.to_vec(), tables: Vec::new() };
+        let mut plan = Plan::new((0..ranks).collect(), roles.to_vec());
         let mut table = table_plan(&plan, &[0], &[0, 1]);
         table.capacity = capacity;
         order_by(&mut table, key.to_vec(), 1);

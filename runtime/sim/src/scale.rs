@@ -1,57 +1,82 @@
-//! The protocol's traffic in a farm larger than any machine at hand.
+//! The protocol's costs in a farm larger than any machine at hand.
 
 use std::sync::Arc;
 
 use spidercube_engine::{Plan, Rank, RolePlan, Time};
 
-use crate::network::Network;
+use crate::network::{Network, Path};
 use crate::row::Condition;
 use crate::scenario::{Scenario, Thread, table_plan};
 use crate::script::{Script, Step, Yield};
 use crate::world::simulate;
 
-/// Each run of this many ranks is a host, with a generator, a writer and workers.
-const RANKS_A_HOST: Rank = 64;
-const ROW_BYTES: u32 = 1024;
-const MEAN_TASK: Time = 5_000_000;
-const LATENCY: Time = 20_000;
-
-/// Frames sent and received, over rows handled.
+/// A farm with a generator on the first rank of each host, a writer on its last, and workers between.
 #[derive(Clone, Copy, Debug)]
-pub struct Traffic {
-    /// On the worker with the most frames, for each row that it took.
+pub struct Farm {
+    /// How many hosts it has, on Ethernet.
+    pub hosts: u32,
+    /// At least 3.
+    pub ranks_a_host: u32,
+    /// Tasks take from nothing to twice this.
+    pub mean_task: Time,
+    /// How many there are for each worker.
+    pub tasks_a_worker: u64,
+    /// The size of a task, and of its result.
+    pub row_bytes: u32,
+}
+
+/// What a [`Farm`] cost its ranks.
+#[derive(Clone, Copy, Debug)]
+pub struct Costs {
+    /// The frames that the worker with the most sent and received, for each row that it took.
     pub busiest_worker: f64,
-    /// On the rank of any role with the most frames, for each row that it took or inserted.
+    /// The same on the rank of any role with the most, for each row that it took or made.
     pub busiest_rank: f64,
     /// That rank's frames.
     pub busiest_rank_frames: u64,
+    /// The most ranks that any worker exchanged frames with.
+    pub worker_peers: u64,
+    /// The most memory that any worker's engine took.
+    pub worker_bytes: u64,
+    /// The share of all frames that went between hosts.
+    pub share_between_hosts: f64,
     /// The mean work of a worker, over the duration of the job.
     pub efficiency: f64,
 }
 
-/// Simulates a farm of `hosts` times 64 ranks, in which tasks take from 0 to 10 ms.
-pub fn farm_traffic(hosts: u32, rows_a_worker: u64) -> Result<Traffic, String> {
-    let [generator, worker, writer] = [0, 1, 2];
-    let role_of = |rank: Rank| match rank % RANKS_A_HOST {
-        0 => generator,
-        last if last == RANKS_A_HOST - 1 => writer,
-        _ => worker,
-    };
-    let ranks = 0..hosts * RANKS_A_HOST;
-    let role = |(role, name): (usize, &str)| RolePlan {
-        name: name.to_owned(),
-        ranks: ranks.clone().filter(|&rank| role_of(rank) == role).collect(),
-    };
-    let mut plan = Plan {
-        hosts: ranks.clone().map(|rank| rank / RANKS_A_HOST).collect(),
-        roles: ["generator", "worker", "writer"].into_iter().enumerate().map(role).collect(),
-        tables: Vec::new(),
-    };
-    for (producer, consumer) in [(generator, worker), (worker, writer)] {
-        plan.tables.push(Arc::new(table_plan(&plan, &[producer], &[consumer])));
+const GENERATOR: usize = 0;
+const WORKER: usize = 1;
+const WRITER: usize = 2;
+
+impl Farm {
+    fn ranks(self) -> std::ops::Range<Rank> {
+        0..self.hosts * self.ranks_a_host
     }
-    let rows_a_host = rows_a_worker * u64::from(RANKS_A_HOST - 2);
-    let thread = |rank: Rank| {
+
+    fn role_of(self, rank: Rank) -> usize {
+        match rank % self.ranks_a_host {
+            0 => GENERATOR,
+            last if last == self.ranks_a_host - 1 => WRITER,
+            _ => WORKER,
+        }
+    }
+
+    fn tasks_a_host(self) -> u64 {
+        self.tasks_a_worker * u64::from(self.ranks_a_host - 2)
+    }
+
+    fn scenario(self) -> Scenario {
+        let role = |(role, name): (usize, &str)| RolePlan {
+            name: name.to_owned(),
+            ranks: self.ranks().filter(|&rank| self.role_of(rank) == role).collect(),
+        };
+        let mut plan = Plan::new(
+            self.ranks().map(|rank| rank / self.ranks_a_host).collect(),
+            ["generator", "worker", "writer"].into_iter().enumerate().map(role).collect(),
+        );
+        for (producer, consumer) in [(GENERATOR, WORKER), (WORKER, WRITER)] {
+            plan.tables.push(Arc::new(table_plan(&plan, &[producer], &[consumer])));
+        }
         let drain = |table, work, yields| Step::Drain {
             table,
             condition: Condition::All,
@@ -60,35 +85,44 @@ pub fn farm_traffic(hosts: u32, rows_a_worker: u64) -> Result<Traffic, String> {
             work,
             yields,
         };
-        let first_id = u64::from(rank / RANKS_A_HOST) * rows_a_host;
-        let steps = [
-            Step::Generate { table: 0, ids: first_id..first_id + rows_a_host, size: ROW_BYTES },
-            drain(0, MEAN_TASK, Yield::Forward(1)),
-            drain(1, 0, Yield::Nothing),
-        ];
-        Thread { rank, role: role_of(rank), script: Script::new(vec![steps[role_of(rank)].clone()]) }
-    };
-    let scenario = Scenario { threads: ranks.clone().map(thread).collect(), plan: Arc::new(plan) };
-    let run = simulate(&scenario, Network::steady(LATENCY), false)?;
-
-    let written: u64 =
-        run.history.counters.iter().map(|tables| tables[1].local_takes + tables[1].stolen_takes).sum();
-    if written != rows_a_host * u64::from(hosts) {
-        return Err(format!("{written} results arrived for {} tasks", rows_a_host * u64::from(hosts)));
+        let thread = |rank: Rank| {
+            let first = u64::from(rank / self.ranks_a_host) * self.tasks_a_host();
+            let step = match self.role_of(rank) {
+                GENERATOR => {
+                    Step::Generate { table: 0, ids: first..first + self.tasks_a_host(), size: self.row_bytes }
+                }
+                WORKER => drain(0, self.mean_task, Yield::Forward(1)),
+                _ => drain(1, 0, Yield::Nothing),
+            };
+            Thread { rank, role: self.role_of(rank), script: Script::new(vec![step]) }
+        };
+        Scenario { threads: self.ranks().map(thread).collect(), plan: Arc::new(plan) }
     }
-    let per_row = |rank: Rank| {
-        let tables = &run.history.counters[rank as usize];
-        let taken: u64 = tables.iter().map(|table| table.local_takes + table.stolen_takes).sum();
-        run.frames[rank as usize] as f64 / (taken + tables[0].inserted_rows) as f64
-    };
-    let frames = |rank: &Rank| run.frames[*rank as usize];
-    let busiest_worker =
-        ranks.clone().filter(|&rank| role_of(rank) == worker).max_by_key(frames).ok_or("no ranks")?;
-    let busiest_rank = ranks.max_by_key(frames).ok_or("no ranks")?;
-    Ok(Traffic {
-        busiest_worker: per_row(busiest_worker),
-        busiest_rank: per_row(busiest_rank),
-        busiest_rank_frames: frames(&busiest_rank),
-        efficiency: (rows_a_worker * MEAN_TASK) as f64 / run.duration as f64,
-    })
+
+    /// Simulates it.
+    pub fn costs(self) -> Result<Costs, String> {
+        let run = simulate(&self.scenario(), Network::of_hosts(Path::ON_HOST, Path::ETHERNET), false)?;
+        let (counters, tasks) = (&run.history.counters, self.tasks_a_host() * u64::from(self.hosts));
+        let written: u64 = counters.iter().map(|tables| tables[1].local_takes + tables[1].stolen_takes).sum();
+        if written != tasks {
+            return Err(format!("{written} results arrived for {tasks} tasks"));
+        }
+        let per_row = |rank: usize| {
+            let taken: u64 = counters[rank].iter().map(|table| table.local_takes + table.stolen_takes).sum();
+            run.frames[rank] as f64 / (taken + counters[rank][0].inserted_rows) as f64
+        };
+        let workers = || self.ranks().filter(|&rank| self.role_of(rank) == WORKER).map(|rank| rank as usize);
+        let busiest_rank = (0..counters.len()).max_by_key(|&rank| run.frames[rank]).ok_or("no ranks")?;
+        let most = |figures: &[u64]| workers().map(|rank| figures[rank]).max().unwrap_or(0);
+        Ok(Costs {
+            busiest_worker: per_row(workers().max_by_key(|&rank| run.frames[rank]).ok_or("no workers")?),
+            busiest_rank: per_row(busiest_rank),
+            busiest_rank_frames: run.frames[busiest_rank],
+            worker_peers: most(&run.peers),
+            worker_bytes: most(&run.peak_bytes),
+            share_between_hosts: 2.0 * run.frames_between_hosts as f64
+                / run.frames.iter().sum::<u64>() as f64,
+            efficiency: (self.tasks_a_worker * self.mean_task) as f64 / run.duration as f64,
+        })
+    }
 }

@@ -36,12 +36,9 @@ impl Scenario {
         let mut random = SmallRng::seed_from_u64(seed);
         let ranks = ranks
             .unwrap_or(*[1, 2, 2, 3, 4, 5, 6, 7, 8, 8, 11, 16, 28].choose(&mut random).expect("not empty"));
-        let host_size = random.random_range(1..=ranks);
-        let plan = Plan {
-            hosts: (0..ranks).map(|rank| rank / host_size).collect(),
-            roles: Vec::new(),
-            tables: Vec::new(),
-        };
+        let largest_host = if random.random() { ranks } else { ranks.div_ceil(4) };
+        let host_size = random.random_range(1..=largest_host);
+        let plan = Plan::new((0..ranks).map(|rank| rank / host_size).collect(), Vec::new());
         let mut draft = Draft { random, plan, threads: Vec::new(), next_id: 1 };
         match seed % 5 {
             0 | 1 => draft.farm(),
@@ -61,20 +58,7 @@ impl Scenario {
 pub(crate) fn table_plan(plan: &Plan, producers: &[RoleId], consumers: &[RoleId]) -> TablePlan {
     let [producers, consumers] =
         [producers, consumers].map(|roles| roles.iter().copied().collect::<RoleSet>());
-    TablePlan {
-        name: format!("table{}", plan.tables.len()),
-        schema: ModelRow::schema(),
-        placement: Placement::RoundRobin,
-        capacity: 16 << 20,
-        indexes: Vec::new(),
-        self_feeding: false,
-        producers,
-        consumers,
-        parts: plan.ranks_of(consumers),
-        key: Vec::new(),
-        sequence: Vec::new(),
-        producer_ranks: plan.ranks_of(producers),
-    }
+    plan.queue(&format!("table{}", plan.tables.len()), ModelRow::schema(), producers, consumers)
 }
 
 /// Makes `table` ordered by these columns, along the `number`th sequence of its parts.
@@ -97,7 +81,7 @@ impl Draft {
     /// Generators, workers and writers, while a meddler reads and deletes among them.
     fn farm(&mut self) {
         let [generator, meddler, worker, writer] =
-            [("generator", 2), ("meddler", 2), ("worker", 28), ("writer", 2)]
+            [("generator", 4), ("meddler", 2), ("worker", 28), ("writer", 3)]
                 .map(|(name, most)| self.role(name, most));
         let raw = self.table(&[generator], &[worker, meddler], |_| {});
         let results = self.table(&[worker], &[writer], |_| {});
@@ -255,6 +239,8 @@ impl Draft {
         if self.random.random_bool(0.3) {
             let (key, number) = (self.pick(&[vec![0], vec![1], vec![1, 0]]), self.random.random_range(0..8));
             order_by(&mut table, key, number);
+        } else if table.placement != Placement::Replicated {
+            table.priority = self.pick(&[None, None, None, Some(0), Some(1)]);
         }
         self.plan.tables.push(Arc::new(table));
         self.plan.tables.len() - 1
@@ -293,9 +279,11 @@ impl Draft {
 
     fn read(&mut self, table: TableId, may_delete: bool) -> Op {
         let condition = self.condition();
-        match self.random.random_range(0..6) {
+        let is_ordered = self.plan.tables[table].placement == Placement::Ordered;
+        match self.random.random_range(0..8) {
+            6 | 7 if is_ordered => Op::Last(table, condition),
             0 if may_delete => Op::Delete(table, condition),
-            1 => Op::Fetch { table, condition, most: 1, remove: false, timeout: Some(0) },
+            1 | 6 => Op::Fetch { table, condition, most: 1, remove: false, timeout: Some(0) },
             2 => Op::Snapshot(table),
             _ => Op::Select {
                 table,

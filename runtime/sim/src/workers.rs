@@ -9,8 +9,8 @@ use std::sync::Arc;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use spidercube_engine::{
-    Engine, Fetch, Filter, Limit, Loan, Outcome, OwnedRow, Packed, Packet, Placement, Plan, Rank, RolePlan,
-    Rows, Schema, TablePlan, Time, Wait,
+    Engine, Fetch, Filter, Limit, Loan, Outcome, OwnedRow, Packed, Packet, Plan, Rank, RolePlan, Rows,
+    Schema, TablePlan, Time, Wait,
 };
 use spidercube_supervisor::{Answer, Death, Rules, Supervisor, Task};
 
@@ -102,23 +102,13 @@ impl Farm {
             sends_ahead: true,
             is_live: true,
         };
-        let table = TablePlan {
-            name: "tasks".to_owned(),
-            schema: Schema::default(),
-            placement: Placement::RoundRobin,
-            capacity: random.random_range(60..6000),
-            indexes: Vec::new(),
-            self_feeding: false,
-            producers: [GENERATOR].into_iter().collect(),
-            consumers: [WORKER].into_iter().collect(),
-            parts: ranks.clone(),
-            key: Vec::new(),
-            sequence: Vec::new(),
-            producer_ranks: ranks.clone(),
-        };
         let roles =
             ["generator", "worker"].map(|name| RolePlan { name: name.to_owned(), ranks: ranks.clone() });
-        let plan = Arc::new(Plan { hosts: ranks.clone(), roles: roles.into(), tables: vec![table.into()] });
+        let mut plan = Plan::new(ranks.iter().map(|rank| rank / 2).collect(), roles.into());
+        let [producers, consumers] = [GENERATOR, WORKER].map(|role| [role].into_iter().collect());
+        let table = plan.queue("tasks", Schema::default(), producers, consumers);
+        plan.tables.push(Arc::new(TablePlan { capacity: random.random_range(60..6000), ..table }));
+        let plan = Arc::new(plan);
         let node = |&rank: &Rank| {
             let mut engine = Engine::new(plan.clone(), rank, &[GENERATOR, WORKER]);
             if rank > 0 {

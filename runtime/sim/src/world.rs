@@ -23,6 +23,12 @@ pub struct Run {
     pub history: History,
     /// For each rank, the frames that it sent and received.
     pub frames: Vec<u64>,
+    /// How many of all frames went between hosts.
+    pub frames_between_hosts: u64,
+    /// For each rank, the ranks that it exchanged frames with.
+    pub peers: Vec<u64>,
+    /// For each rank, the most memory that its engine took.
+    pub peak_bytes: Vec<u64>,
     /// When the last rank finished.
     pub duration: Time,
 }
@@ -58,6 +64,8 @@ struct Runner {
 struct World {
     plan: Arc<Plan>,
     now: Time,
+    /// When the latest frame came, of which the last ends the job.
+    duration: Time,
     /// By time, and then in the order of scheduling, which keeps frames in order across a stall.
     events: BTreeMap<(Time, u64), (Rank, Event)>,
     scheduled: u64,
@@ -66,6 +74,7 @@ struct World {
     nodes: Vec<Node>,
     runners: Vec<Runner>,
     frames: Vec<u64>,
+    frames_between_hosts: u64,
     records: bool,
 }
 
@@ -73,7 +82,14 @@ struct World {
 pub fn simulate(scenario: &Scenario, network: Network, record_calls: bool) -> Result<Run, String> {
     let mut world = World::new(scenario, network, record_calls);
     world.run()?;
-    Ok(Run { frames: std::mem::take(&mut world.frames), duration: world.now, history: world.into_history() })
+    Ok(Run {
+        frames: std::mem::take(&mut world.frames),
+        frames_between_hosts: world.frames_between_hosts,
+        peers: world.network.peers(world.nodes.len()),
+        peak_bytes: world.nodes.iter().map(|node| node.engine.peak_bytes()).collect(),
+        duration: world.duration,
+        history: world.into_history(),
+    })
 }
 
 /// The calls of `scenario` that end, even if it then hangs or the engine panics.
@@ -102,6 +118,8 @@ impl World {
             nodes: Vec::new(),
             runners: Vec::new(),
             frames: vec![0; ranks],
+            frames_between_hosts: 0,
+            duration: 0,
             records,
         };
         for rank in 0..ranks as Rank {
@@ -176,6 +194,7 @@ impl World {
                         "rows moved from rank {from} to rank {rank}, which is no edge of the cube"
                     ));
                 }
+                self.duration = self.now;
                 node.engine.advance(self.now);
                 node.engine.receive(from, packet);
             }
@@ -236,8 +255,10 @@ impl World {
         while let Some((to, packet)) = self.nodes[at].engine.next_packet() {
             self.frames[at] += 1;
             self.frames[to as usize] += 1;
-            let arrival = self.network.arrival(rank, to, self.now);
-            self.schedule(arrival, to, Event::Frame(rank, packet.into_frame()));
+            let (frame, hosts) = (packet.into_frame(), &self.plan.hosts);
+            self.frames_between_hosts += u64::from(hosts[at] != hosts[to as usize]);
+            let arrival = self.network.arrival((rank, to), frame.len(), hosts, self.now);
+            self.schedule(arrival, to, Event::Frame(rank, frame));
         }
         while let Some(handle) = self.nodes[at].engine.next_completed() {
             self.wake(rank, self.nodes[at].first_thread + handle, 0);

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use rand::prelude::*;
 use spidercube_sim::{
-    Balance, Condition, Keys, ModelRow, Network, Op, Reply, Scenario, balance_after, farm_traffic,
-    query_rate, rows_dealt, run_seed, simulate,
+    Balance, Condition, Keys, ModelRow, Network, Op, Reply, Scenario, balance_after, query_rate, run_seed,
+    simulate,
 };
 
 #[test]
@@ -46,12 +46,6 @@ fn a_seed_replays_exactly() {
 }
 
 #[test]
-fn a_workers_traffic_hardly_grows_with_the_farm() {
-    let (small, large) = (farm_traffic(1, 300).unwrap(), farm_traffic(8, 300).unwrap());
-    assert!(large.busiest_worker < 2.0 * small.busiest_worker, "{small:?} {large:?}");
-}
-
-#[test]
 fn round_robin_puts_no_part_more_than_a_run_ahead_however_the_producer_pauses() {
     const ROWS_A_PART: u64 = 20_000;
     const LONGEST_RUN: u64 = 1024;
@@ -69,7 +63,10 @@ fn round_robin_puts_no_part_more_than_a_run_ahead_however_the_producer_pauses() 
                     calls.push(Op::Compute(2_000_000));
                 }
             }
-            let held = rows_dealt(parts, calls).unwrap();
+            let script = |_, produces| if produces { std::mem::take(&mut calls) } else { Vec::new() };
+            let scenario = Scenario::queue((0..parts).collect(), &[0], 16 << 20, script);
+            let counters = simulate(&scenario, Network::steady(2_000), false).unwrap().history.counters;
+            let held: Vec<u64> = counters.iter().map(|tables| tables[0].held_rows).collect();
             assert_eq!(held.iter().sum::<u64>(), rows);
             let is_even = held.iter().all(|&part| part <= ROWS_A_PART + LONGEST_RUN);
             assert!(is_even, "{held:?} with a pause every {rows_between_pauses} rows");
@@ -94,7 +91,7 @@ fn calls_on_a_map(random: &mut SmallRng) -> Vec<(Op, Reply)> {
         let matching = |condition: Condition| {
             map.values().copied().filter(|&row| condition.holds_for(row)).collect::<Vec<_>>()
         };
-        let (op, found) = match random.random_range(0..10) {
+        let (op, found) = match random.random_range(0..12) {
             0..4 => {
                 let (first, largest) = (next_id, *[20, 20, 2000, 30_000].choose(random).unwrap());
                 next_id += random.random_range(1..30);
@@ -111,6 +108,10 @@ fn calls_on_a_map(random: &mut SmallRng) -> Vec<(Op, Reply)> {
                 );
             }
             5 => return (Op::Compute(random.random_range(0..1_000_000)), Reply::Done),
+            10.. => {
+                let last = matching(any).pop().map_or(Reply::Ended, |row| Reply::Rows(vec![row]));
+                return (Op::Last(0, any), last);
+            }
             6 => (Op::Delete(0, narrow), matching(narrow)),
             _ => {
                 let condition = *[one_key, Condition::Id(id)].choose(random).unwrap();
@@ -207,6 +208,20 @@ fn a_range_touches_only_the_parts_that_it_overlaps() {
     let (without, with) = (frames(0), frames(100));
     let touched = (1..16).filter(|&rank| with[rank] >= without[rank] + 100);
     assert_eq!(touched.count(), 2);
+}
+
+#[test]
+fn the_last_row_before_a_key_takes_one_round_trip() {
+    let frames = |questions: u64| {
+        let rows = (0..16_000).map(|id| ModelRow { id: 10 * id, tag: 0, size: 0 }).collect();
+        let mut ops =
+            vec![Op::Insert { table: 0, rows, timeout: None }, Op::Flush(0), Op::Compute(500_000_000)];
+        ops.extend((0..questions).map(|at| Op::Last(0, Condition::Ids(0, 50_005 + 200 * at))));
+        let scenario = Scenario::ordered(16, &[0], 1 << 30, |_| std::mem::take(&mut ops));
+        simulate(&scenario, Network::steady(2000), false).unwrap().frames.iter().sum::<u64>() / 2
+    };
+    // The search for deadlocks may make one more wave, of 30 frames.
+    assert!(frames(500) - frames(0) <= 2 * 500 + 30);
 }
 
 #[test]

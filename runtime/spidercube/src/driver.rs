@@ -9,17 +9,11 @@ use crate::error::Failure;
 use crate::fatal::abort;
 use crate::interpreter::Interpreter;
 use crate::monitor::{Activity, Doing, Stopping};
-use crate::transport::{Arrival, Listener, Transport};
+use crate::transport::{Arrival, Listener, Looker, NAP, SHORTEST_POLL, Transport};
+use crate::world::World;
 
-/// How long a caller with a core to itself spins before it sleeps.
-const SPIN: Time = 100_000;
-/// After traffic, the progress thread looks again after this long, so streams need not wake it.
-const NAP: Time = 1_000_000;
-/// Other hosts cannot ring a doorbell. They are polled at this fraction of the time since anything
-/// happened, within these bounds.
-const POLL_FRACTION: Time = 8;
-const SHORTEST_POLL: Time = 50_000;
-const LONGEST_POLL: Time = 10_000_000;
+/// A watcher's thread rests while its callers look at the network this often anyway.
+const RELIEF: Time = 2 * SHORTEST_POLL;
 /// How often a thread that waits lets its interpreter handle signals.
 pub(crate) const SIGNAL_CHECKS: Time = 50_000_000;
 /// Frames handled in one hold of the lock.
@@ -38,6 +32,9 @@ pub(crate) struct Core {
     /// When the listening caller, and the progress thread, will next look by themselves.
     caller_due: Time,
     thread_due: Time,
+    /// When a caller last looked for frames, and since when callers have done so at the pace of [`RELIEF`].
+    callers_look: Time,
+    relieved_since: Time,
 }
 
 pub(crate) struct Driver {
@@ -66,6 +63,7 @@ impl Driver {
         stopping: Stopping,
         epoch: Instant,
     ) -> Self {
+        let spin = if may_spin { link.0.spin() } else { 0 };
         let core = Core {
             engine,
             transport: link.0,
@@ -74,13 +72,15 @@ impl Driver {
             last_traffic: 0,
             caller_due: 0,
             thread_due: 0,
+            callers_look: 0,
+            relieved_since: 0,
         };
         Self {
             core: Mutex::new(core),
             turns: (0..handles).map(|_| Condvar::new()).collect(),
             listener: link.1,
             epoch,
-            spin: if may_spin { SPIN } else { 0 },
+            spin,
             activities: (0..handles).map(|_| Activity::default()).collect(),
             stopping,
             interpreter: None,
@@ -114,9 +114,14 @@ impl Driver {
         self.cancelled.get().is_some()
     }
 
-    /// The bytes sent so far to each rank that has been sent any, in the order of the ranks.
+    /// The bytes sent so far to each rank that has been sent any.
     pub fn traffic(&self) -> Vec<(Rank, u64)> {
-        (0..).zip(self.lock().transport.sent_bytes.iter().copied()).filter(|&(_, bytes)| bytes > 0).collect()
+        self.lock().transport.sent_bytes.iter().map(|(&rank, &bytes)| (rank, bytes)).collect()
+    }
+
+    /// After the job's end. *Collective.*
+    pub fn close(self, world: &World) -> Result<(), Failure> {
+        self.lock().transport.close(world)
     }
 
     /// Carries out what a call that did not wait has set in motion.
@@ -131,6 +136,9 @@ impl Driver {
         let now = self.now();
         core.engine.advance(now);
         self.carry_out(&mut core, now, Some(handle));
+        if core.transport.watches() && now >= core.callers_look + RELIEF / 2 {
+            self.work(&mut core, now, Some(handle));
+        }
         if core.transport.unsent_bytes() > MOST_UNSENT / 4 {
             core.transport.continue_sends();
         }
@@ -146,7 +154,7 @@ impl Driver {
     /// Handles one frame if a rank of this host has sent any, and says whether it did.
     #[inline]
     pub fn read_mail(&self, core: &mut Core, handle: HandleId) -> bool {
-        self.listener.has_mail() && self.receive(core, self.now(), Some(handle))
+        self.listener.has_mail() && self.receive_mail(core, self.now(), handle)
     }
 
     /// Handles the frames that have come, until this rank's part of `table` can fill a batch.
@@ -308,12 +316,12 @@ impl Driver {
                 std::hint::spin_loop();
             }
         } else {
-            let due = core.next_look(now, SHORTEST_POLL).min(now.saturating_add(self.patience(handle)));
+            let due = core.next_look(Looker::Caller, now).min(now.saturating_add(self.patience(handle)));
             core.caller_due = due;
             doorbell.caller_will_sleep();
             drop(core);
             if !self.listener.has_mail() {
-                doorbell.caller_sleeps(Duration::from_nanos(due.saturating_sub(now)));
+                doorbell.caller_sleeps(self.longest_sleep(due, now));
             }
         }
         let mut core = self.lock();
@@ -327,15 +335,25 @@ impl Driver {
         self.listener.doorbell().caller_leaves();
         // Their senders saw a caller listening, so they woke nobody.
         for _ in 0..FRAMES_A_TURN {
-            if !(core.transport.has_urgent_frame() && self.receive(core, now, Some(handle))) {
+            if !(core.transport.has_urgent_frame() && self.receive_mail(core, now, handle)) {
                 break;
             }
         }
+        if self.listener.doorbell().expects_frames() {
+            self.listener.doorbell().wake_thread();
+        }
+    }
+
+    /// Ask after announcing the sleep. A bell can come before its frame, which then rings nothing.
+    fn longest_sleep(&self, due: Time, now: Time) -> Duration {
+        let longest = if self.listener.doorbell().expects_frames() { SHORTEST_POLL } else { Time::MAX };
+        Duration::from_nanos(due.saturating_sub(now).min(longest))
     }
 
     /// Wakes the listening caller, or else the progress thread, if it would look too late.
     fn remind_listener(&self, core: &mut Core, now: Time) {
-        let due = if self.listener.has_mail() { now } else { core.next_look(now, NAP).max(now) };
+        let looker = if core.listening.is_some() { Looker::Caller } else { Looker::Thread };
+        let due = if self.listener.has_mail() { now } else { core.next_look(looker, now).max(now) };
         if !core.looks_too_late_for(due) {
             return;
         }
@@ -348,7 +366,7 @@ impl Driver {
         }
     }
 
-    /// Answers other ranks while no caller waits, until the job is over.
+    /// Answers other ranks while no caller waits, and may watch the network, until the job is over.
     pub fn run_progress_thread(&self) {
         let doorbell = self.listener.doorbell();
         loop {
@@ -356,25 +374,26 @@ impl Driver {
             let now = self.now();
             core.engine.advance(now);
             self.carry_out(&mut core, now, None);
-            if core.listening.is_none() {
+            let is_needed = core.listening.is_none() || core.transport.watches();
+            if is_needed {
                 (0..FRAMES_A_TURN).take_while(|_| self.work(&mut core, now, None)).count();
             }
             if core.engine.is_finished() && core.transport.unsent_bytes() == 0 || self.is_cancelled() {
                 return;
             }
             let naps = now - core.last_traffic.min(now) < NAP;
-            let is_needed = core.listening.is_none();
-            let due = if is_needed {
-                core.next_look(now, if core.transport.unsent_bytes() > 0 { SHORTEST_POLL } else { NAP })
-            } else {
-                Time::MAX
+            let is_relieved = now < core.callers_look + RELIEF && now > core.relieved_since + NAP;
+            let due = match core.next_look(Looker::Thread, now) {
+                _ if !is_needed => Time::MAX,
+                due if is_relieved => core.engine.alarm().min(due.max(now + NAP / 2)),
+                due => due,
             };
             core.thread_due = if naps { due.min(now + NAP) } else { due };
-            let longest = Duration::from_nanos(core.thread_due.saturating_sub(now));
+            let due = core.thread_due;
             doorbell.thread_will_sleep(naps);
             drop(core);
             if !(is_needed && self.listener.has_mail()) {
-                doorbell.thread_sleeps(naps, longest);
+                doorbell.thread_sleeps(naps, self.longest_sleep(due, now));
             }
         }
     }
@@ -382,7 +401,11 @@ impl Driver {
     /// Does one piece of whatever the transport has, and says whether there was any.
     #[inline]
     fn work(&self, core: &mut Core, now: Time, caller: Option<HandleId>) -> bool {
-        let moved = self.receive(core, now, caller) || core.transport.continue_sends();
+        if caller.is_some() && now > std::mem::replace(&mut core.callers_look, now) + 2 * RELIEF {
+            core.relieved_since = now;
+        }
+        let arrival = core.transport.receive();
+        let moved = self.handle(arrival, core, now, caller) || core.transport.continue_sends();
         if moved {
             core.last_traffic = now;
         }
@@ -390,10 +413,15 @@ impl Driver {
     }
 
     #[inline]
-    fn receive(&self, core: &mut Core, now: Time, caller: Option<HandleId>) -> bool {
-        match core.transport.receive() {
+    fn receive_mail(&self, core: &mut Core, now: Time, caller: HandleId) -> bool {
+        self.handle(core.transport.receive_from_host(), core, now, Some(caller))
+    }
+
+    #[inline]
+    fn handle(&self, arrival: Option<Arrival>, core: &mut Core, now: Time, caller: Option<HandleId>) -> bool {
+        match arrival {
             None => return false,
-            Some(Arrival::Fragment) => {}
+            Some(Arrival::Other) => {}
             Some(Arrival::Frame(from, frame)) => match Packet::from_frame(frame) {
                 Ok(packet) => {
                     core.engine.receive(from, packet);
@@ -410,8 +438,9 @@ impl Driver {
     #[inline]
     fn carry_out(&self, core: &mut Core, now: Time, caller: Option<HandleId>) {
         while let Some((to, packet)) = core.engine.next_packet() {
-            let urgency = packet.urgency();
-            if let Some(frame) = core.transport.send(to, packet.into_frame(), urgency) {
+            let (urgency, spins) =
+                (packet.urgency(), self.spin > 0 && caller.is_some() && caller == core.listening);
+            if let Some(frame) = core.transport.send(to, packet.into_frame(), urgency, spins) {
                 core.engine.recycle(frame);
             }
             core.last_traffic = now;
@@ -478,11 +507,8 @@ impl Core {
     }
 
     /// When to look again if no doorbell rings.
-    fn next_look(&self, now: Time, shortest_poll: Time) -> Time {
-        if !self.transport.needs_polling() {
-            return self.engine.alarm();
-        }
-        let quiet = now.saturating_sub(self.last_traffic);
-        self.engine.alarm().min(now + (quiet / POLL_FRACTION).clamp(shortest_poll, LONGEST_POLL))
+    #[inline]
+    fn next_look(&self, looker: Looker, now: Time) -> Time {
+        self.engine.alarm().min(self.transport.next_look(looker, now, now.saturating_sub(self.last_traffic)))
     }
 }

@@ -27,6 +27,9 @@ pub enum Error {
     /// `select_and_delete` on this replicated table.
     #[error("rows cannot be taken from table `{0}`, which is replicated; use select or delete")]
     Replicated(String),
+    /// `select_last` on this table, which has no order.
+    #[error("table `{0}` has no last row; give it placement = \"ordered\" and a `key` in the layout")]
+    NotOrdered(String),
     /// The predicate does not suit the table's columns.
     #[error("in table `{0}`, {1}")]
     Predicate(String, PredicateError),

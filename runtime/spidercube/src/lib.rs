@@ -71,7 +71,7 @@ pub use monitor::{
     FailedTask, Latencies, RankStatus, RunRecord, STATUS_VERSION, Sample, Status, StatusListener, Stop,
     TableStatus, TableTotals, ThreadStatus, TimedTask, Watch,
 };
-pub use record::Record;
+pub use record::{Record, Records};
 pub use row::{Field, Number, Numbers, Row, RowReader};
 pub use signals::{StopSignals, describe_signal};
 pub use summary::{Summary, TableSummary};

@@ -150,7 +150,7 @@ impl Supervision {
         while tasks.is_empty() {
             let limit = if self.discards(caller, table) { DISCARDED_AT_ONCE } else { fetch.limit };
             let mut rows = Rows::default();
-            match caller.fetch(table, Fetch { limit, ..fetch.clone() }, timeout, &mut rows) {
+            match caller.fetch(table, &Fetch { limit, ..fetch.clone() }, timeout, &mut rows) {
                 None => {}
                 Some(Outcome::Rows(found)) => rows = found,
                 Some(other) => return Err(other),

@@ -100,6 +100,17 @@ fn mistakes_give_the_line_and_the_fix() {
             "indexes = 'run'\ncapacity",
             "line 11: in table `raw`, there is no column `run`; the columns are (id: u64, hits: f32[])",
         ),
+        ("capacity", "priority = 'cost'\ncapacity", "line 11: in table `raw`, there is no column `cost`"),
+        (
+            "capacity",
+            "priority = 'hits'\ncapacity",
+            "line 11: in table `raw`, column `hits` holds f32[]; a priority is one number",
+        ),
+        (
+            "capacity",
+            "priority = 'id'\nplacement = 'replicated'\ncapacity",
+            "line 11: in table `raw`, `priority` needs placement",
+        ),
         ("capacity", "self_feeding = true\ncapacity", "line 11: in table `raw`, no role feeds itself"),
         (
             "capacity",

@@ -103,31 +103,18 @@ impl Graph<'_> {
 mod tests {
     use std::sync::Arc;
 
-    use spidercube_engine::{RolePlan, Schema, TablePlan};
+    use spidercube_engine::{RolePlan, Schema};
 
     use super::Use::{Aside, Onward, Request};
     use super::*;
 
     /// Each table is its producers and consumers. The first has the tasks, and the last the results.
     fn stages(roles: usize, tables: &[(&[RoleId], &[RoleId])]) -> Vec<Option<Stage>> {
-        let table = |(producers, consumers): &(&[RoleId], &[RoleId])| {
-            Arc::new(TablePlan {
-                name: String::new(),
-                schema: Schema::default(),
-                placement: Placement::RoundRobin,
-                capacity: 1,
-                indexes: Vec::new(),
-                self_feeding: false,
-                producers: producers.iter().copied().collect(),
-                consumers: consumers.iter().copied().collect(),
-                parts: vec![0],
-                key: Vec::new(),
-                sequence: Vec::new(),
-                producer_ranks: vec![0],
-            })
-        };
-        let roles = vec![RolePlan { name: String::new(), ranks: vec![0] }; roles];
-        let plan = Plan { hosts: vec![0], roles, tables: tables.iter().map(table).collect() };
+        let mut plan = Plan::new(vec![0], vec![RolePlan { name: String::new(), ranks: vec![0] }; roles]);
+        for &(producers, consumers) in tables {
+            let [producers, consumers] = [producers, consumers].map(|roles| roles.iter().copied().collect());
+            plan.tables.push(Arc::new(plan.queue("", Schema::default(), producers, consumers)));
+        }
         Stage::of_each_role(&plan, 0, tables.len() - 1)
     }
 

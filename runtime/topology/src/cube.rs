@@ -46,6 +46,11 @@ impl Cube {
         (0..self.dimension()).filter_map(move |level| self.neighbour(rank, level))
     }
 
+    /// The level at which two ranks are neighbours, if they are.
+    pub fn level(self, one: Rank, other: Rank) -> Option<u32> {
+        (one ^ other).checked_ilog2().filter(|&level| self.neighbour(one, level) == Some(other))
+    }
+
     /// The ranks that share a sub-cube of dimension `level` with `rank`. The last may be partial.
     pub fn sub_cube(self, rank: Rank, level: u32) -> Range<Rank> {
         let level = level.min(self.dimension());

@@ -1,7 +1,7 @@
 //! The sequenced hypercube of Rishe, Tal and Li (1988), for any number of ranks.
 //!
 //! A [`Sequence`] names the nodes: rank `i` is node `N(i)`. A [`Cube`] gives neighbours, sub-cubes
-//! and the spanning tree in ranks, where they are the same for every order.
+//! and the spanning tree in ranks, where they are the same for every order. [`Members`] knows of hosts.
 //!
 //! ```
 //! use spidercube_topology::{Cube, Sequence};
@@ -13,7 +13,9 @@
 //! ```
 
 mod cube;
+mod members;
 mod sequence;
 
 pub use cube::{Cube, MAX_RANKS, Rank, ranks_by_host};
+pub use members::Members;
 pub use sequence::{Node, Sequence, SequenceError};

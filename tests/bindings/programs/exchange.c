@@ -74,6 +74,8 @@ static void consumer(void *context) {
     spc_load("copy", "saved", "consumer");
     spc_select("copy", "20 <= id < 70");
     for (int id = 20; id < 70; ++id) EXPECT(spc_next("copy") == SPC_OK && spc_get_int("copy", "id") == id);
+    EXPECT(spc_select_last("copy", "id <= 41.5") == SPC_OK && spc_get_int("copy", "id") == 41);
+    EXPECT(spc_select_last("copy", "id > 99") == SPC_ENDED);
     spc_barrier(NULL);
     spc_delete("rows", "id >= 90", &deleted);
     spc_sum(NULL, SPC_U64, &deleted, 1);

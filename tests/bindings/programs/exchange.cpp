@@ -71,6 +71,7 @@ static void consumer() {
     copy.load("saved");
     auto range = copy.select("20 <= id < 70");
     for (int id = 20; id < 70; ++id) EXPECT(range.next() && copy.get<int>("id") == id);
+    EXPECT(copy.select_last("id <= 41.5") && copy.get<int>("id") == 41 && !copy.select_last("id > 99"));
     barrier();
     const uint64_t deleted = sum(rows.where("id", ">=", 90).erase());
     while (rows.select_and_delete("id < 40")) total += checked_id();

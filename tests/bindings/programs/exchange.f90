@@ -96,6 +96,9 @@ contains
         call spc_save('rows', 'saved')
         call spc_save('rows', 'saved', replaces=.true.)
         call spc_load('copy', 'saved')
+        call expect(spc_select_last('copy', 'id <= 41.5'), 'last')
+        call spc_get('copy', 'id', place)
+        call expect(place == 41, 'last row')
         call spc_select('copy', '20 <= id < 70')
         do row = 20, 69
             call expect(spc_next('copy'), 'range')

@@ -38,6 +38,8 @@ def consumer():
     copy = spidercube.Table("copy")
     assert rows.save("saved") == copy.load("saved") == 100
     assert [checked_id(row) for row in copy.select("20 <= id < 70")] == list(range(20, 70))
+    assert checked_id(copy.select_last("id <= 41.5", flag=False)) == 40
+    assert copy.select_last("id > 99") is None
     own.barrier()
     deleted = own.sum(rows.delete("id >= 90"))
     total = sum(map(checked_id, iter(lambda: rows.select_and_delete("id < 40"), None)))

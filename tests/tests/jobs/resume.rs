@@ -20,12 +20,13 @@ pub fn stop_early(place: &Place) {
 fn each_signal_to_any_rank_stops_with_75_and_loses_nothing() {
     let place = Place::with_events(3000);
     let mut saved = 0;
-    for (rank, (name, stop)) in
-        [("SIGUSR1", Signal::USR1), ("SIGTERM", Signal::TERM), ("SIGINT", Signal::INT)]
-            .into_iter()
-            .enumerate()
+    for (rank, name, stop) in
+        [(0, "SIGUSR1", Signal::USR1), (2, "SIGTERM", Signal::TERM), (3, "SIGINT", Signal::INT)]
     {
-        let mut job = place.start(place.command(3, &format!("{SLOWLY} --summary s.json")));
+        // The stop must pass through the first rank of the second host, either way.
+        let mut command = place.command(4, &format!("{SLOWLY} --summary s.json"));
+        command.on_hosts_of(2);
+        let mut job = place.start(command);
         let pids = job.pids("reco.h5");
         job.until(|| place.json("reco.h5.work/status.json")["done"].as_u64().filter(|&done| done > saved));
         signal(pids[rank], stop);

@@ -31,7 +31,7 @@ pub fn sections(record: &RunRecord) -> [Section; 3] {
     hosts.sort_unstable();
     hosts.dedup();
     let mut shown = vec![
-        ("Ranks", last.ranks.len().to_string()),
+        ("Ranks", last.rank_count().to_string()),
         ("Hosts", hosts.len().to_string()),
         ("Time in the roles", format!("{} s", number(last.elapsed, 3))),
     ];

@@ -17,6 +17,7 @@ const MOST_BARS: usize = 128;
 
 #[derive(Clone, Copy, Default)]
 struct Time {
+    ranks: usize,
     threads: usize,
     busy: f64,
     waited: f64,
@@ -25,6 +26,7 @@ struct Time {
 impl Time {
     fn plus(self, other: Self) -> Self {
         Self {
+            ranks: self.ranks + other.ranks,
             threads: self.threads + other.threads,
             busy: self.busy + other.busy,
             waited: self.waited + other.waited,
@@ -36,7 +38,7 @@ impl Time {
     }
 }
 
-/// A role's time on each of its ranks.
+/// A role's time on each of its ranks, or on each host under its first rank.
 type Role = BTreeMap<usize, Time>;
 
 fn total<'a>(times: impl IntoIterator<Item = &'a Time>) -> Time {
@@ -45,18 +47,22 @@ fn total<'a>(times: impl IntoIterator<Item = &'a Time>) -> Time {
 
 pub fn section(status: &Status) -> Section {
     let mut roles = BTreeMap::<&str, Role>::new();
-    for (rank, own) in status.ranks.iter().enumerate() {
+    let mut rank = 0;
+    for own in &status.ranks {
         for thread in &own.threads {
             let time = roles.entry(&thread.role).or_default().entry(rank).or_default();
-            *time = time.plus(Time { threads: 1, busy: thread.busy, waited: thread.waited });
+            let threads = 1 + thread.more_threads as usize;
+            *time = time.plus(Time { ranks: 0, threads, busy: thread.busy, waited: thread.waited });
+            time.ranks = 1 + thread.more_ranks as usize;
         }
+        rank += 1 + own.more_ranks as usize;
     }
     let rows = roles.iter().map(|(name, role)| {
         let all = total(role.values());
         let seconds = |time: f64| format!("{} s", number(time, 3));
         [
             name.to_string(),
-            role.len().to_string(),
+            all.ranks.to_string(),
             all.threads.to_string(),
             seconds(all.busy),
             seconds(all.waited),
@@ -66,7 +72,7 @@ pub fn section(status: &Status) -> Section {
     let body = html! {
         p.advice { (crowding(status).unwrap_or_else(|| advice(&roles, status))) }
         (table(["Role", "Ranks", "Threads", "Busy", "Waiting", "Share busy"], rows))
-        (figures(roles.iter().enumerate().map(|(at, (name, role))| by_rank(name, role, at, status.ranks.len()))))
+        (figures(roles.iter().enumerate().map(|(at, (name, role))| by_rank(name, role, at, status))))
     };
     Section { title: "Roles", body }
 }
@@ -75,44 +81,47 @@ pub fn section(status: &Status) -> Section {
 fn crowding(status: &Status) -> Option<String> {
     let host = &status.ranks.iter().find(|rank| rank.cores < 1.0)?.host;
     let there = || status.ranks.iter().filter(|rank| rank.host == *host && rank.cores < 1.0);
-    let cores = there().map(|rank| rank.cores).sum::<f64>().round().max(1.0) as u64;
+    let cores =
+        there().map(|rank| rank.cores * (1.0 + f64::from(rank.more_ranks))).sum::<f64>().round().max(1.0)
+            as u64;
     Some(format!(
         "The ranks outnumber the cores: on “{host}”, {} share {}. Busy time then includes waiting for a core, \
          and shows no bottleneck. To judge the layout, run with at most one rank a core.",
-        counted(there().count() as u64, "rank", "ranks"),
+        counted(there().map(|rank| 1 + u64::from(rank.more_ranks)).sum(), "rank", "ranks"),
         counted(cores, "core", "cores")
     ))
 }
 
 fn advice(roles: &BTreeMap<&str, Role>, status: &Status) -> String {
-    let shares = roles.iter().map(|(name, role)| (name, role, total(role.values()).share()));
+    let shares =
+        roles.iter().map(|(name, role)| (name, total(role.values()).ranks, total(role.values()).share()));
     let busiest =
         shares.max_by(|one, other| one.2.total_cmp(&other.2)).filter(|_| status.elapsed >= SHORTEST_JUDGED);
-    let Some((name, role, share)) = busiest else {
+    let Some((name, own, share)) = busiest else {
         return "The run was too short to show a bottleneck.".into();
     };
-    let (busy, ranks) = (format!("{:.0}%", 100.0 * share), status.ranks.len());
+    let (busy, ranks) = (format!("{:.0}%", 100.0 * share), status.rank_count());
     if share < SATURATED {
         format!(
             "No role is the bottleneck: the busiest, “{name}”, computes for {busy} of its time. The input comes slowly, \
              or rows are too small: take them in batches, or raise a full table's capacity."
         )
-    } else if 2 * role.len() > ranks {
+    } else if 2 * own > ranks {
         format!(
-            "Role “{name}” sets the pace: it computes for {busy} of its time, on {} of {ranks} ranks. The layout is sound, and more cores would make the job faster.",
-            role.len()
+            "Role “{name}” sets the pace: it computes for {busy} of its time, on {own} of {ranks} ranks. The layout is sound, and more cores would make the job faster."
         )
     } else {
         format!(
-            "Role “{name}” is the bottleneck: it computes for {busy} of its time, on only {} of {ranks} ranks. \
-             Give it more `ranks` in the layout, such as \"first of each host\", or ranks that it need not share.",
-            role.len()
+            "Role “{name}” is the bottleneck: it computes for {busy} of its time, on only {own} of {ranks} ranks. \
+             Give it more `ranks` in the layout, such as \"first of each host\", or ranks that it need not share."
         )
     }
 }
 
-fn by_rank(name: &str, role: &Role, series: usize, ranks: usize) -> Markup {
-    let width = ranks.div_ceil(MOST_BARS);
+fn by_rank(name: &str, role: &Role, series: usize, status: &Status) -> Markup {
+    let (ranks, entry) =
+        (status.rank_count(), status.ranks.first().map_or(1, |own| 1 + own.more_ranks as usize));
+    let width = ranks.div_ceil(MOST_BARS).next_multiple_of(entry);
     let bars = (0..ranks).step_by(width).flat_map(|first| {
         let time = total(role.range(first..first + width).map(|(_, time)| time));
         let (left, right, share) = (first as f64 - 0.45, (first + width) as f64 - 0.55, 100.0 * time.share());

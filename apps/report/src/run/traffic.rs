@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use maud::html;
 use plotters::style::Color;
 use spidercube::RunRecord;
-use spidercube::topology::Cube;
+use spidercube::topology::{Cube, MAX_RANKS};
 
 use crate::chart::{self, Mark, SQUARE, colour};
 use crate::page::{Section, figure, figures, percent, table};
@@ -16,12 +16,12 @@ const MOST_CELLS_A_SIDE: u32 = 64;
 const DECADES: f64 = 4.0;
 
 pub fn section(record: &RunRecord) -> Section {
-    let ranks = record.last.ranks.len().max(1) as u32;
+    let ranks = record.last.rank_count().clamp(1, MAX_RANKS as usize) as u32;
     let (cube, width) = (Cube::new(ranks), ranks.div_ceil(MOST_CELLS_A_SIDE));
     let (mut levels, mut cells) =
         (BTreeMap::<Option<u32>, u64>::new(), BTreeMap::<(u32, u32, bool), u64>::new());
     for &(from, to, bytes) in record.traffic.iter().filter(|(from, to, _)| *from < ranks && *to < ranks) {
-        let level = (0..cube.dimension()).find(|&level| cube.neighbour(from, level) == Some(to));
+        let level = cube.level(from, to);
         for sum in [
             levels.entry(level).or_default(),
             cells.entry((from / width, to / width, level.is_some())).or_default(),

@@ -168,6 +168,9 @@ int spc_select_and_delete_batch(const char *table,
 // Reads one matching row and leaves it in the table. It waits up to `timeout` seconds for one.
 int spc_select_one(const char *table, const char *predicate, double timeout);
 
+// Reads the match with the highest key in an ordered table, or gives `SPC_ENDED` if there is none now.
+int spc_select_last(const char *table, const char *predicate);
+
 // Starts to read every matching row, in place of this thread's earlier select on this table.
 int spc_select(const char *table, const char *predicate);
 

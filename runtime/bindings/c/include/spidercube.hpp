@@ -139,6 +139,10 @@ public:
     bool select_one(const char *predicate = nullptr, double timeout = 0) const {
         return check(spc_select_one(name(), predicate, timeout)) == SPC_OK;
     }
+    // Reads the match with the highest key in an ordered table.
+    bool select_last(const char *predicate = nullptr) const {
+        return check(spc_select_last(name(), predicate)) == SPC_OK;
+    }
     [[nodiscard]] Selection select(const char *predicate = nullptr) const { return {name_, predicate}; }
     uint64_t erase(const char *predicate = nullptr) const {
         uint64_t deleted = 0;

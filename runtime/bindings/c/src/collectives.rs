@@ -3,9 +3,9 @@
 use std::ffi::{c_char, c_int, c_void};
 
 use spidercube_c_boundary as boundary;
-use spidercube_foreign::{Fault, Kind, Terms, ValuesMut};
+use spidercube_foreign::{Fault, Kind, Terms, ValuesMut, with_role};
 
-use crate::status::{Result, SPC_OK, as_role, guarded};
+use crate::status::{Result, SPC_OK, guarded};
 use crate::types::room;
 
 /// Returns once every thread of some roles has called it, with all their earlier inserts visible.
@@ -14,13 +14,15 @@ use crate::types::room;
 pub unsafe extern "C" fn spc_barrier(roles: *const c_char) -> c_int {
     guarded("spc_barrier", || {
         let roles = unsafe { boundary::text_or_empty(roles, "roles") }?;
-        as_role(|role| Ok(role.handle().barrier(role.group(roles)?).map(|()| SPC_OK).map_err(Fault::from)?))
+        with_role(|role| {
+            Ok(role.handle().barrier(role.group(roles)?).map(|()| SPC_OK).map_err(Fault::from)?)
+        })
     })
 }
 
 unsafe fn sum(roles: *const c_char, terms: Terms, values: ValuesMut<'_>) -> Result<c_int> {
     let roles = unsafe { boundary::text_or_empty(roles, "roles") }?;
-    as_role(|role| Ok(role.sum(roles, terms, values).map(|()| SPC_OK)?))
+    with_role(|role| Ok(role.sum(roles, terms, values).map(|()| SPC_OK)?))
 }
 
 /// Replaces each of `count` values with its sum over the threads of `roles`. All get the same bits.
@@ -58,7 +60,7 @@ pub unsafe extern "C" fn spc_broadcast(
     guarded("spc_broadcast", || {
         let roles = unsafe { boundary::text_or_empty(roles, "roles") }?;
         let ValuesMut(_, own) = unsafe { room(kind, values, count) }?;
-        let sent = as_role(|role| Ok(role.broadcast(roles, sends.then_some(own))?))?;
+        let sent = with_role(|role| role.broadcast(roles, sends.then_some(own)))?;
         if sent.len() != own.len() {
             let problem = format!("{} bytes were broadcast, and {} expected", sent.len(), own.len());
             return Err(Kind::Argument.because(problem).into());
@@ -78,7 +80,7 @@ pub unsafe extern "C" fn spc_save(
 ) -> c_int {
     guarded("spc_save", || unsafe {
         let (table, folder) = (boundary::bytes(table, "table")?, boundary::path(folder, "folder")?);
-        as_role(|role| {
+        with_role(|role| {
             Ok(role
                 .save(table, folder, boundary::text_or_empty(roles, "roles")?, replaces)
                 .map(|_| SPC_OK)?)
@@ -95,7 +97,7 @@ pub unsafe extern "C" fn spc_load(
 ) -> c_int {
     guarded("spc_load", || unsafe {
         let (table, folder) = (boundary::bytes(table, "table")?, boundary::path(folder, "folder")?);
-        as_role(|role| {
+        with_role(|role| {
             Ok(role.load(table, folder, boundary::text_or_empty(roles, "roles")?).map(|_| SPC_OK)?)
         })
     })

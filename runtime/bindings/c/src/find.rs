@@ -114,6 +114,12 @@ pub unsafe extern "C" fn spc_select_one(
     guarded("spc_select_one", || unsafe { search(table, predicate, Search::Read, timeout) }.map(status_of))
 }
 
+/// Reads the match with the highest key in an ordered table, or gives `SPC_ENDED` if there is none now.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn spc_select_last(table: *const c_char, predicate: *const c_char) -> c_int {
+    guarded("spc_select_last", || unsafe { search(table, predicate, Search::Last, 0.0) }.map(status_of))
+}
+
 /// Starts to read every matching row, in place of this thread's earlier select on this table.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn spc_select(table: *const c_char, predicate: *const c_char) -> c_int {

@@ -5,9 +5,9 @@ use std::ffi::{CString, c_char, c_int, c_void};
 
 use spidercube::{Failure, StopSignals};
 use spidercube_c_boundary::{self as boundary, BadArgument};
-use spidercube_foreign::{self as foreign, Program, Recipe, world};
+use spidercube_foreign::{self as foreign, Program, Recipe, with_role, world};
 
-use crate::status::{Result, SPC_OK, as_role, check_errors_were_read, guarded, guarded_value, remember};
+use crate::status::{Result, SPC_OK, check_errors_were_read, guarded, guarded_value, remember};
 
 /// The code of a role. Its end closes its tables.
 #[expect(non_camel_case_types, reason = "it is a C name")]
@@ -87,13 +87,13 @@ unsafe fn text(text: *const c_char, name: &str) -> Result<String> {
 /// Whether an earlier run has done this key. Workers skip such tasks, so a generator need not ask.
 #[unsafe(no_mangle)]
 pub extern "C" fn spc_is_done(key: u64) -> bool {
-    guarded_value("spc_is_done", false, || as_role(|role| Ok(role.is_done(key))))
+    guarded_value("spc_is_done", false, || with_role(|role| Ok(role.is_done(key))))
 }
 
 /// Whether durable work winds down, so that a generator may return.
 #[unsafe(no_mangle)]
 pub extern "C" fn spc_is_stopping() -> bool {
-    guarded_value("spc_is_stopping", false, || as_role(|role| Ok(role.handle().is_stopping())))
+    guarded_value("spc_is_stopping", false, || with_role(|role| Ok(role.handle().is_stopping())))
 }
 
 /// Runs the job in this layout file until every role has ended, and gives an exit status for `main`.
@@ -140,17 +140,17 @@ pub extern "C" fn spc_summary() -> *const c_char {
 /// This thread's number among the threads or workers of its role on this rank, or -1 after an error.
 #[unsafe(no_mangle)]
 pub extern "C" fn spc_thread() -> c_int {
-    guarded_value("spc_thread", -1, || as_role(|role| Ok(role.handle().thread() as c_int)))
+    guarded_value("spc_thread", -1, || with_role(|role| Ok(role.handle().thread() as c_int)))
 }
 
 /// This rank's position among the ranks of its role, or -1 after an error.
 #[unsafe(no_mangle)]
 pub extern "C" fn spc_role_rank() -> c_int {
-    guarded_value("spc_role_rank", -1, || as_role(|role| Ok(role.handle().place_in_role().0 as c_int)))
+    guarded_value("spc_role_rank", -1, || with_role(|role| Ok(role.handle().place_in_role().0 as c_int)))
 }
 
 /// How many ranks this role has, or -1 after an error.
 #[unsafe(no_mangle)]
 pub extern "C" fn spc_role_ranks() -> c_int {
-    guarded_value("spc_role_ranks", -1, || as_role(|role| Ok(role.handle().place_in_role().1 as c_int)))
+    guarded_value("spc_role_ranks", -1, || with_role(|role| Ok(role.handle().place_in_role().1 as c_int)))
 }

@@ -5,7 +5,7 @@ use std::ffi::{CString, c_char, c_int};
 
 use spidercube::Failure;
 use spidercube_c_boundary::{self as boundary, BadArgument};
-use spidercube_foreign::{Fault, Kind, OpenTable, Role, fail, with_role};
+use spidercube_foreign::{Fault, Kind, OpenTable, fail, with_role};
 
 /// The call succeeded.
 pub const SPC_OK: c_int = 0;
@@ -38,33 +38,37 @@ thread_local! {
     static MESSAGE: RefCell<CString> = RefCell::default();
 }
 
-pub(crate) struct Error(Fault);
+/// A status. Its message waits in [`MESSAGE`], which keeps every result as small as two integers.
+pub(crate) struct Error(c_int);
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 impl From<Fault> for Error {
+    #[cold]
     fn from(fault: Fault) -> Self {
-        Self(fault)
+        let (kind, message) = fault.into_parts();
+        remember(&message);
+        Self(status_of(kind))
     }
 }
 
 impl From<BadArgument> for Error {
+    #[cold]
     fn from(BadArgument(problem): BadArgument) -> Self {
-        Self(Kind::Argument.because(problem))
+        Kind::Argument.because(problem).into()
     }
 }
 
 /// Runs the body of a function that returns a status.
-#[inline]
+#[inline(always)]
 pub(crate) fn guarded(function: &str, body: impl FnOnce() -> Result<c_int>) -> c_int {
-    if let Err(failure) = check_errors_were_read() {
-        fail(&failure);
+    if UNREAD.get() != SPC_OK {
+        fail(&unread_error());
     }
-    match boundary::without_panic(body) {
-        Ok(Ok(status)) => status,
-        Ok(Err(Error(fault))) => raise(status_of(fault.kind), function, &fault.message),
-        Err(panic) => raise(SPC_ERROR_INTERNAL, function, &panic),
-    }
+    let mut status = SPC_OK;
+    let ended =
+        boundary::without_panic(|| status = body().unwrap_or_else(|Error(status)| raise(status, function)));
+    ended.map_or_else(|panic| raise_panic(function, &panic), |()| status)
 }
 
 /// Runs the body of a function that returns a value, which is `otherwise` after an error.
@@ -78,18 +82,13 @@ pub(crate) fn guarded_value<T>(function: &str, otherwise: T, body: impl FnOnce()
     value
 }
 
-#[inline]
-pub(crate) fn as_role<T>(call: impl FnOnce(&mut Role<'_>) -> Result<T>) -> Result<T> {
-    Ok(with_role(|role| call(role).map_err(|Error(fault)| fault))?)
-}
-
-#[inline]
+#[inline(always)]
 pub(crate) unsafe fn on_table<T>(
     table: *const c_char,
     call: impl FnOnce(&mut OpenTable<'_>) -> Result<T>,
 ) -> Result<T> {
     let name = unsafe { boundary::bytes(table, "table") }?;
-    as_role(|role| call(role.table(name)?))
+    with_role(|role| call(role.table(name)?))
 }
 
 #[inline]
@@ -109,12 +108,16 @@ pub(crate) unsafe fn on_column<T>(
 /// An error that goes unnoticed would lose or spoil rows, so it fails its task or its job.
 #[inline]
 pub(crate) fn check_errors_were_read() -> std::result::Result<(), Failure> {
-    match UNREAD.get() {
-        SPC_OK => Ok(()),
-        _ => Err(Failure::new(
-            MESSAGE.try_with(|message| message.take()).unwrap_or_default().to_string_lossy(),
-        )),
-    }
+    if UNREAD.get() == SPC_OK { Ok(()) } else { Err(unread_error()) }
+}
+
+#[cold]
+fn unread_error() -> Failure {
+    Failure::new(take_message())
+}
+
+fn take_message() -> String {
+    MESSAGE.try_with(|message| message.take()).unwrap_or_default().to_string_lossy().into_owned()
 }
 
 pub(crate) fn remember(message: &str) {
@@ -123,8 +126,14 @@ pub(crate) fn remember(message: &str) {
 }
 
 #[cold]
-fn raise(status: c_int, function: &str, message: &str) -> c_int {
-    remember(&format!("{function}: {message}"));
+fn raise_panic(function: &str, panic: &str) -> c_int {
+    remember(panic);
+    raise(SPC_ERROR_INTERNAL, function)
+}
+
+#[cold]
+fn raise(status: c_int, function: &str) -> c_int {
+    remember(&format!("{function}: {}", take_message()));
     UNREAD.set(status.min(SPC_OK));
     status
 }

@@ -25,14 +25,9 @@ pub enum Kind {
     File,
 }
 
-/// A failed call.
+/// A failed call. It is one pointer, so that the results of calls that succeed stay in registers.
 #[derive(Clone, Debug)]
-pub struct Fault {
-    /// Its kind.
-    pub kind: Kind,
-    /// Its cause, and how to mend it.
-    pub message: String,
-}
+pub struct Fault(Box<(Kind, String)>);
 
 /// A result with a [`Fault`].
 pub type Result<T> = std::result::Result<T, Fault>;
@@ -41,18 +36,25 @@ impl Kind {
     /// A fault of this kind.
     #[cold]
     pub fn because(self, message: impl Display) -> Fault {
-        Fault { kind: self, message: message.to_string() }
+        Fault(Box::new((self, message.to_string())))
     }
 }
 
 impl Fault {
+    /// Its kind, and its cause with how to mend it.
+    pub fn into_parts(self) -> (Kind, String) {
+        *self.0
+    }
+
     #[cold]
     pub(crate) fn in_column(self, table: &str, column: &str) -> Self {
-        self.kind.because(format!("in column `{column}` of table `{table}`, {}", self.message))
+        let (kind, message) = self.into_parts();
+        kind.because(format!("in column `{column}` of table `{table}`, {message}"))
     }
 }
 
 impl From<Error> for Fault {
+    #[cold]
     fn from(error: Error) -> Self {
         let kind = match error {
             Error::Predicate(..) | Error::RowTooLarge(..) | Error::Mismatch => Kind::Argument,
@@ -68,7 +70,7 @@ impl From<Error> for Fault {
 
 impl From<Fault> for Failure {
     fn from(fault: Fault) -> Self {
-        let status = if fault.kind == Kind::Stopping { Self::STOPPED } else { 1 };
-        Self { status, message: fault.message }
+        let (kind, message) = fault.into_parts();
+        Self { status: if kind == Kind::Stopping { Self::STOPPED } else { 1 }, message }
     }
 }

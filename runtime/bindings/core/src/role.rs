@@ -7,7 +7,7 @@ use std::ptr;
 use spidercube::{Bytes, Failure, Group, Handle, Job, Record, Row, Table};
 use spidercube_durable::Work;
 
-use crate::fault::{Kind, Result};
+use crate::fault::{Fault, Kind, Result};
 use crate::table::OpenTable;
 
 thread_local! {
@@ -66,7 +66,7 @@ pub(crate) fn enter(
     code()
 }
 
-#[inline]
+#[inline(always)]
 fn with_running<T>(call: impl FnOnce(Option<&Running<'_>>) -> T) -> T {
     // SAFETY: only `enter` sets it, to a value on this thread's stack, and clears it before that goes.
     // `call` must work for any lifetime, so it can keep nothing.
@@ -80,16 +80,16 @@ pub fn fail(failure: &Failure) -> ! {
 }
 
 /// Makes a call as the role that this thread runs.
-#[inline]
-pub fn with_role<T>(call: impl FnOnce(&mut Role<'_>) -> Result<T>) -> Result<T> {
-    with_running(|running| {
-        match running.map(|running| running.role.try_borrow_mut()) {
+#[inline(always)]
+pub fn with_role<T, E: From<Fault>>(
+    call: impl FnOnce(&mut Role<'_>) -> std::result::Result<T, E>,
+) -> std::result::Result<T, E> {
+    const NESTED: &str = "a table was used during another call on a table";
+    const NO_ROLE: &str = "this thread runs no role; tables and groups can be used only by a role's own thread, while its job runs";
+    with_running(|running| match running.map(|running| running.role.try_borrow_mut()) {
         Some(Ok(mut role)) => call(&mut role),
-        Some(Err(_)) => Err(Kind::State.because("a table was used during another call on a table")),
-        None => Err(Kind::State.because(
-            "this thread runs no role; tables and groups can be used only by a role's own thread, while its job runs",
-        )),
-    }
+        Some(Err(_)) => Err(Kind::State.because(NESTED).into()),
+        None => Err(Kind::State.because(NO_ROLE).into()),
     })
 }
 

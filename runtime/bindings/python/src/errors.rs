@@ -28,7 +28,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("DeadlockError", module.py().get_type::<DeadlockError>())
 }
 
-pub fn raise(Fault { kind, message }: Fault) -> PyErr {
+pub fn raise(fault: Fault) -> PyErr {
+    let (kind, message) = fault.into_parts();
     match kind {
         Kind::Argument => PyValueError::new_err(message),
         Kind::Name => PyLookupError::new_err(message),

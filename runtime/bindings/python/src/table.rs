@@ -92,6 +92,11 @@ impl Table {
         is_found.then(|| self.with(|table| Ok(to_row(equal.py(), table)))?).transpose()
     }
 
+    fn last<'py>(&self, predicate: &str, equal: &Bound<'py, PyDict>) -> PyResult<Option<Bound<'py, PyDict>>> {
+        let is_found = self.search(Search::Last, predicate, equal, 0.0)?;
+        is_found.then(|| self.with(|table| Ok(to_row(equal.py(), table)))?).transpose()
+    }
+
     fn take_batch<'py>(
         &self,
         most: usize,

@@ -34,16 +34,24 @@ impl Shared {
             Intake { taken: self.notes().taken.clone(), skipped: self.skipped.load(Relaxed) },
             self.was_asked.load(Relaxed),
         );
-        let mut accounts =
-            Accounts { unanswered: unanswered.count, stored: unanswered, ..Accounts::default() };
+        let ((stock, stored), intake, was_asked) =
+            world.combine(own, |sum, ((stock, stored), intake, was_asked)| {
+                sum.0.0.append(stock);
+                sum.0.1.add(&stored);
+                sum.1.add(&intake);
+                sum.2 |= was_asked;
+            })?;
+        let mut accounts = Accounts {
+            unanswered: unanswered.count,
+            stored: unanswered,
+            intake,
+            was_asked,
+            ..Accounts::default()
+        };
         accounts.stock.finished.clone_from(&self.inherited.finished);
         accounts.stock.base.clone_from(&self.inherited.base);
-        for ((stock, stored), intake, was_asked) in world.all(&own)? {
-            accounts.stock.append(stock);
-            accounts.stored.add(&stored);
-            accounts.intake.add(&intake);
-            accounts.was_asked |= was_asked;
-        }
+        accounts.stock.append(stock);
+        accounts.stored.add(&stored);
         Ok(accounts)
     }
 

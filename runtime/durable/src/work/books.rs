@@ -141,11 +141,11 @@ impl Shared {
             let Notes { failures, stand_ins, stood_in, .. } = &mut *self.notes();
             ((std::mem::take(failures), std::mem::take(stood_in)), std::mem::take(stand_ins))
         };
-        let (mut new, mut stood_in, mut unanswered) = (Failures::new(), BTreeSet::new(), Ledger::default());
-        for (failures, keys) in world.all(&own)? {
-            new.extend(failures);
-            stood_in.extend(keys);
-        }
+        let (new, stood_in) = world.combine(own, |sum, (failures, keys)| {
+            sum.0.extend(failures);
+            sum.1.extend(keys);
+        })?;
+        let mut unanswered = Ledger::default();
         new.keys().filter(|key| !stood_in.contains(key)).for_each(|&key| unanswered.count(key));
         if !new.is_empty() {
             self.plan.set_aside.add_last(new);

@@ -44,7 +44,7 @@ impl Durable {
         let shape =
             world.agree(assignment.and_then(|assignment| self.shape(layout, &assignment, tables, key)))?;
         let only = world.first(world.agree(chosen_task())?)?;
-        let peers = world.all(&world.rank())?;
+        let peers = world.peers()?;
         let place = peers.partition_point(|&peer| peer < world.rank());
         // Any other host that looked for the output would remember it as missing.
         let folder: OsString = world.once(place == 0, || {

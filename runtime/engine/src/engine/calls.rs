@@ -8,12 +8,13 @@ use crate::milestone::Milestone;
 use crate::plan::{RoleSet, TableId};
 use crate::predicate::Filter;
 use crate::rows::{Packed, Rows};
+use crate::table::AnyTable;
 
 impl Engine {
     /// Inserts `rows`, which it may keep. Returns true, with no outcome, if all were accepted at once.
     #[inline]
     pub fn insert(&mut self, handle: HandleId, table: TableId, rows: &mut Packed, wait: Wait) -> bool {
-        let is_open = self.handles[handle].open[table] && !self.tables[table].sealed;
+        let is_open = self.handles[handle].open[table] && !self.tables[table].is_sealed();
         let accepted = is_open && self.tables[table].insert(handle, rows, wait, &mut self.post);
         if !accepted {
             self.begin(handle, Awaited::Room(table));
@@ -42,12 +43,14 @@ impl Engine {
     /// Takes rows that are at hand into the empty `rows`, ahead of the need for them. End the loan
     /// before any call that may wait. There is no outcome.
     pub fn borrow(&mut self, table: TableId, limit: Limit, rows: &mut Rows) -> Option<Loan> {
-        self.tables[table].lend_rows(limit, rows)
+        let AnyTable::Queue(queue) = &mut self.tables[table] else { return None };
+        queue.lend_rows(limit, rows)
     }
 
     /// Puts back those rows of a loan that were not used. There is no outcome.
     pub fn end_loan(&mut self, loan: Loan, unused: &Rows) {
-        self.tables[loan.table].end_loan(loan, unused, &mut self.post);
+        let AnyTable::Queue(queue) = &mut self.tables[loan.table] else { unreachable!("only queues lend") };
+        queue.end_loan(loan, unused, &mut self.post);
         self.settle();
     }
 
@@ -76,6 +79,14 @@ impl Engine {
     pub fn select(&mut self, handle: HandleId, table: TableId, filter: Filter) {
         self.begin(handle, Awaited::Answers(table));
         self.tables[table].select(handle, filter, &mut self.post);
+        self.settle();
+    }
+
+    /// Reads the matching row with the highest key in an ordered table, or ends with [`Outcome::Ended`].
+    pub fn select_last(&mut self, handle: HandleId, table: TableId, filter: Filter) {
+        self.begin(handle, Awaited::Answers(table));
+        let AnyTable::Ordered(table) = &mut self.tables[table] else { panic!("the table is not ordered") };
+        table.select_last(handle, filter, &mut self.post);
         self.settle();
     }
 

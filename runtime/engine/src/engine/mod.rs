@@ -16,7 +16,7 @@ use crate::milestone::{Milestone, Milestones};
 use crate::packet::Packet;
 use crate::plan::{Plan, RoleId, RoleSet, TableId};
 use crate::post::Post;
-use crate::table::Table;
+use crate::table::AnyTable;
 use crate::tree::Tree;
 
 /// Between two looks for a deadlock, and for the end of a self-feeding table.
@@ -57,7 +57,7 @@ pub struct Engine {
     plan: Arc<Plan>,
     tree: Tree,
     post: Post,
-    tables: Vec<Table>,
+    tables: Vec<AnyTable>,
     handles: Vec<Handle>,
     groups: BTreeMap<RoleSet, Group>,
     milestones: Milestones,
@@ -75,8 +75,9 @@ pub struct Engine {
 impl Engine {
     /// The engine of `rank`, with one handle for each entry of `roles`.
     pub fn new(plan: Arc<Plan>, rank: Rank, roles: &[RoleId]) -> Self {
-        let tree = Tree::new(plan.hosts.len(), rank as usize, |at| at as Rank);
-        let mut post = Post::new(rank);
+        let tree = Tree::new(plan.everyone(), rank as usize);
+        let host = plan.everyone().host_of(rank as usize);
+        let mut post = Post::new(rank, host.start as Rank..host.end as Rank);
         let tables = || plan.tables.iter().enumerate();
         let handle = |&role: &RoleId| Handle {
             role,
@@ -86,7 +87,7 @@ impl Engine {
             ended: false,
         };
         let mut engine = Self {
-            tables: tables().map(|(id, table)| Table::new(id, table.clone(), rank, &plan.hosts)).collect(),
+            tables: tables().map(|(id, table)| AnyTable::new(id, table.clone(), rank, &plan.hosts)).collect(),
             handles: roles.iter().map(handle).collect(),
             groups: BTreeMap::new(),
             milestones: Milestones::default(),
@@ -175,7 +176,7 @@ impl Engine {
 
     /// Whether no request with a predicate has left a trace, which holds at the end of a job.
     pub fn has_forgotten_predicates(&self) -> bool {
-        self.tables.iter().all(Table::has_forgotten_predicates)
+        self.tables.iter().all(AnyTable::has_forgotten_predicates)
     }
 
     /// The next handle whose call has ended.
@@ -215,48 +216,54 @@ impl Engine {
     /// Counts time that a caller spent waiting for `table`.
     #[inline]
     pub fn add_waiting(&mut self, table: TableId, waited: Time) {
-        self.tables[table].counters.waited_ns += waited;
+        self.tables[table].add_waiting(waited);
     }
 
     /// Whether every producer of `table` has closed it.
     pub fn is_sealed(&self, table: TableId) -> bool {
-        self.tables[table].sealed
+        self.tables[table].is_sealed()
     }
 
     /// What this rank has done with `table`.
     pub fn counters(&self, table: TableId) -> Counters {
-        let table = &self.tables[table];
-        Counters { held_rows: table.held_rows(), ..table.counters.clone() }
+        self.tables[table].counters()
+    }
+
+    /// About the most memory that it has taken, for rows and for what it knows of other ranks.
+    /// The plan is not counted.
+    pub fn peak_bytes(&self) -> u64 {
+        let own = size_of::<Self>() + size_of_val(&self.tree.children[..]) + size_of_val(&self.tables[..]);
+        own as u64 + self.tables.iter().map(AnyTable::peak_bytes).sum::<u64>()
     }
 
     fn dispatch(&mut self, from: Rank, Packet { message, rows }: Packet) {
         let Self { tree, post, .. } = self;
         match message {
             Message::Table(table, message) => self.tables[table].receive(from, message, rows, post),
-            Message::Passed(milestone) => self.milestones.pass(milestone, tree, post),
+            Message::Passed(milestone) => self.milestones.pass(from, milestone, tree, post),
             Message::Reached(milestone) => {
-                post.send_to_each(&tree.children, &message);
+                tree.pass_down(&message, post);
                 self.reach(milestone);
             }
             Message::Poll(Scope::Job) => self.job_census.poll(tree, post),
-            Message::Counted(Scope::Job, count) => self.job_census.child_counted(count),
+            Message::Counted(Scope::Job, count) => self.job_census.child_counted(from, count, tree),
             Message::Poll(Scope::Table(table)) => {
                 self.table_censuses.entry(table).and_modify(|census| census.poll(tree, post));
             }
             Message::Counted(Scope::Table(table), count) => {
-                self.table_censuses.entry(table).and_modify(|census| census.child_counted(count));
+                self.table_censuses.entry(table).and_modify(|census| census.child_counted(from, count, tree));
             }
             Message::Deadlock(ref report) => {
-                post.send_to_each(&tree.children, &message);
+                tree.pass_down(&message, post);
                 self.fail_counted_calls(report);
             }
             Message::Finish => {
-                post.send_to_each(&tree.children, &message);
+                tree.pass_down(&message, post);
                 self.finished = true;
             }
             Message::Collective((roles, round), step, contribution) => {
                 let (group, post) = self.group(roles);
-                group.hear(round, step, contribution, post);
+                group.hear(from, round, step, contribution, post);
             }
             Message::Fatal(fatal) => drop(self.fatal.get_or_insert(fatal)),
         }

@@ -6,7 +6,7 @@ use crate::census::Count;
 use crate::message::Message;
 use crate::milestone::Milestone;
 use crate::plan::TableId;
-use crate::table::Table;
+use crate::table::AnyTable;
 
 impl Engine {
     pub(super) fn answer_censuses(&mut self) {
@@ -15,13 +15,15 @@ impl Engine {
                 self.answer_table_census(table);
             }
         }
-        if self.job_census.awaits_this_rank() && self.is_passive() {
+        if self.job_census.awaits_this_rank(&self.tree) && self.is_passive() {
             self.answer_job_census();
         }
     }
 
     fn answer_table_census(&mut self, id: TableId) {
-        let Some(census) = self.table_censuses.get_mut(&id).filter(|census| census.awaits_this_rank()) else {
+        let Some(census) =
+            self.table_censuses.get_mut(&id).filter(|census| census.awaits_this_rank(&self.tree))
+        else {
             return;
         };
         let table = &self.tables[id];
@@ -30,7 +32,8 @@ impl Engine {
                 || handle.call.as_ref().is_some_and(|call| call.awaited == Awaited::Rows(id, Wait::Forever))
         };
         if table.is_empty_here() && self.handles.iter().all(cannot_insert) {
-            let own = Count { sent: table.moves.sent, received: table.moves.received, ..Count::default() };
+            let own =
+                Count { sent: table.moves().sent, received: table.moves().received, ..Count::default() };
             if census.answer(own, &self.tree, &mut self.post).is_some() {
                 self.post.send(self.post.rank, Message::Reached(Milestone::Drained(id)));
             }
@@ -41,7 +44,7 @@ impl Engine {
     fn is_passive(&self) -> bool {
         self.handles.iter().all(|handle| handle.ended || handle.call.is_some())
             && self.post.loopback.is_empty()
-            && self.tables.iter().all(Table::is_quiet)
+            && self.tables.iter().all(AnyTable::is_quiet)
             && self.table_censuses.values().all(|census| census.next_wave.is_none())
     }
 

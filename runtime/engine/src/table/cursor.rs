@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use spidercube_topology::Rank;
 
 use super::Table;
+use super::kind::Kind;
 use crate::call::{CursorId, HandleId, Outcome, Snapshot};
 use crate::message::{SweepId, TableMessage};
 use crate::plan::TablePlan;
@@ -74,7 +75,7 @@ impl Cursors {
     }
 }
 
-impl Table {
+impl<K: Kind> Table<K> {
     pub fn open_snapshot(&mut self, snapshot: Snapshot, post: &mut Post) -> CursorId {
         let id = post.next_serial();
         self.cursors
@@ -84,7 +85,7 @@ impl Table {
     }
 
     pub fn next_page(&mut self, handle: HandleId, id: CursorId, post: &mut Post) {
-        if self.read_on(handle, id, post) {
+        if K::read_on(self, handle, id, post) {
             return;
         }
         let cursor = self.cursors.open.get_mut(&id).expect("the cursor is open");
@@ -115,7 +116,7 @@ impl Table {
     }
 
     pub fn close_cursor(&mut self, id: CursorId, post: &mut Post) {
-        self.stop_reading(id);
+        self.kind.stop_reading(id);
         let Cursor { sweep, holders, .. } = self.cursors.open.remove(&id).unwrap_or_default();
         for holder in holders {
             self.send(holder, TableMessage::Release(sweep), post);

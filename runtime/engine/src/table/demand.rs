@@ -11,11 +11,12 @@ use std::collections::{BTreeMap, VecDeque};
 
 use spidercube_topology::Rank;
 
+use super::Table;
 use super::fetch::Stage;
-use super::sweep::Purpose;
-use super::{Place, Table};
+use super::kind::{Kind, Place};
+use super::probe::Looker;
 use crate::call::Time;
-use crate::message::{Action, TableMessage};
+use crate::message::TableMessage;
 use crate::post::Post;
 use crate::predicate::Filter;
 
@@ -69,7 +70,7 @@ impl Demands {
     }
 }
 
-impl Table {
+impl<K: Kind> Table<K> {
     #[inline]
     pub(super) fn is_exhausted(&self, filter: &Filter) -> bool {
         self.demands.all_exhausted || self.demands.exhausted.contains(filter)
@@ -107,8 +108,7 @@ impl Table {
         demand.probing |= searches;
         self.demands.standing.insert(filter.clone(), demand);
         if searches {
-            let sweep = self.new_sweep(filter.clone(), Action::Probe, Purpose::Exhaust(filter), post);
-            self.launch(sweep, post);
+            self.look(Looker::End, filter, post);
         }
         // A starving consumer ends the part's patience with its producers.
         self.offer_room(post);
@@ -174,7 +174,7 @@ impl Table {
     #[inline]
     pub(super) fn report_run_outs(&mut self, post: &mut Post) {
         for at in (0..self.demands.watches.len()).rev() {
-            if self.on_loan == 0 && !self.store.has_match(&self.plan, &self.demands.watches[at].1, 0) {
+            if self.room.on_loan == 0 && !self.store.has_match(&self.plan, &self.demands.watches[at].1, 0) {
                 self.end_watch(at, post);
             }
         }

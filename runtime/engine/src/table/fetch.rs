@@ -6,13 +6,13 @@
 
 use spidercube_topology::Rank;
 
-use super::sweep::Purpose;
+use super::Table;
+use super::kind::{Kind, Place};
+use super::offer::PLENTY;
+use super::probe::Looker;
 use super::sync::Then;
-use super::{Place, Table};
 use crate::call::{Fetch, HandleId, Limit, Outcome, Wait};
-use crate::key::Key;
-use crate::message::{Action, Errand, TableMessage};
-use crate::plan::Placement;
+use crate::message::TableMessage;
 use crate::post::Post;
 use crate::predicate::Filter;
 use crate::rows::{Packed, Rows};
@@ -41,16 +41,17 @@ impl Fetching {
     }
 }
 
-impl Table {
+impl<K: Kind> Table<K> {
     /// Serves `fetch` from this rank's part, and says whether that found a row.
     #[inline]
     pub fn fetch_local(&mut self, fetch: &Fetch, found: &mut Rows, post: &mut Post) -> bool {
-        if self.store.rows == 0 || self.plan.is_ordered() && !self.may_own_match(&fetch.filter) {
+        if self.store.rows == 0 || !K::may_hold(self, &fetch.filter) {
             return false;
         }
         if fetch.remove {
             let stolen = self.store.take(&self.plan, &fetch.filter, fetch.limit, found);
             self.count_takes(found, stolen);
+            post.has_backlog = self.store.rows >= PLENTY;
             self.after_removal(post);
         } else {
             self.store.read(&self.plan, &fetch.filter, fetch.limit, |row| found.push(row));
@@ -70,12 +71,17 @@ impl Table {
         post.wake_at(wait.deadline().filter(|&deadline| deadline > post.now));
         let (call, is_last_look) =
             (Fetching { handle, fetch, wait, stage: Stage::Standing }, wait.is_over(post.now));
-        match self.start_of_range(&call.fetch.filter) {
-            Some(start) if !is_last_look || self.is_synced() => {
-                self.seek(&start, call, is_last_look || self.sealed, post)
-            }
-            _ => self.pursue(call, true, post),
+        if (!is_last_look || self.is_synced()) && K::seek(self, handle, &call.fetch, post) {
+            self.bind(call, is_last_look || self.sealed);
+        } else {
+            self.pursue(call, true, post);
         }
+    }
+
+    /// Keeps a call until the answer that it has asked for comes.
+    fn bind(&mut self, mut call: Fetching, conclusive: bool) {
+        call.stage = Stage::Bound { conclusive, was_sealed: self.sealed };
+        self.fetches.push(call);
     }
 
     /// Moves a call on, when it is new or after a miss.
@@ -93,10 +99,12 @@ impl Table {
             return self.take_from(first_stop, call, false, post);
         }
         let filter = call.fetch.filter.clone();
-        let hunts = is_new && call.fetch.remove && self.can_hunt(&filter);
+        let hunts = is_new && call.fetch.remove && K::hunt(self, &filter, post);
         call.stage = if hunts { Stage::Hunting } else { Stage::Standing };
         self.fetches.push(call);
-        if hunts { self.hunt(filter, post) } else { self.reconcile(&filter, post) }
+        if !hunts {
+            self.reconcile(&filter, post);
+        }
     }
 
     fn try_to_complete(&mut self, call: Fetching, post: &mut Post) -> Option<Fetching> {
@@ -112,15 +120,12 @@ impl Table {
     }
 
     /// A caller sees its own inserts. Those to a single part are ahead of the request anyway.
-    fn look_once(&mut self, mut call: Fetching, place: Place, post: &mut Post) {
+    fn look_once(&mut self, call: Fetching, place: Place, post: &mut Post) {
         match place {
-            Place::One(rank) if self.plan.placement != Placement::Replicated => {
-                self.take_from(rank, call, true, post)
-            }
+            Place::One(rank) if !K::IS_COPIED => self.take_from(rank, call, true, post),
             _ => {
                 let handle = call.handle;
-                call.stage = Stage::Bound { conclusive: true, was_sealed: self.sealed };
-                self.fetches.push(call);
+                self.bind(call, true);
                 self.sync(Then::LookOnce(handle), post);
             }
         }
@@ -128,37 +133,16 @@ impl Table {
 
     pub(super) fn look_everywhere(&mut self, handle: HandleId, post: &mut Post) {
         let call = self.remove_fetch(handle);
-        if let Some(start) = self.start_of_range(&call.fetch.filter) {
-            return self.seek(&start, call, true, post);
+        if K::seek(self, handle, &call.fetch, post) {
+            return self.bind(call, true);
         }
         match self.place(&call.fetch.filter) {
             Place::One(rank) => self.take_from(rank, call, true, post),
             Place::Everywhere => {
-                let sweep =
-                    self.new_sweep(call.fetch.filter.clone(), Action::Probe, Purpose::Fetch(handle), post);
+                self.look(Looker::Call(handle), call.fetch.filter.clone(), post);
                 self.fetches.push(call);
-                self.launch(sweep, post);
             }
         }
-    }
-
-    /// The lowest key that `filter` allows, if it confines the keys of an ordered table with several parts.
-    #[inline]
-    fn start_of_range(&self, filter: &Filter) -> Option<Key> {
-        let span = (self.plan.sequence.len() > 1).then(|| self.plan.span(filter))?;
-        (!span.is_everything()).then_some(span.start)
-    }
-
-    /// Asks the owners of a range of keys in turn.
-    fn seek(&mut self, start: &Key, mut call: Fetching, conclusive: bool, post: &mut Post) {
-        let Fetch { filter, limit, remove } = call.fetch.clone();
-        self.set_out(
-            start,
-            self.new_walk(filter, Errand::Fetch { handle: call.handle, limit, remove }),
-            post,
-        );
-        call.stage = Stage::Bound { conclusive, was_sealed: self.sealed };
-        self.fetches.push(call);
     }
 
     pub(super) fn probed_for(&mut self, handle: HandleId, holder: Option<Rank>, post: &mut Post) {
@@ -174,15 +158,14 @@ impl Table {
         let share_of = call.fetch.remove.then(|| call.fetch.filter.clone());
         self.take_from(holder, call, false, post);
         if let Some(filter) = share_of {
-            self.steal_spare_rows(holder, filter, post);
+            K::on_lead(self, holder, filter, post);
         }
     }
 
-    fn take_from(&mut self, holder: Rank, mut call: Fetching, conclusive: bool, post: &mut Post) {
+    fn take_from(&mut self, holder: Rank, call: Fetching, conclusive: bool, post: &mut Post) {
         self.send_all_batches(post);
         self.send(holder, TableMessage::Take(call.handle, call.fetch.clone()), post);
-        call.stage = Stage::Bound { conclusive, was_sealed: self.sealed };
-        self.fetches.push(call);
+        self.bind(call, conclusive);
     }
 
     pub(super) fn on_take(&mut self, from: Rank, handle: HandleId, fetch: &Fetch, post: &mut Post) {

@@ -4,6 +4,7 @@ use spidercube_topology::Rank;
 
 use super::Table;
 use super::fetch::Stage;
+use super::kind::Kind;
 use crate::call::Time;
 use crate::message::{Offer, TableMessage};
 use crate::plan::Placement;
@@ -13,7 +14,7 @@ use crate::predicate::Filter;
 /// Rows are not offered for this long while a caller here is about to come back for them.
 const FIRST_REFUSAL: Time = 200_000;
 /// A part with fewer rows than this has no plenty.
-const PLENTY: u64 = 8;
+pub(super) const PLENTY: u64 = 8;
 /// A rank that passes on an offer of a last few rows asks that way again only after this long.
 /// Otherwise the same rows would be offered over and over, across the root of the tree.
 const RENEWAL: Time = 2_000_000;
@@ -36,7 +37,7 @@ impl Offers {
     }
 }
 
-impl Table {
+impl<K: Kind> Table<K> {
     pub(super) fn own_offer(&self) -> Offer {
         // Nothing but offers spreads the rows of a local table, so even a few must not wait.
         Offer {

@@ -8,22 +8,23 @@ use std::collections::BTreeMap;
 
 use spidercube_topology::Rank;
 
+use super::Table;
 use super::cursor::Pages;
+use super::kind::{Kind, Place};
+use super::probe::Probe;
 use super::sync::Then;
-use super::{Place, Table};
 use crate::call::{HandleId, Limit, Outcome, Snapshot};
-use crate::message::{Action, Errand, Findings, Message, Sweep, SweepId, TableMessage};
-use crate::plan::Placement;
+use crate::message::{Action, Findings, Message, Moves, Sweep, SweepId, TableMessage};
 use crate::post::Post;
 use crate::predicate::Filter;
 use crate::rows::{Packed, Rows, SharedRow};
+use crate::tree::Wave;
 
 const EVERY_ROW: Limit = Limit::rows(usize::MAX);
 
 /// What the rank that began a sweep does with the findings.
 pub(super) enum Purpose {
-    Fetch(HandleId),
-    Exhaust(Filter),
+    Probe(Probe),
     Select(HandleId),
     Snapshot(HandleId),
     Delete(HandleId),
@@ -32,25 +33,29 @@ pub(super) enum Purpose {
 struct Visit {
     sweep: Sweep,
     open_edges: Vec<Rank>,
-    children_due: usize,
+    moves: Moves,
     deleted: u64,
     pages: Pages,
     needs_sorting: bool,
     has_match: bool,
-    holders_below: Vec<Rank>,
 }
 
 #[derive(Default)]
 pub(super) struct Sweeps {
     begun_here: BTreeMap<u64, Purpose>,
+    /// Those that still await markers, and the waves that bring the findings up.
     visits: BTreeMap<SweepId, Visit>,
+    waves: BTreeMap<SweepId, (Sweep, Wave<Findings>)>,
+    /// To and from other parts.
+    moves: Moves,
 }
 
-impl Table {
+impl<K: Kind> Table<K> {
     pub fn select(&mut self, handle: HandleId, filter: Filter, post: &mut Post) {
-        if self.plan.is_ordered() {
-            return self.select_in_order(handle, filter, post);
-        }
+        K::select(self, handle, filter, post);
+    }
+
+    pub(super) fn select_by_sweep(&mut self, handle: HandleId, filter: Filter, post: &mut Post) {
         let sweep = self.new_sweep(filter, Action::Select, Purpose::Select(handle), post);
         self.sync(Then::Sweep(sweep), post);
     }
@@ -78,16 +83,7 @@ impl Table {
     }
 
     pub(super) fn launch(&mut self, sweep: Sweep, post: &mut Post) {
-        if self.plan.is_ordered() && sweep.action == Action::Delete {
-            let (start, errand) =
-                (self.plan.span(&sweep.filter).start, Errand::Delete { serial: sweep.id.1, deleted: 0 });
-            return self.set_out(&start, self.new_walk(sweep.filter, errand), post);
-        }
         let first = match self.place(&sweep.filter) {
-            // The first part puts all changes to a replicated table in one order.
-            _ if self.plan.placement == Placement::Replicated && sweep.action == Action::Delete => {
-                self.plan.parts[0]
-            }
             Place::One(rank) => rank,
             Place::Everywhere => self.home,
         };
@@ -99,42 +95,49 @@ impl Table {
             return self.on_marker(self.rank, sweep, post);
         }
         if sweep.action == Action::Delete {
-            post.send_to_each(
-                self.replicas_below(),
-                &Message::Table(self.id, TableMessage::Erase(sweep.filter.clone())),
-            );
+            K::on_delete(self, &sweep.filter, post);
         }
+        let (origin, serial) = sweep.id;
         let visit = self.visit_own_rows(sweep, post);
-        let (origin, serial) = visit.sweep.id;
         let findings = self.findings(visit);
         self.send(origin, TableMessage::Found(serial, findings), post);
     }
 
-    pub(super) fn on_erase(&mut self, filter: Filter, post: &mut Post) {
-        self.remove_matches(&filter);
-        self.report_run_outs(post);
-        post.send_to_each(self.replicas_below(), &Message::Table(self.id, TableMessage::Erase(filter)));
-    }
-
     pub(super) fn on_marker(&mut self, from: Rank, sweep: Sweep, post: &mut Post) {
-        let mut visit = self.sweeps.visits.remove(&sweep.id).unwrap_or_else(|| {
-            let open_edges = if self.rows_move || self.plan.is_ordered() {
-                self.neighbours.clone()
-            } else {
-                self.tree.edges().collect()
-            };
-            post.send_to_each(&open_edges, &Message::Table(self.id, TableMessage::Marker(sweep.clone())));
-            Visit { open_edges, children_due: self.tree.children.len(), ..self.visit_own_rows(sweep, post) }
+        let id = sweep.id;
+        let mut visit = self.sweeps.visits.remove(&id).unwrap_or_else(|| {
+            let open_edges = self.spread(from, &sweep, post);
+            self.sweeps.waves.insert(id, (sweep.clone(), Wave::default()));
+            Visit { open_edges, ..self.visit_own_rows(sweep, post) }
         });
         visit.open_edges.retain(|&edge| edge != from);
-        self.report_if_complete(visit, post);
+        if visit.open_edges.is_empty() {
+            let findings = self.findings(visit);
+            self.on_swept(self.rank, id, findings, post);
+        } else {
+            self.sweeps.visits.insert(id, visit);
+        }
+    }
+
+    /// Sends markers on, and gives the edges on which they will come. A tree alone brings a part just one.
+    fn spread(&self, from: Rank, sweep: &Sweep, post: &mut Post) -> Vec<Rank> {
+        let marker = Message::Table(self.id, TableMessage::Marker(sweep.clone()));
+        let neighbours = self.kind.neighbours();
+        if neighbours.is_empty() || sweep.action == (Action::Probe { is_thorough: false }) {
+            self.tree.edges().filter(|&edge| edge != from).for_each(|edge| post.send(edge, marker.clone()));
+            return Vec::new();
+        }
+        let others = self.tree.edges().filter(|edge| !neighbours.contains(edge));
+        let edges: Vec<Rank> = others.chain(neighbours.iter().copied()).collect();
+        post.send_to_each(&edges, &marker);
+        edges
     }
 
     fn visit_own_rows(&mut self, sweep: Sweep, post: &mut Post) -> Visit {
         let (mut deleted, mut pages, mut has_match) = (0, Pages::default(), false);
         match sweep.action {
-            Action::Probe => {
-                has_match = self.on_loan > 0 || self.store.has_match(&self.plan, &sweep.filter, 0)
+            Action::Probe { .. } => {
+                has_match = self.room.on_loan > 0 || self.store.has_match(&self.plan, &sweep.filter, 0)
             }
             Action::Select => self.store.read(&self.plan, &sweep.filter, EVERY_ROW, |row| pages.add(row)),
             Action::Delete => {
@@ -142,16 +145,8 @@ impl Table {
                 self.after_removal(post);
             }
         }
-        Visit {
-            sweep,
-            open_edges: Vec::new(),
-            children_due: 0,
-            deleted,
-            pages,
-            needs_sorting: false,
-            has_match,
-            holders_below: Vec::new(),
-        }
+        let moves = self.sweeps.moves;
+        Visit { sweep, open_edges: Vec::new(), moves, deleted, pages, needs_sorting: false, has_match }
     }
 
     pub(super) fn remove_matches(&mut self, filter: &Filter) -> u64 {
@@ -160,13 +155,20 @@ impl Table {
         removed.len() as u64
     }
 
+    /// Sends rows that stay in the table to a neighbour's part.
+    pub(super) fn move_rows(&mut self, to: Rank, message: TableMessage, rows: Packed, post: &mut Post) {
+        self.sweeps.moves.sent += u64::from(!rows.is_empty());
+        self.send_rows(to, message, rows, post);
+    }
+
     /// Shows rows from a neighbour to the sweeps that they were in flight for. Returns those left.
     pub(super) fn sweep_moved_rows(&mut self, from: Rank, mut share: Packed) -> Packed {
+        self.sweeps.moves.received += u64::from(!share.is_empty());
         for visit in self.sweeps.visits.values_mut().filter(|visit| visit.open_edges.contains(&from)) {
             let matches = |row: &SharedRow<'_>| visit.sweep.filter.matches(&self.plan.schema, row.bytes());
             let mut rows = Rows::from(share);
             match visit.sweep.action {
-                Action::Probe => visit.has_match |= rows.iter().any(|row| matches(&row)),
+                Action::Probe { .. } => visit.has_match |= rows.iter().any(|row| matches(&row)),
                 Action::Select => {
                     rows.iter().filter(matches).for_each(|row| visit.pages.add(row));
                     visit.needs_sorting = self.plan.is_ordered();
@@ -182,48 +184,34 @@ impl Table {
         share
     }
 
-    pub(super) fn on_swept(&mut self, id: SweepId, findings: Findings, post: &mut Post) {
-        let mut visit = self.sweeps.visits.remove(&id).expect("a child's marker precedes its report");
-        visit.children_due -= 1;
-        visit.deleted += findings.deleted;
-        visit.holders_below.extend(findings.holders);
-        self.report_if_complete(visit, post);
-    }
-
-    fn report_if_complete(&mut self, visit: Visit, post: &mut Post) {
-        let id @ (origin, serial) = visit.sweep.id;
-        if visit.children_due > 0 || !visit.open_edges.is_empty() {
-            self.sweeps.visits.insert(id, visit);
-            return;
-        }
-        let findings = self.findings(visit);
-        match self.tree.parent {
-            Some(parent) => self.send(parent, TableMessage::Swept(id, findings), post),
-            None => self.send(origin, TableMessage::Found(serial, findings), post),
-        }
-    }
-
     fn findings(&mut self, visit: Visit) -> Findings {
-        let mut holders = visit.holders_below;
-        holders.extend((visit.has_match || !visit.pages.is_empty()).then_some(self.rank));
+        let holders = Vec::from_iter((visit.has_match || !visit.pages.is_empty()).then_some(self.rank));
         if !visit.pages.is_empty() {
             let pages = if visit.needs_sorting { visit.pages.sorted(&self.plan) } else { visit.pages };
             self.cursors.keep(visit.sweep.id, pages);
         }
+        Findings { deleted: visit.deleted, holders, moves: visit.moves }
+    }
+
+    pub(super) fn on_swept(&mut self, from: Rank, id: SweepId, findings: Findings, post: &mut Post) {
+        let (_, wave) = self.sweeps.waves.get_mut(&id).expect("a marker precedes every report");
+        let Some(mut sum) = wave.add(from, findings, &self.tree) else { return };
+        let (sweep, _) = self.sweeps.waves.remove(&id).expect("it has just been used");
         // The highest bit in which two ranks differ is the level of the sub-cube that they share.
-        holders.sort_unstable_by_key(|holder| holder ^ visit.sweep.id.0);
-        if visit.sweep.action == Action::Probe {
-            holders.truncate(1);
+        if matches!(sweep.action, Action::Probe { .. }) {
+            sum.holders = Vec::from_iter(sum.holders.into_iter().min_by_key(|holder| holder ^ self.rank));
+            self.probes.note_nearest(&sweep.filter, sum.holders.first().copied());
         }
-        Findings { deleted: visit.deleted, holders }
+        let message = |sum| Message::Table(self.id, TableMessage::Swept(id, sum));
+        if let Some(mut total) = self.tree.pass_up(sum, message, post) {
+            total.holders.sort_unstable_by_key(|holder| holder ^ id.0);
+            self.send(id.0, TableMessage::Found(id.1, total), post);
+        }
     }
 
     pub(super) fn on_found(&mut self, from: Rank, serial: u64, findings: Findings, post: &mut Post) {
         match self.sweeps.begun_here.remove(&serial).expect("a sweep ends once") {
-            Purpose::Fetch(handle) => self.probed_for(handle, findings.holders.first().copied(), post),
-            Purpose::Exhaust(filter) => {
-                self.probed_for_the_end(filter, findings.holders.first().copied(), post)
-            }
+            Purpose::Probe(probe) => self.on_probed(probe, &findings, post),
             Purpose::Select(handle) => {
                 let cursor =
                     self.open_snapshot(Snapshot { id: (self.rank, serial), holders: findings.holders }, post);
@@ -232,7 +220,7 @@ impl Table {
             Purpose::Snapshot(handle) => {
                 let mut holders = findings.holders;
                 holders.sort_unstable();
-                if self.plan.is_ordered() {
+                if !self.plan.sequence.is_empty() {
                     let in_sequence = self.plan.sequence.iter().map(|&part| self.plan.parts[part]);
                     holders = in_sequence.filter(|part| holders.binary_search(part).is_ok()).collect();
                 }
@@ -241,7 +229,7 @@ impl Table {
             Purpose::Delete(handle) => {
                 self.counters.deleted_rows += findings.deleted;
                 let outcome = Outcome::Deleted(findings.deleted);
-                if self.plan.placement != Placement::Replicated {
+                if !K::IS_COPIED {
                     return post.complete(handle, outcome);
                 }
                 self.mark_unsynced(from, post);

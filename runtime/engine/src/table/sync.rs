@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use spidercube_topology::Rank;
 
 use super::Table;
+use super::kind::Kind;
 use crate::call::{HandleId, Outcome};
-use crate::message::{Message, Sweep, TableMessage};
+use crate::message::{Action, Message, Sweep, TableMessage};
 use crate::milestone::Milestone;
-use crate::plan::Placement;
 use crate::post::Post;
 
 /// What follows once every part has answered.
@@ -18,6 +18,7 @@ pub(super) enum Then {
     Answer(Rank, u64),
     LookOnce(HandleId),
     Sweep(Sweep),
+    Send(Rank, TableMessage),
     Seal,
 }
 
@@ -29,9 +30,9 @@ pub(super) struct Syncs {
     pending: BTreeMap<u64, (usize, Then)>,
 }
 
-impl Table {
+impl<K: Kind> Table<K> {
     pub(super) fn mark_unsynced(&mut self, part: Rank, post: &mut Post) {
-        if part != self.rank || self.plan.placement == Placement::Replicated {
+        if part != self.rank || K::IS_COPIED {
             self.syncs.unsynced.insert(part, post.next_serial());
         }
     }
@@ -66,7 +67,7 @@ impl Table {
     }
 
     pub(super) fn on_sync(&mut self, from: Rank, serial: u64, post: &mut Post) {
-        let replicas = self.replicas_below().to_vec();
+        let replicas = if K::IS_COPIED { self.tree.children.clone() } else { Vec::new() };
         self.sync_with(&replicas, Then::Answer(from, serial), post);
     }
 
@@ -87,7 +88,9 @@ impl Table {
             Then::Complete(handle, outcome) => post.complete(handle, outcome),
             Then::Answer(rank, serial) => self.send(rank, TableMessage::Synced(serial), post),
             Then::LookOnce(handle) => self.look_everywhere(handle, post),
+            Then::Sweep(sweep) if sweep.action == Action::Delete => K::delete(self, sweep, post),
             Then::Sweep(sweep) => self.launch(sweep, post),
+            Then::Send(rank, message) => self.send(rank, message, post),
             Then::Seal => post.send(self.rank, Message::Passed(Milestone::Sealed(self.id))),
         }
     }

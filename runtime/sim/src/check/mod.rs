@@ -95,7 +95,8 @@ fn calls(history: &History) -> impl Iterator<Item = (usize, &Call)> {
 fn table_of(op: &Op) -> Option<TableId> {
     match *op {
         Op::Insert { table, .. } | Op::Fetch { table, .. } | Op::Select { table, .. } => Some(table),
-        Op::Flush(table) | Op::Close(table) | Op::Snapshot(table) | Op::Delete(table, _) => Some(table),
+        Op::Flush(table) | Op::Close(table) | Op::Snapshot(table) => Some(table),
+        Op::Last(table, _) | Op::Delete(table, _) => Some(table),
         Op::Combine(..) | Op::Compute(_) => None,
     }
 }

@@ -24,7 +24,21 @@ pub(super) fn check(model: &TableModel, thread: usize, call: &Call) -> Checked {
         }
         (&Op::Fetch { condition, most, .. }, Reply::Rows(rows)) => {
             ensure!((1..=most).contains(&rows.len()), "it returned {} rows", rows.len());
-            check_rows(model, condition, rows, call)?;
+            let ids = check_rows(model, condition, rows, call)?;
+            let priority = |row: &ModelRow| row.key(model.plan.priority.as_slice());
+            ensure!(rows.iter().rev().is_sorted_by_key(priority), "the highest priority is not first");
+            // Among several parts, the model cannot tell which of them had a row.
+            let mut left =
+                stayed(condition).filter(|life| model.plan.parts.len() == 1 && !ids.contains(&life.row.id));
+            let passed_over = left.find(|life| Some(priority(&life.row)) > rows.last().map(priority));
+            ensure!(passed_over.is_none(), "it passed over {passed_over:?}");
+        }
+        (&Op::Last(_, condition), Reply::Rows(_) | Reply::Ended) => {
+            let rows = if let Reply::Rows(rows) = &call.reply { &rows[..] } else { &[] };
+            ensure!(check_rows(model, condition, rows, call)?.len() <= 1, "it returned several rows");
+            let key = |row: &ModelRow| row.key(&model.plan.key);
+            let later = stayed(condition).find(|life| Some(key(&life.row)) > rows.first().map(key));
+            ensure!(later.is_none(), "it missed {later:?}");
         }
         (&Op::Fetch { condition, timeout: Some(timeout), .. }, Reply::NotYet) => {
             ensure!(end >= start + timeout, "it gave up early");

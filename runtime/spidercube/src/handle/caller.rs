@@ -8,7 +8,7 @@ use spidercube_engine::{
     Rows, Snapshot, TableId, Time, Wait,
 };
 
-use crate::driver::{Core, Driver};
+use crate::driver::{Core, Driver, Guard};
 use crate::monitor::{Activity, Doing};
 
 /// A call as data, so that it can come from another process.
@@ -20,6 +20,7 @@ pub(crate) enum Call {
     Close(TableId),
     Delete(TableId, Filter),
     Select(TableId, Filter),
+    SelectLast(TableId, Filter),
     NextPage(TableId, CursorId),
     CloseCursor(TableId, CursorId),
     Snapshot(TableId),
@@ -54,7 +55,7 @@ impl<'a> Caller<'a> {
             Call::Insert(table, rows, wait) => self.insert(table, &mut rows.pack(), wait),
             Call::Fetch(table, fetch, timeout) => {
                 let mut rows = Rows::default();
-                self.fetch(table, fetch, timeout, &mut rows).unwrap_or(Outcome::Rows(rows))
+                self.fetch(table, &fetch, timeout, &mut rows).unwrap_or(Outcome::Rows(rows))
             }
             Call::Flush(table) => self.call(Some(table), |engine| engine.flush(id, table)),
             Call::Close(table) => match self.perform(Call::Flush(table)) {
@@ -63,6 +64,10 @@ impl<'a> Caller<'a> {
             },
             Call::Delete(table, filter) => self.call(Some(table), |engine| engine.delete(id, table, filter)),
             Call::Select(table, filter) => self.call(Some(table), |engine| engine.select(id, table, filter)),
+            Call::SelectLast(table, filter) => {
+                let start = |engine: &mut Engine| engine.select_last(id, table, filter);
+                self.driver.call_at_once(self.driver.lock(), id, table, start)
+            }
             Call::NextPage(table, cursor) => {
                 self.call(Some(table), |engine| engine.next_page(id, table, cursor))
             }
@@ -91,43 +96,58 @@ impl<'a> Caller<'a> {
     }
 
     /// Empties `packed` into the table.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&self, table: TableId, packed: &mut Packed, wait: Wait) -> Outcome {
         let mut core = self.driver.lock();
-        if core.engine.insert(self.id, table, packed, wait) {
+        let is_accepted = core.engine.insert(self.id, table, packed, wait);
+        packed.clear();
+        if is_accepted {
             self.driver.release(core, self.id);
-            packed.clear();
             return Outcome::Done;
         }
-        let outcome = self.driver.call(core, self.id, Some(table), |_, _| {});
-        packed.clear();
-        outcome
+        self.wait_for_room(core, table)
+    }
+
+    #[inline(never)]
+    fn wait_for_room(&self, core: Guard<'_>, table: TableId) -> Outcome {
+        self.driver.call(core, self.id, Some(table), |_, _| {})
     }
 
     /// Gives `None` if it has filled the empty `rows` from this rank's part.
-    #[inline]
+    #[inline(always)]
     pub fn fetch(
         &self,
         table: TableId,
-        fetch: Fetch,
+        fetch: &Fetch,
         timeout: Option<Duration>,
         rows: &mut Rows,
     ) -> Option<Outcome> {
         let Self { driver, id, .. } = *self;
         let mut core = driver.lock();
-        let mut look = |core: &mut Core| core.engine.fetch_local(table, &fetch, rows);
+        let mut look = |core: &mut Core| core.engine.fetch_local(table, fetch, rows);
         driver.read_mail_for(&mut core, id, table, fetch.limit);
         // Rows that have only just arrived are better than a round of stealing.
         if look(&mut core) || driver.read_mail(&mut core, id) && look(&mut core) {
             driver.release(core, id);
             return None;
         }
-        Some(if timeout == Some(Duration::ZERO) {
-            driver.call_at_once(core, id, table, |engine| engine.fetch(id, table, fetch, Wait::NO))
-        } else {
-            driver.call(core, id, Some(table), |engine, now| {
-                engine.fetch(id, table, fetch, wait_of(timeout, || now))
-            })
+        Some(self.fetch_elsewhere(core, table, fetch.clone(), timeout))
+    }
+
+    #[inline(never)]
+    fn fetch_elsewhere(
+        &self,
+        core: Guard<'_>,
+        table: TableId,
+        fetch: Fetch,
+        timeout: Option<Duration>,
+    ) -> Outcome {
+        let Self { driver, id, .. } = *self;
+        if timeout == Some(Duration::ZERO) {
+            return driver.call_at_once(core, id, table, |engine| engine.fetch(id, table, fetch, Wait::NO));
+        }
+        driver.call(core, id, Some(table), |engine, now| {
+            engine.fetch(id, table, fetch, wait_of(timeout, || now))
         })
     }
 

@@ -1,11 +1,11 @@
-//! `select` and `delete`, which visit every matching row.
+//! `select`, `select_last` and `delete`, which consider every matching row.
 
-use spidercube_engine::{CursorId, Outcome, Predicate};
+use spidercube_engine::{CursorId, Outcome, Placement, Predicate};
 
 use super::{Access, Call, Handle, bind};
 use crate::error::Error;
 use crate::job::Table;
-use crate::row::{Row, decode_all};
+use crate::row::{Row, decode_all, decode_first};
 
 /// The rows that a [`select`](Handle::select) matched. They arrive as they are read.
 pub struct Selection<'a, R> {
@@ -27,6 +27,21 @@ impl Handle<'_> {
             Outcome::Cursor(cursor) => Ok(Selection::new(self, table, cursor)),
             other => unreachable!("a select ended with {other:?}"),
         }
+    }
+
+    /// Reads the match with the highest key in an ordered table, or gives `None` if there is none now.
+    ///
+    /// With `run == 7 and time <= 1500` that is the row in force at a moment, in one round trip. Of rows
+    /// with equal keys it is the one that reached the table last.
+    pub fn select_last<R: Row>(&self, table: Table<R>, predicate: &Predicate) -> Result<Option<R>, Error> {
+        let plan = self.table(table, Access::Read)?;
+        if plan.placement != Placement::Ordered {
+            return Err(Error::NotOrdered(plan.name.clone()));
+        }
+        Ok(match self.call(Call::SelectLast(table.id, bind(plan, predicate)?))? {
+            Outcome::Rows(rows) => Some(decode_first(&rows)),
+            _ => None,
+        })
     }
 
     /// Removes the matching rows and counts them. A row that another caller takes or deletes at the

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use spidercube_engine::{Fetch, Limit, Outcome, Placement, Predicate, Rows};
+use spidercube_engine::{Fetch, Filter, Limit, Outcome, Placement, Predicate, Rows};
 
 use super::{Access, Call, Handle, Port, bind};
 use crate::error::Error;
 use crate::job::Table;
+use crate::record::{Record, Records};
 use crate::row::{Row, decode_all, decode_first};
 
 const ONE: Limit = Limit::rows(1);
@@ -112,6 +113,21 @@ impl Handle<'_> {
         self.fetch(table, predicate, ONE, false, Some(timeout), decode_first)
     }
 
+    /// Any of these calls, for a caller that reads encoded rows. It takes up to `taken` rows, or with `None`
+    /// reads one, and adds them to `found`. Without a `timeout` it waits while a match may still come.
+    #[inline]
+    pub fn find_records(
+        &self,
+        table: Table<Record>,
+        predicate: &Predicate,
+        (taken, timeout): (Option<Limit>, Option<Duration>),
+        found: &mut Records,
+    ) -> Result<Found<()>, Error> {
+        self.fetch(table, predicate, taken.unwrap_or(ONE), taken.is_some(), timeout, |rows| {
+            found.extend(rows)
+        })
+    }
+
     #[inline]
     fn fetch<R, T>(
         &self,
@@ -126,19 +142,23 @@ impl Handle<'_> {
         if remove && plan.placement == Placement::Replicated {
             return Err(Error::Replicated(plan.name.clone()));
         }
-        let fetch = Fetch { filter: bind(plan, predicate)?, limit, remove };
+        // A queue's usual call then copies no filter, which would stall the processor.
+        let mut fetch = Fetch { filter: Filter::ALL, limit, remove };
+        if !matches!(predicate, Predicate::All) {
+            fetch.filter = bind(plan, predicate)?;
+        }
         let mut rows = self.incoming.borrow_mut();
         let outcome = match &self.port {
             Port::Rank(caller, Some(tasks)) if remove && tasks.stage.inputs.contains(&table.id) => {
                 self.has_partial_view.set(!tasks.supervision.tasks.is_live);
-                tasks.take(caller, table.id, fetch, timeout, &mut rows)
+                tasks.take(caller, table.id, fetch.clone(), timeout, &mut rows)
             }
-            Port::Rank(caller, _) => caller.fetch(table.id, fetch, timeout, &mut rows),
+            Port::Rank(caller, _) => caller.fetch(table.id, &fetch, timeout, &mut rows),
             Port::Worker(proxy) if remove && proxy.has_tasks_in(table.id) => {
                 self.has_partial_view.set(!proxy.is_live || proxy.predecessors > 0);
-                proxy.take_tasks(table.id, fetch, timeout, &mut rows)
+                proxy.take_tasks(table.id, fetch.clone(), timeout, &mut rows)
             }
-            Port::Worker(proxy) => Some(proxy.perform(Call::Fetch(table.id, fetch, timeout))),
+            Port::Worker(proxy) => Some(proxy.perform(Call::Fetch(table.id, fetch.clone(), timeout))),
         };
         let Some(outcome) = outcome else {
             let found = decode(&rows);

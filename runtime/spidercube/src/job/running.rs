@@ -69,7 +69,7 @@ impl Job<'_> {
         let roles: Vec<RoleId> = posts.iter().map(|post| post.role).collect();
         // A supervisor that spun would keep its worker from their core.
         let may_spin = crew.is_none() && world.share_of_cores() >= roles.len() as f64;
-        let link = transport::connect(world);
+        let link = transport::connect(world, epoch)?;
         let mut driver = Driver::new(
             Engine::new(plan.clone(), rank, &roles),
             link,
@@ -105,7 +105,7 @@ impl Job<'_> {
         let counters: Vec<Counters> =
             (0..plan.tables.len()).map(|table| driver.lock().engine.counters(table)).collect();
         let stopped = driver.stopping.cause();
-        drop(driver);
+        driver.close(world)?;
         let saved = monitor.zip(record.as_ref()).map_or(Ok(()), |(monitor, record)| monitor.save(record));
         let (counters, stopped): (Vec<_>, Vec<_>) = world.all(&(counters, stopped))?.into_iter().unzip();
         world.agree(saved)?;

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use spidercube_engine::Schema;
+use spidercube_engine::{DEFAULT_CAPACITY, Schema};
 use spidercube_topology::Node;
 
 pub use assignment::Assignment;
@@ -21,7 +21,6 @@ pub use values::Threads;
 
 const FORMAT_VERSION: u32 = 2;
 const DEFAULT_ATTEMPTS: u32 = 2;
-const DEFAULT_CAPACITY: u64 = 16 << 20;
 
 /// Binds roles to ranks and tables to roles, for any rank count. `docs/layouts.md` has the format.
 ///
@@ -179,7 +178,7 @@ impl From<Ranks> for RoleLayout {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Placement {
-    /// Dealt to the parts in turn, skipping full ones.
+    /// Dealt to the parts in turn, skipping full ones. Each of several producers starts with those near it.
     #[default]
     RoundRobin,
     /// Kept on the producer's rank until taken or stolen.
@@ -212,6 +211,7 @@ pub struct TableLayout {
     capacity: u64,
     #[serde(default, deserialize_with = "values::names", skip_serializing_if = "Vec::is_empty")]
     indexes: Vec<String>,
+    priority: Option<String>,
     #[serde(default)]
     self_feeding: bool,
     #[serde(default, deserialize_with = "values::names", skip_serializing_if = "Vec::is_empty")]
@@ -316,6 +316,12 @@ impl TableLayout {
     #[must_use]
     pub fn indexes<'a>(self, columns: impl IntoIterator<Item = &'a str>) -> Self {
         Self { indexes: names(columns), ..self }
+    }
+
+    /// Has each part give out the rows with the highest number in this column first.
+    #[must_use]
+    pub fn priority(self, column: &str) -> Self {
+        Self { priority: Some(column.to_owned()), ..self }
     }
 
     /// Ends the table when it is empty and all its open producers wait on it with no time limit.

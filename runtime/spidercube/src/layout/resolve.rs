@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use spidercube_engine::{
-    self as engine, Bytes, Column, MAX_ROLES, Plan, RoleId, RolePlan, RoleSet, Schema, TableId, TablePlan,
+    self as engine, Bytes, Column, ColumnType, MAX_ROLES, Plan, RoleId, RolePlan, RoleSet, Schema, TableId,
+    TablePlan,
 };
 use spidercube_topology::{Cube, Rank, Sequence};
 
@@ -115,7 +116,17 @@ impl Layout {
                 "no role feeds itself; name one under both `producers` and `consumers`",
             );
         }
+        if table.priority.is_some() && matches!(table.placement, Placement::Ordered | Placement::Replicated) {
+            return fail("priority", "`priority` needs placement = \"round-robin\", \"local\" or \"hash\"");
+        }
         let Some(schema) = &table.columns else { return Ok(()) };
+        match table.priority.as_ref().map(|name| schema.find(name).map(|at| &schema.0[at])) {
+            Some(Err(problem)) => return fail("priority", &problem),
+            Some(Ok(Column { name, kind, .. })) if !matches!(kind, ColumnType::Scalar(_)) => {
+                return fail("priority", &format!("column `{name}` holds {kind}; a priority is one number"));
+            }
+            _ => {}
+        }
         for name in &table.sums {
             match schema.find(name).map(|at| &schema.0[at]) {
                 Err(problem) => return fail("sums", &problem),
@@ -197,7 +208,7 @@ impl Layout {
             }
             RolePlan { name: name.clone(), ranks }
         });
-        let mut plan = Plan { roles: roles.collect(), tables: Vec::new(), hosts };
+        let mut plan = Plan::new(hosts.clone(), roles.collect());
         let tables = self.tables.iter().map(|(name, table)| self.table_plan(name, table, &plan));
         let mut tables: Vec<TablePlan> = tables.collect::<Result<_, _>>()?;
         for (table, path) in self.paths(&tables)? {
@@ -236,6 +247,7 @@ impl Layout {
             placement,
             capacity: table.capacity,
             indexes: first_mentions.map(|(_, &column)| column).collect(),
+            priority: columns(table.priority.as_slice()).pop(),
             self_feeding: table.self_feeding,
             producers: set(&table.producers)?,
             consumers: set(&table.consumers)?,

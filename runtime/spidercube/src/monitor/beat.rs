@@ -21,8 +21,8 @@ pub(super) struct Beat {
     pub news: Option<Vec<u8>>,
     /// Whether the table of tasks has all its rows.
     pub has_all_tasks: bool,
-    /// Bytes sent to each rank, in the last beat only.
-    pub farewell: Option<Vec<(Rank, u64)>>,
+    /// Its [traffic](super::RunRecord::traffic), in the last beat only.
+    pub farewell: Option<Vec<(Rank, Rank, u64)>>,
 }
 
 pub(super) struct Sampler<'a> {
@@ -72,6 +72,7 @@ impl<'a> Sampler<'a> {
                 worker: activity.worker(),
                 busy: seconds(now - waited),
                 waited: seconds(waited),
+                ..ThreadStatus::default()
             });
             let mut notes = activity.notes();
             let next = Notes { backlog: notes.backlog, ..Notes::default() };

@@ -9,12 +9,15 @@ use spidercube_topology::Rank;
 use super::Watch;
 use super::beat::Beat;
 use super::status::{
-    Latencies, MOST_NAMED, RunRecord, STATUS_VERSION, Sample, Status, TableStatus, TableTotals, TimedTask,
+    Latencies, MOST_NAMED, RankStatus, RunRecord, STATUS_VERSION, Sample, Status, TableStatus, TableTotals,
+    TimedTask,
 };
+use super::traffic::Traffic;
 
 /// Rates and latencies are those of this many statuses.
 const RECENT: usize = 5;
 const MOST_SAMPLES: usize = 600;
+const MOST_RANKS_RECORDED: usize = 256;
 /// A job whose tasks all fail is given up after this many, and no sooner than these seconds.
 const HOPELESS_FAILURES: u64 = 250;
 const HOPELESS_AFTER: f64 = 10.0;
@@ -37,7 +40,8 @@ pub(super) struct Collector {
     /// The record keeps one sample in this many.
     stride: u64,
     taken: u64,
-    pub record: RunRecord,
+    traffic: Traffic,
+    record: RunRecord,
 }
 
 impl Collector {
@@ -69,6 +73,7 @@ impl Collector {
             recent: [(origin.clone(), Latencies::default())].into(),
             stride: 1,
             taken: 0,
+            traffic: Traffic::default(),
             record: RunRecord {
                 format_version: STATUS_VERSION,
                 layout,
@@ -92,8 +97,17 @@ impl Collector {
             status.failures.append(&mut notes.failures);
             status.failures.truncate(MOST_NAMED);
         }
-        self.record.traffic.extend(beat.farewell.iter().flatten().map(|&(to, bytes)| (from, to, bytes)));
+        self.traffic.add(self.beats.len() as u32, beat.farewell.iter_mut().flat_map(std::mem::take));
         self.beats[from as usize] = (beat, Instant::now());
+    }
+
+    /// Every result file gets the record, so its size must not follow that of the job.
+    pub fn into_record(mut self) -> RunRecord {
+        let ranks = &mut self.record.last.ranks;
+        if ranks.len() > MOST_RANKS_RECORDED {
+            *ranks = ranks.chunk_by(|one, next| one.host == next.host).map(RankStatus::of_host).collect();
+        }
+        RunRecord { traffic: self.traffic.pairs(), ..self.record }
     }
 
     pub fn has_every_farewell(&self) -> bool {

@@ -4,17 +4,18 @@
 
 mod activity;
 mod beat;
+mod chain;
 mod collector;
 mod status;
 mod status_file;
 mod stop;
+mod traffic;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
 use spidercube_engine::{Plan, RoleId};
 use spidercube_topology::Rank;
 
@@ -33,16 +34,17 @@ use crate::fatal::abort;
 use crate::layout::{Layout, Threads};
 use crate::signals::StopSignals;
 use crate::tasks::{Books, Supervision};
-use crate::transport::SideChannel;
 use crate::world::World;
 use beat::{Beat, Sampler};
+use chain::{Chain, Word};
 use collector::Collector;
 use status_file::StatusFile;
+use traffic::Traffic;
 
 const TICK: Duration = Duration::from_millis(100);
 const TICKS_A_BEAT: u64 = 10;
 /// The collector takes its status this many ticks after the others have sent their beats.
-const COLLECTOR_LAG: u64 = 2;
+const COLLECTOR_LAG: u64 = 3;
 /// A job that stops waits no longer for a stalled disk.
 const LAST_STATUS_WITHIN: Duration = Duration::from_millis(500);
 const CLOSING_TICK: Duration = Duration::from_micros(500);
@@ -74,21 +76,13 @@ pub struct Watch {
 /// See [`Watch::on_status`].
 pub type StatusListener = Box<dyn Fn(&Status) + Send + Sync>;
 
-/// From the collector to the other ranks.
-#[derive(Serialize, Deserialize)]
-enum Order {
-    Stop(Stop),
-    Dismiss,
-}
-
 pub(crate) struct Monitor {
     watch: Watch,
     rank: Rank,
     ranks: Rank,
     cores: f64,
-    collector_rank: Rank,
     collector: Option<Collector>,
-    channel: SideChannel,
+    chain: Chain,
     status_file: Option<StatusFile>,
     /// The accounts of the job's tasks, and whether a stop leaves those in hand to the next run.
     books: Option<Arc<dyn Books>>,
@@ -132,9 +126,8 @@ impl Monitor {
             rank,
             ranks: world.ranks(),
             cores: world.share_of_cores(),
-            collector_rank,
             collector,
-            channel: SideChannel::new(world),
+            chain: Chain::new(world, collector_rank),
             status_file: None,
             books: supervision.map(|supervision| supervision.tasks.books.clone()),
             drops_tasks: tasks.is_some_and(|supervision| !supervision.tasks.is_live),
@@ -171,9 +164,7 @@ impl Monitor {
             let is_news =
                 driver.stopping.cause().is_some() && !std::mem::replace(&mut has_reported_stop, true);
             // Beats do not pile up behind a collector that is suspended.
-            if (is_news || tick.is_multiple_of(TICKS_A_BEAT))
-                && (self.collector.is_some() | !self.channel.is_sending())
-            {
+            if (is_news || tick.is_multiple_of(TICKS_A_BEAT)) && !self.chain.is_held_up() {
                 self.report(sampler.beat(), &driver.stopping);
             }
             self.listen(&driver.stopping);
@@ -188,7 +179,9 @@ impl Monitor {
             }
         }
         sampler.look();
-        self.report(Beat { farewell: Some(driver.traffic()), ..sampler.beat() }, &driver.stopping);
+        let mut traffic = Traffic::default();
+        traffic.add(self.ranks, driver.traffic().into_iter().map(|(to, bytes)| (self.rank, to, bytes)));
+        self.report(Beat { farewell: Some(traffic.pairs()), ..sampler.beat() }, &driver.stopping);
         while !self.collector.as_ref().map_or(self.is_dismissed, Collector::has_every_farewell) {
             std::thread::sleep(CLOSING_TICK);
             self.listen(&driver.stopping);
@@ -196,9 +189,8 @@ impl Monitor {
         self.publish(&driver.stopping);
         let patience = if driver.stopping.cause().is_some() { LAST_STATUS_WITHIN } else { Duration::MAX };
         self.status_file.take().into_iter().for_each(|file| file.close(patience));
-        let record = self.collector.take()?.record;
-        self.order_all(&Order::Dismiss);
-        Some(record)
+        self.chain.send_down(&Word::Dismiss);
+        self.collector.take().map(Collector::into_record)
     }
 
     /// Saves the record if that was asked for.
@@ -236,44 +228,34 @@ impl Monitor {
     fn report(&mut self, mut beat: Beat, stopping: &Stopping) {
         (beat.stopping, beat.status.cores) = (stopping.cause(), self.cores);
         beat.news = self.books.as_ref().and_then(|books| books.news());
-        match self.collector {
-            Some(_) => self.collect(self.rank, beat),
-            None => self.channel.send(self.collector_rank, encode(&beat)),
-        }
+        self.pass_on(vec![(self.rank, beat)]);
     }
 
-    fn collect(&mut self, from: Rank, beat: Beat) {
-        self.books.iter().zip(&beat.news).for_each(|(books, news)| books.hear(news));
+    fn pass_on(&mut self, beats: Vec<(Rank, Beat)>) {
         if let Some(collector) = &mut self.collector {
-            collector.receive(from, beat);
+            for (rank, beat) in beats {
+                self.books.iter().zip(&beat.news).for_each(|(books, news)| books.hear(news));
+                collector.receive(rank, beat);
+            }
+        } else if !beats.is_empty() {
+            self.chain.send_up(&Word::Beats(beats));
         }
     }
 
     fn listen(&mut self, stopping: &Stopping) {
-        const SAME_BUILD: &str = "ranks with one protocol version encode alike";
-        while let Some((from, frame)) = self.channel.receive() {
-            let reason = if self.collector.is_some() {
-                let mut beat: Beat = postcard::from_bytes(&frame).expect(SAME_BUILD);
-                let reason = beat.stopping.take();
-                self.collect(from, beat);
-                reason
-            } else if let Order::Stop(reason) = postcard::from_bytes(&frame).expect(SAME_BUILD) {
-                Some(reason)
-            } else {
-                self.is_dismissed = true;
-                None
-            };
-            reason.inspect(|&reason| stopping.begin(reason));
+        let mut beats = Vec::new();
+        while let Some(word) = self.chain.receive() {
+            match word {
+                Word::Beats(more) => beats.extend(more),
+                Word::Stop(reason) => stopping.begin(reason),
+                Word::Dismiss => self.is_dismissed = true,
+            }
         }
-        if let Some(reason) = stopping.cause().filter(|_| self.collector.is_some() && !self.has_spread_stop) {
+        beats.iter().find_map(|(_, beat)| beat.stopping).inspect(|&reason| stopping.begin(reason));
+        self.pass_on(beats);
+        if let Some(reason) = stopping.cause().filter(|_| !self.has_spread_stop) {
             self.has_spread_stop = true;
-            self.order_all(&Order::Stop(reason));
-        }
-    }
-
-    fn order_all(&mut self, order: &Order) {
-        for rank in (0..self.ranks).filter(|&rank| rank != self.rank) {
-            self.channel.send(rank, encode(order));
+            self.chain.send_down(&Word::Stop(reason));
         }
     }
 
@@ -284,8 +266,4 @@ impl Monitor {
         self.status_file.iter().for_each(|file| file.write(status));
         self.watch.on_status.iter().for_each(|listener| listener(status));
     }
-}
-
-fn encode(message: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(message).expect("it has a fixed structure")
 }

@@ -60,6 +60,13 @@ pub struct Status {
     pub failures: Vec<FailedTask>,
 }
 
+impl Status {
+    /// How many ranks the job has.
+    pub fn rank_count(&self) -> usize {
+        self.ranks.iter().map(|rank| 1 + rank.more_ranks as usize).sum()
+    }
+}
+
 /// A task that has succeeded.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct TimedTask {
@@ -126,6 +133,33 @@ pub struct RankStatus {
     pub silent_for: f64,
     /// The threads of its roles.
     pub threads: Vec<ThreadStatus>,
+    /// How many of the following ranks it stands for too. The record of a job of more than 256 ranks
+    /// has one entry a host, and in that one thread a role, with the times of all added up.
+    #[serde(default)]
+    pub more_ranks: u32,
+}
+
+impl RankStatus {
+    pub(super) fn of_host(ranks: &[Self]) -> Self {
+        let mut roles = BTreeMap::<&str, ThreadStatus>::new();
+        for own in ranks.iter().flat_map(|rank| rank.threads.chunk_by(|one, next| one.role == next.role)) {
+            for (number, thread) in own.iter().enumerate() {
+                let add = |sum: &mut ThreadStatus| {
+                    (sum.busy, sum.waited) = (sum.busy + thread.busy, sum.waited + thread.waited);
+                    (sum.more_threads, sum.more_ranks) =
+                        (sum.more_threads + 1, sum.more_ranks + u32::from(number == 0));
+                };
+                roles.entry(&thread.role).and_modify(add).or_insert_with(|| thread.clone());
+            }
+        }
+        let cores = ranks.iter().map(|rank| rank.cores).sum::<f64>() / ranks.len() as f64;
+        Self {
+            threads: roles.into_values().collect(),
+            cores,
+            more_ranks: ranks.len() as u32 - 1,
+            ..ranks[0].clone()
+        }
+    }
 }
 
 /// One thread of a role.
@@ -148,6 +182,12 @@ pub struct ThreadStatus {
     pub busy: f64,
     /// See `busy`.
     pub waited: f64,
+    /// How many more threads it [stands for](RankStatus::more_ranks), on how many more ranks.
+    #[serde(default)]
+    pub more_threads: u32,
+    /// See `more_threads`.
+    #[serde(default)]
+    pub more_ranks: u32,
 }
 
 /// How a job ran. Times are in seconds.
@@ -161,7 +201,9 @@ pub struct RunRecord {
     pub last: Status,
     /// Evenly spaced, and at most 600.
     pub samples: Vec<Sample>,
-    /// Sender, receiver and bytes, for the pairs of ranks that exchanged any.
+    /// Sender, receiver and bytes, for the pairs of ranks that exchanged any. A larger job than 64 ranks
+    /// is cut into at most 64 equal runs. One pair then stands for all between the same two runs that are
+    /// edges of the cube at the same level, or that are none.
     pub traffic: Vec<(Rank, Rank, u64)>,
     /// Of all rows that had one.
     pub latencies: Latencies,
@@ -223,6 +265,29 @@ impl Latencies {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_hosts_entry_has_the_threads_and_times_of_all_its_ranks() {
+        let thread = |role: &&str| ThreadStatus {
+            role: role.to_string(),
+            busy: 2.0,
+            waited: 0.5,
+            ..Default::default()
+        };
+        let rank =
+            |roles: &[&str]| RankStatus { threads: roles.iter().map(thread).collect(), ..Default::default() };
+        let host = RankStatus::of_host(&[
+            rank(&["generator", "worker"]),
+            rank(&["worker", "worker"]),
+            rank(&["worker"]),
+        ]);
+        let roles = host
+            .threads
+            .iter()
+            .map(|own| (&*own.role, own.more_ranks, own.more_threads, own.busy, own.waited));
+        assert!(roles.eq([("generator", 0, 0, 2.0, 0.5), ("worker", 2, 3, 8.0, 2.0)]));
+        assert_eq!(Status { ranks: vec![host; 2], ..Default::default() }.rank_count(), 6);
+    }
 
     #[test]
     fn quantiles_are_those_of_the_sorted_latencies() {

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use spidercube_engine::Urgency;
+use spidercube_mailbox::{Doorbell, FRAGMENT_BYTES, Label};
 use spidercube_topology::Rank;
 
 use super::window::Window;
-use super::{Arrival, FRAGMENT_BYTES, Label, Reassembly};
+use super::{Arrival, Reassembly};
 
 /// A frame that a mailbox had no room for, and how much of it has gone.
 struct Unsent {
@@ -21,6 +22,7 @@ pub(super) struct HostLink {
     window: Arc<Window>,
     rank: Rank,
     known_heads: Vec<u64>,
+    reassembly: Reassembly,
     unsent: BTreeMap<Rank, VecDeque<Unsent>>,
     pub unsent_bytes: usize,
 }
@@ -31,6 +33,7 @@ impl HostLink {
             known_heads: vec![0; window.ranks.len()],
             window,
             rank,
+            reassembly: Reassembly::default(),
             unsent: BTreeMap::new(),
             unsent_bytes: 0,
         }
@@ -39,6 +42,14 @@ impl HostLink {
     #[inline]
     pub fn reaches(&self, rank: Rank) -> bool {
         self.window.ranks.contains(&rank)
+    }
+
+    pub fn doorbell(&self) -> &Doorbell {
+        self.doorbell_of(self.rank)
+    }
+
+    pub fn doorbell_of(&self, rank: Rank) -> &Doorbell {
+        &self.window.mailbox(rank).doorbell
     }
 
     /// Gives the frame back if all of it has gone.
@@ -90,9 +101,13 @@ impl HostLink {
 
     /// Reads one fragment, if there is one.
     #[inline]
-    pub fn receive(&mut self, reassembly: &mut Reassembly) -> Option<Arrival> {
+    pub fn receive(&mut self) -> Option<Arrival> {
+        let add = |label: Label, [first, second]: [&[u8]; 2]| {
+            let fragment = if second.is_empty() { first.to_vec() } else { [first, second].concat() };
+            self.reassembly.add(label.from, fragment, label.last)
+        };
         // SAFETY: this is the mailbox's only reader, and it is borrowed mutably.
-        unsafe { self.window.mailbox(self.rank).pop(|label, pieces| reassembly.add(label, pieces)) }
+        unsafe { self.window.mailbox(self.rank).pop(add) }
     }
 
     #[inline]

@@ -1,44 +1,40 @@
 //! Messages apart from the tables' traffic, which never wait for their receiver.
 
+use std::time::Instant;
+
 use mpi::traits::Communicator;
+use spidercube_engine::Urgency;
 use spidercube_topology::Rank;
 
-use super::network::NetworkLink;
-use super::{Arrival, Reassembly};
+use super::Arrival;
+use super::network::{NetworkLink, News};
+use super::wire::{MpiWire, Wire};
 use crate::world::World;
 
-pub(crate) struct SideChannel {
-    link: NetworkLink,
-    reassembly: Reassembly,
-}
+pub(crate) struct SideChannel(NetworkLink<MpiWire>);
 
 impl SideChannel {
     /// Every rank calls this at the same point of the program.
     pub fn new(world: &World) -> Self {
-        Self {
-            link: NetworkLink::new(world.own_communicator().duplicate()),
-            reassembly: Reassembly::default(),
-        }
+        Self(NetworkLink::new(MpiWire::new(world.own_communicator().duplicate(), Instant::now()), Vec::new()))
     }
 
     pub fn send(&mut self, to: Rank, frame: Vec<u8>) {
-        self.link.send(to, frame);
+        self.0.send(to, frame, Urgency::Soon, false);
     }
 
     /// Whether an earlier message is still on its way out.
     pub fn is_sending(&mut self) -> bool {
-        if self.link.unsent_bytes > 0 {
-            self.link.reap_sends();
+        if self.0.wire.unsent_bytes() > 0 {
+            self.0.wire.continue_sends();
         }
-        self.link.unsent_bytes > 0
+        self.0.wire.unsent_bytes() > 0
     }
 
-    pub fn receive(&mut self) -> Option<(Rank, Vec<u8>)> {
-        // MPI may report a message only at the test after the one that fetched it.
-        let mut look = || self.link.receive(&mut self.reassembly);
+    pub fn receive(&mut self) -> Option<Vec<u8>> {
         loop {
-            if let Arrival::Frame(from, frame) = look().or_else(&mut look)? {
-                return Some((from, frame));
+            if let News::Piece { arrival: Arrival::Frame(_, frame), .. } = self.0.receive()? {
+                return Some(frame);
             }
         }
     }

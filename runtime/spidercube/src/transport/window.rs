@@ -10,9 +10,9 @@ use std::ptr::NonNull;
 
 use mpi::traits::{Communicator, CommunicatorCollectives, Root};
 use rustix::fs::{FallocateFlags, fallocate};
+use spidercube_mailbox::Mailbox;
 use spidercube_topology::Rank;
 
-use super::mailbox::Mailbox;
 use crate::world::World;
 
 /// The mailboxes of a host's ranks.

@@ -53,8 +53,11 @@ pub(super) fn changes_something(call: &Call) -> bool {
         Call::Fetch(_, fetch, _) => fetch.remove,
         Call::Insert(..) | Call::Close(_) | Call::Delete(..) | Call::Combine(..) => true,
         Call::Snapshot(_) | Call::OpenSnapshot(..) => true,
-        Call::Flush(_) | Call::Select(..) | Call::NextPage(..) | Call::CloseCursor(..) | Call::Pause(_) => {
-            false
-        }
+        Call::Flush(_)
+        | Call::Select(..)
+        | Call::SelectLast(..)
+        | Call::NextPage(..)
+        | Call::CloseCursor(..)
+        | Call::Pause(_) => false,
     }
 }

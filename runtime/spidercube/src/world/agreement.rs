@@ -2,15 +2,16 @@
 //!
 //! Programs that share a job make different ones. So every collective is a meeting of all ranks,
 //! and a rank that waits for a job to start, or has left, attends the others' with nothing to say.
+//! Those that have values then [combine](World::combine) them, on which all other calls are built.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use mpi::collective::SystemOperation;
-use mpi::datatype::PartitionMut;
-use mpi::traits::{Communicator, CommunicatorCollectives, Root};
+use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Root, Source};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use spidercube_topology::Rank;
+use spidercube_topology::{Members, Rank};
 
 use super::World;
 use crate::error::Failure;
@@ -20,15 +21,14 @@ use crate::error::Failure;
 const SPIN: Duration = Duration::from_micros(400);
 const LONGEST_SLEEP: Duration = Duration::from_millis(10);
 
-/// `None`, encoded.
-const NOTHING: &[u8] = &[0];
+/// MPI counts in 32 bits, so a value travels in pieces of this size.
+const PIECE_BYTES: usize = 1 << 30;
 
 /// Why a rank attends.
-#[derive(Clone, Copy)]
-enum Business<'a> {
+#[derive(Clone, Copy, PartialEq)]
+enum Business {
     Agree,
-    Tell(&'a [u8]),
-    Gather(&'a [u8]),
+    Combine,
     StartJob,
     Leave,
 }
@@ -40,8 +40,8 @@ struct Minutes {
     gone: Option<Rank>,
     ready: Option<Rank>,
     busy: Option<Rank>,
-    told: Option<Vec<u8>>,
-    gathered: Vec<Vec<u8>>,
+    /// The ranks that have values to combine.
+    peers: Vec<Rank>,
 }
 
 impl World {
@@ -50,19 +50,47 @@ impl World {
         self.meet(Business::Agree, result.as_ref().err()).failure.map_or(result, Err)
     }
 
-    /// Gives every rank the value of the lowest rank that has one. *Collective.*
-    pub fn first<T: Serialize + DeserializeOwned>(&self, value: Option<T>) -> Result<Option<T>, Failure> {
-        let own = value.as_ref().map(|value| encode(Some(value)));
-        let minutes = self.meet(own.as_deref().map_or(Business::Agree, Business::Tell), None);
-        minutes.failure.map_or_else(|| Ok(minutes.told.as_deref().and_then(decode)), Err)
+    /// The ranks that make this call, ascending. Those of another program in the job do not. *Collective.*
+    pub fn peers(&self) -> Result<Vec<Rank>, Failure> {
+        let minutes = self.meet(Business::Combine, None);
+        minutes.failure.map_or(Ok(minutes.peers), Err)
     }
 
-    /// Gives every rank the values of all that make this call, in their order. *Collective.*
+    /// Adds up the values of all ranks that make this call, and gives each the total. *Collective.*
+    ///
+    /// They run up and down a tree that enters each host once, so no rank sees more than the sums of
+    /// a few others. The order of the terms is not that of the ranks.
+    pub fn combine<T: Serialize + DeserializeOwned>(
+        &self,
+        value: T,
+        add: impl Fn(&mut T, T),
+    ) -> Result<T, Failure> {
+        let peers = Members::new(self.peers()?, &self.hosts);
+        let (position, mut sum) = (peers.position(self.rank).expect("it has made the call"), value);
+        let children = peers.children(position);
+        children.iter().rev().for_each(|&child| add(&mut sum, decode(&self.receive(child))));
+        let mut total = encode(&sum);
+        if let Some(parent) = peers.parent(position) {
+            self.send(parent, &total);
+            total = self.receive(parent);
+        }
+        children.iter().for_each(|&child| self.send(child, &total));
+        Ok(decode(&total))
+    }
+
+    /// Gives every rank the value of the lowest rank that has one. *Collective.*
+    pub fn first<T: Serialize + DeserializeOwned>(&self, value: Option<T>) -> Result<Option<T>, Failure> {
+        let keep_lowest = |first: &mut Option<(Rank, T)>, other: Option<(Rank, T)>| {
+            *first = first.take().into_iter().chain(other).min_by_key(|(rank, _)| *rank);
+        };
+        Ok(self.combine(value.map(|value| (self.rank, value)), keep_lowest)?.map(|(_, value)| value))
+    }
+
+    /// Gives every rank the values of all that make this call, in their order. That takes memory for
+    /// the whole job on each, which [`combine`](Self::combine) does not. *Collective.*
     pub fn all<T: Serialize + DeserializeOwned>(&self, value: &T) -> Result<Vec<T>, Failure> {
-        let minutes = self.meet(Business::Gather(&encode(Some(value))), None);
-        minutes
-            .failure
-            .map_or_else(|| Ok(minutes.gathered.iter().filter_map(|bytes| decode(bytes)).collect()), Err)
+        let values = self.combine(BTreeMap::from([(self.rank, encode(value))]), BTreeMap::extend)?;
+        Ok(values.values().map(|value| decode(value)).collect())
     }
 
     /// Runs `work` on the rank for which `is_mine` holds, and gives every rank its result. *Collective.*
@@ -99,27 +127,25 @@ impl World {
         failure.map_or(Ok(()), Err)
     }
 
-    fn meet(&self, business: Business<'_>, failure: Option<&Failure>) -> Minutes {
-        let (tells, gathers) = match business {
-            Business::Tell(bytes) => (Some(bytes), None),
-            Business::Gather(bytes) => (None, Some(bytes)),
-            _ => (None, None),
-        };
-        let (leaves, is_ready) =
-            (matches!(business, Business::Leave), matches!(business, Business::StartJob));
-        let answers =
-            [failure.is_some(), leaves, is_ready, !leaves && !is_ready, tells.is_some(), gathers.is_some()];
-        let [failed, gone, ready, busy, teller, gatherer] = self.lowest_ranks(answers);
+    fn meet(&self, business: Business, failure: Option<&Failure>) -> Minutes {
+        let [leaves, is_ready, combines] =
+            [Business::Leave, Business::StartJob, Business::Combine].map(|one| business == one);
+        let answers = [failure.is_some(), leaves, is_ready, !leaves && !is_ready, combines, !combines];
+        let [failed, gone, ready, busy, peer, bystander] = self.lowest_ranks(answers);
         let mut minutes = Minutes { gone, ready, busy, ..Minutes::default() };
-        if let Some(root) = failed {
-            minutes.failure = decode(&self.broadcast(root, &encode(failure)));
-            return minutes;
-        }
-        minutes.told = teller.map(|root| self.broadcast(root, tells.unwrap_or(NOTHING)));
-        if gatherer.is_some() {
-            minutes.gathered = self.gather(gathers.unwrap_or(NOTHING));
+        match (failed, peer, bystander) {
+            (Some(root), ..) => minutes.failure = decode(&self.broadcast(root, encode(&failure))),
+            (None, Some(_), None) => minutes.peers = (0..self.ranks()).collect(),
+            (None, Some(_), Some(_)) => minutes.peers = self.ranks_that(combines),
+            (None, None, _) => {}
         }
         minutes
+    }
+
+    fn ranks_that(&self, answer_yes: bool) -> Vec<Rank> {
+        let mut answers = vec![0_u8; self.hosts.len()];
+        self.sequence.all_gather_into(&u8::from(answer_yes), &mut answers[..]);
+        (0..self.ranks()).filter(|&rank| answers[rank as usize] == 1).collect()
     }
 
     /// For each question, the lowest rank that answers yes.
@@ -145,36 +171,38 @@ impl World {
         lowest.map(|rank| (rank != i32::MAX).then_some(rank as Rank))
     }
 
-    fn broadcast(&self, root: Rank, own: &[u8]) -> Vec<u8> {
-        let (mut bytes, mut size) = (own.to_vec(), own.len() as u64);
-        let root = self.sequence.process_at_rank(root as i32);
+    fn broadcast(&self, root: Rank, mut bytes: Vec<u8>) -> Vec<u8> {
+        let (root, mut size) = (self.sequence.process_at_rank(root as i32), bytes.len() as u64);
         root.broadcast_into(&mut size);
         bytes.resize(size as usize, 0);
         root.broadcast_into(&mut bytes[..]);
         bytes
     }
 
-    fn gather(&self, own: &[u8]) -> Vec<Vec<u8>> {
-        let mut sizes = vec![0; self.hosts.len()];
-        self.sequence.all_gather_into(&(own.len() as i32), &mut sizes[..]);
-        let starts: Vec<i32> =
-            sizes.iter().scan(0, |end, size| Some(std::mem::replace(end, *end + size))).collect();
-        let mut bytes = vec![0; sizes.iter().sum::<i32>() as usize];
-        self.sequence
-            .all_gather_varcount_into(own, &mut PartitionMut::new(&mut bytes[..], &sizes[..], &starts[..]));
-        starts
-            .iter()
-            .zip(sizes)
-            .map(|(&start, size)| bytes[start as usize..][..size as usize].to_vec())
-            .collect()
+    /// A piece that is not full is the last.
+    fn send(&self, to: Rank, bytes: &[u8]) {
+        for start in (0..=bytes.len()).step_by(PIECE_BYTES) {
+            self.sequence
+                .process_at_rank(to as i32)
+                .send(&bytes[start..bytes.len().min(start + PIECE_BYTES)]);
+        }
+    }
+
+    fn receive(&self, from: Rank) -> Vec<u8> {
+        let piece = || self.sequence.process_at_rank(from as i32).receive_vec::<u8>().0;
+        let (mut bytes, mut pieces) = (piece(), 1);
+        while bytes.len() == pieces * PIECE_BYTES {
+            bytes.append(&mut piece());
+            pieces += 1;
+        }
+        bytes
     }
 }
 
-/// Never empty, because Open MPI takes the address of an empty slice for `MPI_IN_PLACE`.
-fn encode<T: Serialize>(value: Option<&T>) -> Vec<u8> {
-    postcard::to_stdvec(&value).expect("the value has a fixed structure")
+fn encode<T: Serialize>(value: &T) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("the value has a fixed structure")
 }
 
-fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> T {
     postcard::from_bytes(bytes).expect("every rank makes the same collective call with the same type")
 }

@@ -5,6 +5,7 @@ mod cores;
 mod examination;
 mod launcher;
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::process::ExitCode;
 
@@ -20,6 +21,9 @@ pub use launcher::{launcher_rank, mpi_version};
 use crate::error::Failure;
 use crate::fatal::{abort, catch_panic, report};
 use crate::signals::{Action, StopSignals};
+
+/// Makes each run of so many ranks on a machine act as a host, to try a cluster's paths on one machine.
+const RANKS_PER_HOST: &str = "SPIDERCUBE_RANKS_PER_HOST";
 
 /// Starts MPI, runs `program` on every rank, and prints the first failure once.
 pub fn launch(program: impl FnOnce(&World) -> Result<(), Failure>) -> ExitCode {
@@ -43,7 +47,9 @@ pub struct World {
     sequence: SimpleCommunicator,
     host: SimpleCommunicator,
     rank: Rank,
+    /// For each rank, the first on its host.
     hosts: Vec<u32>,
+    machine: (u32, u32),
     cores: f64,
     shares_memory: bool,
     has_left: std::cell::Cell<bool>,
@@ -83,22 +89,36 @@ impl World {
             ));
         }
         let launched = communicator.duplicate();
-        let host = launched.split_shared(launched.rank());
-        let mut first_on_host = launched.rank() as u32;
-        host.process_at_rank(0).broadcast_into(&mut first_on_host);
+        let machine = launched.split_shared(launched.rank());
+        let mut first_on_machine = launched.rank() as u32;
+        machine.process_at_rank(0).broadcast_into(&mut first_on_machine);
         let wants_sharing =
             std::env::var("SPIDERCUBE_SHARED_MEMORY").map_or(true, |value| !matches!(&*value, "0" | "off"));
-        let mut facts = vec![0; 2 * launched.size() as usize];
-        launched.all_gather_into(&[first_on_host, wants_sharing.into()], &mut facts[..]);
+        let host_size =
+            std::env::var(RANKS_PER_HOST).map_or(u32::MAX, |size| size.trim().parse().unwrap_or(0));
+        let own = [first_on_machine, machine.rank() as u32, wants_sharing.into(), host_size];
+        let mut facts = vec![[0; 4]; launched.size() as usize];
+        launched.all_gather_into(&own[..], facts.as_flattened_mut());
 
-        let mut hosts: Vec<u32> = facts.iter().step_by(2).copied().collect();
-        let rank = ranks_by_host(&hosts)[launched.rank() as usize];
-        hosts.sort_unstable();
+        // A rank with a bad setting gives 0, and all of them fail.
+        let size = facts.iter().map(|fact| fact[3]).min().filter(|&size| size > 0);
+        let size =
+            size.ok_or_else(|| Failure::bad_input(format!("{RANKS_PER_HOST} is a number from 1 up")))?;
+        let places: Vec<_> =
+            facts.iter().map(|&[first, on_machine, ..]| (first, on_machine / size)).collect();
+        let ranks = ranks_by_host(&places);
+        let mut firsts = HashMap::new();
+        let mut hosts = vec![0; ranks.len()];
+        for (place, &rank) in places.iter().zip(&ranks) {
+            hosts[rank as usize] = *firsts.entry(place).or_insert(rank);
+        }
+        let (rank, machine_ranks) = (ranks[launched.rank() as usize], machine.size() as u32);
         Ok(Self {
             sequence: split(&launched, 0, rank),
-            cores: cores::own_share(&host),
-            shares_memory: facts.chunks(2).all(|fact| fact[1] == 1),
-            host,
+            cores: cores::own_share(&machine),
+            shares_memory: facts.iter().all(|fact| fact[2] == 1),
+            machine: (machine_ranks, machine_ranks.div_ceil(size)),
+            host: if size < machine_ranks { split(&machine, hosts[rank as usize], rank) } else { machine },
             rank,
             hosts,
             has_left: false.into(),
@@ -160,13 +180,18 @@ impl World {
         &self.host
     }
 
-    pub(crate) fn ranks_sharing_memory(&self) -> Range<Rank> {
-        let first = self.rank - self.host.rank() as Rank;
-        if self.shares_memory { first..first + self.host.size() as Rank } else { self.rank..self.rank + 1 }
+    pub(crate) fn ranks_on_host(&self) -> Range<Rank> {
+        let first = self.hosts[self.rank as usize];
+        first..first + self.host.size() as Rank
     }
 
-    pub(crate) fn spans_memories(&self) -> bool {
-        self.ranks_sharing_memory().len() < self.hosts.len()
+    pub(crate) fn shares_memory(&self) -> bool {
+        self.shares_memory
+    }
+
+    /// The ranks on this rank's machine, and how many hosts those act as.
+    pub(crate) fn machine(&self) -> (u32, u32) {
+        self.machine
     }
 
     pub(crate) fn share_of_cores(&self) -> f64 {

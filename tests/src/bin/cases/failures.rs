@@ -22,6 +22,7 @@ pub fn misuse(world: &World) -> Outcome {
     job.role("consumer", |handle| {
         says(handle.insert(items, &row).err(), "role `consumer` cannot insert into table `items`; add it to that table's `producers` in the layout");
         says(handle.select_and_delete(items, ALL).err(), "rows cannot be taken from table `items`, which is replicated; use select or delete");
+        says(handle.select_last(items, ALL).err(), "table `items` has no last row; give it placement = \"ordered\" and a `key` in the layout");
         says(handle.select_one(items, &column("pt").gt(1)).err(), "in table `items`, there is no column `pt`; the columns are (number: u64)");
         says(handle.delete(items, &column("number").eq("x")).err(), "in table `items`, column `number` holds u64, which cannot be compared with 'x'");
         Ok(())

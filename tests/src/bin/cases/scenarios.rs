@@ -100,7 +100,8 @@ fn layout_of(scenario: &Scenario) -> Layout {
             engine::Placement::Replicated => built.placement(Placement::Replicated),
             engine::Placement::Ordered => built.ordered_by(table.key.iter().map(|&at| column(at))),
         };
-        layout = layout.table(&table.name, placed);
+        layout = layout
+            .table(&table.name, table.priority.map(column).into_iter().fold(placed, TableLayout::priority));
     }
     layout
 }
@@ -181,6 +182,9 @@ impl Caller<'_> {
                 sleep(dawdle);
                 model_rows(selection.take(most))
             }
+            Op::Last(table, condition) => handle
+                .select_last(tables[table], &condition.predicate())?
+                .map_or(Reply::Ended, |row| model_rows([row])),
             // The library takes snapshots only as a group, which the tests of saved tables cover.
             Op::Snapshot(table) => model_rows(handle.select(tables[table], spidercube::ALL)?),
             Op::Delete(table, condition) => {

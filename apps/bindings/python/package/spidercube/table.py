@@ -92,6 +92,10 @@ class Table:
         except TimeoutError:
             return None
 
+    def select_last(self, where: str = "", **equal: Any) -> Row | None:
+        """Reads the match with the highest key in an ordered table, or gives None if there is none now."""
+        return self._table.last(where, equal)
+
     def wait_for(self, where: str = "", *, timeout: float = inf, **equal: Any) -> Row | None:
         """Reads one row, waiting while a match may still come."""
         return self._table.find(False, where, equal, timeout)

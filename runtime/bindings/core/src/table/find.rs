@@ -3,19 +3,21 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use spidercube::{Comparison, Found, Predicate};
+use spidercube::{ALL, Comparison, Found, Predicate};
 
 use super::OpenTable;
 use crate::fault::{Fault, Kind, Result};
 use crate::values::Values;
 
-/// The ways to look for rows that can wait for one.
+/// The ways to look for rows.
 #[derive(Clone, Copy, Debug)]
 pub enum Search {
     /// Take up to this many.
     Take(usize),
     /// Read one, and leave it in the table.
     Read,
+    /// Read the one with the highest key. It never waits.
+    Last,
 }
 
 impl OpenTable<'_> {
@@ -50,23 +52,16 @@ impl OpenTable<'_> {
         self.rows.clear();
         self.current = 0;
         let predicate = predicate_of(self.name, &mut self.parsed, &mut self.conditions, predicate)?;
-        let until_the_end = |row: Option<_>| row.map_or(Found::Ended, Found::Some);
-        let one = |row| self.rows.push(row);
-        let found = match (search, timeout) {
-            (Search::Take(0), _) => return Err(empty_batch()),
-            (Search::Take(1), None) => until_the_end(handle.select_and_delete(table, &predicate)?).map(one),
-            (Search::Take(1), Some(limit)) => {
-                handle.try_select_and_delete(table, &predicate, limit)?.map(one)
+        let found = match search {
+            Search::Take(0) => return Err(empty_batch()),
+            Search::Take(most) => {
+                handle.find_records(table, &predicate, (Some(most.into()), timeout), &mut self.rows)?
             }
-            (Search::Take(most), None) => {
-                self.rows = handle.select_and_delete_batch(table, &predicate, most)?;
-                if self.rows.is_empty() { Found::Ended } else { Found::Some(()) }
-            }
-            (Search::Take(most), Some(limit)) => handle
-                .try_select_and_delete_batch(table, &predicate, most, limit)?
-                .map(|rows| self.rows = rows),
-            (Search::Read, None) => until_the_end(handle.wait_for(table, &predicate)?).map(one),
-            (Search::Read, Some(limit)) => handle.try_wait_for(table, &predicate, limit)?.map(one),
+            Search::Read => handle.find_records(table, &predicate, (None, timeout), &mut self.rows)?,
+            Search::Last => handle
+                .select_last(table, &predicate)?
+                .map_or(Found::Ended, Found::Some)
+                .map(|row| self.rows.push(row)),
         };
         Ok(found.map(|()| self.rows.len()))
     }
@@ -96,7 +91,7 @@ impl OpenTable<'_> {
             );
         };
         self.rows.clear();
-        self.rows.extend(selection.take(most));
+        selection.take(most).for_each(|row| self.rows.push(row));
         self.current = 0;
         if self.rows.is_empty() {
             self.end_selection(id);
@@ -122,6 +117,9 @@ fn predicate_of<'p>(
     conditions: &mut Vec<Predicate>,
     text: &str,
 ) -> Result<Cow<'p, Predicate>> {
+    if text.is_empty() && conditions.is_empty() {
+        return Ok(Cow::Borrowed(ALL));
+    }
     if parsed.0 != text {
         let predicate = if text.trim().is_empty() { Ok(Predicate::All) } else { text.parse() };
         let predicate = predicate.map_err(|problem| {

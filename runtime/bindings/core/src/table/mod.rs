@@ -6,7 +6,7 @@ mod write;
 
 use std::time::Duration;
 
-use spidercube::{Handle, Predicate, Record, Schema, Selection, Table};
+use spidercube::{Handle, Predicate, Record, Records, Schema, Selection, Table};
 
 pub use find::Search;
 
@@ -21,7 +21,7 @@ pub struct OpenTable<'a> {
     schema: &'a Schema,
     draft: Draft,
     /// What the latest call found, and the one of them that is read.
-    rows: Vec<Record>,
+    rows: Records,
     current: usize,
     /// The latest predicate, so that a loop parses its own once.
     parsed: (String, Predicate),
@@ -39,7 +39,7 @@ impl<'a> OpenTable<'a> {
             table,
             schema,
             draft: Draft::new(schema),
-            rows: Vec::new(),
+            rows: Records::default(),
             current: 0,
             parsed: (String::new(), Predicate::All),
             conditions: Vec::new(),

@@ -28,14 +28,14 @@ impl OpenTable<'_> {
             Kind::State
                 .because(format!("no row of table `{}` is at hand; take or select one first", self.name))
         })?;
-        Ok(Values(Element::of(self.schema.0[column].kind), self.schema.content(&row.0, column)))
+        Ok(Values(Element::of(self.schema.0[column].kind), self.schema.content(row, column)))
     }
 
     /// One column of each row at hand.
     #[inline]
     pub fn each(&self, column: usize) -> impl ExactSizeIterator<Item = Values<'_>> {
         let element = Element::of(self.schema.0[column].kind);
-        self.rows.iter().map(move |row| Values(element, self.schema.content(&row.0, column)))
+        self.rows.iter().map(move |row| Values(element, self.schema.content(row, column)))
     }
 
     /// How many values a column has in all the rows at hand.

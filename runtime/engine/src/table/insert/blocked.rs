@@ -7,6 +7,8 @@ use crate::message::TableMessage;
 use crate::post::Post;
 use crate::rows::Packed;
 use crate::table::Table;
+use crate::table::kind::Kind;
+use crate::table::queue::Dealer;
 
 /// Between two rounds of asking whether the table is full.
 const RECHECK: Time = 1_000_000;
@@ -28,7 +30,7 @@ impl Insertion {
     }
 }
 
-impl Table {
+impl<K: Kind> Table<K> {
     /// Keeps a call whose rows from `offset` on have no credit yet.
     pub(super) fn block(
         &mut self,
@@ -40,12 +42,28 @@ impl Table {
     ) {
         let next_poll = if self.abandoned { post.timer(0) } else { post.wake_at(wait.deadline()) };
         self.outbox.blocked.push(Insertion { handle, rows, offset, accepted, wait, poll: None, next_poll });
+        self.outbox.out_of_patience = self.outbox.out_of_patience.or_else(|| self.patience(post));
     }
 
-    pub(in crate::table) fn on_credit(&mut self, part: Rank, bytes: u64, post: &mut Post) {
-        let link = self.link_of_rank(part);
-        self.outbox.links[link].credit += bytes;
-        self.outbox.links[link].asked = None;
+    /// A timer for trying parts further off, if a call waits and there are any.
+    fn patience(&self, post: &mut Post) -> Option<Time> {
+        let patience = self.kind.dealer().and_then(Dealer::patience);
+        post.timer(patience.filter(|_| !self.outbox.blocked.is_empty())?)
+    }
+
+    fn reach_further(&mut self, post: &mut Post) {
+        self.kind.dealer_mut().into_iter().for_each(Dealer::reach_further);
+        self.restart_polls(post);
+        self.retry_blocked(post);
+    }
+
+    pub(in crate::table) fn on_credit(&mut self, lender: Rank, bytes: u64, post: &mut Post) {
+        let link = self.link(self.part_on(lender));
+        (link.credit, link.asked) = (link.credit + bytes, None);
+        self.retry_blocked(post);
+    }
+
+    fn retry_blocked(&mut self, post: &mut Post) {
         // Smallest row first, or a larger one would hand back the credit that was meant for it.
         self.outbox.blocked.sort_by_key(|call| call.rows.row_at(call.offset).map(|(row, _)| row.len()));
         for mut call in std::mem::take(&mut self.outbox.blocked) {
@@ -60,9 +78,13 @@ impl Table {
             }
             self.outbox.blocked.push(call);
         }
+        self.outbox.out_of_patience = self.patience(post);
     }
 
     pub(super) fn advance_blocked(&mut self, post: &mut Post) {
+        if post.fires(&mut self.outbox.out_of_patience) && !self.outbox.blocked.is_empty() {
+            self.reach_further(post);
+        }
         for at in 0..self.outbox.blocked.len() {
             if post.fires(&mut self.outbox.blocked[at].next_poll) {
                 self.poll_parts(at, post);
@@ -74,16 +96,16 @@ impl Table {
     fn poll_parts(&mut self, at: usize, post: &mut Post) {
         let call = &self.outbox.blocked[at];
         let (row, _) = call.rows.row_at(call.offset).expect("a blocked call has a row");
-        let (ticket, need, mut asked) = (post.next_serial(), self.plan.charge(row.len()), 0);
-        for link in self.candidates(row) {
+        let (ticket, need) = (post.next_serial(), self.plan.charge(row.len()));
+        let parts: Vec<usize> = (0..self.choices()).map(|number| self.choice(row, number)).collect();
+        for &part in &parts {
             // A new map may have given the row a part that has not heard of it yet.
-            if self.outbox.links[link].credit < need {
-                self.ask_for_room(link, need, post);
+            if self.link(part).credit < need {
+                self.ask_for_room(part, need, post);
             }
-            self.send(self.rank_of_link(link), TableMessage::Fits { ticket, need }, post);
-            asked += 1;
+            self.send(self.plan.parts[part], TableMessage::Fits { ticket, need }, post);
         }
-        self.outbox.blocked[at].poll = Some((ticket, asked, false));
+        self.outbox.blocked[at].poll = Some((ticket, parts.len(), false));
     }
 
     pub(in crate::table) fn on_verdict(&mut self, ticket: u64, fits: bool, post: &mut Post) {
@@ -93,6 +115,10 @@ impl Table {
         match call.poll.take() {
             Some((_, due @ 2.., any)) => call.poll = Some((ticket, due - 1, any || fits)),
             Some((_, _, any)) if any || fits => call.next_poll = post.timer(RECHECK),
+            _ if self.kind.dealer().and_then(Dealer::patience).is_some() => {
+                call.next_poll = post.timer(0);
+                self.reach_further(post);
+            }
             _ => {
                 let call = self.outbox.blocked.remove(at);
                 let gave_up = if self.abandoned { Outcome::Abandoned } else { Outcome::Full(call.accepted) };

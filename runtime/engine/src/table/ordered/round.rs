@@ -4,11 +4,15 @@
 //! the sequence say how much must cross each boundary. The parts on either side shift that much,
 //! and the new map goes down the tree. Meanwhile they lend no credit, and answer all other calls.
 
+use spidercube_topology::Rank;
+
+use super::Ordered;
 use crate::call::Time;
 use crate::key::Key;
-use crate::message::{Map, OrderedMessage, TableMessage};
+use crate::message::{Map, Message, OrderedMessage, TableMessage};
 use crate::post::Post;
 use crate::table::Table;
+use crate::tree::Wave;
 
 /// A round leaves no part above `EVEN_ENOUGH` percent of the mean, and none drifts by more than an
 /// eighth of the mean unnoticed. So the largest stays within (1.15 + 1/8) / (1 − 1/8) < 1.5 means.
@@ -21,62 +25,51 @@ const FLOW_SHARE: u64 = 32;
 /// Between the request for a round and its start.
 const PAUSE: Time = 1_000_000;
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 enum Stage {
     #[default]
     Idle,
-    Requested,
-    Weighing {
-        children_due: usize,
-        weights: Vec<(usize, u64)>,
-        is_pressed: bool,
-    },
-    Levelling {
-        children_due: usize,
-        starts: Vec<(usize, Key)>,
-    },
-    AwaitingParent,
+    /// For the round to begin, or for the other parts.
+    Waiting,
+    Shifting,
 }
 
 #[derive(Default)]
 pub(super) struct Round {
     stage: Stage,
+    /// By position in the sequence: each part's size and whether it is pressed, and later its first key.
+    weights: Wave<Vec<(usize, (u64, bool))>>,
+    starts: Wave<Vec<(usize, Key)>>,
     /// At the root: when the next begins.
-    timer: Option<Time>,
+    pub timer: Option<Time>,
     mean: u64,
     /// This part's size when it was weighed, with what has been shifted since.
     pub expected: i64,
     /// Whether the last round did all that it could for a full part.
     has_done_its_best: bool,
     /// Whether this part's span may change in this one.
-    is_frozen: bool,
+    pub is_frozen: bool,
 }
 
-impl Table {
+impl Round {
+    /// Whether one has been asked for, or is under way.
     #[inline]
-    pub(in crate::table) fn is_frozen(&self) -> bool {
-        self.ordered.round.is_frozen
+    pub fn is_due(&self) -> bool {
+        self.stage != Stage::Idle
     }
+}
 
-    /// Whether a round is due or under way, which may make room here.
-    pub(in crate::table) fn expects_round(&self) -> bool {
-        !matches!(self.ordered.round.stage, Stage::Idle)
-    }
-
-    pub(in crate::table) fn has_round_timer(&self) -> bool {
-        self.ordered.round.timer.is_some()
-    }
-
+impl Table<Ordered> {
     /// Called whenever this part's size, or the need for room in it, may have changed.
     #[inline]
-    pub(in crate::table) fn watch_balance(&mut self, post: &mut Post) {
-        if self.plan.sequence.len() > 1 && !self.expects_round() && self.needs_round() {
+    pub(super) fn watch_balance(&mut self, post: &mut Post) {
+        if self.plan.sequence.len() > 1 && !self.kind.round.is_due() && self.needs_round() {
             self.ask_for_round(post);
         }
     }
 
     fn needs_round(&self) -> bool {
-        let round = &self.ordered.round;
+        let round = &self.kind.round;
         let drift = round.expected.abs_diff(self.store.charged as i64);
         drift > (round.mean / DRIFT_SHARE).max(LEAST_DRIFT.min(self.plan.capacity / DRIFT_SHARE))
             || (drift > 0 || !round.has_done_its_best) && self.is_pressed()
@@ -84,46 +77,29 @@ impl Table {
 
     /// A request that meets a round under way is dropped, since every part looks again at its end.
     pub(super) fn ask_for_round(&mut self, post: &mut Post) {
-        if !self.expects_round() {
-            self.ordered.round.stage = Stage::Requested;
-            match self.tree.parent {
-                Some(parent) => self.tell(parent, OrderedMessage::Uneven, post),
-                None => self.ordered.round.timer = post.timer(PAUSE),
+        if !self.kind.round.is_due() {
+            self.kind.round.stage = Stage::Waiting;
+            if self.tree.pass_up((), |()| self.wrapped(OrderedMessage::Uneven), post).is_some() {
+                self.kind.round.timer = post.timer(PAUSE);
             }
         }
     }
 
-    pub(in crate::table) fn advance_round(&mut self, post: &mut Post) {
-        if post.fires(&mut self.ordered.round.timer) {
-            self.on_weigh(post);
-        }
-    }
-
     pub(super) fn on_weigh(&mut self, post: &mut Post) {
-        self.tell_children(&OrderedMessage::Weigh, post);
-        let children_due = self.tree.children.len() + 1;
-        self.ordered.round.stage = Stage::Weighing { children_due, weights: Vec::new(), is_pressed: false };
-        (self.ordered.round.expected, self.ordered.round.has_done_its_best) =
-            (self.store.charged as i64, false);
-        self.on_weights(vec![(self.ordered.position, self.store.charged)], self.is_pressed(), post);
+        self.tree.pass_down(&self.wrapped(OrderedMessage::Weigh), post);
+        let round = &mut self.kind.round;
+        (round.stage, round.expected, round.has_done_its_best) =
+            (Stage::Waiting, self.store.charged as i64, false);
+        self.on_weights(self.rank, vec![(self.kind.position, (self.store.charged, self.is_pressed()))], post);
     }
 
-    pub(super) fn on_weights(&mut self, more: Vec<(usize, u64)>, any_is_pressed: bool, post: &mut Post) {
-        let Stage::Weighing { children_due, weights, is_pressed } = &mut self.ordered.round.stage else {
-            unreachable!("a child answers only when asked")
-        };
-        weights.extend(more);
-        *is_pressed |= any_is_pressed;
-        *children_due -= 1;
-        if *children_due > 0 {
+    pub(super) fn on_weights(&mut self, from: Rank, weights: Vec<(usize, (u64, bool))>, post: &mut Post) {
+        let message = |sum| Message::Table(self.id, TableMessage::Ordered(OrderedMessage::Weights(sum)));
+        let Some(weights) = self.kind.round.weights.climb((from, weights), &self.tree, message, post) else {
             return;
-        }
-        let (weights, is_pressed) = (std::mem::take(weights), *is_pressed);
-        if let Some(parent) = self.tree.parent {
-            self.ordered.round.stage = Stage::AwaitingParent;
-            return self.tell(parent, OrderedMessage::Weights(weights, is_pressed), post);
-        }
-        let sizes = in_sequence(weights);
+        };
+        let (sizes, are_pressed): (Vec<u64>, Vec<bool>) = in_sequence(weights).into_iter().unzip();
+        let is_pressed = are_pressed.contains(&true);
         let mean = total(&sizes) / sizes.len() as i128;
         if is_pressed || sizes.iter().any(|&size| size > mean as u64 * EVEN_ENOUGH / 100) {
             self.on_level(sizes, is_pressed, post);
@@ -133,59 +109,48 @@ impl Table {
     }
 
     pub(super) fn on_level(&mut self, sizes: Vec<u64>, is_pressed: bool, post: &mut Post) {
-        let (sum, parts, position) = (total(&sizes), sizes.len() as i128, self.ordered.position);
+        let (sum, parts, position) = (total(&sizes), sizes.len() as i128, self.kind.position);
         let mean = (sum / parts) as u64;
         let upwards = |boundary: usize| {
             let excess = total(&sizes[..boundary]) - sum * boundary as i128 / parts;
             if is_pressed || excess.unsigned_abs() > u128::from(mean / FLOW_SHARE) { excess } else { 0 }
         };
         let outflows = [-upwards(position), upwards(position + 1)];
-        self.tell_children(&OrderedMessage::Level(sizes, is_pressed), post);
-        let round = &mut self.ordered.round;
-        round.stage = Stage::Levelling { children_due: self.tree.children.len(), starts: Vec::new() };
+        self.tree.pass_down(&self.wrapped(OrderedMessage::Level(sizes, is_pressed)), post);
+        let round = &mut self.kind.round;
+        round.stage = Stage::Shifting;
         (round.mean, round.has_done_its_best, round.is_frozen) = (mean, is_pressed, outflows != [0, 0]);
-        if self.is_frozen() {
+        if round.is_frozen {
             self.recall_all_credit(post);
         }
         self.begin_shifting(outflows);
         self.carry_on_round(post);
     }
 
-    pub(super) fn on_levelled(&mut self, more: Vec<(usize, Key)>, post: &mut Post) {
-        let Stage::Levelling { children_due, starts } = &mut self.ordered.round.stage else {
-            unreachable!("a child answers only when asked")
-        };
-        starts.extend(more);
-        *children_due -= 1;
-        self.carry_on_round(post);
+    /// Called whenever something that the shifting waits for may have happened.
+    pub(super) fn carry_on_round(&mut self, post: &mut Post) {
+        let has_credit_out = self.kind.round.is_frozen && self.room.has_lent();
+        if self.kind.round.stage == Stage::Shifting && !has_credit_out && self.shift_more(post) {
+            self.kind.round.stage = Stage::Waiting;
+            self.on_levelled(self.rank, vec![(self.kind.position, self.kind.own.start.clone())], post);
+        }
     }
 
-    /// Called whenever something that the shifting waits for may have happened.
-    pub(in crate::table) fn carry_on_round(&mut self, post: &mut Post) {
-        let has_credit_out = self.is_frozen() && self.room.has_lent();
-        if !matches!(self.ordered.round.stage, Stage::Levelling { .. })
-            || has_credit_out
-            || !self.shift_more(post)
-        {
+    pub(super) fn on_levelled(&mut self, from: Rank, starts: Vec<(usize, Key)>, post: &mut Post) {
+        let message = |sum| Message::Table(self.id, TableMessage::Ordered(OrderedMessage::Levelled(sum)));
+        let Some(starts) = self.kind.round.starts.climb((from, starts), &self.tree, message, post) else {
             return;
-        }
-        let Stage::Levelling { children_due: 0, starts } = &mut self.ordered.round.stage else { return };
-        let mut starts = std::mem::take(starts);
-        starts.push((self.ordered.position, self.ordered.own.start.clone()));
-        if let Some(parent) = self.tree.parent {
-            self.ordered.round.stage = Stage::AwaitingParent;
-            return self.tell(parent, OrderedMessage::Levelled(starts), post);
-        }
-        let map = Map { epoch: self.ordered.map.epoch + 1, boundaries: in_sequence(starts).split_off(1) };
-        self.on_settled(self.ordered.round.mean, Some(map), post);
+        };
+        let map = Map { epoch: self.kind.map.epoch + 1, boundaries: in_sequence(starts).split_off(1) };
+        self.on_settled(self.kind.round.mean, Some(map), post);
     }
 
     pub(super) fn on_settled(&mut self, mean: u64, map: Option<Map>, post: &mut Post) {
-        self.tell_children(&OrderedMessage::Settled(mean, map.clone()), post);
-        (self.ordered.round.stage, self.ordered.round.mean) = (Stage::Idle, mean);
+        self.tree.pass_down(&self.wrapped(OrderedMessage::Settled(mean, map.clone())), post);
+        (self.kind.round.stage, self.kind.round.mean) = (Stage::Idle, mean);
         if let Some(map) = map {
-            if std::mem::take(&mut self.ordered.round.is_frozen) {
-                self.ordered.changed = map.epoch;
+            if std::mem::take(&mut self.kind.round.is_frozen) {
+                self.kind.changed = map.epoch;
                 for producer in self.room.forget_askers() {
                     self.send(producer, TableMessage::Credit(0), post);
                 }

@@ -5,6 +5,7 @@
 
 use spidercube_topology::Rank;
 
+use super::Ordered;
 use crate::call::{CursorId, HandleId, Outcome};
 use crate::key::{Key, Side, Span};
 use crate::message::{Errand, Findings, OrderedMessage, TableMessage, Walk};
@@ -24,18 +25,16 @@ pub(super) struct Reading {
     reader: HandleId,
 }
 
-impl Table {
-    pub(in crate::table) fn select_in_order(&mut self, handle: HandleId, filter: Filter, post: &mut Post) {
+impl Table<Ordered> {
+    pub(super) fn select_in_order(&mut self, handle: HandleId, filter: Filter, post: &mut Post) {
         let cursor = post.next_serial();
-        self.ordered
-            .readings
-            .insert(cursor, Reading { filter, next: None, has_ended: false, reader: handle });
+        self.kind.readings.insert(cursor, Reading { filter, next: None, has_ended: false, reader: handle });
         self.sync(Then::Complete(handle, Outcome::Cursor(cursor)), post);
     }
 
     /// Returns false if `cursor` is of another kind.
-    pub(in crate::table) fn read_on(&mut self, handle: HandleId, cursor: CursorId, post: &mut Post) -> bool {
-        let Some(reading) = self.ordered.readings.get_mut(&cursor) else { return false };
+    pub(super) fn read_on(&mut self, handle: HandleId, cursor: CursorId, post: &mut Post) -> bool {
+        let Some(reading) = self.kind.readings.get_mut(&cursor) else { return false };
         reading.reader = handle;
         if reading.has_ended {
             post.complete(handle, Outcome::Ended);
@@ -47,10 +46,6 @@ impl Table {
         true
     }
 
-    pub(in crate::table) fn stop_reading(&mut self, cursor: CursorId) {
-        self.ordered.readings.remove(&cursor);
-    }
-
     pub(super) fn on_ordered_page(
         &mut self,
         cursor: CursorId,
@@ -58,26 +53,26 @@ impl Table {
         next: Option<Box<Key>>,
         post: &mut Post,
     ) {
-        let reading = self.ordered.readings.get_mut(&cursor).expect("its reader waits");
+        let reading = self.kind.readings.get_mut(&cursor).expect("its reader waits");
         (reading.has_ended, reading.next) = (next.is_none(), next);
         self.counters.selected_rows += rows.len() as u64;
         post.complete(reading.reader, if rows.is_empty() { Outcome::Ended } else { Outcome::Rows(rows) });
     }
 
     #[inline]
-    pub(in crate::table) fn new_walk(&self, filter: Filter, errand: Errand) -> Walk {
-        Walk { origin: self.rank, epoch: self.ordered.epoch(), filter, from: None, errand }
+    pub(super) fn new_walk(&self, filter: Filter, errand: Errand) -> Walk {
+        Walk { origin: self.rank, epoch: self.kind.map.epoch, filter, from: None, errand }
     }
 
     /// Sends a walk to where the map has its first key.
     #[inline]
-    pub(in crate::table) fn set_out(&self, start: &Key, walk: Walk, post: &mut Post) {
+    pub(super) fn set_out(&self, start: &Key, walk: Walk, post: &mut Post) {
         self.tell(self.owner_on_map(start), OrderedMessage::Walk(walk), post);
     }
 
     #[inline]
     fn owner_on_map(&self, key: &Key) -> Rank {
-        self.plan.parts[self.ordered.owner(&self.plan, key)]
+        self.plan.parts[self.kind.owner(&self.plan, key)]
     }
 
     pub(super) fn on_walk(&mut self, mut walk: Walk, post: &mut Post) {
@@ -95,27 +90,28 @@ impl Table {
                 self.after_removal(post);
             }
             Errand::Read(_) => {}
+            &mut Errand::Last(handle) => return self.walk_down(walk, handle, post),
         }
         let mut span = self.plan.span(&walk.filter);
         span.start = walk.from.as_deref().cloned().unwrap_or(span.start);
-        if span.start < self.ordered.own.start {
-            return self.forward(walk, &span.start, Side::Lower, post);
+        if span.start < self.kind.own.start {
+            return self.forward(walk, self.owner_on_map(&span.start), Side::Lower, post);
         }
-        if !self.ordered.own.ends_after(&span.start) {
-            return self.forward(walk, &span.start, Side::Upper, post);
+        if !self.kind.own.ends_after(&span.start) {
+            return self.forward(walk, self.owner_on_map(&span.start), Side::Upper, post);
         }
         self.cover(walk, &span, post);
     }
 
     /// A newer map than the walk has seen allows one jump. Steps to a neighbour always lead on, since
     /// a boundary in motion travels ahead of the walk.
-    fn forward(&mut self, mut walk: Walk, key: &Key, side: Side, post: &mut Post) {
+    pub(super) fn forward(&mut self, mut walk: Walk, on_map: Rank, side: Side, post: &mut Post) {
         let mut next = self.beside(side);
-        if walk.epoch < self.ordered.epoch() {
-            walk.epoch = self.ordered.epoch();
-            next = Some(self.owner_on_map(key)).filter(|&owner| owner != self.rank).unwrap_or(next);
-            if self.plan.parts.binary_search(&walk.origin).is_err() {
-                self.tell(walk.origin, OrderedMessage::Map(self.ordered.map.clone()), post);
+        if walk.epoch < self.kind.map.epoch {
+            walk.epoch = self.kind.map.epoch;
+            next = Some(on_map).filter(|&owner| owner != self.rank).unwrap_or(next);
+            if self.plan.parts.position(walk.origin).is_none() {
+                self.tell(walk.origin, OrderedMessage::Map(self.kind.map.clone()), post);
             }
         }
         self.counters.forwarded_requests += 1;
@@ -124,7 +120,7 @@ impl Table {
 
     /// Finishes with this part's share of `span`, whose start it owns.
     fn cover(&mut self, walk: Walk, span: &Span, post: &mut Post) {
-        let beyond = self.ordered.own.end.clone().filter(|end| span.ends_after(end)).map(Box::new);
+        let beyond = self.kind.own.end.clone().filter(|end| span.ends_after(end)).map(Box::new);
         match (walk.errand, beyond) {
             (Errand::Read(cursor), beyond) => {
                 match self.store.page(&self.plan, &walk.filter, span, PAGE_BYTES) {
@@ -136,13 +132,14 @@ impl Table {
                     }
                 }
             }
+            (Errand::Last(_), _) => unreachable!("it walks the other way"),
             (_, from @ Some(_)) => self.walk_on(Walk { from, ..walk }, post),
             (Errand::Fetch { handle, .. }, None) => {
                 self.send_rows(walk.origin, TableMessage::Taken(handle), Packed::default(), post)
             }
             (Errand::Delete { serial, deleted }, None) => self.send(
                 walk.origin,
-                TableMessage::Found(serial, Findings { deleted, holders: Vec::new() }),
+                TableMessage::Found(serial, Findings { deleted, ..Findings::default() }),
                 post,
             ),
         }

@@ -1,12 +1,13 @@
-//! The rows of an ordered table's part, in the order of their keys.
+//! The rows of a part in the order of their keys, or of their priorities.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::ops::Bound;
 
 use super::{Index, Position, SEARCHES_KEPT, Store};
 use crate::key::{Key, Side, Span};
 use crate::plan::TablePlan;
 use crate::predicate::Filter;
-use crate::rows::Rows;
+use crate::rows::{Rows, SharedRow};
 
 /// A search that passes over this many rows is remembered.
 const LONG_SEARCH: usize = 64;
@@ -50,6 +51,9 @@ impl Store {
     /// The keys to search for `filter`, if going by key is the best way.
     #[inline]
     pub(super) fn span_to_search(&self, plan: &TablePlan, filter: &Filter) -> Option<Span> {
+        if plan.priority.is_some() {
+            return Some(Span::default());
+        }
         if !plan.is_ordered() || self.index_for(filter).is_some() {
             return None;
         }
@@ -80,6 +84,11 @@ impl Store {
         from: Position,
     ) -> Option<Position> {
         let (is_first, mut start) = (from == 0, (std::mem::take(&mut span.start), from));
+        if let Some(matches) = self.indexed_matches(plan, filter, LONG_SEARCH) {
+            let position;
+            (span.start, position) = matches.filter(|place| *place >= start).min()?;
+            return Some(position);
+        }
         let known = self.by_key.searched.iter().position(|(earlier, _)| is_first && earlier == filter);
         if let Some(at) = known {
             start = self.by_key.searched[at].1.clone();
@@ -102,19 +111,41 @@ impl Store {
         matches.then_some(place.1)
     }
 
+    /// The matches in no order, if an index narrows them down to at most `most` rows.
+    #[inline]
+    fn indexed_matches<'a>(
+        &'a self,
+        plan: &'a TablePlan,
+        filter: &'a Filter,
+        most: usize,
+    ) -> Option<impl Iterator<Item = Place> + use<'a>> {
+        let is_short = |&(index, hash): &(&Index, u64)| index.positions(hash, 0).nth(most).is_none();
+        let (index, hash) = self.index_for(filter).filter(is_short)?;
+        Some(index.positions(hash, 0).filter_map(|position| {
+            let row = self.row(self.slot(position)).bytes();
+            filter.matches(&plan.schema, row).then(|| (plan.key_of(row), position))
+        }))
+    }
+
+    /// The match with the highest key within `span`, which is not empty. Of equal keys it is the newest.
+    pub fn last_match(&self, plan: &TablePlan, filter: &Filter, span: &Span) -> Option<SharedRow<'_>> {
+        let row = |position: Position| self.row(self.slot(position));
+        if let Some(matches) = self.indexed_matches(plan, filter, LONG_SEARCH) {
+            return matches.filter(|(key, _)| span.ends_after(key)).max().map(|(_, position)| row(position));
+        }
+        let end = span.end.clone().map_or(Bound::Unbounded, |end| Bound::Excluded((end, 0)));
+        let inside = self.by_key.places.range((Bound::Included((span.start.clone(), 0)), end));
+        inside.rev().map(|&(_, position)| row(position)).find(|row| filter.matches(&plan.schema, row.bytes()))
+    }
+
     /// The first matches within `span`, up to about `bytes`, and the key of the next if there is one.
     pub fn page(&self, plan: &TablePlan, filter: &Filter, span: &Span, bytes: usize) -> (Rows, Option<Key>) {
-        let is_short = |&(index, hash): &(&Index, u64)| index.positions(hash, 0).nth(MOST_SORTED).is_none();
-        let Some((index, hash)) = self.index_for(filter).filter(is_short) else {
+        let Some(matches) = self.indexed_matches(plan, filter, MOST_SORTED) else {
             let rows = self.rows_by_key(plan, filter, &(span.start.clone(), 0), span);
             return self.fill_page(rows.filter_map(|(place, matches)| matches.then_some(place)), bytes);
         };
-        let row = |position: Position| self.row(self.slot(position)).bytes();
-        let mut matches: Vec<Place> = (index.positions(hash, 0))
-            .filter(|&position| filter.matches(&plan.schema, row(position)))
-            .map(|position| (plan.key_of(row(position)), position))
-            .filter(|(key, _)| span.start <= *key && span.ends_after(key))
-            .collect();
+        let mut matches: Vec<Place> =
+            matches.filter(|(key, _)| span.start <= *key && span.ends_after(key)).collect();
         matches.sort_unstable();
         self.fill_page(matches.iter(), bytes)
     }
@@ -190,25 +221,14 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::{Column, ColumnType, Limit, Packed, Placement, RoleSet, Scalar, Schema};
+    use crate::{Column, ColumnType, Limit, Packed, Placement, Plan, RoleSet, Scalar, Schema};
 
     /// Rows are a key and a kind, of a byte each.
     fn plan(indexes: Vec<usize>) -> TablePlan {
         let column = |name: &str| Column::new(name, ColumnType::Scalar(Scalar::U8));
-        TablePlan {
-            name: String::new(),
-            schema: Schema(vec![column("key"), column("kind")]),
-            placement: Placement::Ordered,
-            capacity: u64::MAX,
-            indexes,
-            self_feeding: false,
-            producers: RoleSet::default(),
-            consumers: RoleSet::default(),
-            parts: vec![0],
-            key: vec![0],
-            sequence: vec![0],
-            producer_ranks: vec![0],
-        }
+        let (schema, nobody) = (Schema(vec![column("key"), column("kind")]), RoleSet::default());
+        let queue = Plan::new(vec![0], Vec::new()).queue("", schema, nobody, nobody);
+        TablePlan { placement: Placement::Ordered, capacity: u64::MAX, indexes, key: vec![0], ..queue }
     }
 
     fn add(store: &mut Store, plan: &TablePlan, rows: &[[u8; 2]]) {
@@ -236,6 +256,30 @@ mod tests {
         rows.retain(|&[_, kind]| kind == 1);
         rows.sort_unstable();
         assert_eq!(read, rows);
+    }
+
+    #[test]
+    fn takes_and_steals_get_the_highest_priorities_and_of_equal_ones_the_oldest() {
+        for (indexes, rows) in [(vec![], 400), (vec![1], 400), (vec![1], 40)] {
+            let plan = TablePlan {
+                placement: Placement::Local,
+                key: Vec::new(),
+                priority: Some(0),
+                ..plan(indexes)
+            };
+            for (text, kinds) in [("kind < 4", 0..4), ("kind == 2", 2..3)] {
+                let (mut store, filter) = (Store::new(&plan), filter(text, &plan));
+                let mut rows: Vec<[u8; 2]> =
+                    (0..rows).map(|at: u32| [(at * at % 23) as u8, (at % 4) as u8]).collect();
+                add(&mut store, &plan, &rows);
+                rows.retain(|[_, kind]| kinds.contains(kind));
+                rows.sort_by_key(|&[priority, _]| std::cmp::Reverse(priority));
+                let mut found = store.take_half(&plan, &filter, u64::MAX, false);
+                assert_eq!(found.len(), rows.len() / 2);
+                store.take(&plan, &filter, Limit::rows(usize::MAX), &mut found);
+                assert!(found.iter().map(SharedRow::bytes).eq(rows.iter().map(|row| &row[..])));
+            }
+        }
     }
 
     proptest! {

@@ -54,7 +54,7 @@ pub(super) struct Store {
     front: Position,
     front_block: u32,
     indexes: Vec<Index>,
-    /// Empty unless the table is ordered.
+    /// Empty unless the table is ordered or has priorities.
     by_key: by_key::ByKey,
     /// No row before the position matches, so taking by predicate does not rescan what it left.
     searched: VecDeque<(Filter, Position)>,
@@ -62,6 +62,8 @@ pub(super) struct Store {
     waste: u64,
     pub rows: u64,
     pub charged: u64,
+    /// Whether the latest rows came from a producer, and not from a neighbour.
+    pub is_fed: bool,
 }
 
 impl Store {
@@ -87,7 +89,7 @@ impl Store {
                 index.add(plan.schema.value(row.bytes(), index.column).hash(), position);
             }
         }
-        if plan.is_ordered() {
+        if plan.is_sorted() {
             for (position, row) in (first..).zip(rows_in(&buffer, 0..buffer.len())) {
                 self.by_key.add(plan, row.bytes(), position);
             }
@@ -95,6 +97,7 @@ impl Store {
         let count = self.end() - first;
         self.rows += count;
         self.charged += charged;
+        self.is_fed = !stolen;
         self.blocks.push_back(Block { buffer, rows_left: count as usize, stolen });
     }
 
@@ -129,7 +132,7 @@ impl Store {
         }
     }
 
-    /// Shows `each` the first matches: the oldest, or those with the lowest keys.
+    /// Shows `each` the first matches: the oldest, or those with the lowest keys or highest priorities.
     #[inline]
     pub fn read(
         &mut self,
@@ -138,18 +141,22 @@ impl Store {
         limit: Limit,
         mut each: impl FnMut(SharedRow<'_>),
     ) {
-        self.visit(plan, filter, limit, |store, position| each(store.row(store.slot(position))));
+        self.visit(plan, filter, limit, |store, position| {
+            each(store.row(store.slot(position)));
+            true
+        });
     }
 
     /// Moves the first matches to the empty `taken`, and counts those that had been stolen.
     #[inline]
     pub fn take(&mut self, plan: &TablePlan, filter: &Filter, limit: Limit, taken: &mut Rows) -> usize {
-        if filter.is_all() && self.indexes.is_empty() && !plan.is_ordered() {
+        if filter.is_all() && self.indexes.is_empty() && !plan.is_sorted() {
             return self.take_from_the_front(plan, limit, taken);
         }
         let mut stolen = 0;
         self.visit(plan, filter, limit, |store, position| {
-            stolen += usize::from(store.remove(plan, position, taken))
+            stolen += usize::from(store.remove(plan, position, taken));
+            true
         });
         self.tidy(plan);
         stolen
@@ -160,17 +167,17 @@ impl Store {
     fn take_from_the_front(&mut self, plan: &TablePlan, limit: Limit, taken: &mut Rows) -> usize {
         let (mut bytes, mut stolen) = (0, 0);
         while let Some(&first) = self.slots.front().filter(|_| taken.len() < limit.rows.max(1)) {
-            let (mut end, mut count, mut charged) = (first.start, 0, 0);
-            for slot in self.slots.as_slices().0.iter().take(limit.rows.max(1) - taken.len()) {
-                let continues = slot.block == first.block && slot.start == end && slot.end != 0;
-                if !continues || bytes + slot.row_len() > limit.bytes && taken.len() + count > 0 {
+            bytes += first.row_len();
+            if bytes > limit.bytes && !taken.is_empty() {
+                break;
+            }
+            let (mut end, mut count, mut charged) = (first.end, 1, plan.charge(first.row_len()));
+            for slot in self.slots.as_slices().0.iter().take(limit.rows.max(1) - taken.len()).skip(1) {
+                if slot.block != first.block || slot.end == 0 || bytes + slot.row_len() > limit.bytes {
                     break;
                 }
                 (bytes, charged) = (bytes + slot.row_len(), charged + plan.charge(slot.row_len()));
                 (end, count) = (slot.end, count + 1);
-            }
-            if count == 0 {
-                break;
             }
             let block = &mut self.blocks[0];
             taken.push_run(&block.buffer, first.start as usize..end as usize, count);
@@ -189,32 +196,40 @@ impl Store {
         stolen
     }
 
-    /// Removes the older half of the matches, or as many of them as have a charge of `room`.
+    /// Removes the first half of the matches, or as many of them as have a charge of `room`.
     pub fn take_half(&mut self, plan: &TablePlan, filter: &Filter, mut room: u64, round_up: bool) -> Rows {
         let mut matches = self.rows;
         if !filter.is_all() {
             matches = 0;
             let twice_what_fits = Limit::rows(2 * (room / ROW_OVERHEAD) as usize + 2);
-            self.visit(plan, filter, twice_what_fits, |_, _| matches += 1);
+            self.visit(plan, filter, twice_what_fits, |_, _| {
+                matches += 1;
+                true
+            });
         }
-        let (mut taken, mut from) = (Rows::default(), 0);
-        for _ in 0..(matches + u64::from(round_up)) / 2 {
-            from = self.next_match(plan, filter, from).expect("it was just counted");
-            let Some(left) = room.checked_sub(plan.charge(self.slot(from).row_len())) else { break };
-            room = left;
-            self.remove(plan, from, &mut taken);
+        let (mut taken, half) = (Rows::default(), (matches + u64::from(round_up)) / 2);
+        if half > 0 {
+            self.visit(plan, filter, Limit::rows(half as usize), |store, position| {
+                let Some(left) = room.checked_sub(plan.charge(store.slot(position).row_len())) else {
+                    return false;
+                };
+                room = left;
+                store.remove(plan, position, &mut taken);
+                true
+            });
         }
         self.tidy(plan);
         taken
     }
 
+    /// Shows `each` the first matches, for as long as it says to go on.
     #[inline]
     fn visit(
         &mut self,
         plan: &TablePlan,
         filter: &Filter,
         limit: Limit,
-        mut each: impl FnMut(&mut Self, Position),
+        mut each: impl FnMut(&mut Self, Position) -> bool,
     ) {
         let mut span = self.span_to_search(plan, filter);
         let (mut from, mut bytes) = (0, 0);
@@ -225,10 +240,9 @@ impl Store {
             };
             let Some(position) = next else { return };
             bytes += self.slot(position).row_len();
-            if count > 0 && bytes > limit.bytes {
+            if count > 0 && bytes > limit.bytes || !each(self, position) {
                 return;
             }
-            each(self, position);
             from = position + 1;
         }
     }
@@ -274,7 +288,7 @@ impl Store {
 
     /// Moves a row to `taken`, and says whether it had been stolen.
     fn remove(&mut self, plan: &TablePlan, position: Position, taken: &mut Rows) -> bool {
-        if plan.is_ordered() {
+        if plan.is_sorted() {
             self.by_key.places.remove(&(plan.key_of(self.row(self.slot(position)).bytes()), position));
         }
         self.vacate(plan, position, taken)
@@ -321,7 +335,7 @@ impl Store {
         if self.waste <= self.charged + TOLERATED_WASTE {
             return;
         }
-        let old = std::mem::replace(self, Self { front: self.end(), ..Self::new(plan) });
+        let old = std::mem::replace(self, Self { front: self.end(), is_fed: self.is_fed, ..Self::new(plan) });
         let (mut packed, mut stolen) = (Packed::default(), false);
         for &slot in old.slots.iter().filter(|slot| slot.end != 0) {
             let was_stolen = old.blocks[slot.block.wrapping_sub(old.front_block) as usize].stolen;

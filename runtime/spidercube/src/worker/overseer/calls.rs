@@ -63,7 +63,11 @@ impl Overseer<'_> {
                 self.finish(self.caller.driver.now(), spent);
                 self.settle_all(child.end.channel)?;
             }
-            Call::Flush(table) | Call::Select(table, _) | Call::Fetch(table, ..) | Call::Delete(table, _) => {
+            Call::Flush(table)
+            | Call::Select(table, _)
+            | Call::SelectLast(table, _)
+            | Call::Fetch(table, ..)
+            | Call::Delete(table, _) => {
                 self.settle()?;
                 self.release(|own| own == table)?;
             }

@@ -7,11 +7,11 @@
 //! and then looks for sleepers. With a full fence on each side, one of them sees the other.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32, fence};
 use std::time::Duration;
 
-use rustix::thread::futex;
 use spidercube_engine::Urgency;
+
+use crate::sync::{AtomicBool, AtomicI32, Futex, fence, sleep, wake};
 
 const AWAKE: u32 = 0;
 const ASLEEP: u32 = 1;
@@ -27,11 +27,13 @@ struct OwnCacheLine<T>(T);
 /// All zeros is a valid, silent doorbell.
 #[derive(Default)]
 #[repr(C)]
-pub(crate) struct Doorbell {
+pub struct Doorbell {
     /// It changes with every call that waits, so answers do not read it.
     caller_listens: OwnCacheLine<AtomicBool>,
-    caller: AtomicU32,
-    thread: AtomicU32,
+    caller: Futex,
+    thread: Futex,
+    /// The frames from other hosts that have been announced, less those of them that have come.
+    expected: AtomicI32,
 }
 
 impl Doorbell {
@@ -51,18 +53,39 @@ impl Doorbell {
         }
     }
 
+    /// A frame from another host is on its way, unless it has overtaken this news.
+    pub fn announce(&self) {
+        if self.expected.fetch_add(1, Relaxed) >= 0 {
+            self.ring(Urgency::Now);
+        }
+    }
+
+    /// Such a frame has come.
+    pub fn count_announced(&self) {
+        self.expected.fetch_sub(1, Relaxed);
+    }
+
+    /// Whether one is still to come.
+    #[inline]
+    pub fn expects_frames(&self) -> bool {
+        self.expected.load(Relaxed) > 0
+    }
+
+    /// Makes the caller that listens look again.
     pub fn nudge_caller(&self) {
         if self.caller.swap(NUDGED, SeqCst) == ASLEEP {
             wake(&self.caller);
         }
     }
 
+    /// Makes the progress thread look again.
     pub fn wake_thread(&self) {
         if self.thread.swap(AWAKE, SeqCst) != AWAKE {
             wake(&self.thread);
         }
     }
 
+    /// A caller begins to listen.
     #[inline]
     pub fn caller_arrives(&self) {
         self.caller_listens.0.store(true, Relaxed);
@@ -75,6 +98,7 @@ impl Doorbell {
         fence(SeqCst);
     }
 
+    /// Whether a caller that spins should look again.
     #[inline]
     pub fn caller_is_nudged(&self) -> bool {
         self.caller.load(Relaxed) == NUDGED
@@ -94,6 +118,7 @@ impl Doorbell {
         fence(SeqCst);
     }
 
+    /// Returns at once if the doorbell has rung meanwhile.
     pub fn caller_sleeps(&self, longest: Duration) {
         sleep(&self.caller, ASLEEP, longest);
     }
@@ -104,18 +129,9 @@ impl Doorbell {
         fence(SeqCst);
     }
 
+    /// The same for the progress thread. Only urgent frames end a nap.
     pub fn thread_sleeps(&self, naps: bool, longest: Duration) {
         sleep(&self.thread, if naps { NAPPING } else { ASLEEP }, longest);
         self.thread.store(AWAKE, Relaxed);
     }
-}
-
-fn sleep(word: &AtomicU32, state: u32, longest: Duration) {
-    let timeout = longest.try_into().ok();
-    // Every way of returning, a signal included, means "look again".
-    let _ = futex::wait(word, futex::Flags::empty(), state, timeout.as_ref());
-}
-
-fn wake(word: &AtomicU32) {
-    futex::wake(word, futex::Flags::empty(), 1).expect("the futex is mapped");
 }

@@ -5,12 +5,13 @@
 
 use spidercube_topology::Rank;
 
-use super::Table;
-use super::fetch::Stage;
-use crate::message::TableMessage;
+use super::Queue;
+use crate::message::{QueueMessage, TableMessage};
 use crate::post::Post;
 use crate::predicate::Filter;
 use crate::rows::Packed;
+use crate::table::Table;
+use crate::table::fetch::Stage;
 
 /// The largest share, so that a thief's first row is not held up behind the rest.
 const SHARE_BYTES: u64 = 4 << 20;
@@ -22,31 +23,24 @@ pub(super) struct Hunt {
     next: usize,
 }
 
-impl Table {
-    /// When consumers outrun their producers, every part would ask all around before every row.
-    pub(super) fn can_hunt(&self, filter: &Filter) -> bool {
-        match &self.hunt {
-            Some(hunt) => hunt.filter == *filter,
-            None => {
-                let is_outrun = self.is_fed && !self.sealed && self.demands.is_standing(filter);
-                self.rows_move && !is_outrun && self.room_for_share() > 0
-            }
+impl Table<Queue> {
+    /// Says whether a hunt for such rows is now under way.
+    pub(super) fn start_hunt(&mut self, filter: &Filter, post: &mut Post) -> bool {
+        if let Some(hunt) = &self.kind.hunt {
+            return hunt.filter == *filter;
         }
-    }
-
-    pub(super) fn hunt(&mut self, filter: Filter, post: &mut Post) {
-        if self.hunt.is_none() {
-            self.steal(self.neighbours[0], Hunt { filter, next: 1 }, true, post);
-        }
+        // When consumers outrun their producers, every part would ask all around before every row.
+        let is_outrun = self.store.is_fed && !self.sealed && self.demands.is_standing(filter);
+        let first = self.kind.neighbours.first().filter(|_| !is_outrun && self.room_for_share() > 0);
+        let Some(&first) = first else { return false };
+        self.steal(first, Hunt { filter: filter.clone(), next: 1 }, true, post);
+        true
     }
 
     pub(super) fn steal_spare_rows(&mut self, holder: Rank, filter: Filter, post: &mut Post) {
-        if self.rows_move
-            && self.hunt.is_none()
-            && self.neighbours.contains(&holder)
-            && self.room_for_share() > 0
-        {
-            self.steal(holder, Hunt { filter, next: self.neighbours.len() }, false, post);
+        let Queue { hunt, neighbours, .. } = &self.kind;
+        if hunt.is_none() && neighbours.contains(&holder) && self.room_for_share() > 0 {
+            self.steal(holder, Hunt { filter, next: neighbours.len() }, false, post);
         }
     }
 
@@ -57,8 +51,9 @@ impl Table {
     fn steal(&mut self, victim: Rank, hunt: Hunt, hungry: bool, post: &mut Post) {
         let room = self.room_for_share();
         self.room.kept_for_neighbours = room;
-        self.send(victim, TableMessage::Steal { filter: hunt.filter.clone(), room, hungry }, post);
-        self.hunt = Some(hunt);
+        let steal = QueueMessage::Steal { filter: hunt.filter.clone(), room, hungry };
+        self.send(victim, TableMessage::Queue(steal), post);
+        self.kind.hunt = Some(hunt);
     }
 
     pub(super) fn on_steal(
@@ -70,12 +65,12 @@ impl Table {
         post: &mut Post,
     ) {
         let share = self.store.take_half(&self.plan, filter, room, hungry).pack();
-        self.send_rows(thief, TableMessage::Share, share, post);
+        self.move_rows(thief, TableMessage::Queue(QueueMessage::Share), share, post);
         self.after_removal(post);
     }
 
     pub(super) fn on_share(&mut self, victim: Rank, share: Packed, post: &mut Post) {
-        let Hunt { filter, next } = self.hunt.take().expect("a share answers a steal");
+        let Hunt { filter, next } = self.kind.hunt.take().expect("a share answers a steal");
         self.room.kept_for_neighbours = 0;
         if !share.is_empty() {
             let rows = self.sweep_moved_rows(victim, share);
@@ -83,7 +78,7 @@ impl Table {
         }
         self.offer_room(post);
         let still_hungry = self.fetches.iter().any(|call| call.stage == Stage::Hunting);
-        match self.neighbours.get(next) {
+        match self.kind.neighbours.get(next) {
             Some(&neighbour) if still_hungry && self.room_for_share() > 0 => {
                 self.steal(neighbour, Hunt { filter, next: next + 1 }, true, post);
             }

@@ -3,26 +3,39 @@
 //! A sender reserves cells by advancing the tail, fills them, and then stamps the first cell's
 //! envelope with its position. Envelopes lie apart from the data, so no row can pass for a stamp.
 
+#![expect(unsafe_code, reason = "senders and the reader share plain memory")]
+
 use std::cell::UnsafeCell;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use spidercube_topology::Rank;
+use spidercube_engine::Rank;
 
-use super::doorbell::Doorbell;
-use super::{FRAGMENT_BYTES, Label};
+use crate::sync::{AtomicU64, Claim};
+use crate::{Doorbell, FRAGMENT_BYTES};
 
-const CELLS: usize = 1024;
+const CELLS: usize = if cfg!(test) { 4 } else { 1024 };
 const CELL_BYTES: usize = 512;
 const DATA_BYTES: usize = CELLS * CELL_BYTES;
 /// A fragment this short travels in its envelope, as one cache line.
 const INLINE_BYTES: usize = 46;
+
+/// What is written on a fragment.
+#[derive(Clone, Copy)]
+pub struct Label {
+    /// Its sender.
+    pub from: Rank,
+    /// Whether it ends its frame.
+    pub last: bool,
+    /// Whether somebody waits for the answer to that.
+    pub urgent: bool,
+}
 
 #[repr(C, align(64))]
 struct Envelope {
     /// One more than the position of the cell, once the fragment is complete.
     stamp: AtomicU64,
     contents: UnsafeCell<Contents>,
+    claim: Claim,
 }
 
 #[repr(C)]
@@ -34,12 +47,14 @@ struct Contents {
     inline: [u8; INLINE_BYTES],
 }
 
+#[derive(Default)]
 #[repr(C, align(128))]
 struct Counter(AtomicU64);
 
 /// All zeros is a valid, empty mailbox.
 #[repr(C)]
-pub(super) struct Mailbox {
+pub struct Mailbox {
+    /// That of its reader.
     pub doorbell: Doorbell,
     tail: Counter,
     head: Counter,
@@ -50,6 +65,19 @@ pub(super) struct Mailbox {
 // SAFETY: a cell belongs to the one sender that reserved it until that stamps it, and then to the
 // reader until that moves the head past it. Both hand-overs release and acquire.
 unsafe impl Sync for Mailbox {}
+
+#[cfg(test)]
+impl Default for Mailbox {
+    fn default() -> Self {
+        let (doorbell, tail, head) = Default::default();
+        let envelopes = std::array::from_fn(|_| {
+            let contents =
+                Contents { from: 0, length: 0, last: false, urgent: false, inline: [0; INLINE_BYTES] };
+            Envelope { stamp: AtomicU64::new(0), contents: contents.into(), claim: Claim::default() }
+        });
+        Self { doorbell, tail, head, envelopes, data: [0; DATA_BYTES].into() }
+    }
+}
 
 fn cells_for(length: usize) -> u64 {
     length.div_ceil(CELL_BYTES).max(1) as u64
@@ -68,6 +96,7 @@ impl Mailbox {
             (tail + cells <= *known_head + CELLS as u64).then_some(tail + cells)
         };
         let Ok(position) = self.tail.0.fetch_update(Relaxed, Relaxed, reserve) else { return false };
+        self.touch(position, cells);
         let Label { from, last, urgent } = label;
         let mut contents =
             Contents { from, length: fragment.len() as u32, last, urgent, inline: [0; INLINE_BYTES] };
@@ -124,6 +153,7 @@ impl Mailbox {
         // SAFETY: the fragment is stamped, so its envelope and cells are the reader's.
         let contents = unsafe { &*self.envelopes[position as usize % CELLS].contents.get() };
         let length = contents.length as usize;
+        self.touch(position, cells_for(length));
         let pieces = match contents.inline.get(..length) {
             Some(inline) => [inline, &[]],
             // SAFETY: as above.
@@ -133,6 +163,11 @@ impl Mailbox {
             read(Label { from: contents.from, last: contents.last, urgent: contents.urgent }, pieces);
         self.head.0.store(position + cells_for(length), Release);
         Some(result)
+    }
+
+    #[inline(always)]
+    fn touch(&self, position: u64, cells: u64) {
+        (position..position + cells).for_each(|cell| self.envelopes[cell as usize % CELLS].claim.touch());
     }
 
     #[inline]
