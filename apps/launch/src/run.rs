@@ -21,6 +21,7 @@ const LAST_WORDS: Duration = Duration::from_secs(10);
 const LONGEST_END: Duration = Duration::from_secs(5);
 /// Output with no line ends is passed on in pieces of this size.
 const LONGEST_LINE: u64 = 4096;
+const FAILED: u8 = 1;
 const KILLED: u8 = 137;
 
 pub(crate) struct Run<'a> {
@@ -101,6 +102,8 @@ impl<'a> Run<'a> {
         };
         // The rest of what it has printed.
         while self.failures.recv_timeout(LONGEST_END).is_ok() {}
+        // Open MPI 5's mpirun can end with 0 when it has lost a host.
+        let status = if status == 0 && self.notes.has_unfinished_work() { FAILED } else { status };
         let has_failed = !matches!(status, 0 | BAD_INPUT | SET_ASIDE | Failure::STOPPED)
             && StopSignals::caught().is_none();
         Ok((status, self.watch.filter(|_| has_failed).map(Watch::roll_call).unwrap_or_default()))

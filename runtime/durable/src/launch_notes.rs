@@ -58,6 +58,12 @@ impl LaunchNotes {
         self.notes().iter().any(|note| note.run == self.run)
     }
 
+    /// Whether any of that is known to be unfinished.
+    pub fn has_unfinished_work(&self) -> bool {
+        let outputs = self.notes().into_iter().filter(|note| note.run == self.run).map(|note| note.output);
+        outputs.filter_map(|output| Inspection::of(output.as_ref()).ok()?).any(|work| !work.is_finished)
+    }
+
     /// Whether it has brought any of that nearer to its end, or `None` if it has opened none.
     pub fn has_progressed(&self) -> Result<Option<bool>, Failure> {
         let mut answer = None;

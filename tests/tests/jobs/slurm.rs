@@ -54,6 +54,20 @@ fn the_srun_scripts_wait_for_a_rank_that_is_slow_to_start() {
 }
 
 #[test]
+fn a_launch_believes_status_0_only_of_finished_work() {
+    let place = Place::new();
+    let launch = |script: &str| {
+        let mut launch = place.command(0, "launch -- sh -c");
+        launch.arg(script).env("PATH", path()).run()
+    };
+    let once = "programs farm out=out.h5 $(test -e out.h5.work/job.json || echo forget=7); true";
+    assert!(launch(once).ok().stderr.contains("starting again"));
+    place.assert_squares("out.h5", 0..100);
+    let always = launch("programs farm out=never.h5 forget=7; true");
+    assert!(always.status == 1 && always.stderr.contains("made no progress"), "{}", always.stderr);
+}
+
+#[test]
 fn the_array_script_tells_options_from_files() {
     let place = Place::with_events(50);
     let task = |number: &str| {
