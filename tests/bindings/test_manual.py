@@ -136,6 +136,21 @@ def test_the_page_on_detectors(follow):
     follow("spidercube detector parts.toml")
 
 
+def test_the_page_on_planes(follow):
+    write_files("docs/planes.md")
+    follow(*blocks("docs/planes.md", "sh"))
+    assert track_count() > 5700 and track_count("tracks.h5") > 4500
+    Path("page.py").write_text(*blocks("docs/planes.md", "python"))
+    efficiency = float(follow("python page.py"))
+    shown = re.search(r"Efficiency</dt><dd>([\d.]+)%", Path("report.html").read_text())
+    assert efficiency == pytest.approx(0.95, abs=0.01)
+    assert float(shown[1]) / 100 == pytest.approx(efficiency, abs=0.003)
+    telescope, _, grids, field = blocks("docs/planes.md", "toml")
+    parts = telescope.replace("[field]\nbz = 0\n", field).replace("[-8, 8]", "[-30, 30]")
+    Path("parts.toml").write_text(parts.replace("[-4, 4]", "[-30, 30]") + grids)
+    assert "8 modules" in follow("spidercube detector parts.toml")
+
+
 def test_the_page_on_file_formats_writes_and_reads_with_h5py(follow):
     write, read = blocks("docs/file-formats.md", "python")
     Path("page.py").write_text(

@@ -3,6 +3,7 @@
 
 score.py acts RECO.h5 SAMPLE_DIR     tracks and vertices beside ACTS's, on a sample of acts_sample.py
 score.py geant4 RECO.h5 HITS.csv     tracks, vertices and V0s, on a `cplear` or `silicon` sample of g4hits
+score.py planes RECO.h5 HITS.csv     tracks and q/p, on a `forward` or `telescope` sample of g4hits
 score.py raw RECO.h5 RAW.h5          tracks against the truth in a raw file
 score.py trackml RECO.h5 TRUTH.csv   the challenge's score of the event in the truth file's name
 
@@ -208,10 +209,27 @@ def score_acts(reco: Path, sample: Path, options: argparse.Namespace) -> Scores:
     return result
 
 
-def score_geant4(reco: Path, sample: Path, options: argparse.Namespace) -> Scores:
+def read_geant4(sample: Path) -> pd.DataFrame:
+    """The hits of particles, each one's in the order of time."""
     hits = pd.read_csv(sample, comment="#").rename(columns={"particle": "particle_id", "charge": "q"})
     hits["hit_id"] = hits.groupby("event").cumcount()
-    hits = hits[hits.particle_id >= 0].sort_values([*PARTICLE, "time"])
+    return hits[hits.particle_id >= 0].sort_values([*PARTICLE, "time"])
+
+
+def score_planes(reco: Path, sample: Path, options: argparse.Namespace) -> Scores:
+    """Of the primaries. Electrons, which radiate, are left out of q/p."""
+    hits, tracks = read_geant4(sample), read_tracks(reco)
+    result, found = judge_finding(tracks, hits, findable(hits[hits.parent == 0], options.findable))
+    true = hits.groupby(PARTICLE).first().join(found, how="inner").query("parent == 0 and abs(pdg) != 11")
+    if len(true):
+        fitted, qop = tracks.iloc[true.track], (true.q / np.sqrt(true.px**2 + true.py**2 + true.pz**2)).values
+        result["qop_resolution"] = core_width(fitted.qop.values / qop - 1)
+        result["qop_pull_width"] = core_width((fitted.qop.values - qop) / np.sqrt(fitted.cov_qop_qop.values))
+    return result
+
+
+def score_geant4(reco: Path, sample: Path, options: argparse.Namespace) -> Scores:
+    hits = read_geant4(sample)
     particles = hits.groupby(PARTICLE).first()
     turns_back = hits.assign(r=np.hypot(hits.x, hits.y)).groupby(PARTICLE).r.diff() < 0.01
     first_legs = hits[~turns_back.groupby([hits.event, hits.particle_id]).cummax()]
@@ -280,7 +298,13 @@ def judge_curvature(matched: pd.DataFrame) -> Scores:
 
 
 if __name__ == "__main__":
-    scorers = {"acts": score_acts, "geant4": score_geant4, "raw": score_raw, "trackml": score_trackml}
+    scorers = {
+        "acts": score_acts,
+        "geant4": score_geant4,
+        "planes": score_planes,
+        "raw": score_raw,
+        "trackml": score_trackml,
+    }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

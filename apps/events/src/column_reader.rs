@@ -99,7 +99,7 @@ impl ColumnReader {
     }
 
     /// The same rows of several columns of a group.
-    pub(crate) fn read_each<const N: usize>(
+    pub fn read_each<const N: usize>(
         &self,
         group: &str,
         names: [&str; N],

@@ -1,6 +1,7 @@
 //! Reads a user's own list of hits.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
 use std::path::Path;
 
 use rustc_hash::FxHashMap;
@@ -17,11 +18,14 @@ use crate::{Error, RawContent, RawWriter, Result, check_output};
 const MAX_ROWS: usize = 100_000_000;
 
 /// Each kind of column, by the headings that it is recognised by. The required ones come first.
-const KINDS: [Names; 18] = [
+const KINDS: [Names; 21] = [
     &["event", "event_id", "event_number", "event_no", "evt"],
     &["x"],
     &["y"],
     &["z"],
+    &["u"],
+    &["v"],
+    &["module", "module_id"],
     &["layer", "layer_id"],
     &["hit_id", "hit"],
     &["sigma_u"],
@@ -39,6 +43,11 @@ const KINDS: [Names; 18] = [
 ];
 
 const REQUIRED_KINDS: usize = 4;
+/// The places in [`KINDS`] of x, y and z, and of what may stand for them among planes: u, v and the module.
+const GLOBAL: Range<usize> = 1..4;
+const LOCAL: Range<usize> = 4..7;
+/// Those that a list of local coordinates requires: the event, u and the layer.
+const REQUIRED_LOCAL: [usize; 3] = [0, 4, 7];
 
 /// How to read a list of hits.
 #[derive(Clone, Debug)]
@@ -89,7 +98,7 @@ pub fn import_csv(
 ) -> Result<Imported> {
     check_output(to.path, to.force, &[&to.provenance.inputs[..], &[path.to_owned()]].concat())?;
     let mut notes = Vec::new();
-    let (mut rows, units, content, mut origins) = read_rows(path, options, &mut notes)?;
+    let (mut rows, units, content, mut origins) = read_rows(path, detector, options, &mut notes)?;
     notes.extend(
         placement::place(&mut rows, &units, detector, options).map_err(|cause| Error::input(path, cause))?,
     );
@@ -99,7 +108,7 @@ pub fn import_csv(
     let zero_is_noise = match options.zero_is_noise {
         Some(chosen) => chosen,
         None if !content.truth || rows.iter().any(|row| row.particle.is_none()) => false,
-        None => zero_is_noise(events()).map_err(|cause| Error::input(path, cause))?,
+        None => zero_is_noise(events(), detector).map_err(|cause| Error::input(path, cause))?,
     };
     let zeros = rows.iter().filter(|row| row.particle == Some(0)).count();
     if zero_is_noise && zeros > 0 {
@@ -133,7 +142,10 @@ pub fn import_csv(
 }
 
 /// Some files number particles from 0 and others keep 0 for noise. A particle crosses three or more surfaces, once each.
-fn zero_is_noise<'a>(events: impl Iterator<Item = &'a [Row]>) -> std::result::Result<bool, String> {
+fn zero_is_noise<'a>(
+    events: impl Iterator<Item = &'a [Row]>,
+    detector: &Detector,
+) -> std::result::Result<bool, String> {
     let (mut like_a_track, mut unlike, mut first_line) = (0, 0, None);
     for rows in events {
         let zeros: Vec<&Row> = rows.iter().filter(|row| row.particle == Some(0)).collect();
@@ -141,8 +153,9 @@ fn zero_is_noise<'a>(events: impl Iterator<Item = &'a [Row]>) -> std::result::Re
         first_line.get_or_insert(first.line);
         let places: HashSet<_> = zeros.iter().map(|row| row.place).collect();
         let direction = |row: &Row| row.position[0] * first.position[0] + row.position[1] * first.position[1];
-        let is_track =
-            zeros.len() >= 3 && places.len() == zeros.len() && zeros.iter().all(|row| direction(row) > 0.0);
+        let is_track = zeros.len() >= 3
+            && places.len() == zeros.len()
+            && (detector.is_planar() || zeros.iter().all(|row| direction(row) > 0.0));
         *(if is_track { &mut like_a_track } else { &mut unlike }) += 1;
     }
     match first_line {
@@ -155,6 +168,7 @@ fn zero_is_noise<'a>(events: impl Iterator<Item = &'a [Row]>) -> std::result::Re
 
 fn read_rows(
     path: &Path,
+    detector: &Detector,
     options: &CsvOptions,
     notes: &mut Vec<String>,
 ) -> Result<(Vec<Row>, [Unit; 3], RawContent, Origins)> {
@@ -172,20 +186,38 @@ fn read_rows(
         (names[index], chosen[index]) =
             (if heading.is_empty() { vec![] } else { vec![heading.as_str()] }, !heading.is_empty());
     }
-    let required: Vec<Names> = (0..KINDS.len())
-        .filter(|&kind| kind < REQUIRED_KINDS || chosen[kind])
-        .map(|kind| &names[kind][..])
-        .collect();
-    let mut table = Table::open(path, &required, "; --column KIND=HEADING names a column")?;
+    let open = |names: &[Vec<&str>], is_required: &dyn Fn(usize) -> bool| {
+        let kinds = (0..KINDS.len()).filter(|&kind| is_required(kind) || chosen[kind]);
+        let required: Vec<Names> = kinds.map(|kind| &names[kind][..]).collect();
+        let hint = if detector.has_planes() { "; layer, u and v may stand for x, y and z" } else { "" };
+        Table::open(path, &required, &format!("{hint}; --column KIND=HEADING names a column"))
+    };
+    let is_local_chosen = chosen[LOCAL].contains(&true);
+    if is_local_chosen && !detector.has_planes() {
+        return Err(Error::BadInput("the columns u, v and module are for a detector of planes".into()));
+    }
+    let local = || open(&names, &|kind| REQUIRED_LOCAL.contains(&kind)).map(|table| (table, true));
+    let (mut table, is_local) = match is_local_chosen {
+        true => local()?,
+        false => match open(&names, &|kind| kind < REQUIRED_KINDS) {
+            Ok(table) => (table, false),
+            Err(error) => detector.has_planes().then(local).and_then(Result::ok).ok_or(error)?,
+        },
+    };
+    names[if is_local { GLOBAL } else { LOCAL }].iter_mut().for_each(Vec::clear);
     notes.extend(ignored_columns(&table, &names)?);
 
-    let [event, x, y, z, optional @ ..] = names;
-    let [event, x, y, z] = [event, x, y, z].map(|names| table.column(&names));
-    let [layer, hit_id, sigma_u, sigma_v, particle, of_origin @ ..] =
+    let [event, x, y, z, u, optional @ ..] = names;
+    let [v, module, layer, hit_id, sigma_u, sigma_v, particle, of_origin @ ..] =
         optional.map(|names| table.optional(&names));
-    let (event, layer, hit_id, particle) = (event?, layer?, hit_id?, particle?);
+    let (event, v, module, layer, hit_id, particle) =
+        (table.column(&event)?, v?, module?, layer?, hit_id?, particle?);
     let with_unit = |column: usize| unit_of(&table, column, options.unit).map(|unit| (column, unit));
-    let axes = [with_unit(x?)?, with_unit(y?)?, with_unit(z?)?];
+    let axes = match is_local {
+        true => table.column(&u).map(|u| [u, v.unwrap_or(u), u])?,
+        false => try_each([x, y, z], |names| table.column(&names))?,
+    };
+    let axes = [with_unit(axes[0])?, with_unit(axes[1])?, with_unit(axes[2])?];
     let sigmas = [sigma_u?.map(with_unit).transpose()?, sigma_v?.map(with_unit).transpose()?];
     let mm_of = |column| with_unit(column).map(|(_, unit)| unit.mm);
     let mut origins = Origins::new(&table, try_each(of_origin, |column| column)?, particle.is_some(), mm_of)?;
@@ -196,8 +228,15 @@ fn read_rows(
             return Err(table
                 .error(format!("a file may have at most {MAX_ROWS} hits; split it and import each part")));
         }
-        let [x, y, z] =
-            axes.each_ref().map(|(column, unit)| table.number(*column).map(|length| length * unit.mm));
+        let length = |(column, unit): &(usize, Unit)| table.number(*column).map(|length| length * unit.mm);
+        let position = match layer.filter(|_| is_local) {
+            None => try_each(axes.each_ref(), length)?,
+            Some(layer) => {
+                let (u, has_v) = (length(&axes[0])?, v.is_some_and(|v| !table.is_missing(v)));
+                let v = has_v.then(|| length(&axes[1])).transpose()?;
+                local_point(&table, detector, (layer, module), u, v)?
+            }
+        };
         let [u, v] = sigmas.each_ref().map(|sigma| match sigma {
             &Some((column, ref unit)) if !table.is_missing(column) => match table.number(column)? {
                 error if error < 0.0 => Err(table.error(format!("an error of {error} is negative"))),
@@ -210,7 +249,7 @@ fn read_rows(
             event: table.id(event)?,
             hit_id: hit_id.map(|column| table.id(column)).transpose()?,
             particle: particle.map(|column| particle_id(&table, column, &mut labels)).transpose()?.flatten(),
-            position: [x?, y?, z?],
+            position,
             errors: [u?, v?],
             stated_layer: layer
                 .map(|column| table.as_id(column).and_then(|id| id.try_into().ok()).unwrap_or(u32::MAX)),
@@ -223,6 +262,20 @@ fn read_rows(
     }
     let content = RawContent { errors: sigmas.iter().any(Option::is_some), truth: particle.is_some() };
     Ok((rows, axes.map(|(_, unit)| unit), content, origins))
+}
+
+/// The point of a row with local coordinates, whose layer and module are in these columns.
+fn local_point(
+    table: &Table,
+    detector: &Detector,
+    (layer, module): (usize, Option<usize>),
+    u: f64,
+    v: Option<f64>,
+) -> Result<[f64; 3]> {
+    let number = |column| table.id(column).map(|id| u32::try_from(id).unwrap_or(u32::MAX));
+    let (layer, module) =
+        (number(layer)?, module.filter(|&column| !table.is_missing(column)).map(number).transpose()?);
+    detector.point_on(layer, module, u, v).map_err(|why| table.error(why))
 }
 
 /// A note of the columns that are of no kind, since one may be misspelt.

@@ -32,6 +32,7 @@ pub fn section(result: &ResultReader, inputs: &[PathBuf]) -> Result<Section> {
         let event = event?;
         let raw = inputs.get(event.file).and_then(|path| raw_event(path, detector, &event));
         lacks_hits |= raw.is_none();
+        let draw = if detector.has_planes() { draw_along_z } else { draw };
         views.extend(draw(detector, &event, &raw.unwrap_or_default()));
     }
     let body = html! {
@@ -52,28 +53,94 @@ fn radius([x, y, _]: Position) -> f64 {
     x.hypot(y)
 }
 
+/// What is drawn of an event.
+struct Scene {
+    /// Each track's path and hits.
+    tracks: Vec<(Vec<Position>, Vec<Position>)>,
+    loose: Vec<Position>,
+    note: String,
+}
+
+impl Scene {
+    fn new(
+        event: &ResultEvent,
+        raw: &RawEvent,
+        path: impl Fn(&ResultTrack, &[Position]) -> Vec<Position>,
+    ) -> Self {
+        let mut loose: HashMap<u64, Position> =
+            raw.hit_ids.iter().copied().zip(raw.positions.as_chunks().0.iter().copied()).collect();
+        let track_of = |track: &ResultTrack| {
+            let hits: Vec<Position> = track.hit_ids.iter().filter_map(|id| loose.remove(id)).collect();
+            (path(track, &hits), hits)
+        };
+        let tracks: Vec<_> = event.tracks.iter().take(MOST_TRACKS).map(track_of).collect();
+        let every = loose.len().div_ceil(MOST_LOOSE_HITS).max(1);
+        let loose: Vec<Position> =
+            raw.hit_ids.iter().filter_map(|id| loose.get(id).copied()).step_by(every).collect();
+        let note = match (event.tracks.len(), every) {
+            (count @ ..=MOST_TRACKS, 1) => {
+                let grey = if loose.is_empty() { "" } else { " Grey dots are hits that belong to no track." };
+                format!("{}.{grey}", counted(count as u64, "track", "tracks"))
+            }
+            (count, _) => {
+                format!("{} of {count} tracks, and in grey one in {every} of the other hits.", tracks.len())
+            }
+        };
+        Self { tracks, loose, note }
+    }
+
+    fn marks(&self, project: impl Fn(&Position) -> Point) -> Vec<Mark> {
+        let seen = |points: &[Position]| points.iter().map(&project).collect();
+        let own = self.tracks.iter().enumerate().flat_map(|(at, (path, hits))| {
+            [Mark::Line(seen(path), colour(at)), Mark::Dots(seen(hits), colour(at))]
+        });
+        std::iter::once(Mark::Dots(seen(&self.loose), GREY)).chain(own).collect()
+    }
+}
+
+/// Planes, seen from above and from the side.
+fn draw_along_z(detector: &Detector, event: &ResultEvent, raw: &RawEvent) -> [Markup; 2] {
+    let planes = detector.layer_corners();
+    let extent = |axis: usize| {
+        let starts =
+            event.tracks.iter().flat_map(|track| track.plane).filter(|_| axis == 2).map(|plane| plane.z);
+        let ends = planes.iter().flatten().map(|corner| corner[axis]).chain(starts);
+        let (min, max) = ends.fold((f64::MAX, f64::MIN), |(min, max), end| (end.min(min), end.max(max)));
+        min - 0.03 * (max - min)..max + 0.03 * (max - min)
+    };
+    let along = extent(2);
+    let scene = Scene::new(event, raw, |track, hits| {
+        let Some(start) = track.plane else { return Vec::new() };
+        let end = hits.last().map_or(if start.direction > 0 { along.end } else { along.start }, |hit| hit[2]);
+        let steps = (0..=STEPS_TO_THE_EDGE as u32)
+            .map(|step| start.z + (end - start.z) * f64::from(step) / STEPS_TO_THE_EDGE);
+        steps.map(|z| detector.extrapolate(&start, z)).map(|there| [there.x, there.y, there.z]).collect()
+    });
+    let strips =
+        if detector.has_strips() && raw.hit_count() > 0 { "A strip is drawn at its middle." } else { "" };
+    [(0, "x", &scene.note[..]), (1, "y", strips)].map(|(axis, name, note)| {
+        let project = |at: &Position| (at[2], at[axis]);
+        let outlines = planes
+            .iter()
+            .map(|corners| Mark::Line(corners.iter().chain(&corners[..1]).map(project).collect(), GREY));
+        let view = chart::draw(
+            SQUARE,
+            ("z (mm)", along.clone()),
+            (&format!("{name} (mm)"), extent(axis)),
+            outlines.chain(scene.marks(project)),
+        );
+        figure(&format!("Event {}, z–{name}", event.id), note, view)
+    })
+}
+
 fn draw(detector: &Detector, event: &ResultEvent, raw: &RawEvent) -> [Markup; 2] {
     let outlines: Vec<[Point; 2]> = detector.layer_outlines().collect();
     let extent = |part: fn(&Point) -> f64| outlines.iter().flatten().map(part).fold(0.0, f64::max);
     let (half_length, outer) = (extent(|end| end.0.abs()), extent(|end| end.1));
-    let mut loose: HashMap<u64, Position> =
-        raw.hit_ids.iter().copied().zip(raw.positions.as_chunks().0.iter().copied()).collect();
-    let track_of = |track: &ResultTrack| {
-        let hits: Vec<Position> = track.hit_ids.iter().filter_map(|id| loose.remove(id)).collect();
+    let scene = Scene::new(event, raw, |track, hits| {
         let reach = hits.iter().copied().map(radius).reduce(f64::max).unwrap_or(outer);
-        (path(&track.perigee, detector.central_field(), reach, half_length), hits)
-    };
-    let tracks: Vec<_> = event.tracks.iter().take(MOST_TRACKS).map(track_of).collect();
-    let every = loose.len().div_ceil(MOST_LOOSE_HITS).max(1);
-    let loose: Vec<Position> =
-        raw.hit_ids.iter().filter_map(|id| loose.get(id).copied()).step_by(every).collect();
-    let marks = |project: fn(&Position) -> Point| {
-        let seen = |points: &[Position]| points.iter().map(project).collect();
-        let own = tracks.iter().enumerate().flat_map(|(at, (path, hits))| {
-            [Mark::Line(seen(path), colour(at)), Mark::Dots(seen(hits), colour(at))]
-        });
-        std::iter::once(Mark::Dots(seen(&loose), GREY)).chain(own).collect::<Vec<_>>()
-    };
+        path(&track.perigee, detector.central_field(), reach, half_length)
+    });
 
     let circle = |r: f64| {
         Mark::Line(
@@ -87,29 +154,20 @@ fn draw(detector: &Detector, event: &ResultEvent, raw: &RawEvent) -> [Markup; 2]
     let cylinders = outlines.iter().filter(|[one, other]| one.1 == other.1).map(|[end, _]| circle(end.1));
     let sides = outlines.iter().map(|ends| Mark::Line(ends.to_vec(), GREY));
     let (across, along) = (-1.05 * outer..1.05 * outer, -1.05 * half_length..1.05 * half_length);
-    let note = match (event.tracks.len(), every) {
-        (count @ ..=MOST_TRACKS, 1) => {
-            let grey = if loose.is_empty() { "" } else { " Grey dots are hits that belong to no track." };
-            format!("{}.{grey}", counted(count as u64, "track", "tracks"))
-        }
-        (count, _) => {
-            format!("{} of {count} tracks, and in grey one in {every} of the other hits.", tracks.len())
-        }
-    };
     let end_view = chart::draw(
         SQUARE,
         ("x (mm)", across.clone()),
         ("y (mm)", across.clone()),
-        cylinders.chain(marks(|&[x, y, _]| (x, y))),
+        cylinders.chain(scene.marks(|&[x, y, _]| (x, y))),
     );
     let side_view = chart::draw(
         SQUARE,
         ("z (mm)", along),
         ("r (mm)", 0.0..across.end),
-        sides.chain(marks(|&at| (at[2], radius(at)))),
+        sides.chain(scene.marks(|&at| (at[2], radius(at)))),
     );
     [
-        figure(&format!("Event {}, x–y", event.id), &note, end_view),
+        figure(&format!("Event {}, x–y", event.id), &scene.note, end_view),
         figure(
             &format!("Event {}, r–z", event.id),
             if detector.has_strips() && raw.hit_count() > 0 {

@@ -1,6 +1,7 @@
 //! The sections on a result of `reconstruct`.
 
 mod display;
+mod dut;
 mod helix;
 mod performance;
 mod resolution;
@@ -21,14 +22,15 @@ pub fn sections(result: &ResultReader, truth: &[PathBuf]) -> Result<Vec<Section>
     let columns = result.columns();
     let inputs: Vec<PathBuf> =
         columns.text("inputs").unwrap_or_default().lines().map(PathBuf::from).collect();
-    let tracks = spectra::Tracks::of(columns)?;
+    let tracks = spectra::Tracks::of(columns, result.detector())?;
     let judged = (!truth.is_empty()).then(|| performance::sections(result, truth, &tracks)).transpose()?;
     let mut sections = vec![
         overview(columns, result.detector())?,
         display::section(result, if truth.is_empty() { &inputs } else { truth })?,
-        tracks.section(result.detector().central_field() != 0.0),
-        spectra::vertices(columns)?,
+        tracks.section(result.detector()),
     ];
+    sections.extend(result.detector().has_target().then(|| spectra::vertices(columns)).transpose()?);
+    sections.extend(dut::section(columns, result.detector())?);
     sections.extend(judged.into_iter().flatten());
     Ok(sections)
 }
@@ -72,7 +74,7 @@ fn overview(result: &ColumnReader, detector: &Detector) -> Result<Section> {
         if hits[0] > 0 {
             let [x, y, z] = beams.map(|beam| beam.sorted().quantile(0.5));
             shown.push(("Hits on tracks", percent(hits[0] as f64, hits[1] as f64)));
-            shown.push(("Beam (mm)", format!("{x:.3}, {y:.3}, {z:.1}")));
+            shown.extend(detector.has_target().then(|| ("Beam (mm)", format!("{x:.3}, {y:.3}, {z:.1}"))));
         }
     }
     let settings = [("Mass assumed", "mass"), ("Hit lists", "hits"), ("Events kept", "keep")];

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use maud::{Markup, html};
 use spidercube_events::{ResultReader, ResultTrack, TrueEvent, read_truth};
 use spidercube_files::{Error, Result};
+use spidercube_tracking::Detector;
 use spidercube_tracking::truth::{FINDABLE_HITS, FINDABLE_PERCENT, Verdict, judge};
 
 use super::resolution::Resolution;
-use super::spectra::Tracks;
+use super::spectra::{Tracks, momentum_name};
 use crate::chart::{self, Mark, WIDE};
 use crate::page::{Section, facts, figure, figures, percent};
 use crate::statistics::Histogram;
@@ -19,12 +20,13 @@ const PROFILE_BINS: usize = 16;
 struct Efficiency([Histogram; 2]);
 
 struct Tally {
+    detector: Detector,
     typical_layers: usize,
     findable_hits: usize,
     tracks: u64,
     fakes: u64,
     duplicates: u64,
-    by_pt: Efficiency,
+    by_momentum: Efficiency,
     by_eta: Efficiency,
     resolution: Resolution,
 }
@@ -35,17 +37,15 @@ pub fn sections(result: &ResultReader, truth: &[PathBuf], tracks: &Tracks) -> Re
     let efficiency =
         |like: &Histogram| Efficiency([(); 2].map(|()| Histogram::new(like.range.clone(), PROFILE_BINS)));
     let mut tally = Tally {
+        detector: detector.clone(),
         typical_layers,
         findable_hits: detector.findable_hits(),
         tracks: 0,
         fakes: 0,
         duplicates: 0,
-        by_pt: efficiency(&tracks.pt),
+        by_momentum: efficiency(&tracks.momentum),
         by_eta: efficiency(&tracks.eta),
-        resolution: Resolution::new(
-            detector.central_field(),
-            Histogram::new(tracks.pt.range.clone(), PROFILE_BINS),
-        ),
+        resolution: Resolution::new(detector, Histogram::new(tracks.momentum.range.clone(), PROFILE_BINS)),
     };
     let mut results = result.events()?.peekable();
     for (file, path) in truth.iter().enumerate() {
@@ -102,9 +102,10 @@ impl Tally {
             if particle.hits.len() >= self.findable_hits {
                 let ([px, py, pz], kinds) = (particle.momentum, 1 + usize::from(is_found));
                 let pt = (px * px + py * py).sqrt();
-                for (Efficiency(histograms), value) in
-                    [(&mut self.by_pt, pt), (&mut self.by_eta, (pz / pt).asinh())]
-                {
+                for (Efficiency(histograms), value) in [
+                    (&mut self.by_momentum, if self.detector.has_planes() { pt.hypot(pz) } else { pt }),
+                    (&mut self.by_eta, (pz / pt).asinh()),
+                ] {
                     histograms[..kinds].iter_mut().for_each(|histogram| histogram.add(value));
                 }
             }
@@ -112,7 +113,15 @@ impl Tally {
     }
 
     fn efficiency(&self) -> Section {
-        let ([findable, found], tracks) = (self.by_pt.0.each_ref().map(Histogram::total), self.tracks as f64);
+        let ([findable, found], tracks) =
+            (self.by_momentum.0.each_ref().map(Histogram::total), self.tracks as f64);
+        let name = momentum_name(&self.detector);
+        let profiles = [
+            self.by_momentum
+                .figure(name, &format!("true {name} (GeV)"))
+                .filter(|_| self.detector.has_field()),
+            self.by_eta.figure("η", "true η").filter(|_| self.detector.has_target()),
+        ];
         let body = html! {
             (facts([
                 ("Efficiency", percent(found as f64, findable as f64)),
@@ -126,7 +135,7 @@ impl Tally {
                 (FINDABLE_HITS[0]) " and " (FINDABLE_HITS[1]) ". It is found if it and a track "
                 "share more than half of each other's hits; any other track is fake."
             }
-            (figures([self.by_pt.figure("pT", "true pT (GeV)"), self.by_eta.figure("η", "true η")].into_iter().flatten()))
+            (figures(profiles.into_iter().flatten()))
         };
         Section { title: "Efficiency", body }
     }

@@ -4,24 +4,28 @@ use std::f64::consts::TAU;
 
 use maud::{Markup, html};
 use spidercube_events::ResultTrack;
-use spidercube_tracking::{Particle, Perigee};
+use spidercube_tracking::{Detector, Particle, Perigee};
 
 use super::helix::{perigee_of, wrapped};
+use super::spectra::momentum_name;
 use crate::chart::{self, Mark, WIDE, colour};
 use crate::page::{Section, figure, figures, number, table};
 use crate::statistics::{Histogram, Sample, Sorted, drawable};
 
-/// A particle made further from the axis than this, in mm, has not crossed the material that its fit assumes.
-const PROMPT_RADIUS: f64 = 10.0;
+/// A particle made further than this from the axis, or behind its track's z, has not crossed the material that its
+/// fit assumes. In mm.
+const PROMPT_DISTANCE: f64 = 10.0;
 const LEAST_FOR_A_WIDTH: usize = 20;
 /// A curvature of this many times its error tells the scale and sign of the momentum.
 const CLEAR_CURVATURE: f64 = 5.0;
 const PARAMETERS: [(&str, &str); 5] =
     [("d0", "mm"), ("z0", "mm"), ("φ", "rad"), ("θ", "rad"), ("q/p", "e/GeV")];
+const PLANE_PARAMETERS: [(&str, &str); 5] =
+    [("x", "mm"), ("y", "mm"), ("tx", "rad"), ("ty", "rad"), ("q/p", "e/GeV")];
 
 /// What a particle does not tell is NaN, which the samples leave out.
 pub struct Resolution {
-    tesla: f64,
+    detector: Detector,
     /// Found particles, and those of them with a momentum, a vertex and a charge.
     found: u64,
     with_momentum: u64,
@@ -31,15 +35,15 @@ pub struct Resolution {
     pulls: [Sample; 5],
     /// Fitted over true q/p, of clearly curved tracks.
     curvature_ratios: Sample,
-    pt_bins: Histogram,
-    /// Of 1/pT, relative, in those bins.
-    pt_residuals: Vec<Sample>,
+    momentum_bins: Histogram,
+    /// Of the inverse of that momentum, relative, in those bins.
+    momentum_residuals: Vec<Sample>,
 }
 
 impl Resolution {
-    pub fn new(tesla: f64, pt_bins: Histogram) -> Self {
+    pub fn new(detector: &Detector, momentum_bins: Histogram) -> Self {
         Self {
-            tesla,
+            detector: detector.clone(),
             found: 0,
             with_momentum: 0,
             with_vertex: 0,
@@ -47,8 +51,8 @@ impl Resolution {
             residuals: Default::default(),
             pulls: Default::default(),
             curvature_ratios: Sample::default(),
-            pt_residuals: vec![Sample::default(); pt_bins.counts.len()],
-            pt_bins,
+            momentum_residuals: vec![Sample::default(); momentum_bins.counts.len()],
+            momentum_bins,
         }
     }
 
@@ -60,14 +64,29 @@ impl Resolution {
         self.with_momentum += u64::from(pt.is_finite());
         self.with_vertex += u64::from(radius.is_finite());
         self.with_charge += u64::from(charge.is_finite());
-        if radius > PROMPT_RADIUS {
+        let distance = track.plane.map_or(radius, |plane| f64::from(plane.direction) * (vertex[2] - plane.z));
+        if distance > PROMPT_DISTANCE {
             return;
         }
         let charge = if charge.is_finite() { charge } else { qop.signum() };
-        let real = perigee_of(&Particle { vertex, momentum, charge, ..Particle::unknown(0) }, self.tesla);
-        let qop = if self.tesla == 0.0 { f64::NAN } else { qop };
-        let misses =
-            [d0 - real.d0, z0 - real.z0, wrapped(phi - real.phi), theta - real.theta, qop - real.qop];
+        let particle = Particle { vertex, momentum, charge, ..Particle::unknown(0) };
+        let (qop, real) = (
+            if self.detector.has_field() { qop } else { f64::NAN },
+            perigee_of(&particle, self.detector.central_field()),
+        );
+        let (misses, binned, ratio) = match track.plane {
+            Some(own) => {
+                let state = self.detector.true_state(&particle, own.z);
+                let misses =
+                    [own.x - state.x, own.y - state.y, own.tx - state.tx, own.ty - state.ty, qop - real.qop];
+                (misses, pt.hypot(momentum[2]), qop / real.qop)
+            }
+            None => {
+                let misses =
+                    [d0 - real.d0, z0 - real.z0, wrapped(phi - real.phi), theta - real.theta, qop - real.qop];
+                (misses, pt, qop / theta.sin() * pt / charge)
+            }
+        };
         for (at, miss) in misses.into_iter().enumerate() {
             self.residuals[at].add(miss);
             self.pulls[at].add(miss / track.variances[at].sqrt());
@@ -75,8 +94,8 @@ impl Resolution {
         if qop.abs() > CLEAR_CURVATURE * track.variances[4].sqrt() {
             self.curvature_ratios.add(qop / real.qop);
         }
-        if let Some(bin) = self.pt_bins.bin_of(pt) {
-            self.pt_residuals[bin].add(qop / theta.sin() * pt / charge - 1.0);
+        if let Some(bin) = self.momentum_bins.bin_of(binned) {
+            self.momentum_residuals[bin].add(ratio - 1.0);
         }
     }
 
@@ -92,15 +111,21 @@ impl Resolution {
     }
 
     fn body(self) -> Markup {
+        let has_planes = self.detector.has_planes();
+        let parameters = if has_planes { &PLANE_PARAMETERS } else { &PARAMETERS };
+        let prompt = match has_planes {
+            true => format!("before, or within {PROMPT_DISTANCE} mm behind, the z at which a track is given"),
+            false => format!("within {PROMPT_DISTANCE} mm of the axis"),
+        };
         let (residuals, pulls) = (self.residuals.map(Sample::sorted), self.pulls.map(Sample::sorted));
         let each = || {
-            PARAMETERS
+            parameters
                 .iter()
                 .zip(residuals.iter().zip(&pulls))
                 .filter(|(_, (residual, _))| !residual.0.is_empty())
         };
         if each().next().is_none() {
-            return html! { p { "No found particle was made within " (PROMPT_RADIUS) " mm of the axis." } };
+            return html! { p { "No found particle was made " (prompt) "." } };
         }
         let rows = each().map(|((name, unit), (residual, pull))| {
             let centre = number((pull.quantile(0.5) * 100.0).round() / 100.0, 3);
@@ -124,25 +149,26 @@ impl Resolution {
             figure(&format!("Pull of {name}"), "The line is a unit Gaussian.", pull_chart(pull))
         });
         html! {
-            @for doubt in doubts(&self.curvature_ratios.sorted()) { p { strong { (doubt) } } }
+            @for doubt in doubts(&self.curvature_ratios.sorted(), if has_planes { "field" } else { "bz" }) { p { strong { (doubt) } } }
             p {
                 @if self.with_vertex == 0 {
-                    "The truth has no vertices, which d0, z0 and φ need. The rest are of all found particles, "
+                    "The truth has no vertices, which " (if has_planes { "x and y" } else { "d0, z0 and φ" })
+                    " need. The rest are of all found particles, "
                 } @else {
-                    "These are of found particles made within " (PROMPT_RADIUS) " mm of the axis, "
+                    "These are of found particles made " (prompt) ", "
                 }
                 "or of an even sample of them. "
                 @if self.with_charge == 0 { "The truth has no charges, so each particle is given its track's. " }
                 "A width is half the range of the central 68%. Honest errors give pulls of width 1."
             }
             (table(["Parameter", "Resolution", "Pull median", "Pull width"], rows))
-            (figures(residual_figures.chain(momentum_resolution(&self.pt_bins, self.pt_residuals)).chain(pull_figures)))
+            (figures(residual_figures.chain(momentum_resolution(momentum_name(&self.detector), &self.momentum_bins, self.momentum_residuals)).chain(pull_figures)))
         }
     }
 }
 
 /// The slips in units and signs that would explain these ratios of fitted to true q/p.
-fn doubts(ratios: &Sorted) -> Vec<String> {
+fn doubts(ratios: &Sorted, field: &str) -> Vec<String> {
     let mut doubts = Vec::new();
     if ratios.0.len() < LEAST_FOR_A_WIDTH {
         return doubts;
@@ -160,9 +186,9 @@ fn doubts(ratios: &Sorted) -> Vec<String> {
         ));
     }
     if median < 0.0 {
-        doubts.push(
-            "Most tracks have the opposite of their true charge: check the sign of the detector's bz.".into(),
-        );
+        doubts.push(format!(
+            "Most tracks have the opposite of their true charge: check the sign of the detector's {field}."
+        ));
     }
     doubts
 }
@@ -182,7 +208,7 @@ fn pull_chart(pulls: &Sorted) -> Markup {
     })
 }
 
-fn momentum_resolution(bins: &Histogram, residuals: Vec<Sample>) -> Option<Markup> {
+fn momentum_resolution(name: &str, bins: &Histogram, residuals: Vec<Sample>) -> Option<Markup> {
     let sorted = residuals
         .into_iter()
         .map(Sample::sorted)
@@ -199,8 +225,8 @@ fn momentum_resolution(bins: &Histogram, residuals: Vec<Sample>) -> Option<Marku
         "",
         chart::draw(
             WIDE,
-            ("true pT (GeV)", bins.range.clone()),
-            ("σ(pT) / pT (%)", 0.0..1.25 * highest),
+            (&format!("true {name} (GeV)"), bins.range.clone()),
+            (&format!("σ({name}) / {name} (%)"), 0.0..1.25 * highest),
             marks,
         ),
     ))

@@ -6,6 +6,7 @@ use std::ops::Range;
 use maud::{Markup, html};
 use spidercube_events::ColumnReader;
 use spidercube_files::Result;
+use spidercube_tracking::Detector;
 
 use crate::chart::{self, Mark, colour};
 use crate::page::{Section, counted, figure, figures, number};
@@ -53,6 +54,7 @@ enum Quantity {
     Column(&'static str),
     ListLength(&'static str),
     ReducedChi2,
+    Momentum,
 }
 
 impl Quantity {
@@ -66,6 +68,15 @@ impl Quantity {
             Self::ListLength(name) => {
                 for lists in result.pieces(name, 1)? {
                     result.offsets(name, lists)?.lists().for_each(|list| visit(list.len() as f64));
+                }
+            }
+            Self::Momentum => {
+                for rows in result.pieces("tracks/qop", 0)? {
+                    result
+                        .read::<f64>("tracks/qop", rows)?
+                        .into_iter()
+                        .filter(|&qop| qop != 0.0)
+                        .for_each(|qop| visit(1.0 / qop.abs()));
                 }
             }
             Self::ReducedChi2 => {
@@ -136,39 +147,60 @@ fn section(title: &'static str, shown: impl IntoIterator<Item = Option<Markup>>,
 
 /// The spectra of the tracks.
 pub struct Tracks {
-    pub pt: Histogram,
+    /// Of p among planes, and otherwise of pT.
+    pub momentum: Histogram,
     pub eta: Histogram,
-    azimuth: Histogram,
     others: Vec<Option<Markup>>,
 }
 
+/// The name of the momentum that plots use.
+pub fn momentum_name(detector: &Detector) -> &'static str {
+    if detector.has_planes() { "p" } else { "pT" }
+}
+
 impl Tracks {
-    pub fn of(result: &ColumnReader) -> Result<Self> {
-        let others = [
-            (Quantity::Column("tracks/d0"), "Distance from the axis", "d0 (mm)", TRACKS),
-            (Quantity::Column("tracks/z0"), "Position along the axis", "z0 (mm)", TRACKS),
+    pub fn of(result: &ColumnReader, detector: &Detector) -> Result<Self> {
+        let (mut others, column) = (Vec::new(), Quantity::Column);
+        let (momentum, parameters) = if detector.has_planes() {
+            let parameters = vec![
+                (column("tracks/x"), "Position in x", "x (mm)", TRACKS),
+                (column("tracks/y"), "Position in y", "y (mm)", TRACKS),
+                (column("tracks/tx"), "Slope in x", "tx", TRACKS),
+                (column("tracks/ty"), "Slope in y", "ty", TRACKS),
+            ];
+            (Quantity::Momentum, parameters)
+        } else {
+            let azimuth = column("tracks/phi").count(result, Histogram::new(-PI..PI, BINS))?;
+            others.push(plain_figure(&azimuth, "Azimuth", "φ (rad)", TRACKS));
+            let parameters = vec![
+                (column("tracks/d0"), "Distance from the axis", "d0 (mm)", TRACKS),
+                (column("tracks/z0"), "Position along the axis", "z0 (mm)", TRACKS),
+            ];
+            (column("tracks/pt"), parameters)
+        };
+        let common = [
             (Quantity::ReducedChi2, "Quality of the fits", "χ² / ndf", TRACKS),
             (Quantity::ListLength("tracks/hit_offsets"), "Hits on a track", "hits", TRACKS),
             (Quantity::ListLength("events/track_offsets"), "Tracks in an event", "tracks", EVENTS),
         ];
-        let others = others.into_iter().map(|(quantity, title, label, noun)| {
-            Ok(plain_figure(&quantity.histogram(result)?, title, label, noun))
-        });
+        for (quantity, title, label, noun) in parameters.into_iter().chain(common) {
+            others.push(plain_figure(&quantity.histogram(result)?, title, label, noun));
+        }
         Ok(Self {
-            pt: Quantity::Column("tracks/pt").histogram(result)?,
-            eta: Quantity::Column("tracks/eta").histogram(result)?,
-            azimuth: Quantity::Column("tracks/phi").count(result, Histogram::new(-PI..PI, BINS))?,
-            others: others.collect::<Result<_>>()?,
+            momentum: momentum.histogram(result)?,
+            eta: column("tracks/eta").histogram(result)?,
+            others,
         })
     }
 
-    pub fn section(self, has_field: bool) -> Section {
+    pub fn section(self, detector: &Detector) -> Section {
+        let title = if detector.has_planes() { "Momentum" } else { "Transverse momentum" };
+        let label = format!("{} (GeV)", momentum_name(detector));
         let first = [
-            plain_figure(&self.pt, "Transverse momentum", "pT (GeV)", TRACKS).filter(|_| has_field),
-            plain_figure(&self.eta, "Pseudorapidity", "η", TRACKS),
-            plain_figure(&self.azimuth, "Azimuth", "φ (rad)", TRACKS),
+            plain_figure(&self.momentum, title, &label, TRACKS).filter(|_| detector.has_field()),
+            plain_figure(&self.eta, "Pseudorapidity", "η", TRACKS).filter(|_| detector.has_target()),
         ];
-        let shown = first.into_iter().chain(self.others).filter(|_| self.azimuth.total() > 0);
+        let shown = first.into_iter().chain(self.others).filter(|_| self.eta.total() > 0);
         section("Tracks", shown, "There are no tracks.")
     }
 }

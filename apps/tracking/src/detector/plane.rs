@@ -3,7 +3,7 @@
 use super::description::{Description, Form, ModuleGridEntry, Numbers, SurfaceEntry};
 use super::surfaces::{MAX_SIZE, outline, require};
 use super::{Detector, Layer, Module, Shape, Shell, Slab, Source};
-use crate::vector::{Vector, cross, moved, radius, turned};
+use crate::vector::{Vector, cross, dot, minus, moved, radius, turned};
 
 /// The largest tilt of a plane about x or y, in rad.
 const MAX_TILT: f64 = 1.4;
@@ -186,18 +186,43 @@ impl Detector {
     }
 
     /// The point with the coordinates u and v on a plane, counted from the z axis, or on a module, counted from
-    /// its centre. A strip's v may be left out. None if there is no such plane or module, or pixels lack v.
-    pub fn point_on(&self, layer: u32, module: u32, u: f64, v: Option<f64>) -> Option<Vector> {
-        let layer = self.layers().get(layer as usize)?;
-        let v = if layer.measures_v { Some(v?) } else { None };
-        if !layer.modules.is_empty() {
-            let module = layer.modules.get(module as usize)?;
-            let axes = turned(module.u, module.v, layer.stereo);
-            return Some(moved(moved(module.centre, u, axes[0]), v.unwrap_or(0.0), axes[1]));
+    /// its centre. A strip needs no v, and a plane without modules no module.
+    pub fn point_on(
+        &self,
+        number: u32,
+        module: Option<u32>,
+        u: f64,
+        v: Option<f64>,
+    ) -> Result<Vector, String> {
+        let last = self.layer_count() - 1;
+        let layer = self
+            .layers()
+            .get(number as usize)
+            .ok_or_else(|| format!("there is no layer {number}; they are counted from 0 to {last}"))?;
+        if layer.measures_v && v.is_none() {
+            return Err(format!("layer {number} has pixels, so its hits need v"));
         }
-        let face = layer.face.filter(|_| module == 0)?;
-        let origin = [0.0, 0.0, layer.shell.position];
-        let middle = crate::vector::dot(crate::vector::minus(face.centre, origin), face.v);
-        Some(moved(moved(origin, u, face.u), v.unwrap_or(middle), face.v))
+        let (v, count) = (v.filter(|_| layer.measures_v), layer.modules.len());
+        let (origin, axes, middle) =
+            match (module.and_then(|module| layer.modules.get(module as usize)), layer.face) {
+                (Some(own), _) => (own.centre, turned(own.u, own.v, layer.stereo), 0.0),
+                (None, _) if count > 0 => {
+                    return Err(format!(
+                        "a hit on layer {number} needs a module, counted from 0 to {}",
+                        count - 1
+                    ));
+                }
+                (None, _) if module.is_some_and(|module| module > 0) => {
+                    return Err(format!("layer {number} has no modules"));
+                }
+                (None, Some(face)) => {
+                    let origin = [0.0, 0.0, layer.shell.position];
+                    (origin, [face.u, face.v], dot(minus(face.centre, origin), face.v))
+                }
+                (None, None) => {
+                    return Err(format!("layer {number} is no plane, so its hits need x, y and z"));
+                }
+            };
+        Ok(moved(moved(origin, u, axes[0]), v.unwrap_or(middle), axes[1]))
     }
 }

@@ -6,6 +6,7 @@ mod duplicates;
 mod finding;
 mod fitting;
 mod helices;
+mod planes;
 mod sameness;
 mod support;
 mod vertices;

@@ -21,6 +21,10 @@ const LN_PEAKS: [f64; 2] = [-0.981, -(LN_2 + LN_PI)];
 const LN_PI: f64 = 1.1447;
 /// The share of a hit's χ² in the factor by which the track's later errors are widened.
 const MEMORY: f64 = 0.35;
+const MAX_SCALE: f64 = 50.0;
+/// A hit is doubtful if it has less gain than this, on a track whose variances have been widened by more than this.
+const DOUBTFUL_GAIN: f64 = 1.0;
+const DOUBTFUL_SCALE: f64 = 2.5;
 
 #[derive(Clone, Copy, Default)]
 pub struct Branch {
@@ -36,6 +40,8 @@ pub struct Branch {
     pub skips: u32,
     /// Whether its last hit tested it, and did more than measure a parameter.
     pub is_confirmed: bool,
+    /// How many of its last tests in a row were doubtful.
+    pub doubts: u32,
 }
 
 /// A hit that a branch may take.
@@ -159,6 +165,15 @@ impl Branch {
             - 0.5 * (FREEDOM + dimensions) * quick_ln(1.0 + innovation.chi2 * per_scale / FREEDOM)
     }
 
+    /// The χ², over its scale, beyond which no hit has the ln p of `least`. For strips, give its variance across them.
+    #[inline]
+    pub fn furthest_chi2(&self, across_strips: Option<f64>, least: f64) -> f64 {
+        let area = self.scale * self.scale * (self.c[(X, X)] * self.c[(Y, Y)] - self.c[(X, Y)].powi(2));
+        let (spread, dimensions) = across_strips.map_or((area, 2), |variance| (self.scale * variance, 1));
+        let peak = LN_PEAKS[dimensions - 1] - 0.5 * quick_ln(spread.max(f64::MIN_POSITIVE));
+        FREEDOM * (libm::exp((peak - least) / (0.5 * (FREEDOM + dimensions as f64))) - 1.0)
+    }
+
     /// Updates it with a hit.
     #[inline]
     pub fn take(&mut self, hit: &Hit, choice: &Choice) {
@@ -171,7 +186,9 @@ impl Branch {
         let is_test = self.has_direction() && !measured_qop;
         if is_test {
             let suggested = choice.innovation.chi2 / f64::from(hit.dimensions());
-            self.scale = (self.scale + MEMORY * (suggested - self.scale)).max(1.0);
+            self.scale = (self.scale + MEMORY * (suggested - self.scale)).clamp(1.0, MAX_SCALE);
+            self.doubts =
+                if choice.gain < DOUBTFUL_GAIN && self.scale > DOUBTFUL_SCALE { self.doubts + 1 } else { 0 };
         }
         self.dimensions += hit.dimensions();
         self.is_confirmed = self.dimensions > 4 && (is_test || hit.measures_v);

@@ -2,7 +2,7 @@
 
 use super::Finder;
 use super::branch::{Branch, Choice};
-use super::index::Index;
+use super::index::{FEW, Index};
 use super::strategy::{PRIOR_SIGMAS, Pass};
 use crate::planes::hit::Hit;
 use crate::planes::transport::{QOP, State, TX, TY, X, Y};
@@ -12,11 +12,14 @@ use crate::vector::dot;
 const CORE_CHI2: f64 = PRIOR_SIGMAS * PRIOR_SIGMAS;
 /// A branch is given up when it falls this far behind the best track of its seed.
 const MARGIN: f64 = 6.0;
+/// A second pixel that leaves less evidence than this is one of too many. Its track is left to a later seed.
+const HOPELESS: f64 = -10.0;
 /// The cost of a layer that the track may or may not have crossed.
 const MAYBE: f64 = -0.7;
 /// The most that ending costs, since particles decay and collide.
 const END: f64 = -5.0;
 const MAX_HOLES_IN_A_ROW: u32 = 2;
+const MAX_DOUBTS: u32 = 2;
 /// A hit that changes the bend before it by more than this, in rad, is taken in again about the new trajectory.
 const NONLINEAR_TURN: f64 = 0.02;
 /// The variance of the share of its momentum that a track may lose, per unit of angle variance at 1 GeV.
@@ -127,10 +130,14 @@ impl<'a> Search<'a> {
                     self.try_choice(start, &branch, &choice, place, gap, turn);
                 }
                 self.scratch.choices.truncate(choices);
-                if place != from && !self.may_miss(&branch, place, &mut gap) {
+                let bar = self.bar(place);
+                if branch.evidence + gap.cost >= bar
+                    && place != from
+                    && !self.may_miss(&branch, place, &mut gap)
+                {
                     break;
                 }
-                if branch.evidence + gap.cost < self.bar(place) {
+                if branch.evidence + gap.cost < bar {
                     return;
                 }
             }
@@ -152,11 +159,16 @@ impl<'a> Search<'a> {
     ) {
         let (hit, before) = (&self.hits[choice.hit as usize], branch.evidence + gap.cost);
         let after = before + choice.gain;
-        if after < self.bar(sheet) || self.scratch.path.len() == MAX_HITS {
+        let is_hopeless = after < HOPELESS && hit.measures_v && !branch.has_direction();
+        if is_hopeless || after < self.bar(sheet) || self.scratch.path.len() == MAX_HITS {
             return;
         }
         let mut next = *branch;
         next.take(hit, choice);
+        // Wide errors let in any hit, and such a branch would go on dividing.
+        if next.doubts > MAX_DOUBTS || next.doubts > 1 && choice.gain < 0.0 {
+            return;
+        }
         if let Some(magnet) = self.finder.magnet() {
             let mut about = branch.state.x[QOP];
             for _ in 0..3 {
@@ -197,18 +209,33 @@ impl<'a> Search<'a> {
             return;
         }
         let hit_chi2 = self.finder.strategy.cuts.hit_chi2;
-        let gate = branch.scale * if branch.has_direction() { hit_chi2 } else { hit_chi2.min(CORE_CHI2) };
-        let normal = &sheet.face.normal;
-        let [a, b] = branch.state.projection(&shelf.axis, normal, 1.0 / branch.state.rate(normal));
-        let variance = a * a * c[(X, X)] + 2.0 * a * b * c[(X, Y)] + b * b * c[(Y, Y)] + shelf.variance;
-        let depth = shelf.depth;
-        let reach = (gate * (variance + depth * depth * (c[(TX, TX)] + c[(TY, TY)]))).sqrt()
-            + depth * branch.state.rate(&shelf.axis).abs()
-            + shelf.slack;
+        let (normal, point, depth) = (&sheet.face.normal, branch.state.point(), shelf.depth);
+        let per_rate = 1.0 / branch.state.rate(normal);
+        let variance_along = |axis| {
+            let [a, b] = branch.state.projection(axis, normal, per_rate);
+            a * a * c[(X, X)] + 2.0 * a * b * c[(X, Y)] + b * b * c[(Y, Y)]
+        };
+        let mut gate = if branch.has_direction() { hit_chi2 } else { hit_chi2.min(CORE_CHI2) };
+        if gate > CORE_CHI2 && shelf.entries.len() >= FEW {
+            let least = self.finder.hole_costs[place] + shelf.ln_density(point);
+            let of_strips = (shelf.variance_across == f64::INFINITY).then(|| variance_along(&shelf.axis));
+            gate = gate.min(branch.furthest_chi2(of_strips, least).max(CORE_CHI2));
+        }
+        gate *= branch.scale;
+        let reach_along = |axis, of_hits: f64| {
+            let variance = variance_along(axis) + of_hits + depth * depth * (c[(TX, TX)] + c[(TY, TY)]);
+            (gate * variance).sqrt() + depth * branch.state.rate(axis).abs()
+        };
+        let (across, reach_across) =
+            (dot(point, sheet.face.v), reach_along(&sheet.face.v, shelf.variance_across));
+        let reach = reach_along(&shelf.axis, shelf.variance) + shelf.slack;
         let Scratch { choices, work, .. } = self.scratch;
         let first = choices.len();
-        for entry in self.index.near(shelf, dot(branch.state.point(), shelf.axis), reach) {
+        for entry in self.index.near(shelf, dot(point, shelf.axis), reach) {
             *work += 1;
+            if (entry.across - across).abs() > reach_across {
+                continue;
+            }
             let hit = &self.hits[entry.hit as usize];
             let is_before = |last: &Hit| {
                 last.module == hit.module || (hit.point[2], hit.module) < (last.point[2], last.module)
@@ -220,7 +247,7 @@ impl<'a> Search<'a> {
             else {
                 continue;
             };
-            let gain = branch.ln_likelihood(hit, &innovation) - shelf.ln_density(hit);
+            let gain = branch.ln_likelihood(hit, &innovation) - shelf.ln_density(hit.point);
             let least = if beside.is_some() { 0.0 } else { self.finder.hole_costs[place] };
             if gain > least || beside.is_none() && innovation.chi2 < CORE_CHI2 * branch.scale {
                 choices.push(Choice { hit: entry.hit, gain, dz, innovation });

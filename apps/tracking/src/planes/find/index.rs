@@ -13,12 +13,13 @@ const IMAGINED_SPREAD: f64 = 0.3;
 /// So is half a hit, where all the others are taken.
 const IMAGINED_HITS: f64 = 0.5;
 /// Fewer hits than this are looked through from the first.
-const FEW: usize = 8;
+pub const FEW: usize = 8;
 
 #[derive(Clone, Copy, Default)]
 pub struct Entry {
-    /// The hit's coordinate along its layer's axis.
+    /// The hit's coordinate along its layer's axis, and along the face's v.
     pub key: f64,
+    pub across: f64,
     pub hit: u32,
 }
 
@@ -30,6 +31,8 @@ pub struct Shelf {
     /// The largest variance of a key, and how far a key may lie from that of the true point beside its error.
     pub variance: f64,
     pub slack: f64,
+    /// The same variance across the axis; infinite for strips.
+    pub variance_across: f64,
     /// How far its hits lie from the face.
     pub depth: f64,
     pub free: u32,
@@ -72,7 +75,8 @@ impl Index {
             if shelf.entries.is_empty() {
                 shelf.axis = if hit.measures_v { stack.sheets[place].face.u } else { hit.axes[0] };
             }
-            self.entries[shelf.entries.end] = Entry { key: dot(hit.point, shelf.axis), hit: number };
+            let (key, across) = (dot(hit.point, shelf.axis), dot(hit.point, stack.sheets[place].face.v));
+            self.entries[shelf.entries.end] = Entry { key, across, hit: number };
             shelf.entries.end += 1;
         }
 
@@ -94,6 +98,11 @@ impl Index {
             shelf.measure(sheet, entries, hits, stack.hole > 0.0 && stack.target.is_some());
         }
         repeated
+    }
+
+    /// How many hits are not taken.
+    pub fn free(&self) -> u32 {
+        self.shelves.iter().map(|shelf| shelf.free).sum()
     }
 
     /// Brings the densities up to date with the hits that have been taken.
@@ -126,11 +135,13 @@ impl Shelf {
             let [u, v] = hit.axes.map(|axis| dot(axis, self.axis).powi(2));
             if hit.measures_v {
                 self.variance = self.variance.max(u * hit.variances[0] + v * hit.variances[1]);
+                self.variance_across = self.variance_across.max(v * hit.variances[0] + u * hit.variances[1]);
             } else {
                 self.variance = self.variance.max(hit.variances[0]);
+                self.variance_across = f64::INFINITY;
                 self.slack = self.slack.max(2.0 * v.sqrt() * hit.strip_reach());
             }
-            for (axis, along) in [entry.key, dot(hit.point, sheet.face.v)].into_iter().enumerate() {
+            for (axis, along) in [entry.key, entry.across].into_iter().enumerate() {
                 (sums[axis], squares[axis]) = (sums[axis] + along, squares[axis] + along * along);
             }
         }
@@ -150,10 +161,9 @@ impl Shelf {
         };
     }
 
-    /// The logarithm of the density of unrelated hits around one of its hits, in 1/mm² or 1/mm.
+    /// The logarithm of the density of unrelated hits around a point, in 1/mm² or 1/mm.
     #[inline]
-    pub fn ln_density(&self, hit: &Hit) -> f64 {
-        let [x, y, _] = hit.point;
+    pub fn ln_density(&self, [x, y, _]: Vector) -> f64 {
         if self.falls_off { self.ln_density - quick_ln(x * x + y * y + 1.0) } else { self.ln_density }
     }
 }

@@ -21,11 +21,12 @@ use super::HitLists;
 use super::hit::Hit;
 use super::stack::Stack;
 use crate::detector::Magnet;
+use crate::simd::math::quick_ln;
 use crate::{Detector, Remarks, Species, event_flags, status};
 
 /// A track takes its hits at once with the first evidence, at the end of its pass with the second, and after all
-/// passes with the third. Chance gives a seed the evidence E with a probability of at most exp(−E).
-const EVIDENCE: [f64; 3] = [15.0, 8.0, 3.0];
+/// passes with at least the third. Chance gives a seed the evidence E with a probability of at most exp(−E).
+const EVIDENCE: [f64; 3] = [15.0, 8.0, 1.0];
 /// No layer is taken to lose fewer hits than this share.
 const LEAST_INEFFICIENCY: f64 = 0.01;
 /// Hits may lie outside a layer's outline by this many times its resolution and this share of its size.
@@ -116,6 +117,8 @@ impl Finder {
         remarks.drop_hits(space.index.fill(&self.stack, hits), event_flags::REPEATED_HITS);
         space.candidates.clear();
         space.pool.clear();
+        space.queue.clear();
+        space.deferred.clear();
         space.scratch.met_limit = false;
         let (earlier, mut contest) = (tracks.len(), Contest { finder: self, hits, first, space, tracks });
         for pass in 0..self.strategy.passes.len() {
@@ -123,8 +126,6 @@ impl Finder {
                 continue;
             }
             if pass == 0 {
-                contest.space.queue.clear();
-                contest.space.deferred.clear();
                 contest.tracks.truncate(earlier);
                 *remarks = Remarks::failed(status::TOO_DENSE);
                 return;
@@ -133,7 +134,9 @@ impl Finder {
             break;
         }
         contest.space.queue.extend(contest.space.deferred.drain(..));
-        contest.settle(EVIDENCE[2], false);
+        // The more hits are left over for each track, the likelier it is that a weak candidate is chance.
+        let odds = f64::from(contest.space.index.free().max(1)) / (contest.tracks.len() - earlier + 1) as f64;
+        contest.settle(quick_ln(odds).clamp(EVIDENCE[2], EVIDENCE[1]), false);
         remarks.flags |= if space.scratch.met_limit { event_flags::FOLLOWING_LIMIT } else { 0 };
     }
 }
@@ -151,11 +154,7 @@ impl Contest<'_> {
     /// Returns false if the hits were too dense to finish.
     fn run_pass(&mut self, pass: usize) -> bool {
         let finder = self.finder;
-        let is_over = |index: &Index| {
-            (index.shelves.iter().map(|shelf| shelf.free).sum::<u32>() as usize)
-                < finder.strategy.cuts.min_hits
-        };
-        if is_over(&self.space.index) {
+        if (self.space.index.free() as usize) < finder.strategy.cuts.min_hits {
             return true;
         }
         self.space.index.count();
