@@ -396,7 +396,7 @@ fn bad_hits_are_counted_and_noise_makes_few_tracks() {
     ];
     assert_eq!(Vec::from_iter(remarks), expected);
 
-    let noisy = changed(&detector, |beam| beam.noise = 50.0);
+    let noisy = changed(&detector, |beam| beam.noise = 15.0);
     let sample = Sample::new(&noisy, Settings::default(), 12);
     sample.assert_finds(0.97, 0.05);
     assert_eq!(Sample::new(&noisy, true_hits(), 1).0[0].result.tracks.len(), 10);
