@@ -41,6 +41,17 @@ fn a_producer_deals_to_its_own_host_while_that_has_room() {
 }
 
 #[test]
+fn a_long_computation_before_a_large_row_is_no_wait_for_room() {
+    let large =
+        |id| Op::Insert { table: 0, rows: vec![ModelRow { id, tag: 0, size: 40_000 }], timeout: None };
+    let run = run(2, &[0, 16], 50_000, |rank, produces| match (rank, produces) {
+        (16, true) => (0..16).flat_map(|id| [Op::Compute(1_000_000_000), large(id)]).collect(),
+        _ => Vec::new(),
+    });
+    assert_eq!(held(&run), [[0; 16], [1; 16]].concat());
+}
+
+#[test]
 fn one_producer_of_many_can_fill_every_part_and_no_more() {
     const ROWS_A_PART: u64 = 10;
     let all = 5 * u64::from(RANKS_A_HOST) * ROWS_A_PART;

@@ -42,7 +42,8 @@ impl<K: Kind> Table<K> {
     ) {
         let next_poll = if self.abandoned { post.timer(0) } else { post.wake_at(wait.deadline()) };
         self.outbox.blocked.push(Insertion { handle, rows, offset, accepted, wait, poll: None, next_poll });
-        self.outbox.out_of_patience = self.outbox.out_of_patience.or_else(|| self.patience(post));
+        // The clock lags after a computation, so its patience begins when the time is next told.
+        post.wake_at(Some(post.now));
     }
 
     /// A timer for trying parts further off, if a call waits and there are any.
@@ -85,6 +86,7 @@ impl<K: Kind> Table<K> {
         if post.fires(&mut self.outbox.out_of_patience) && !self.outbox.blocked.is_empty() {
             self.reach_further(post);
         }
+        self.outbox.out_of_patience = self.outbox.out_of_patience.or_else(|| self.patience(post));
         for at in 0..self.outbox.blocked.len() {
             if post.fires(&mut self.outbox.blocked[at].next_poll) {
                 self.poll_parts(at, post);

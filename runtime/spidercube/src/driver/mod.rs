@@ -1,15 +1,18 @@
 //! Runs a rank's engine: on its callers' threads while one waits, and on a progress thread otherwise.
 
+mod progress;
+mod waiting;
+
 use std::sync::{Condvar, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
-use spidercube_engine::{Engine, HandleId, Limit, Outcome, Packet, Rank, TableId, Time};
+use spidercube_engine::{Engine, HandleId, Limit, Outcome, Rank, TableId, Time};
 
 use crate::error::Failure;
 use crate::fatal::abort;
 use crate::interpreter::Interpreter;
 use crate::monitor::{Activity, Doing, Stopping};
-use crate::transport::{Arrival, Listener, Looker, NAP, SHORTEST_POLL, Transport};
+use crate::transport::{Listener, Looker, NAP, SHORTEST_POLL, Transport};
 use crate::world::World;
 
 /// A watcher's thread rests while its callers look at the network this often anyway.
@@ -239,111 +242,6 @@ impl Driver {
         if self.interpreter_on(handle).is_some() { SIGNAL_CHECKS } else { Time::MAX }
     }
 
-    fn wait_until<'a, T>(
-        &'a self,
-        mut core: Guard<'a>,
-        handle: HandleId,
-        began: Time,
-        ready: impl Fn(&mut Core, Time) -> Option<T>,
-    ) -> T {
-        let mut now = began;
-        self.carry_out(&mut core, now, Some(handle));
-        let result = loop {
-            if let Some(result) = ready(&mut core, now) {
-                break result;
-            }
-            if core.listening.is_none() {
-                (core.listening, core.caller_due) = (Some(handle), 0);
-                self.listener.doorbell().caller_arrives();
-            }
-            if core.listening != Some(handle) {
-                self.remind_listener(&mut core, now);
-                core.queued.push(handle);
-                core = self.wait_for_turn(core, handle);
-                core.queued.retain(|&other| other != handle);
-            } else if !self.work(&mut core, now, Some(handle)) {
-                let has_slept;
-                (core, has_slept) = self.listen(core, handle, began, now);
-                // After a short spin the clock can wait until the frame has been answered.
-                if !has_slept
-                    && self.work(&mut core, now, Some(handle))
-                    && let Some(result) = ready(&mut core, now)
-                {
-                    break result;
-                }
-            }
-            now = self.now();
-            core.engine.advance(now);
-            self.carry_out(&mut core, now, Some(handle));
-        };
-        if core.listening == Some(handle) {
-            self.stop_listening(&mut core, now, handle);
-        }
-        if let (None, Some(&next)) = (core.listening, core.queued.first()) {
-            self.turns[next].notify_one();
-        }
-        self.remind_listener(&mut core, now);
-        result
-    }
-
-    fn wait_for_turn<'a>(&'a self, core: Guard<'a>, handle: HandleId) -> Guard<'a> {
-        // Nobody signals that the backlog has gone.
-        let longest =
-            if core.transport.unsent_bytes() > MOST_UNSENT / 2 { NAP } else { self.patience(handle) };
-        self.turns[handle].wait_timeout(core, Duration::from_nanos(longest)).map_or_else(
-            |poisoned| {
-                drop(poisoned);
-                self.lock()
-            },
-            |(core, _)| core,
-        )
-    }
-
-    /// Spins or sleeps until there may be something to do, and says whether it slept.
-    fn listen<'a>(
-        &'a self,
-        mut core: Guard<'a>,
-        handle: HandleId,
-        began: Time,
-        now: Time,
-    ) -> (Guard<'a>, bool) {
-        let doorbell = self.listener.doorbell();
-        let sleeps = now.saturating_sub(core.last_traffic.max(began)) >= self.spin;
-        if !sleeps {
-            let spins = if core.transport.needs_polling() { 1 } else { 200 };
-            drop(core);
-            for _ in (0..spins).take_while(|_| !self.listener.has_mail() && !doorbell.caller_is_nudged()) {
-                std::hint::spin_loop();
-            }
-        } else {
-            let due = core.next_look(Looker::Caller, now).min(now.saturating_add(self.patience(handle)));
-            core.caller_due = due;
-            doorbell.caller_will_sleep();
-            drop(core);
-            if !self.listener.has_mail() {
-                doorbell.caller_sleeps(self.longest_sleep(due, now));
-            }
-        }
-        let mut core = self.lock();
-        core.caller_due = 0;
-        doorbell.caller_is_awake();
-        (core, sleeps)
-    }
-
-    fn stop_listening(&self, core: &mut Core, now: Time, handle: HandleId) {
-        core.listening = None;
-        self.listener.doorbell().caller_leaves();
-        // Their senders saw a caller listening, so they woke nobody.
-        for _ in 0..FRAMES_A_TURN {
-            if !(core.transport.has_urgent_frame() && self.receive_mail(core, now, handle)) {
-                break;
-            }
-        }
-        if self.listener.doorbell().expects_frames() {
-            self.listener.doorbell().wake_thread();
-        }
-    }
-
     /// Ask after announcing the sleep. A bell can come before its frame, which then rings nothing.
     fn longest_sleep(&self, due: Time, now: Time) -> Duration {
         let longest = if self.listener.doorbell().expects_frames() { SHORTEST_POLL } else { Time::MAX };
@@ -363,97 +261,6 @@ impl Driver {
         } else {
             core.thread_due = 0;
             self.listener.doorbell().wake_thread();
-        }
-    }
-
-    /// Answers other ranks while no caller waits, and may watch the network, until the job is over.
-    pub fn run_progress_thread(&self) {
-        let doorbell = self.listener.doorbell();
-        loop {
-            let mut core = self.lock();
-            let now = self.now();
-            core.engine.advance(now);
-            self.carry_out(&mut core, now, None);
-            let is_needed = core.listening.is_none() || core.transport.watches();
-            if is_needed {
-                (0..FRAMES_A_TURN).take_while(|_| self.work(&mut core, now, None)).count();
-            }
-            if core.engine.is_finished() && core.transport.unsent_bytes() == 0 || self.is_cancelled() {
-                return;
-            }
-            let naps = now - core.last_traffic.min(now) < NAP;
-            let is_relieved = now < core.callers_look + RELIEF && now > core.relieved_since + NAP;
-            let due = match core.next_look(Looker::Thread, now) {
-                _ if !is_needed => Time::MAX,
-                due if is_relieved => core.engine.alarm().min(due.max(now + NAP / 2)),
-                due => due,
-            };
-            core.thread_due = if naps { due.min(now + NAP) } else { due };
-            let due = core.thread_due;
-            doorbell.thread_will_sleep(naps);
-            drop(core);
-            if !(is_needed && self.listener.has_mail()) {
-                doorbell.thread_sleeps(naps, self.longest_sleep(due, now));
-            }
-        }
-    }
-
-    /// Does one piece of whatever the transport has, and says whether there was any.
-    #[inline]
-    fn work(&self, core: &mut Core, now: Time, caller: Option<HandleId>) -> bool {
-        if caller.is_some() && now > std::mem::replace(&mut core.callers_look, now) + 2 * RELIEF {
-            core.relieved_since = now;
-        }
-        let arrival = core.transport.receive();
-        let moved = self.handle(arrival, core, now, caller) || core.transport.continue_sends();
-        if moved {
-            core.last_traffic = now;
-        }
-        moved
-    }
-
-    #[inline]
-    fn receive_mail(&self, core: &mut Core, now: Time, caller: HandleId) -> bool {
-        self.handle(core.transport.receive_from_host(), core, now, Some(caller))
-    }
-
-    #[inline]
-    fn handle(&self, arrival: Option<Arrival>, core: &mut Core, now: Time, caller: Option<HandleId>) -> bool {
-        match arrival {
-            None => return false,
-            Some(Arrival::Other) => {}
-            Some(Arrival::Frame(from, frame)) => match Packet::from_frame(frame) {
-                Ok(packet) => {
-                    core.engine.receive(from, packet);
-                    self.carry_out(core, now, caller);
-                }
-                Err(damaged) => abort(&Failure::new(format!("{damaged} from rank {from}"))),
-            },
-        }
-        core.last_traffic = now;
-        true
-    }
-
-    /// Sends the engine's packets, and wakes the callers other than `caller` whose calls have ended.
-    #[inline]
-    fn carry_out(&self, core: &mut Core, now: Time, caller: Option<HandleId>) {
-        while let Some((to, packet)) = core.engine.next_packet() {
-            let (urgency, spins) =
-                (packet.urgency(), self.spin > 0 && caller.is_some() && caller == core.listening);
-            if let Some(frame) = core.transport.send(to, packet.into_frame(), urgency, spins) {
-                core.engine.recycle(frame);
-            }
-            core.last_traffic = now;
-        }
-        while let Some(handle) = core.engine.next_completed() {
-            match Some(handle) {
-                completed if completed == caller => {}
-                completed if completed == core.listening => self.listener.doorbell().nudge_caller(),
-                _ => self.turns[handle].notify_one(),
-            }
-        }
-        if let Some(failure) = core.engine.fatal() {
-            abort(&postcard::from_bytes(failure).expect("every rank encodes alike"));
         }
     }
 
