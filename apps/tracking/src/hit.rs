@@ -1,11 +1,13 @@
 //! Checks the hits of a raw event and gives each its surface and axes.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use crate::detector::{Layer, Locator, Module, Shape};
 use crate::event::status;
 use crate::kalman::propagation::Surface;
 use crate::kalman::update::Measurement;
 use crate::vector::{Vector, dot, radius, turned};
-use crate::{Detector, RawEvent};
+use crate::{Detector, RawEvent, parallel};
 
 /// A hit, ready for the filter.
 #[derive(Clone, Copy, Debug)]
@@ -73,6 +75,8 @@ struct LayerRules {
 /// or further from the axis than this, in mm.
 const STRAY_SIGMAS: f64 = 10.0;
 const MAX_RADIUS: f64 = 1e7;
+/// A thread's share of an event is at least this many hits.
+const HITS_A_THREAD: usize = 8000;
 
 impl HitMaker {
     pub fn new(detector: &Detector) -> Self {
@@ -108,20 +112,34 @@ impl HitMaker {
     /// The hits of an event, or the status that says what is wrong with it.
     pub fn hits(&self, event: &RawEvent) -> Result<Vec<Hit>, u32> {
         check_lists(event, self.detector.max_event_hits())?;
-        let (errors, mut first_fault, mut strays) = (event.errors.as_chunks().0, status::OK, 0);
-        let raw = event.layers.iter().zip(&event.modules).zip(event.positions.as_chunks().0).enumerate();
-        let mut hits = Vec::from_iter(raw.map(|(number, ((&layer, &module), &point))| {
-            let errors = errors.get(number).copied().unwrap_or_default();
-            let (hit, fault) = self.nominal(layer as usize, module, point, errors);
-            first_fault = if first_fault == status::OK { fault } else { first_fault };
-            strays += usize::from(hit.is_stray);
-            hit
-        }));
-        if first_fault != status::OK {
-            return Err(first_fault);
+        let (errors, points) = (event.errors.as_chunks().0, event.positions.as_chunks().0);
+        let (first_fault, strays) = (AtomicUsize::new(usize::MAX), AtomicUsize::new(0));
+        let mut hits = parallel::map(
+            event.hit_count(),
+            HITS_A_THREAD,
+            #[inline(always)]
+            |number| {
+                let errors = errors.get(number).copied().unwrap_or_default();
+                let (hit, fault) = self.nominal(
+                    event.layers[number] as usize,
+                    event.modules[number],
+                    points[number],
+                    errors,
+                );
+                if fault != status::OK {
+                    first_fault.fetch_min(number, Ordering::Relaxed);
+                } else if hit.is_stray {
+                    strays.fetch_add(1, Ordering::Relaxed);
+                }
+                hit
+            },
+        );
+        let first_fault = first_fault.into_inner();
+        if first_fault < hits.len() {
+            self.hit_of(event, first_fault)?;
         }
         // A few stray hits are noise. Where they are most, the unit or the detector is wrong.
-        if 2 * strays > hits.len() {
+        if 2 * strays.into_inner() > hits.len() {
             return Err(status::OFF_SURFACE);
         }
         if self.has_placements {

@@ -5,7 +5,7 @@ use crate::detector::{Layer, Shape, Shell};
 use crate::kalman::Target;
 use crate::kalman::state::{Covariance, D, PHI, SLOPE, State, Z};
 use crate::simd::math::atan2;
-use crate::simd::{Real, SINGLE_LANES, lanewise};
+use crate::simd::{Number, Octet, Real, SINGLE_LANES, lanewise};
 
 /// A passive surface this near to a layer, in mm beyond its modules, is that layer's support.
 const SUPPORT_GAP: f64 = 4.0;
@@ -76,6 +76,9 @@ pub struct Navigator {
     /// Each downwards and upwards in r or z.
     cylinders: [Sequence; 2],
     discs: [Sequence; 2],
+    /// For each count of a [`NavigationState`], the columns of the next surface downwards and of the next upwards.
+    beside_cylinders: Vec<Octet>,
+    beside_discs: Vec<Octet>,
 }
 
 /// Surfaces of one shape in the order in which a track meets them.
@@ -123,7 +126,14 @@ impl Navigator {
             up.sort_by(|&a, &b| surfaces[a].shell.position.total_cmp(&surfaces[b].shell.position));
             [up.iter().rev().copied().collect(), up].map(|numbers| Sequence::new(&surfaces, numbers))
         });
-        Self { surfaces, cylinders, discs }
+        let [beside_cylinders, beside_discs] = [&cylinders, &discs].map(|[down, up]| {
+            let beside = |count: usize| {
+                let ([a, b, c], [d, e, f]) = (down.load(0.0, up.numbers.len() - count), up.load(0.0, count));
+                f64::singles(&[a, b, c, d, e, f, 0.0, 0.0])
+            };
+            (0..=up.numbers.len()).map(beside).collect()
+        });
+        Self { surfaces, cylinders, discs, beside_cylinders, beside_discs }
     }
 
     /// In the order in which they were given.
@@ -154,7 +164,41 @@ impl Navigator {
         self.next_number(navigation, course, sense > 0.0).map(|number| &self.surfaces[number])
     }
 
-    /// The same as a place in [`Self::surfaces`]. Every lane of `course` holds the same track.
+    /// The bits of the lanes, a track each, whose next surface is simply the next cylinder. Most are so in a barrel,
+    /// and need only [`Self::pass_cylinder`].
+    #[inline(always)]
+    pub fn meet_next_cylinder<R: Real>(
+        &self,
+        navigations: &[NavigationState; SINGLE_LANES],
+        course: &Course<R>,
+        sense: R,
+    ) -> u32 {
+        let (mut cylinders, mut discs) =
+            ([&self.beside_discs[0]; SINGLE_LANES], [&self.beside_discs[0]; SINGLE_LANES]);
+        for (lane, navigation) in navigations[..R::WIDTH].iter().enumerate() {
+            cylinders[lane] = &self.beside_cylinders[navigation.cylinders as usize];
+            discs[lane] = &self.beside_discs[navigation.discs as usize];
+        }
+        let (cylinders, [below, _, _, above, ..]) = (sense.gather(&cylinders), sense.gather(&discs));
+        let mut cylinder = [sense; 3];
+        for (i, value) in cylinder.iter_mut().enumerate() {
+            *value = R::select(sense.above(0.0), cylinders[i + 3], cylinders[i]);
+        }
+        let (path, meets) = course.may_cross_cylinder(cylinder, sense);
+        let to_disc =
+            (R::select((course.slope * sense).above(0.0), above, below) - course.z) * course.per_slope;
+        R::bits(meets & !(to_disc * sense).less(path * sense))
+    }
+
+    /// Moves on to the next cylinder, and gives its place in [`Self::surfaces`].
+    #[inline(always)]
+    pub fn pass_cylinder(&self, navigation: &mut NavigationState, outwards: bool) -> usize {
+        let place = navigation.cylinders - u32::from(!outwards);
+        navigation.cylinders = place + u32::from(outwards);
+        self.cylinders[1].numbers[place as usize]
+    }
+
+    /// [`Self::next`] as a place in [`Self::surfaces`]. Every lane of `course` holds the same track.
     #[inline(always)]
     pub fn next_number<R: Real>(
         &self,
@@ -252,11 +296,9 @@ impl<R: Real> Course<R> {
     #[inline(always)]
     fn first_cylinder(&self, cylinders: &Sequence, start: usize, sense: f64) -> Option<(usize, f64)> {
         for first in (start..cylinders.numbers.len()).step_by(R::WIDTH) {
-            let [r, min, max] = cylinders.load(self.r, first);
-            let (path, beyond) = (self.path_to_radius(r), (r - self.r) * sense);
-            let (z, margin) = (self.z + self.slope * path, self.margin_after(path));
-            let is_ahead = !beyond.less(-self.margin[0]);
-            let meets = R::bits(is_ahead & (min - margin).less(z) & z.less(max + margin));
+            let cylinder = cylinders.load(self.r, first);
+            let (path, meets) = self.may_cross_cylinder(cylinder, self.r.constant(sense));
+            let (meets, beyond) = (R::bits(meets), (cylinder[0] - self.r) * sense);
             let is_out_of_reach = R::bits(beyond.above(0.0) & !path.abs().below(LONGEST_PATH));
             if meets | is_out_of_reach != 0 {
                 let (lane, mut paths) =
@@ -267,6 +309,15 @@ impl<R: Real> Course<R> {
             }
         }
         None
+    }
+
+    /// Also gives the path there.
+    #[inline(always)]
+    fn may_cross_cylinder(&self, [r, min, max]: [R; 3], sense: R) -> (R, R::Mask) {
+        let path = self.path_to_radius(r);
+        let (z, margin) = (self.z + self.slope * path, self.margin_after(path));
+        let is_ahead = !((r - self.r) * sense).less(-self.margin[0]);
+        (path, is_ahead & (min - margin).less(z) & z.less(max + margin))
     }
 
     /// NaN if the track never gets there.

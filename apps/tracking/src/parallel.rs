@@ -23,3 +23,21 @@ pub fn in_pieces<T: Sync, U: Send>(
     pieces.into_iter().for_each(|piece| whole.extend(piece));
     whole
 }
+
+/// What `work` gives for each number below `count`. A thread takes at least `least` of them.
+#[inline]
+pub fn map<T: Send>(count: usize, least: usize, work: impl Fn(usize) -> T + Sync + Send) -> Vec<T> {
+    if count < 2 * least || !has_threads() {
+        return (0..count).map(work).collect();
+    }
+    (0..count).into_par_iter().with_min_len(least).map(work).collect()
+}
+
+/// Does two things, side by side if they are `large`.
+pub fn both<A: Send, B: Send>(
+    large: bool,
+    a: impl FnOnce() -> A + Send,
+    b: impl FnOnce() -> B + Send,
+) -> (A, B) {
+    if large && has_threads() { rayon::join(a, b) } else { (a(), b()) }
+}

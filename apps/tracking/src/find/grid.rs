@@ -46,6 +46,12 @@ impl Grid {
         first + (((phi + PI) * (count as f32 * (1.0 / TAU))) as i32 as u32).min(count - 1)
     }
 
+    /// In rad. It is the mean spacing of the row's things before any were removed.
+    #[inline]
+    pub fn bin_width(&self, row: usize) -> f32 {
+        TAU / (self.rows[row + 1] - self.rows[row]) as f32
+    }
+
     /// The places of each bin.
     pub fn bins(&self) -> impl Iterator<Item = Range<usize>> {
         self.bins.windows(2).map(|ends| ends[0] as usize..ends[1] as usize)

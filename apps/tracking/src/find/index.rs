@@ -12,8 +12,8 @@ use super::odds;
 use crate::detector::{Layer, Shape};
 use crate::hit::Hit;
 use crate::simd::math::atan2;
-use crate::simd::{InstructionSet, Octet, Real, SINGLE_LANES, Single, Vectorised};
-use crate::{Remarks, event_flags};
+use crate::simd::{InstructionSet, Number, Octet, Real, SINGLE_LANES, Single, Vectorised};
+use crate::{Remarks, event_flags, parallel};
 
 /// A layer has a band for every so many hits, up to a limit.
 const HITS_A_BAND: u32 = 100;
@@ -37,6 +37,18 @@ pub struct PackedHit {
     pub place: Octet,
     /// The axes u and v, and the variances along them.
     pub frame: Octet,
+}
+
+impl From<&Hit> for PackedHit {
+    #[inline(always)]
+    fn from(Hit { measurement, surface, .. }: &Hit) -> Self {
+        let ([x, y, z], [a, b, c], [u, v]) = (measurement.point, surface.normal, measurement.axes);
+        let [along_u, along_v] = measurement.variances;
+        Self {
+            place: f64::singles(&[x, y, z, a, b, c, surface.quadratic, 0.0]),
+            frame: f64::singles(&[u[0], u[1], u[2], v[0], v[1], v[2], along_u, along_v]),
+        }
+    }
 }
 
 /// The rest of a hit.
@@ -181,44 +193,40 @@ impl HitIndex {
         let (grid, places) = Grid::new(bands.len(), &rows, &phis);
         bands.iter_mut().enumerate().for_each(|(row, band)| band.set_free_hits(grid.row(row).len() as u32));
 
+        let packed = || {
+            let mut packed = vec![PackedHit::default(); places.len()];
+            each_sound_hit(events, |thing, hit, _| packed[places[thing] as usize] = hit.into());
+            packed
+        };
+        let the_rest = || {
+            let (mut tags, [mut phi, mut along, mut across]) =
+                (vec![Tag::default(); places.len()], [(); 3].map(|()| vec![0.0; total]));
+            each_sound_hit(events, |thing, hit, number| {
+                let (place, (own_across, own_along)) = (places[thing] as usize, coordinates(hit));
+                let (Hit { module, layer, .. }, dimensions) = (*hit, hit.dimensions() as u8);
+                tags[place] = Tag { number, module, band: rows[thing], layer, dimensions };
+                (phi[place], along[place]) = (phis[thing], own_along as f32);
+                across[place] = (own_across - layers[usize::from(layer)].shell.position) as f32;
+            });
+            (tags, phi, along, across)
+        };
+        let (packed, (tags, phi, along, across)) = parallel::both(total > CACHED_HITS, packed, the_rest);
+        let (used, layer_count) = (vec![false; tags.len()], layers.len());
         let mut index = Self {
             events: states,
             grid,
-            packed: vec![PackedHit::default(); places.len()],
-            tags: vec![Tag::default(); places.len()],
-            used: vec![false; places.len()],
-            phi: vec![0.0; total],
-            along: vec![0.0; total],
-            across: vec![0.0; total],
+            packed,
+            tags,
+            used,
+            phi,
+            along,
+            across,
             bands,
             layers: layer_indices,
-            layer_count: layers.len(),
+            layer_count,
         };
-        let mut thing = 0;
-        for hits in events {
-            for (hit, number) in hits.iter().zip(0..).filter(|(hit, _)| !hit.is_stray) {
-                let place = places[thing] as usize;
-                index.set(place, hit, number, rows[thing], layers);
-                index.phi[place] = phis[thing];
-                thing += 1;
-            }
-        }
         index.drop_repeats(events);
         index
-    }
-
-    #[inline(always)]
-    fn set(&mut self, place: usize, hit: &Hit, number: u32, band: u32, layers: &[Layer]) {
-        let (Hit { layer, module, measurement, surface, .. }, (across, along)) = (*hit, coordinates(hit));
-        let ([x, y, z], [a, b, c], [u, v]) = (measurement.point, surface.normal, measurement.axes);
-        let [along_u, along_v] = measurement.variances;
-        self.packed[place] = PackedHit {
-            place: [x, y, z, a, b, c, surface.quadratic, 0.0].map(|x| x as f32),
-            frame: [u[0], u[1], u[2], v[0], v[1], v[2], along_u, along_v].map(|x| x as f32),
-        };
-        self.tags[place] = Tag { number, module, band, layer, dimensions: hit.dimensions() as u8 };
-        self.along[place] = along as f32;
-        self.across[place] = (across - layers[usize::from(layer)].shell.position) as f32;
     }
 
     #[inline]
@@ -303,6 +311,18 @@ impl HitIndex {
             self.take(event, place);
             self.across[place] = f32::NAN;
             self.events[event].repeated_hits += 1;
+        }
+    }
+}
+
+/// Tells `visit` of each hit that is no stray: how many came before it, and its number within its event.
+#[inline(always)]
+fn each_sound_hit(events: &[&[Hit]], mut visit: impl FnMut(usize, &Hit, u32)) {
+    let mut before = 0;
+    for hits in events {
+        for (hit, number) in hits.iter().zip(0..).filter(|(hit, _)| !hit.is_stray) {
+            visit(before, hit, number);
+            before += 1;
         }
     }
 }

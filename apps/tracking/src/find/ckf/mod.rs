@@ -203,24 +203,37 @@ impl Ckf<'_> {
     /// Gives each lane its next surface, or ends its branch.
     #[inline(always)]
     fn navigate<R: Real>(&mut self, zero: R) {
-        let mut courses = Course::<SingleRow>::default();
+        let (navigator, layers) = (&self.finder.navigator, self.finder.layers().len());
+        let (mut courses, mut to_next_cylinder) = (Course::<SingleRow>::default(), 0);
         for first in (0..SINGLE_LANES).step_by(R::WIDTH) {
             if bits_from::<R>(self.busy, first) != 0 {
-                let Follower { state, covariance, bending, .. } = self.tracks.read(zero, first);
-                courses.write(&Course::new(&state, bending).with_errors(&covariance), first);
+                let Follower { state, covariance, bending, sense, .. } = self.tracks.read(zero, first);
+                let (course, mut navigations) = (
+                    Course::new(&state, bending).with_errors(&covariance),
+                    [Default::default(); SINGLE_LANES],
+                );
+                for (navigation, branch) in navigations.iter_mut().zip(&self.branches[first..][..R::WIDTH]) {
+                    *navigation = branch.navigation;
+                }
+                to_next_cylinder |= navigator.meet_next_cylinder(&navigations, &course, sense) << first;
+                courses.write(&course, first);
             }
         }
-        let (navigator, layers) = (&self.finder.navigator, self.finder.layers().len());
         let mut turned = 0;
         (self.to_layer, self.known) = (0, 0);
         each_bit!(lane in self.busy => {
             let branch = &mut self.branches[lane];
             if (self.under_way | self.on_layer) >> lane & 1 == 0 {
-                let course = single_lane(&courses, lane).read(zero, 0);
                 if branch.inner_layers == branch::UNCOUNTED {
-                    branch.count_inner_layers(self.finder, &course);
+                    branch.count_inner_layers(self.finder, &single_lane(&courses, lane).read(zero, 0));
                 }
-                match navigator.next_number(&mut branch.navigation, &course, !branch.inwards) {
+                let next = if to_next_cylinder >> lane & 1 == 1 {
+                    Some(navigator.pass_cylinder(&mut branch.navigation, !branch.inwards))
+                } else {
+                    let course = single_lane(&courses, lane).read(zero, 0);
+                    navigator.next_number(&mut branch.navigation, &course, !branch.inwards)
+                };
+                match next {
                     Some(surface) => branch.surface = surface as u32,
                     None => {
                         turned |= u32::from(self.end(lane)) << lane;

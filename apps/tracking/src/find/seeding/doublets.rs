@@ -87,9 +87,9 @@ impl Pairing<'_> {
         let (points, place) = (self.points, self.middle.place as usize);
         let (row, mut bounds) =
             (points.row(self.middle.event as usize, target.station), single_lane(&target.bounds, self.lane));
-        // Widening the window by the points' mean spacing costs two more tries. Where they are few, that finds
-        // tracks well beyond the pass's limits.
-        bounds.half_width.0 += std::f32::consts::TAU / points.grid.row(row).len() as f32;
+        // Widening the window by a bin costs two more tries. Where an event has few points, that finds tracks
+        // well beyond the pass's limits.
+        bounds.half_width.0 += points.grid.bin_width(row);
         let (Bounds { half_width, max_z0, margin }, phi) = (bounds.read(zero, 0), points.phi[place]);
         let (own_r, own_z) = (zero.constant(points.r[place].into()), zero.constant(points.z[place].into()));
         let nearest = if target.at_any_radius { f64::NEG_INFINITY } else { 0.0 };
