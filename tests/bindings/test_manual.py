@@ -205,6 +205,22 @@ def test_the_page_on_tables(follow, events):
     follow("python page.py\n", *blocks("docs/tables.md", "sh"))
 
 
+def test_the_tutorial_on_a_telescope(follow):
+    write_files("docs/telescope.md")
+    printed = follow(*blocks("docs/telescope.md", "sh"))
+    tracks, mean, width = re.search(
+        r"(\d+) tracks with .*\n.* mean (.*) µm, pull width (.*)", printed
+    ).groups()
+    assert int(tracks) > 5970 and abs(float(mean)) < 0.2 and 0.95 < float(width) < 1.05
+    assert "Median before" in Path("report.html").read_text()
+
+
+def test_the_page_on_alignment(follow):
+    assert "a curl" in follow(*blocks("docs/alignment.md", "sh"))
+    Path("page.toml").write_text(*blocks("docs/alignment.md", "toml"))
+    follow("spidercube simulate --detector acts-generic --events 1 --calibration page.toml -o moved.h5")
+
+
 def test_the_page_on_live_events(follow):
     layout = CHECKOUT / "apps/reco/layouts/live.toml"
     Path("source").write_text(f'#!/bin/sh\nexec "{BUILD}/programs" guests "layout={layout}" events=50\n')

@@ -65,6 +65,13 @@ Examples:
   spidercube reconstruct raw.h5 -o reco.h5
   mpirun -n 32 spidercube reconstruct a.h5 b.h5 -o reco.h5 --resume --time-limit 2h";
 
+pub const ALIGN: &str = "\
+Examples:
+  spidercube align raw.h5 -o sets.toml
+  mpirun -n 32 spidercube align a.h5 b.h5 -o sets.toml --fix 0,5
+  spidercube reconstruct raw.h5 -o reco.h5 --calibration sets.toml
+  spidercube report sets.toml -o alignment.html";
+
 pub const REPORT: &str = "\
 Examples:
   spidercube report reco.h5 --truth raw.h5 -o report.html

@@ -1,6 +1,7 @@
 //! The `spidercube` command: arguments in, text out.
 #![forbid(unsafe_code)]
 
+mod align;
 mod bench;
 mod check;
 mod command_log;
@@ -53,6 +54,9 @@ enum Command {
     /// Find and fit tracks, alone or under mpirun
     #[command(after_help = help::RECONSTRUCT)]
     Reconstruct(reconstruct::Arguments),
+    /// Find where layers and modules really are, from tracks, alone or under mpirun
+    #[command(after_help = help::ALIGN)]
+    Align(align::Arguments),
     /// Draw a result's physics and its run on one HTML page
     #[command(after_help = help::REPORT)]
     Report(report::Arguments),
@@ -97,6 +101,7 @@ fn main() -> ExitCode {
         Command::Simulate(arguments) => conclude(simulate::run(arguments)),
         Command::Import(arguments) => conclude(import::run(arguments)),
         Command::Reconstruct(arguments) => reconstruct::run(&arguments),
+        Command::Align(arguments) => align::run(&arguments),
         Command::Submission(arguments) => conclude(submission::run(arguments)),
         Command::Status(arguments) => conclude(status::run(&arguments)),
         Command::Doctor { folder } => spidercube::launch(|world| doctor::run(world, &folder)),

@@ -11,8 +11,8 @@ use crate::terminal::print;
 #[derive(clap::Args)]
 #[command(mut_arg("path", shown_as("REPORT.html", "The page to write")))]
 pub struct Arguments {
-    /// A result of `reconstruct` or of any durable work, or the record of a run
-    #[arg(value_name = "RECO.h5|RECORD.json")]
+    /// A result of `reconstruct` or of any durable work, the record of a run, or the file of `align`
+    #[arg(value_name = "RECO.h5|RECORD.json|SETS.toml")]
     input: PathBuf,
     /// The raw file with the true particles, for efficiency, resolutions and pulls; one for each input
     #[arg(long, value_name = "RAW.h5", num_args = 1..)]

@@ -11,19 +11,23 @@ use spidercube_tracking::Detector;
 /// A message lists this many unreadable files.
 const MOST_LISTED: usize = 100;
 
+/// The raw files of a job.
 #[derive(Clone, Default)]
-pub(crate) struct Input {
+pub struct Input {
+    /// In order.
     pub files: Vec<PathBuf>,
     /// The position of each file's first event, and then the number of events.
     pub starts: Vec<u64>,
     /// Why each file that has been given no events cannot be read.
     pub unreadable: Vec<String>,
+    /// Whether such files are left out, instead of failing the job.
     pub skips_unreadable: bool,
+    /// Whether each file has a result of its own.
     pub per_input: bool,
 }
 
 impl Input {
-    /// *Collective.*
+    /// Counts the events of its files, and gives their detector. *Collective.*
     pub fn survey(mut self, world: &World, true_hits: bool) -> Result<(Self, Detector), Failure> {
         let peers = world.peers()?;
         let place = peers.partition_point(|&peer| peer < world.rank());
@@ -83,6 +87,7 @@ impl Input {
         }
     }
 
+    /// The events of all files.
     pub fn events(&self) -> u64 {
         self.starts.last().copied().unwrap_or(0)
     }
@@ -93,11 +98,11 @@ impl Input {
     }
 
     /// Its number among the inputs of that event's result file.
-    pub fn file_in_result(&self, position: u64) -> u32 {
+    pub(crate) fn file_in_result(&self, position: u64) -> u32 {
         if self.per_input { 0 } else { self.file_of(position) as u32 }
     }
 
-    pub fn parts(&self) -> Result<Parts, Failure> {
+    pub(crate) fn parts(&self) -> Result<Parts, Failure> {
         if !self.per_input {
             return Ok(Parts::OneOf(self.events()));
         }

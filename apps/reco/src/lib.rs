@@ -19,6 +19,7 @@ mod threads;
 mod worker;
 
 pub use calibration::{CalibrationFile, CalibrationSet, MotionErrors};
+pub use input::Input;
 pub use job::{reconstruct, reconstruct_sequentially};
 pub use layouts::load_layout;
 pub use pace::{Pace, Rate};

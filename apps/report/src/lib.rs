@@ -1,6 +1,7 @@
 //! One self-contained HTML page of a result's physics, and of how its job ran. `docs/report.md` describes it.
 #![forbid(unsafe_code)]
 
+mod alignment;
 mod chart;
 mod job_json;
 mod page;
@@ -16,7 +17,7 @@ use spidercube_files::{Error, Result};
 pub use crate::job_json::read_job_json;
 use crate::page::Section;
 
-/// The page for a result of `reconstruct`, for that of any durable work, or for a run record.
+/// The page for a result of `reconstruct`, for that of any durable work, for a run record, or for the file of `align`.
 /// `truth` is empty, or has the raw file of each of the result's inputs.
 pub fn report(path: &Path, truth: &[PathBuf]) -> Result<String> {
     let file = ColumnReader::open_if_hdf5(path)?;
@@ -30,6 +31,12 @@ pub fn report(path: &Path, truth: &[PathBuf]) -> Result<String> {
             ));
         }
     };
+    if file.is_none() && path.extension().is_some_and(|extension| extension == "toml") {
+        return Ok(page::render(&path.display().to_string(), &[alignment::of_file(path)?]));
+    }
+    if let Some(result) = file.as_ref().filter(|_| !sections.is_empty()) {
+        sections.extend(alignment::of_result(result, path)?);
+    }
     match run::read_record(path, file.as_ref())? {
         Some(record) => sections.extend(run::sections(&record)),
         None if sections.is_empty() => {

@@ -211,7 +211,6 @@ impl Reconstructor {
     }
 
     /// Each event's tracks as linear models, in a planar detector.
-    #[allow(dead_code)]
     pub(crate) fn plane_trajectories(&self, events: &[RawEvent]) -> Vec<Vec<Trajectory>> {
         self.planes
             .as_ref()

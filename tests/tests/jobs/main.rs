@@ -1,5 +1,6 @@
 //! Whole jobs under mpirun and Slurm: reconstruction, and durable work of other kinds.
 
+mod alignment;
 mod bad_rows;
 mod caches;
 mod calibration;

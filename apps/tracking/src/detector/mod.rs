@@ -11,6 +11,7 @@ mod outline;
 mod plane;
 mod rays;
 mod surfaces;
+mod tolerance;
 
 use std::sync::Arc;
 
