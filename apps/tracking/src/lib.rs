@@ -25,7 +25,6 @@ mod hit;
 mod kalman;
 mod navigator;
 mod parallel;
-#[allow(dead_code, unused_imports)]
 mod planes;
 mod reconstruct;
 mod result;

@@ -74,7 +74,6 @@ impl HitLists {
 
 /// A found and fitted track as a linear model, for alignment.
 pub struct Trajectory {
-    pub fit: TrackFit,
     /// Against the flight.
     pub nodes: Vec<Node>,
 }
@@ -177,9 +176,9 @@ impl Tracker {
             let mut nodes = std::mem::take(&mut nodes[list]);
             for node in &mut nodes {
                 let nearest = node.dut.and_then(|layer| dut::nearest(hits, layer, &node.state()));
-                nearest.into_iter().for_each(|(hit, _)| node.set_hit(hit, true));
+                nearest.into_iter().for_each(|(hit, _)| node.set_hit(hit));
             }
-            Some(Trajectory { fit: tracks[list]?, nodes })
+            tracks[list].is_some().then_some(Trajectory { nodes })
         };
         events
             .into_iter()

@@ -18,6 +18,7 @@ pub struct Node {
     pub jacobian: [[f64; 5]; 5],
     /// The covariance that scattering and straggling add after this node's measurement.
     pub noise: [[f64; 5]; 5],
+    /// On a device under test it is the nearest hit, which is not in the fit.
     pub hit: Option<NodeHit>,
     /// The layer, if it is a device under test.
     pub dut: Option<u16>,
@@ -30,8 +31,6 @@ pub struct NodeHit {
     pub residual: [f64; 2],
     /// The derivatives of u and v by x and y.
     pub h: [[f64; 2]; 2],
-    /// Whether it is the nearest hit of a device under test, and not in the fit.
-    pub under_test: bool,
 }
 
 impl Node {
@@ -40,10 +39,10 @@ impl Node {
         State { x: [x, y, tx, ty, 0.0], z }
     }
 
-    pub fn set_hit(&mut self, hit: &Hit, under_test: bool) {
+    pub fn set_hit(&mut self, hit: &Hit) {
         let state = self.state();
         let h = hit.axes.map(|axis| state.projection(&axis, &hit.normal, 1.0 / state.rate(&hit.normal)));
-        self.hit = Some(NodeHit { hit: *hit, residual: hit.miss(&state).0, h, under_test });
+        self.hit = Some(NodeHit { hit: *hit, residual: hit.miss(&state).0, h });
     }
 }
 
@@ -83,7 +82,7 @@ impl Batch<'_> {
                 dut: None,
             };
             match purpose {
-                Purpose::Hit(place) => node.set_hit(&self.hits[self.lists.get(track)[place] as usize], false),
+                Purpose::Hit(place) => node.set_hit(&self.hits[self.lists.get(track)[place] as usize]),
                 Purpose::Sheet(place) => {
                     let sheet = &self.fitter.stack.sheets[place];
                     node.dut = sheet.layer.filter(|_| sheet.is_dut());
