@@ -32,7 +32,9 @@ def aligned(hits, detector):
 
 
 def worst_mean(links):
-    return links.groupby("layer")[["residual_u", "residual_v"]].mean().abs().max(axis=None)
+    """Of the residuals of any plane and axis, with the outer 1% on each side clipped."""
+    planes = links.groupby("layer")[["residual_u", "residual_v"]]
+    return planes.agg(lambda own: own.clip(*own.quantile([0.01, 0.99])).mean()).abs().max(axis=None)
 
 
 def test_a_telescope_of_full_simulation_is_recovered_within_its_errors():

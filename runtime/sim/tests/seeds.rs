@@ -136,7 +136,7 @@ fn calls_on_a_map(random: &mut SmallRng) -> Vec<(Op, Reply)> {
 #[test]
 fn an_ordered_table_answers_as_a_sorted_map_does_while_it_rebalances() {
     let (mut moves, mut forwarded) = (0, 0);
-    for seed in 0..60 {
+    for seed in 0..70 {
         let mut random = SmallRng::seed_from_u64(seed);
         let (ops, expected): (Vec<Op>, Vec<Reply>) = calls_on_a_map(&mut random).into_iter().unzip();
         let ranks = *[2, 3, 8, 12, 32].choose(&mut random).unwrap();
