@@ -154,12 +154,15 @@ def test_truth_follows_several_inputs_and_kept_events(events):
     inputs = [events / "raw.h5", "other.h5"]
     run("spidercube", "reconstruct", *inputs, "--keep", "ntracks == 4", "-o", "kept.h5")
     assert float(facts(report("kept.h5", "--truth", *inputs))["Efficiency"].rstrip("%")) > 90
+    with open("notes.txt", "w") as notes:
+        notes.write("run 7 was good\n")
     for arguments, phrase in [
         (["kept.h5", "--truth", inputs[0]], "give --truth all the inputs"),
         (["kept.h5", "--truth", *inputs[::-1]], "is not the input of kept.h5"),
         (["kept.h5", "--truth", "kept.h5"], "not a file of raw events"),
         (["other.h5"], "neither reconstructed events nor the record"),
-        (["farm.toml"], "neither a job's result nor the record"),
+        (["notes.txt"], "neither a job's result nor the record"),
+        (["farm.toml"], "farm.toml: TOML parse error at line 1"),
         (["missing.h5"], "No such file"),
     ]:
         assert phrase in the_error(run("spidercube", "report", *arguments, "-o", "refused.html", status=2))
