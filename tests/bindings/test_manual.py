@@ -127,13 +127,23 @@ def test_the_page_on_the_tracker_as_a_library(follow):
     assert float(follow("python page.py").splitlines()[-1].strip("[]")) == pytest.approx(0.5, rel=0.05)
 
 
-def test_the_page_on_detectors(follow):
+def test_the_page_on_reconstruction(follow):
+    write_files("docs/reconstruction.md")
+    assert "a K0S mass of 0.50 GeV" in follow(*blocks("docs/reconstruction.md", "sh"), "python kaons.py")
+
+
+def test_the_pages_on_detectors(follow):
+    write_files("docs/detectors.md")
     follow(*blocks("docs/detectors.md", "sh"))
-    assert track_count() > 2000
-    whole, material, modules, field_map = blocks("docs/detectors.md", "toml")
+    assert track_count() > 14_000
+    (whole,), (telescope, _) = blocks("docs/detectors.md", "toml"), blocks("docs/planes.md", "toml")
+    material, modules, grids, field_map, field_grid = blocks("docs/detectors-reference.md", "toml")
     whole = whole.replace("[field]\nbz = 1.2\n", field_map).replace('"beryllium"', '"foam"')
     Path("parts.toml").write_text(whole + modules + material)
     follow("spidercube detector parts.toml")
+    parts = telescope.replace("[field]\nbz = 0\n", field_grid).replace("[-8, 8]", "[-30, 30]")
+    Path("parts.toml").write_text(parts.replace("[-4, 4]", "[-30, 30]") + grids)
+    assert "8 modules" in follow("spidercube detector parts.toml")
 
 
 def test_the_page_on_planes(follow):
@@ -145,10 +155,6 @@ def test_the_page_on_planes(follow):
     shown = re.search(r"Efficiency</dt><dd>([\d.]+)%", Path("report.html").read_text())
     assert efficiency == pytest.approx(0.95, abs=0.01)
     assert float(shown[1]) / 100 == pytest.approx(efficiency, abs=0.003)
-    telescope, _, grids, field = blocks("docs/planes.md", "toml")
-    parts = telescope.replace("[field]\nbz = 0\n", field).replace("[-8, 8]", "[-30, 30]")
-    Path("parts.toml").write_text(parts.replace("[-4, 4]", "[-30, 30]") + grids)
-    assert "8 modules" in follow("spidercube detector parts.toml")
 
 
 def test_the_page_on_file_formats_writes_and_reads_with_h5py(follow):
@@ -160,21 +166,21 @@ def test_the_page_on_file_formats_writes_and_reads_with_h5py(follow):
     assert float(follow("python page.py").splitlines()[-1].strip("[]")) == pytest.approx(0.5, rel=0.05)
 
 
-def test_the_page_on_file_formats_imports_hit_lists(follow, events):
+def test_the_page_on_importing_with_hit_lists(follow, events):
     with h5py.File(events / "raw.h5") as file:
         hits = pd.DataFrame({name: file[f"hits/{name}"][: file["events/hit_offsets"][1]] for name in "xyz"})
     hits.assign(event=1).to_csv("hits.csv", index=False)
     (hits / 10).assign(trigger=1).rename(columns={"x": "pos_x"}).to_csv("hits.txt", sep=" ", index=False)
     follow("spidercube detector cplear >mine.toml")
-    for command in blocks("docs/file-formats.md", "sh")[0].splitlines():
+    for command in blocks("docs/importing.md", "sh")[0].splitlines():
         follow(command)
         with h5py.File("raw.h5") as file:
             assert sorted(file["hits/x"]) == pytest.approx(sorted(hits["x"]), abs=1e-3)
         Path("raw.h5").unlink()
 
 
-def test_the_page_on_file_formats_imports_outside_events(follow):
-    _, acts, trackml, own_detector = blocks("docs/file-formats.md", "sh")
+def test_the_page_on_importing_with_outside_events(follow):
+    _, acts, own_detector, trackml = blocks("docs/importing.md", "sh")
     Path("DIR").symlink_to(outside_data("acts/muons"))
     follow(acts, "rm raw.h5\n", own_detector, "rm DIR raw.h5")
     Path("DIR").symlink_to(outside_data("trackml/small"))
@@ -184,10 +190,18 @@ def test_the_page_on_file_formats_imports_outside_events(follow):
 
 
 def test_the_page_on_tables(follow, events):
+    write_files("docs/tables.md")
+    Path("target").mkdir()
+    Path("target/release").symlink_to(BUILD)
+    Path("reco.h5").symlink_to(events / "reco.h5")
+    assert "total charge 1500.0" in follow(*blocks("docs/tables.md", "sh"))
+
+
+def test_the_reference_on_tables(follow):
     code = re.sub(r"[\s,]", "", (CHECKOUT / "tests/src/bin/cases/manual.rs").read_text())
-    for line in "".join(blocks("docs/tables.md", "rust")).splitlines():
+    for line in "".join(blocks("docs/tables-reference.md", "rust")).splitlines():
         assert re.sub(r"/\*.*|[\s,]", "", line) in code
-    tasks, conditions = blocks("docs/tables.md", "toml")
+    (_, tasks), (conditions,) = blocks("docs/tables.md", "toml"), blocks("docs/tables-reference.md", "toml")
     Path("layout.toml").write_text(
         'roles = { loader.ranks = "first", worker.ranks = "all" }\n'
         + tasks.replace("generator", "loader")
@@ -197,12 +211,9 @@ def test_the_page_on_tables(follow, events):
     )
     run(MPIRUN, "-n", 3, BUILD / "cases", "manual", "layout.toml")
     Path("page.py").write_text(
-        f"{blocks('docs/tables.md', 'python')[0]}assert list(time) == 2 * [*range(100)]"
+        f"{blocks('docs/tables-reference.md', 'python')[0]}assert list(time) == 2 * [*range(100)]"
     )
-    Path("target").mkdir()
-    Path("target/release").symlink_to(BUILD)
-    Path("reco.h5").symlink_to(events / "reco.h5")
-    follow("python page.py\n", *blocks("docs/tables.md", "sh"))
+    follow("python page.py")
 
 
 def test_the_tutorial_on_a_telescope(follow):
@@ -217,15 +228,17 @@ def test_the_tutorial_on_a_telescope(follow):
 
 def test_the_page_on_alignment(follow):
     assert "a curl" in follow(*blocks("docs/alignment.md", "sh"))
-    Path("page.toml").write_text(*blocks("docs/alignment.md", "toml"))
+    Path("page.toml").write_text(*blocks("docs/file-formats.md", "toml"))
     follow("spidercube simulate --detector acts-generic --events 1 --calibration page.toml -o moved.h5")
 
 
-def test_the_page_on_live_events(follow):
+def test_the_page_on_running_on_line(follow, events):
+    Path("raw.h5").symlink_to(events / "raw.h5")
     layout = CHECKOUT / "apps/reco/layouts/live.toml"
     Path("source").write_text(f'#!/bin/sh\nexec "{BUILD}/programs" guests "layout={layout}" events=50\n')
     Path("source").chmod(0o755)
     follow(*blocks("docs/online.md", "sh"))
+    assert 0 < track_count("selected.h5") < track_count("replayed.h5") == track_count(events / "reco.h5")
     with h5py.File("live-000000.h5") as file:
         assert len(file["events/id"]) == 50
 

@@ -1,4 +1,4 @@
-//! Aligns a detector with its tracks. docs/alignment.md has the method and its formulas.
+//! Aligns a detector with its tracks. docs/alignment-method.md has the method and its formulas.
 //!
 //! An [`Aligner`] asks for passes over the events. In each, a [`Collector`] adds every track to the [`Sums`] of
 //! a least-squares fit from which the track's own parameters are eliminated, as in V. Blobel's Millepede,

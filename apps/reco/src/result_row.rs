@@ -319,7 +319,7 @@ impl Columns for Description {
     }
 }
 
-/// The columns of tables `results` and `copies` with one mass hypothesis and no planes. `docs/online.md` describes them.
+/// The columns of tables `results` and `copies` with one mass hypothesis and no planes. See `docs/reconstruction-reference.md`.
 pub fn result_columns() -> &'static Schema {
     static COLUMNS: LazyLock<Schema> =
         LazyLock::new(|| Format { version: RECO_VERSION, ..Format::default() }.columns());

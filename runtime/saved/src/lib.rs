@@ -2,7 +2,7 @@
 //!
 //! A saved table is a folder with one file for each part, and a manifest that lists them. The
 //! manifest is replaced last and in one step, so a crash leaves the earlier save or the new one.
-//! `docs/tables.md` has the format.
+//! `docs/tables-reference.md` has the format.
 //!
 //! ```no_run
 //! # fn role(handle: &spidercube::Handle<'_>, workers: spidercube::Group, runs: spidercube::Table<spidercube::Record>)

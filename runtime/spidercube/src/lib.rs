@@ -2,7 +2,7 @@
 //!
 //! Write each role as a sequential program that takes rows from tables and inserts rows into
 //! tables. A [`Layout`] says where roles and tables live, and a [`Job`] runs them on any number of
-//! ranks. `docs/tables.md` has the promises of each operation.
+//! ranks. `docs/tables-reference.md` has the promises of each operation.
 //!
 //! ```no_run
 //! use spidercube::{ALL, Job, Layout, Row};

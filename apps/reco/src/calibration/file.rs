@@ -1,4 +1,4 @@
-//! The TOML file of calibration sets. docs/alignment.md explains its keys.
+//! The TOML file of calibration sets. docs/file-formats.md explains its keys.
 
 use std::collections::BTreeMap;
 use std::path::Path;

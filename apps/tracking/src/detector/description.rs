@@ -1,4 +1,4 @@
-//! The TOML file of a detector, key for key. docs/detectors.md explains each.
+//! The TOML file of a detector, key for key. docs/detectors-reference.md explains each.
 
 use std::collections::BTreeMap;
 

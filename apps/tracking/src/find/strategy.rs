@@ -6,7 +6,7 @@ use crate::Detector;
 use crate::beam::Beam;
 use crate::detector::{BENDING, Layer, MAX_SEED_DEPTH, PassEntry, Rays, Shape, is_stereo_pair};
 
-/// The finder's settings, as docs/detectors.md describes them.
+/// The finder's settings, as docs/detectors-reference.md describes them.
 #[derive(Clone, Copy, Debug)]
 pub struct Cuts {
     pub min_hits: usize,

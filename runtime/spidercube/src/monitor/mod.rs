@@ -49,7 +49,7 @@ const COLLECTOR_LAG: u64 = 3;
 const LAST_STATUS_WITHIN: Duration = Duration::from_millis(500);
 const CLOSING_TICK: Duration = Duration::from_micros(500);
 
-/// How a job is watched. See `docs/online.md`.
+/// How a job is watched. See `docs/monitoring.md`.
 #[derive(Default)]
 pub struct Watch {
     /// Gets the [`Status`] as JSON each second, replaced atomically.

@@ -1,4 +1,4 @@
-//! The Rust lines of `docs/tables.md`, in a job. A test holds the page against this file.
+//! The Rust lines of `docs/tables-reference.md`, in a job. A test holds the page against this file.
 
 use spidercube::{ALL, Job, Layout, Predicate, Row, World, column};
 use spidercube_saved::{Existing, load, save};

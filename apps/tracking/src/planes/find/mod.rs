@@ -2,7 +2,7 @@
 //!
 //! Each free hit seeds a [search](follow) for its best track, layer by layer along z. The tracks then take their
 //! hits in the order of their evidence, and one that has lost a hit is searched for again without it. Passes go
-//! from the narrowest expectation to the widest, so that easy tracks clear the way. docs/planes.md has the method.
+//! from the narrowest expectation to the widest, so that easy tracks clear the way. docs/methods.md has the method.
 
 mod branch;
 mod follow;

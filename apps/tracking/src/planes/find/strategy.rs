@@ -21,7 +21,7 @@ const DISPLACED: [f64; 2] = [0.75, 15.0];
 /// Smooth discs around a hole may stand for staggered halves if there are this many.
 const MANY_DISCS: usize = 12;
 
-/// The finder's settings, as docs/planes.md describes them.
+/// The finder's settings, as docs/detectors-reference.md describes them.
 #[derive(Clone, Copy, Debug)]
 pub struct Cuts {
     pub min_hits: usize,
