@@ -3,17 +3,16 @@
 use crate::Detector;
 use crate::detector::{Layer, Shape, Shell};
 use crate::kalman::Target;
-use crate::kalman::state::{Covariance, D, PHI, SLOPE, State, Z};
+use crate::kalman::state::State;
 use crate::simd::math::atan2;
-use crate::simd::{Number, Octet, Real, SINGLE_LANES, lanewise};
+use crate::simd::{Real, SINGLE_LANES};
 
 /// A passive surface this near to a layer, in mm beyond its modules, is that layer's support.
 const SUPPORT_GAP: f64 = 4.0;
 /// The ends of both must agree within this many mm plus this share of the half length.
 const SUPPORT_SLACK: [f64; 2] = [10.0, 0.02];
-/// A track may meet a surface that it misses by this many mm, plus this share of its path there, plus so many sigma.
+/// A track may meet a surface that it misses by this many mm, plus this share of its path there.
 const MARGIN: [f64; 2] = [10.0, 0.03];
-const MARGIN_SIGMAS: f64 = 3.0;
 /// No surface is further along a track than this, in mm.
 const LONGEST_PATH: f64 = 1e9;
 
@@ -76,9 +75,6 @@ pub struct Navigator {
     /// Each downwards and upwards in r or z.
     cylinders: [Sequence; 2],
     discs: [Sequence; 2],
-    /// For each count of a [`NavigationState`], the columns of the next surface downwards and of the next upwards.
-    beside_cylinders: Vec<Octet>,
-    beside_discs: Vec<Octet>,
 }
 
 /// Surfaces of one shape in the order in which a track meets them.
@@ -126,19 +122,7 @@ impl Navigator {
             up.sort_by(|&a, &b| surfaces[a].shell.position.total_cmp(&surfaces[b].shell.position));
             [up.iter().rev().copied().collect(), up].map(|numbers| Sequence::new(&surfaces, numbers))
         });
-        let [beside_cylinders, beside_discs] = [&cylinders, &discs].map(|[down, up]| {
-            let beside = |count: usize| {
-                let ([a, b, c], [d, e, f]) = (down.load(0.0, up.numbers.len() - count), up.load(0.0, count));
-                f64::singles(&[a, b, c, d, e, f, 0.0, 0.0])
-            };
-            (0..=up.numbers.len()).map(beside).collect()
-        });
-        Self { surfaces, cylinders, discs, beside_cylinders, beside_discs }
-    }
-
-    /// In the order in which they were given.
-    pub fn surfaces(&self) -> &[NavigationSurface] {
-        &self.surfaces
+        Self { surfaces, cylinders, discs }
     }
 
     #[inline]
@@ -162,40 +146,6 @@ impl Navigator {
         sense: f64,
     ) -> Option<&NavigationSurface> {
         self.next_number(navigation, course, sense > 0.0).map(|number| &self.surfaces[number])
-    }
-
-    /// The bits of the lanes, a track each, whose next surface is simply the next cylinder. Most are so in a barrel,
-    /// and need only [`Self::pass_cylinder`].
-    #[inline(always)]
-    pub fn meet_next_cylinder<R: Real>(
-        &self,
-        navigations: &[NavigationState; SINGLE_LANES],
-        course: &Course<R>,
-        sense: R,
-    ) -> u32 {
-        let (mut cylinders, mut discs) =
-            ([&self.beside_discs[0]; SINGLE_LANES], [&self.beside_discs[0]; SINGLE_LANES]);
-        for (lane, navigation) in navigations[..R::WIDTH].iter().enumerate() {
-            cylinders[lane] = &self.beside_cylinders[navigation.cylinders as usize];
-            discs[lane] = &self.beside_discs[navigation.discs as usize];
-        }
-        let (cylinders, [below, _, _, above, ..]) = (sense.gather(&cylinders), sense.gather(&discs));
-        let mut cylinder = [sense; 3];
-        for (i, value) in cylinder.iter_mut().enumerate() {
-            *value = R::select(sense.above(0.0), cylinders[i + 3], cylinders[i]);
-        }
-        let (path, meets) = course.may_cross_cylinder(cylinder, sense);
-        let to_disc =
-            (R::select((course.slope * sense).above(0.0), above, below) - course.z) * course.per_slope;
-        R::bits(meets & !(to_disc * sense).less(path * sense))
-    }
-
-    /// Moves on to the next cylinder, and gives its place in [`Self::surfaces`].
-    #[inline(always)]
-    pub fn pass_cylinder(&self, navigation: &mut NavigationState, outwards: bool) -> usize {
-        let place = navigation.cylinders - u32::from(!outwards);
-        navigation.cylinders = place + u32::from(outwards);
-        self.cylinders[1].numbers[place as usize]
     }
 
     /// [`Self::next`] as a place in [`Self::surfaces`]. Every lane of `course` holds the same track.
@@ -260,7 +210,6 @@ pub struct Course<R = f64> {
     /// The uncertainty in z or r, here and per unit of path, in mm.
     margin: [R; 2],
 }
-lanewise!(Course: r, z, slope, per_slope, curvature, ahead, lean, margin);
 
 impl Course<f64> {
     pub fn state_at(&self, navigator: &Navigator) -> NavigationState {
@@ -282,14 +231,6 @@ impl<R: Real> Course<R> {
             lean: curvature * state.left(&state.position) + 1.0,
             margin: [z.constant(MARGIN[0]), z.constant(MARGIN[1])],
         }
-    }
-
-    /// Widens the margins for a track that is not known well.
-    #[inline(always)]
-    pub fn with_errors(mut self, c: &Covariance<R>) -> Self {
-        self.margin[0] = self.margin[0] + (c[(Z, Z)] + c[(D, D)]).sqrt() * MARGIN_SIGMAS;
-        self.margin[1] = self.margin[1] + (c[(SLOPE, SLOPE)] + c[(PHI, PHI)]).sqrt() * MARGIN_SIGMAS;
-        self
     }
 
     /// The place of the first from `start` on that the track may cross, and the length of its path there.

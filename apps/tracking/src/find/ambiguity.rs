@@ -1,6 +1,8 @@
 //! Ambiguity resolution: the candidates of a round compete for the hits, the most likely first.
 
-use super::candidate::Candidate;
+use std::cmp::Reverse;
+
+use super::candidate::Candidates;
 use super::index::HitIndex;
 use super::odds;
 use super::strategy::Pass;
@@ -9,30 +11,39 @@ use super::strategy::Pass;
 /// the numbers of their hits. Says whether there is a new one.
 pub fn resolve(
     pass: &Pass,
-    candidates: &mut [Candidate],
+    pieces: &[Candidates],
     index: &mut HitIndex,
     tracks: &mut [Vec<Vec<u32>>],
 ) -> bool {
+    let mut order = Vec::with_capacity(pieces.iter().map(|piece| piece.list.len()).sum());
+    for piece in pieces {
+        order.extend(piece.list.iter().map(|one| (Reverse(ordinal(one.evidence)), one, piece.hits(one))));
+    }
+    order.sort_unstable_by_key(|&(rank, ..)| rank);
     // The order is total, so nothing depends on which lane or thread was first.
-    candidates.sort_unstable_by(|a, b| {
-        let by_evidence = b.evidence.total_cmp(&a.evidence);
-        a.event.cmp(&b.event).then(by_evidence).then_with(|| a.places().cmp(b.places()))
-    });
+    for equals in order.chunk_by_mut(|a, b| a.0 == b.0).filter(|equals| equals.len() > 1) {
+        equals.sort_unstable_by(|a, b| a.2.iter().map(|hit| hit.0).cmp(b.2.iter().map(|hit| hit.0)));
+    }
     let mut has_found = false;
-    for candidate in &*candidates {
-        let taken = candidate.hits.iter().filter(|&&(hit, _)| index.used[hit as usize]);
+    for (_, candidate, hits) in order {
+        let taken = hits.iter().filter(|&&(hit, _)| index.used[hit as usize]);
         let (shared, lost) = taken.fold((0, 0.0), |(count, lost), &(_, gain)| {
             (count + 1, lost + (gain - odds::SHARED_HIT).max(0.0))
         });
-        let hits = candidate.hits.len();
-        if shared as f64 <= pass.max_shared * hits as f64
-            && hits + 1 >= pass.min_hits + shared
+        if shared as f64 <= pass.max_shared * hits.len() as f64
+            && hits.len() + 1 >= pass.min_hits + shared
             && f64::from(candidate.evidence - lost) > pass.min_evidence
         {
-            candidate.places().for_each(|place| index.take(candidate.event, place));
-            tracks[candidate.event].push(candidate.places().map(|place| index.tags[place].number).collect());
+            let event = candidate.event as usize;
+            tracks[event].push(hits.iter().map(|&(place, _)| index.take(event, place as usize)).collect());
             has_found = true;
         }
     }
     has_found
+}
+
+/// An integer that sorts as the float does.
+fn ordinal(value: f32) -> i32 {
+    let bits = value.to_bits() as i32;
+    if bits < 0 { bits ^ i32::MAX } else { bits }
 }

@@ -5,10 +5,16 @@ use std::ops::Range;
 
 use crate::simd::Real;
 
-/// A row with no more things than this is searched whole, which takes one vector.
+/// A row with no more things than this has one bin, since one vector searches it whole.
 const FEW: u32 = 8;
 
-/// The places of things that are sorted by row, and within a row by azimuth in about one bin a thing.
+/// How many bins a row with so many things should have.
+#[inline(always)]
+pub fn bins_for(things: u32) -> u32 {
+    if things <= FEW { 1 } else { things }
+}
+
+/// The places of things that are sorted by row, and within a row by azimuth.
 #[derive(Default)]
 pub struct Grid {
     /// Each row's first bin, and the end of the last row.
@@ -18,43 +24,41 @@ pub struct Grid {
 }
 
 impl Grid {
-    /// Also gives the place of each thing. Things of one bin keep their order.
-    pub fn new(row_count: usize, thing_rows: &[u32], phis: &[f32]) -> (Self, Vec<u32>) {
-        let mut rows = vec![0; row_count + 1];
-        for &row in thing_rows {
-            rows[row as usize + 1] += 1;
+    /// `rows` has the first bin of each, and the end of the last. Also gives the thing at each place.
+    /// Things of one bin keep their order.
+    pub fn new(rows: Vec<u32>, mut thing_rows: Vec<u32>, phis: &[f32]) -> (Self, Vec<u32>) {
+        let mut bins = vec![0; rows.last().map_or(0, |&end| end as usize) + 2];
+        for (row, &phi) in thing_rows.iter_mut().zip(phis) {
+            let (first, end) = (rows[*row as usize], rows[*row as usize + 1]);
+            *row = (first + whole((phi + PI) * ((end - first) as f32 * (1.0 / TAU)))).min(end - 1);
+            bins[*row as usize + 2] += 1;
         }
-        accumulate(&mut rows);
-        let mut grid = Self { rows, bins: vec![0; thing_rows.len() + 2] };
-        let mut numbers =
-            Vec::from_iter(thing_rows.iter().zip(phis).map(|(&row, &phi)| grid.bin(row as usize, phi)));
-        for &bin in &numbers {
-            grid.bins[bin as usize + 2] += 1;
-        }
-        accumulate(&mut grid.bins);
+        accumulate(&mut bins);
         // Filling a bin moves the start of the next into place.
-        for number in &mut numbers {
-            let next = &mut grid.bins[*number as usize + 1];
-            (*number, *next) = (*next, *next + 1);
+        let mut things = vec![0; thing_rows.len()];
+        for (&bin, thing) in thing_rows.iter().zip(0..) {
+            let next = &mut bins[bin as usize + 1];
+            things[*next as usize] = thing;
+            *next += 1;
         }
-        (grid, numbers)
+        bins.pop();
+        (Self { rows, bins }, things)
     }
 
-    #[inline]
-    fn bin(&self, row: usize, phi: f32) -> u32 {
-        let (first, count) = (self.rows[row], self.rows[row + 1] - self.rows[row]);
-        first + (((phi + PI) * (count as f32 * (1.0 / TAU))) as i32 as u32).min(count - 1)
-    }
-
-    /// In rad. It is the mean spacing of the row's things before any were removed.
-    #[inline]
-    pub fn bin_width(&self, row: usize) -> f32 {
-        TAU / (self.rows[row + 1] - self.rows[row]) as f32
+    #[inline(always)]
+    pub fn first_place(&self, bin: u32) -> usize {
+        self.bins[bin as usize] as usize
     }
 
     /// The places of each bin.
     pub fn bins(&self) -> impl Iterator<Item = Range<usize>> {
         self.bins.windows(2).map(|ends| ends[0] as usize..ends[1] as usize)
+    }
+
+    /// The places of the bin that holds this one.
+    pub fn bin_of(&self, place: usize) -> Range<usize> {
+        let next = self.bins.partition_point(|&first| first as usize <= place);
+        self.bins[next - 1] as usize..self.bins[next] as usize
     }
 
     #[inline]
@@ -74,10 +78,10 @@ impl Grid {
         let run = |from: u32, to: u32| {
             self.bins[(first + from) as usize] as usize..self.bins[(first + to) as usize] as usize
         };
-        if count <= FEW || !(half_width < 0.5 * PI && phi.abs() < 1.5 * PI) {
+        if count == 1 || !(half_width < 0.5 * PI && phi.abs() < 1.5 * PI) {
             return [run(0, count), 0..0];
         }
-        let bin = |phi: f32| ((phi + (PI + TAU)) * (count as f32 * (1.0 / TAU))) as i32 as u32;
+        let bin = |phi: f32| whole((phi + (PI + TAU)) * (count as f32 * (1.0 / TAU)));
         let (low, high) = (bin(phi - half_width), bin(phi + half_width) + 1);
         if low >= count && high <= 2 * count {
             return [run(low - count, high.max(low) - count), 0..0];
@@ -85,6 +89,13 @@ impl Grid {
         let (low, length) = (low % count, high.saturating_sub(low));
         [run(low, (low + length).min(count)), run(0, (low + length).saturating_sub(count))]
     }
+}
+
+/// The whole part of a number that is not negative.
+#[inline(always)]
+pub fn whole(x: f32) -> u32 {
+    // A cast to a signed integer is the quicker one.
+    x as i32 as u32
 }
 
 fn accumulate(counts: &mut [u32]) {
@@ -102,88 +113,6 @@ pub fn apart<R: Real>(a: R, b: R) -> R {
     difference.at_most(-difference + std::f64::consts::TAU)
 }
 
-/// The places that a search has picked.
-#[derive(Default)]
-pub struct Picks {
-    /// With room for a vector's worth after the last.
-    places: Vec<u32>,
-    count: usize,
-}
-
-/// The places of the set bits of each byte.
-static SET_BITS: [[u32; 8]; 256] = {
-    let (mut table, mut byte) = ([[0; 8]; 256], 0usize);
-    while byte < 256 {
-        let (mut bits, mut count) = (byte, 0);
-        while bits != 0 {
-            table[byte][count] = bits.trailing_zeros();
-            (bits, count) = (bits & (bits - 1), count + 1);
-        }
-        byte += 1;
-    }
-    table
-};
-
-impl Picks {
-    /// Adds the places of `run` from its start whose bits are set, of eight at most. It has no branch to mispredict.
-    #[inline(always)]
-    pub fn add(&mut self, run: Range<usize>, bits: u32) {
-        let byte = (bits & ((1 << (run.end - run.start).min(8)) - 1)) as u8;
-        if self.places.len() < self.count + 8 {
-            self.grow();
-        }
-        let (mut places, offsets) = ([run.start as u32; 8], SET_BITS[usize::from(byte)]);
-        for (place, offset) in places.iter_mut().zip(offsets) {
-            *place = place.wrapping_add(offset);
-        }
-        self.places[self.count..][..8].copy_from_slice(&places);
-        self.count += byte.count_ones() as usize;
-    }
-
-    #[inline(always)]
-    pub fn push(&mut self, place: u32) {
-        self.add(place as usize..place as usize + 1, 1);
-    }
-
-    /// The place with this number, or 0 if there is none.
-    #[inline(always)]
-    pub fn get_or_zero(&self, number: usize) -> u32 {
-        let place = self.places.get(number).copied().unwrap_or(0);
-        std::hint::select_unpredictable(number < self.count, place, 0)
-    }
-
-    #[cold]
-    fn grow(&mut self) {
-        self.places.resize(2 * self.count + 32, 0);
-    }
-
-    #[inline(always)]
-    pub fn truncate(&mut self, count: usize) {
-        self.count = self.count.min(count);
-    }
-
-    /// Keeps those for which `keep` holds, given their number among the picks and their place.
-    #[inline(always)]
-    pub fn retain(&mut self, mut keep: impl FnMut(usize, u32) -> bool) {
-        let mut kept = 0;
-        for number in 0..self.count {
-            let place = self.places[number];
-            self.places[kept] = place;
-            kept += usize::from(keep(number, place));
-        }
-        self.count = kept;
-    }
-}
-
-impl std::ops::Deref for Picks {
-    type Target = [u32];
-
-    #[inline(always)]
-    fn deref(&self) -> &[u32] {
-        &self.places[..self.count]
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -196,9 +125,7 @@ mod tests {
         for count in 0..400 {
             let rows = Vec::from_iter((0..count).map(|_| random.index(3) as u32));
             let phis = Vec::from_iter((0..count).map(|_| azimuth(&mut random)));
-            let (mut grid, places) = Grid::new(3, &rows, &phis);
-            let mut order = Vec::from_iter(0..count as u32);
-            order.sort_by_key(|&thing| places[thing as usize]);
+            let (mut grid, mut order) = Grid::new(vec![0, 1, 2 + count as u32 / 3, 500], rows.clone(), &phis);
             let stays = |thing: &u32| count % 2 == 0 || !thing.is_multiple_of(3);
             let before = |place| order[..place].iter().filter(|thing| stays(thing)).count() as u32;
             grid.renumber(&Vec::from_iter((0..=count).map(before)));

@@ -3,23 +3,22 @@
 //! Within the finder a hit goes by its *place* in this index, where hits are sorted by event, layer, band and azimuth.
 
 use std::f64::consts::TAU;
-use std::hint::black_box;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use super::grid::{Grid, Picks};
-use super::odds;
+use super::grid::{Grid, bins_for, whole};
 use crate::detector::{Layer, Shape};
 use crate::hit::Hit;
 use crate::simd::math::atan2;
-use crate::simd::{InstructionSet, Number, Octet, Real, SINGLE_LANES, Single, Vectorised};
+use crate::simd::{InstructionSet, Number, Octet, Real, SINGLE_LANES, Vectorised};
 use crate::{Remarks, event_flags, parallel};
 
-/// A layer has a band for every so many hits, up to a limit.
-const HITS_A_BAND: u32 = 100;
-const MAX_BANDS: u32 = 64;
-/// An index of up to this many hits stays in the cache.
-const CACHED_HITS: usize = 8000;
+/// A layer has a band and a ring for every so many hits, up to a limit.
+const HITS_A_BAND: u32 = 400;
+const HITS_A_RING: u32 = 100;
+const MAX_SLICES: u32 = 64;
+/// A thread's share of the index is at least this many hits.
+const HITS_A_THREAD: usize = 4000;
 /// A hit that another track has is taken only if its χ² is this much lower than a free one's.
 const USED_PENALTY: f32 = 6.0;
 /// The v axis of a module on a disc is radial only in its middle. This is the mean square of the angle between them.
@@ -57,43 +56,41 @@ pub struct Tag {
     /// Within its event.
     pub number: u32,
     pub module: u32,
-    pub band: u32,
+    pub ring: u32,
     pub layer: u16,
-    pub dimensions: u8,
 }
 
-/// A ring of a layer, over which its hits are taken to be spread evenly.
+/// A slice of a layer, over which its hits are taken to be spread evenly.
 #[derive(Clone, Copy)]
-pub struct Band {
-    free_hits: u32,
+pub struct Ring {
+    /// One more than its free hits.
+    expected_hits: f32,
     /// The inverse of 2π times its width.
     per_size: f32,
-    /// See [`odds::crowding`].
-    crowding: f32,
 }
 
-impl Band {
+impl Ring {
     /// The free hits a mm², times the radius.
-    #[inline]
+    #[inline(always)]
     pub fn density(&self) -> f32 {
-        (self.free_hits + 1) as f32 * self.per_size
-    }
-
-    #[inline]
-    fn set_free_hits(&mut self, free_hits: u32) {
-        self.free_hits = free_hits;
-        self.crowding = odds::crowding(self.density());
+        self.expected_hits * self.per_size
     }
 }
 
-/// One layer of one event.
+/// One layer of one event. It is searched in *bands*, which are slices along it that have their own bins of azimuth.
 #[derive(Clone, Copy, Default)]
 pub struct LayerIndex {
     /// How far a hit can lie from its track, in mm: the largest errors in rφ and along the layer, and what the
-    /// length of a strip adds to each. Then where the first band begins, and the inverse of their width.
+    /// length of a strip adds to each. Then where the first band begins, the inverse of their width, their
+    /// number, and the bins of each.
     pub reach: Octet,
     pub first_band: u32,
+    pub first_bin: u32,
     bands: u32,
+    first_ring: u32,
+    rings: u32,
+    per_ring_width: f32,
+    pub hits: u32,
 }
 
 impl LayerIndex {
@@ -113,8 +110,17 @@ impl LayerIndex {
 
     #[inline(always)]
     fn band(&self, along: f32) -> u32 {
-        self.first_band
-            + (((along - self.reach[4]) * self.reach[5]) as i32).clamp(0, self.bands as i32 - 1) as u32
+        self.first_band + self.slice(along, self.reach[5], self.bands)
+    }
+
+    #[inline(always)]
+    fn ring(&self, along: f32) -> u32 {
+        self.first_ring + self.slice(along, self.per_ring_width, self.rings)
+    }
+
+    #[inline(always)]
+    fn slice(&self, along: f32, per_width: f32, count: u32) -> u32 {
+        whole(((along - self.reach[4]) * per_width).max(0.0)).min(count - 1)
     }
 }
 
@@ -154,63 +160,76 @@ pub struct HitIndex {
     pub phi: Vec<f32>,
     pub along: Vec<f32>,
     pub across: Vec<f32>,
-    pub bands: Vec<Band>,
+    pub rings: Vec<Ring>,
     /// By event and layer.
     layers: Vec<LayerIndex>,
     layer_count: usize,
 }
 
+/// A hit on its way into the index.
+#[derive(Clone, Copy)]
+struct Unsorted<'a> {
+    hit: &'a Hit,
+    tag: Tag,
+    along: f32,
+    across: f32,
+}
+
 impl HitIndex {
     pub fn new(events: &[&[Hit]], layers: &[Layer], instruction_set: InstructionSet) -> Self {
         let total = events.iter().map(|hits| hits.len()).sum::<usize>() + SINGLE_LANES;
-        let mut rows = Vec::with_capacity(total);
+        let (mut unsorted, mut rows) = (Vec::with_capacity(total), Vec::with_capacity(total));
         let (mut x, mut y) = (Vec::with_capacity(total), Vec::with_capacity(total));
-        let (mut layer_indices, mut bands) = (Vec::with_capacity(events.len() * layers.len()), Vec::new());
+        let (mut layer_indices, mut first_bins, mut rings) =
+            (Vec::with_capacity(events.len() * layers.len()), vec![0], Vec::new());
         let (mut states, mut census) = (Vec::with_capacity(events.len()), Vec::new());
         for hits in events {
-            let (first_layer, before) = (layer_indices.len(), rows.len());
-            let sound = || hits.iter().filter(|hit| !hit.is_stray);
+            let (first_layer, before) = (layer_indices.len(), unsorted.len());
             census.clear();
-            census.resize(layers.len(), (0, [0.0; 2]));
-            for hit in sound() {
-                let (count, largest) = &mut census[usize::from(hit.layer)];
+            census.extend(layers.iter().map(|layer| (0, [0.0; 2], layer.shell.position)));
+            for (hit, number) in hits.iter().zip(0..).filter(|(hit, _)| !hit.is_stray) {
+                let ((count, largest, position), (across, along)) =
+                    (&mut census[usize::from(hit.layer)], coordinates(hit));
                 *count += 1;
                 *largest = [0, 1].map(|i| hit.measurement.variances[i].at_least(largest[i]));
-            }
-            for (layer, &(count, variances)) in layers.iter().zip(&census) {
-                layer_indices.push(layer_index(layer, count, variances, &mut bands));
-            }
-            for hit in sound() {
-                rows.push(
-                    layer_indices[first_layer + usize::from(hit.layer)].band(coordinates(hit).1 as f32),
-                );
+                let tag = Tag { number, module: hit.module, ring: 0, layer: hit.layer };
+                unsorted.push(Unsorted {
+                    hit,
+                    tag,
+                    along: along as f32,
+                    across: (across - *position) as f32,
+                });
                 x.push(hit.point()[0] as f32);
                 y.push(hit.point()[1] as f32);
             }
-            states.push(EventState { free_hits: rows.len() - before, ..EventState::default() });
+            for (layer, &(count, variances, _)) in layers.iter().zip(&census) {
+                layer_indices.push(layer_index(layer, count, variances, &mut first_bins, &mut rings));
+            }
+            rows.extend(unsorted[before..].iter_mut().map(|Unsorted { tag, along, .. }| {
+                let layer = &layer_indices[first_layer + usize::from(tag.layer)];
+                tag.ring = layer.ring(*along);
+                rings[tag.ring as usize].expected_hits += 1.0;
+                layer.band(*along)
+            }));
+            states.push(EventState { free_hits: unsorted.len() - before, ..EventState::default() });
         }
         let phis = azimuths(instruction_set, x, y);
-        let (grid, places) = Grid::new(bands.len(), &rows, &phis);
-        bands.iter_mut().enumerate().for_each(|(row, band)| band.set_free_hits(grid.row(row).len() as u32));
+        let (grid, things) = Grid::new(first_bins, rows, &phis);
 
-        let packed = || {
-            let mut packed = vec![PackedHit::default(); places.len()];
-            each_sound_hit(events, |thing, hit, _| packed[places[thing] as usize] = hit.into());
-            packed
-        };
+        let at = |place: usize| &unsorted[things[place] as usize];
+        let packed = || parallel::map(things.len(), HITS_A_THREAD, |place| at(place).hit.into());
         let the_rest = || {
             let (mut tags, [mut phi, mut along, mut across]) =
-                (vec![Tag::default(); places.len()], [(); 3].map(|()| vec![0.0; total]));
-            each_sound_hit(events, |thing, hit, number| {
-                let (place, (own_across, own_along)) = (places[thing] as usize, coordinates(hit));
-                let (Hit { module, layer, .. }, dimensions) = (*hit, hit.dimensions() as u8);
-                tags[place] = Tag { number, module, band: rows[thing], layer, dimensions };
-                (phi[place], along[place]) = (phis[thing], own_along as f32);
-                across[place] = (own_across - layers[usize::from(layer)].shell.position) as f32;
-            });
+                (Vec::with_capacity(things.len()), [(); 3].map(|()| vec![f32::NAN; total]));
+            let columns = phi.iter_mut().zip(&mut along).zip(&mut across);
+            tags.extend(things.iter().zip(columns).map(|(&thing, ((phi, along), across))| {
+                let hit = &unsorted[thing as usize];
+                (*phi, *along, *across) = (phis[thing as usize], hit.along, hit.across);
+                hit.tag
+            }));
             (tags, phi, along, across)
         };
-        let (packed, (tags, phi, along, across)) = parallel::both(total > CACHED_HITS, packed, the_rest);
+        let (packed, (tags, phi, along, across)) = parallel::both(total > HITS_A_THREAD, packed, the_rest);
         let (used, layer_count) = (vec![false; tags.len()], layers.len());
         let mut index = Self {
             events: states,
@@ -221,7 +240,7 @@ impl HitIndex {
             phi,
             along,
             across,
-            bands,
+            rings,
             layers: layer_indices,
             layer_count,
         };
@@ -241,63 +260,46 @@ impl HitIndex {
         self.grid.row(first_band as usize).start..self.grid.row((first_band + bands - 1) as usize).end
     }
 
-    /// Brings the coordinates at these places into the cache, if the index is too large to stay there.
+    /// See [`Ring::density`].
     #[inline(always)]
-    pub fn fetch_runs(&self, places: impl Iterator<Item = usize>) {
-        if self.tags.len() > CACHED_HITS {
-            let read = |place: usize| {
-                self.phi[place].to_bits() ^ self.along[place].to_bits() ^ self.across[place].to_bits()
-            };
-            black_box(places.fold(0, |all, place| all ^ read(place)));
-        }
+    pub fn density_around(&self, place: u32) -> f32 {
+        self.rings[self.tags[place as usize].ring as usize].density()
     }
 
-    /// The same for the first hits of each list.
+    /// Gives a hit to a track, and returns its number.
     #[inline(always)]
-    pub fn fetch_hits(&self, lists: &[Picks]) {
-        if self.tags.len() > CACHED_HITS {
-            let read =
-                |place: u32| self.packed[place as usize].place[0].to_bits() ^ self.tags[place as usize].band;
-            black_box(
-                lists.iter().fold(0, |all, list| all ^ read(list.get_or_zero(0)) ^ read(list.get_or_zero(1))),
-            );
-        }
-    }
-
-    /// A hit's evidence, from what [`odds::hit`] gives.
-    #[inline(always)]
-    pub fn evidence(&self, tag: &Tag, is_used: bool, of_its_fit: f32) -> f32 {
-        let most = [f32::INFINITY, odds::SHARED_HIT][usize::from(is_used)];
-        Single(of_its_fit - self.bands[tag.band as usize].crowding).at_most(Single(most)).0
-    }
-
-    /// Gives a hit to a track.
-    #[inline]
-    pub fn take(&mut self, event: usize, place: usize) {
+    pub fn take(&mut self, event: usize, place: usize) -> u32 {
+        let Tag { number, ring, .. } = self.tags[place];
         if !std::mem::replace(&mut self.used[place], true) {
             self.packed[place].place[7] = USED_PENALTY;
-            let band = &mut self.bands[self.tags[place].band as usize];
-            band.set_free_hits(band.free_hits - 1);
+            self.rings[ring as usize].expected_hits -= 1.0;
             self.events[event].free_hits -= 1;
         }
+        number
     }
 
     /// Leaves one of each set of hits at the same point of the same module, and counts the others.
     fn drop_repeats(&mut self, events: &[&[Hit]]) {
-        /// Repeats are in one bin. In a bin of up to this many, they are found by looking at the azimuths.
+        // Repeats are in one bin. In a bin of up to this many, they show as equal azimuths a few places apart.
         const FEW: usize = 8;
-        let suspect = |bin: &Range<usize>| {
-            let (phis, mut is_suspect) = (&self.phi[bin.start..][..FEW], bin.len() > FEW);
-            for later in 1..FEW.min(bin.len()) {
-                is_suspect |= phis[..later].contains(&phis[later]);
+        let mut suspects = Vec::from_iter(self.grid.bins().filter(|bin| bin.len() > FEW));
+        for first in (0..self.tags.len()).step_by(FEW) {
+            let (phis, mut is_suspect) = (&self.phi[first..first + 2 * FEW], false);
+            for apart in 1..FEW {
+                (0..FEW).for_each(|place| is_suspect |= phis[place] == phis[place + apart]);
             }
-            is_suspect
-        };
+            if is_suspect {
+                suspects
+                    .extend((first..self.tags.len().min(first + FEW)).map(|place| self.grid.bin_of(place)));
+            }
+        }
+        suspects.sort_by_key(|bin| bin.start);
+        suspects.dedup();
         let mut repeats = Vec::new();
-        for bin in self.grid.bins().filter(suspect) {
-            let band = self.tags[bin.start].band;
+        for bin in suspects {
+            let ring = self.tags[bin.start].ring;
             let event =
-                (self.layers.partition_point(|layer| layer.first_band <= band) - 1) / self.layer_count;
+                (self.layers.partition_point(|layer| layer.first_ring <= ring) - 1) / self.layer_count;
             let point = |&place: &usize| {
                 let hit = &events[event][self.tags[place].number as usize];
                 (hit.module, hit.point().map(|x| (x + 0.0).to_bits()))
@@ -315,35 +317,30 @@ impl HitIndex {
     }
 }
 
-/// Tells `visit` of each hit that is no stray: how many came before it, and its number within its event.
-#[inline(always)]
-fn each_sound_hit(events: &[&[Hit]], mut visit: impl FnMut(usize, &Hit, u32)) {
-    let mut before = 0;
-    for hits in events {
-        for (hit, number) in hits.iter().zip(0..).filter(|(hit, _)| !hit.is_stray) {
-            visit(before, hit, number);
-            before += 1;
-        }
-    }
-}
-
 /// A hit's coordinates across its layer and along it.
 #[inline]
 fn coordinates(hit: &Hit) -> (f64, f64) {
     if hit.on_disc { (hit.point()[2], hit.radius) } else { (hit.radius, hit.point()[2]) }
 }
 
-/// Cuts a layer with so many hits into bands of equal width, and appends those.
+/// Cuts a layer with so many hits into bands and rings of equal width, and appends the end of each band's bins.
 #[inline]
-fn layer_index(layer: &Layer, hits: u32, [u, v]: [f64; 2], bands: &mut Vec<Band>) -> LayerIndex {
+fn layer_index(
+    layer: &Layer,
+    hits: u32,
+    [u, v]: [f64; 2],
+    first_bins: &mut Vec<u32>,
+    rings: &mut Vec<Ring>,
+) -> LayerIndex {
     // A strip does not tell where along it a hit is.
-    let count = hits.div_ceil(HITS_A_BAND).clamp(1, if layer.measures_v { MAX_BANDS } else { 1 });
-    let (first_band, per_width) = (bands.len() as u32, f64::from(count) / (2.0 * layer.shell.half_length()));
-    bands.extend((0..count).map(|_| Band {
-        free_hits: 0,
-        per_size: (per_width * (1.0 / TAU)) as f32,
-        crowding: 0.0,
-    }));
+    let slices = |each| hits.div_ceil(each).clamp(1, if layer.measures_v { MAX_SLICES } else { 1 });
+    let (bands, ring_count, per_length) =
+        (slices(HITS_A_BAND), slices(HITS_A_RING), 0.5 / layer.shell.half_length());
+    let (first_band, first_ring, bins) = (first_bins.len() - 1, rings.len() as u32, bins_for(hits / bands));
+    let (first_bin, per_ring_width) = (first_bins[first_band], f64::from(ring_count) * per_length);
+    first_bins.extend((1..=bands).map(|band| first_bin + band * bins));
+    let ring = Ring { expected_hits: 1.0, per_size: (per_ring_width * (1.0 / TAU)) as f32 };
+    rings.extend((0..ring_count).map(|_| ring));
     let (errors, strip) = if layer.measures_v {
         (unturned(layer, [u, v]).map(f64::sqrt), [0.0; 2])
     } else {
@@ -354,8 +351,19 @@ fn layer_index(layer: &Layer, hits: u32, [u, v]: [f64; 2], bands: &mut Vec<Band>
         let fan = if layer.shell.shape == Shape::Disc { on_disc } else { sin };
         ([u.sqrt(); 2], [half_length * fan, 2.0 * half_length])
     };
-    let reach = [errors[0], errors[1], strip[0], strip[1], layer.shell.range[0], per_width, 0.0, 0.0];
-    LayerIndex { reach: reach.map(|x| x as f32), first_band, bands: count }
+    let ([error_u, error_v], [strip_u, strip_v], count) = (errors, strip, f64::from(bands));
+    let reach =
+        [error_u, error_v, strip_u, strip_v, layer.shell.range[0], count * per_length, count, bins.into()];
+    LayerIndex {
+        reach: reach.map(|x| x as f32),
+        first_band: first_band as u32,
+        first_bin,
+        bands,
+        first_ring,
+        rings: ring_count,
+        per_ring_width: per_ring_width as f32,
+        hits,
+    }
 }
 
 /// Variances in u and v as variances in rφ and along the layer.

@@ -11,6 +11,7 @@ mod ckf;
 mod grid;
 mod index;
 mod odds;
+mod queue;
 mod seeding;
 mod space_points;
 mod strategy;
@@ -18,6 +19,7 @@ mod strategy;
 mod tests;
 
 use ckf::PackedSurface;
+use ckf::route::Navigator;
 use index::HitIndex;
 use seeding::MiddlePoint;
 use seeding::seeds::{self, Seed};
@@ -31,7 +33,7 @@ use crate::fit::Fitted;
 use crate::hit::Hit;
 use crate::kalman::Filter;
 use crate::kalman::material::Scatterer;
-use crate::navigator::{NavigationSurface, Navigator};
+use crate::navigator::NavigationSurface;
 use crate::{Remarks, flags, parallel, status};
 
 /// A thread's share of a round is at least this many middle points, or seeds.
@@ -39,7 +41,7 @@ const POINTS_A_THREAD: usize = 128;
 const SEEDS_A_THREAD: usize = 64;
 /// A survey of the beam looks for seeds around about this many points of an event in each round.
 const SURVEY_MIDDLES: usize = 2000;
-/// Whether an event is too dense is judged on this many points, if it has more than this many.
+/// Whether an event is too dense is judged on this many points, if it has more than this many hits.
 const DENSITY_SAMPLE: usize = 64;
 const NEVER_TOO_DENSE: usize = 3000;
 
@@ -48,6 +50,8 @@ pub struct Finder {
     beam: Beam,
     purpose: Purpose,
     strategy: Strategy,
+    /// Those that each of the strategy's stages needs.
+    stations: [Vec<bool>; 2],
     navigator: Navigator,
     /// What scatters a seed whose middle point is in each station.
     scatterers: Vec<Scatterer<f64>>,
@@ -55,7 +59,7 @@ pub struct Finder {
     strongest_bending: f64,
     /// By layer: see [`odds::hole`].
     hole_costs: Vec<f32>,
-    /// As the navigator numbers them.
+    /// The layers, and then the passive surfaces.
     surfaces: Vec<PackedSurface>,
 }
 
@@ -71,9 +75,10 @@ impl Finder {
         let depth = |layer: u16| detector.layers()[usize::from(layer)].depth;
         let packed =
             |surface: &NavigationSurface| PackedSurface::new(surface, surface.layer.map_or(0.0, depth));
-        let navigator = Navigator::new(surfaces);
-        let surfaces = navigator.surfaces().iter().map(packed).collect();
+        let navigator = Navigator::new(&surfaces, field);
+        let surfaces = surfaces.iter().map(packed).collect();
         Self {
+            stations: strategy.stages().map(|rounds| strategy.stations_of(rounds)),
             strategy,
             navigator,
             scatterers,
@@ -96,21 +101,33 @@ impl Finder {
     /// The hit lists of each event's tracks.
     pub fn find(&self, events: &[&[Hit]]) -> Vec<(Remarks, Vec<Vec<u32>>)> {
         let mut index = HitIndex::new(events, self.layers(), self.filter.instruction_set);
-        let mut points = SpacePoints::new(self, events, &index);
-        let too_dense =
-            Vec::from_iter((0..events.len()).map(|event| self.is_too_dense(&index, &points, event)));
-        let mut searched = Vec::from_iter((0..events.len()).filter(|&event| !too_dense[event]));
-        let mut tracks = vec![Vec::new(); events.len()];
-        for round in &self.strategy.rounds {
-            searched.retain(|&event| index.events[event].free_hits + 1 >= self.strategy.fewest_hits);
-            let seeds = self.seeds(round, &index, &points, &searched);
-            if seeds.is_empty() {
-                continue;
+        let (mut tracks, mut too_dense) = (vec![Vec::new(); events.len()], vec![false; events.len()]);
+        let mut searched = Vec::from_iter(0..events.len());
+        // The first rounds need only a few stations, and take most hits before any other becomes a space point.
+        for (stage, (rounds, stations)) in self.strategy.stages().into_iter().zip(&self.stations).enumerate()
+        {
+            let mut points = SpacePoints::new(self, events, &index, stations);
+            if stage == 0 {
+                searched.retain(|&event| {
+                    too_dense[event] = self.is_too_dense(rounds, &index, &points, event);
+                    !too_dense[event]
+                });
             }
-            let follow = |seeds: &[&Seed]| ckf::follow(self, &round.pass, &index, &points, seeds);
-            let mut candidates = parallel::in_pieces(&seeds::by_slope(&seeds), SEEDS_A_THREAD, follow);
-            if ambiguity::resolve(&round.pass, &mut candidates, &mut index, &mut tracks) {
-                points.drop_used(&index);
+            let mut is_stale = false;
+            for round in rounds {
+                searched.retain(|&event| self.strategy.may_have_track(index.events[event].free_hits));
+                if !searched.iter().any(|&event| round.searches(index.events[event].free_hits)) {
+                    continue;
+                }
+                if is_stale {
+                    points.drop_used(&index);
+                }
+                let seeds = self.seeds(round, &index, &points, &searched);
+                let follow = |seeds: &[&Seed]| vec![ckf::follow(self, &round.pass, &index, &points, seeds)];
+                is_stale = !seeds.is_empty() && {
+                    let candidates = parallel::in_pieces(&seeds::by_slope(&seeds), SEEDS_A_THREAD, follow);
+                    ambiguity::resolve(&round.pass, &candidates, &mut index, &mut tracks)
+                };
             }
         }
         let remarks = |(event, is_too_dense): (&index::EventState, bool)| {
@@ -120,17 +137,13 @@ impl Finder {
     }
 
     /// Whether even the first seeds, with z and without, would meet their bounds on work at most of a sample of points.
-    fn is_too_dense(&self, index: &HitIndex, points: &SpacePoints, event: usize) -> bool {
-        if self.purpose != Purpose::AllTracks || points.of_event(event).len() <= NEVER_TOO_DENSE {
+    fn is_too_dense(&self, rounds: &[Round], index: &HitIndex, points: &SpacePoints, event: usize) -> bool {
+        if self.purpose != Purpose::AllTracks || index.events[event].free_hits <= NEVER_TOO_DENSE {
             return false;
         }
-        let mut rounds =
-            self.strategy.rounds.iter().filter(|round| round.searches(index.events[event].free_hits));
-        let Some(round) = rounds.next() else { return false };
-        let without_z =
-            rounds.next().filter(|next| next.neighbours[0].without_z && !round.neighbours[0].without_z);
-        let rounds = [round].into_iter().chain(without_z);
-        let middles = Vec::from_iter(rounds.flat_map(|round| self.middles(round, index, points, &[event])));
+        let Some(round) = rounds.first() else { return false };
+        let middles =
+            Vec::from_iter(rounds.iter().flat_map(|round| self.middles(round, index, points, &[event])));
         let among = middles.len() as u32;
         let sample = middles.iter().step_by(middles.len() / DENSITY_SAMPLE + 1);
         let sample = Vec::from_iter(sample.map(|&middle| MiddlePoint { among, ..middle }));

@@ -8,7 +8,7 @@ use std::f64::consts::TAU;
 use crate::beam::Beam;
 use crate::detector::Layer;
 use crate::simd::math::quick_ln;
-use crate::simd::{Real, Single, lanewise};
+use crate::simd::{Real, lanewise};
 
 /// What it costs that a track ends inside the detector, by a decay or a collision.
 pub const EARLY_END: f32 = 4.0;
@@ -19,7 +19,7 @@ const D0_RANGE: f64 = 8.0;
 /// The range of pseudorapidity over which tracks are spread.
 const ETA_RANGE: f64 = 8.0;
 /// Of the free hits, one in this many stands for a track that is still to be found.
-const HITS_A_TRACK: f64 = 25.0;
+const HITS_A_TRACK: usize = 25;
 /// A hit that another track has counts for no more than this.
 pub const SHARED_HIT: f32 = -1.0;
 /// Even a perfect layer has gaps between its modules, which take this share of the tracks.
@@ -35,17 +35,11 @@ pub fn hole(layer: &Layer) -> f32 {
     -quick_ln(1.0 + GAPS - layer.efficiency) as f32
 }
 
-/// The evidence of a hit with this χ² at the radius `r`, where the inverse of its residual's covariance has this
-/// determinant. It still lacks its [`crowding`].
+/// The evidence of a hit with this χ², where the inverse of its residual's covariance has this determinant.
+/// It is at the radius √r2, where the hits a mm² times the radius come to `density`.
 #[inline(always)]
-pub fn hit<R: Real>(chi2: R, determinant: R, r2: R) -> R {
-    quick_ln(determinant * r2 * (1.0 / (TAU * TAU))) * 0.5 + ln_bell(chi2)
-}
-
-/// What is taken off a hit's evidence where the hits a mm² times the radius come to `density`.
-#[inline]
-pub fn crowding(density: f32) -> f32 {
-    quick_ln(Single(density)).0
+pub fn hit<R: Real>(chi2: R, determinant: R, r2: R, density: R) -> R {
+    quick_ln(determinant * r2 / (density * TAU).squared()) * 0.5 + ln_bell(chi2)
 }
 
 /// Like −χ²/2, with the longer tails that scattering has.
@@ -86,16 +80,15 @@ impl<R: Real> Origin<R> {
 
 /// The evidence before any hit, but for [`Origin::ln_density`]. It takes out the Gaussian with these `variances`
 /// from which the filter starts, and puts in tracks that are spread evenly in q/pT up to `max_kappa`.
-#[inline]
-pub fn start(variances: [f64; 5], max_kappa: f64, free_hits: usize) -> f32 {
-    let [d, z, phi, slope, kappa] = variances;
-    let share_of_kappa = (0.25 * TAU * kappa / max_kappa.powi(2)).min(1.0);
-    let tracks = expected_tracks(free_hits) * TAU * TAU;
-    0.5 * quick_ln(tracks * tracks * d * z * phi * slope * share_of_kappa) as f32
+#[inline(always)]
+pub fn start<R: Real>([d, z, phi, slope, kappa]: [R; 5], max_kappa: f64, tracks: R) -> R {
+    let share_of_kappa = (kappa * (0.25 * TAU / max_kappa.powi(2))).at_most(kappa.constant(1.0));
+    // One product of all could be too small for single precision.
+    (quick_ln((tracks * (TAU * TAU)).squared() * phi * slope) + quick_ln(d * z * share_of_kappa)) * 0.5
 }
 
 /// About how many tracks are still to be found.
-#[inline]
-pub fn expected_tracks(free_hits: usize) -> f64 {
-    (free_hits as f64 / HITS_A_TRACK).max(1.0)
+#[inline(always)]
+pub fn expected_tracks(free_hits: usize) -> f32 {
+    (free_hits.max(HITS_A_TRACK) as u32) as f32 * (1.0 / HITS_A_TRACK as f32)
 }

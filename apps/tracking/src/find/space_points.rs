@@ -1,15 +1,16 @@
 //! Space points: the hits that measure two coordinates, and the crossings of strips, from which seeds are made.
 
-use std::ops::Range;
+use std::f32::consts::TAU;
 
 use super::Finder;
-use super::grid::Grid;
-use super::index::{HitIndex, azimuths, unturned};
+use super::grid::{Grid, bins_for};
+use super::index::{HitIndex, PackedHit, azimuths, unturned};
+use super::queue::Queue;
 use crate::circle::crossing;
 use crate::detector::{Layer, Shape, stereo_between};
 use crate::event_flags;
 use crate::hit::Hit;
-use crate::simd::{Octet, Real, SINGLE_LANES, lanewise};
+use crate::simd::{Octet, Real, SINGLE_LANES, Single, lanewise};
 use crate::vector::{Vector, length, minus};
 
 /// A strip that crosses more strips than this gives no points: nearly all would be ghosts.
@@ -49,14 +50,22 @@ pub struct SpacePoint {
     /// The place of its hit twice, or those of the two strips that cross in it.
     pub hits: [u32; 2],
     /// That of the first.
-    band: u32,
+    ring: u32,
 }
 
 impl SpacePoint {
     #[inline(always)]
     fn set_density(&mut self, hits: &HitIndex) {
-        self.octet[7] = hits.bands[self.band as usize].density() / self.octet[3];
+        self.octet[7] = hits.rings[self.ring as usize].density() / self.octet[3];
     }
+}
+
+/// One station of one event.
+#[derive(Clone, Copy)]
+pub struct Row {
+    pub largest_variances: [f32; 2],
+    /// The mean difference of azimuth between its hits, free or not.
+    pub spacing: f32,
 }
 
 /// The points of a batch of events whose hits no track has taken.
@@ -68,37 +77,48 @@ pub struct SpacePoints {
     pub phi: Vec<f32>,
     pub r: Vec<f32>,
     pub z: Vec<f32>,
-    /// By row.
-    pub largest_variances: Vec<[f32; 2]>,
+    pub rows: Vec<Row>,
     stations: usize,
 }
 
 impl SpacePoints {
-    pub fn new(finder: &Finder, events: &[&[Hit]], index: &HitIndex) -> Self {
+    /// Those of the stations that are `wanted`, in the events that have enough free hits for a track.
+    pub fn new(finder: &Finder, events: &[&[Hit]], index: &HitIndex, wanted: &[bool]) -> Self {
         let (layers, stations, beam) = (finder.layers(), &finder.strategy.stations, finder.beam.centre);
-        let (mut points, mut rows) =
-            (Vec::with_capacity(index.tags.len()), Vec::with_capacity(index.tags.len()));
-        let mut largest_variances = Vec::with_capacity(events.len() * stations.len());
+        let free_hits = index.events.iter().map(|event| event.free_hits).sum();
+        let (mut points, mut point_rows) = (Vec::with_capacity(free_hits), Vec::with_capacity(free_hits));
+        let (mut rows, mut first_bins) = (Vec::with_capacity(events.len() * stations.len()), vec![0]);
+        let mut free = Queue::default();
         for (event, hits) in events.iter().enumerate() {
-            for station in stations {
+            let is_searched = finder.strategy.may_have_track(index.events[event].free_hits);
+            for (station, &is_wanted) in stations.iter().zip(wanted) {
                 let (layer, before) = (&layers[station.layer], points.len());
-                let places = if station.is_used { index.places(event, station.layer) } else { 0..0 };
-                for place in places.filter(|&place| !index.used[place]) {
-                    if let Some(partner) = station.partner {
-                        let pair = [station.layer, partner];
-                        StereoPair { index, event, hits, layers, pair, beam }
-                            .add_crossings(place, &mut points);
-                    } else {
-                        points.push(of_one_hit(index, place, layer, beam));
-                    }
+                free.clear();
+                if is_wanted & is_searched {
+                    index
+                        .places(event, station.layer)
+                        .for_each(|place| free.push_if(place, !index.used[place]));
                 }
-                rows.resize(points.len(), largest_variances.len() as u32);
-                let larger = |largest: [f32; 2], point: &SpacePoint| {
-                    [0, 1].map(
-                        |i| if point.octet[4 + i] > largest[i] { point.octet[4 + i] } else { largest[i] },
-                    )
+                if let Some(partner) = station.partner {
+                    let pair =
+                        StereoPair { index, event, hits, layers, pair: [station.layer, partner], beam };
+                    free.iter().for_each(|&place| pair.add_crossings(place, &mut points));
+                } else {
+                    let maker = PointMaker::new(layer, beam);
+                    points.extend(free.iter().map(|&place| maker.of_hit(index, place)));
+                }
+                point_rows.resize(points.len(), rows.len() as u32);
+                first_bins.push(first_bins[rows.len()] + bins_for((points.len() - before) as u32));
+                let larger = |[u, v]: [f32; 2], point: &SpacePoint| {
+                    [
+                        Single(point.octet[4]).at_least(Single(u)).0,
+                        Single(point.octet[5]).at_least(Single(v)).0,
+                    ]
                 };
-                largest_variances.push(points[before..].iter().fold([0.0; 2], larger));
+                rows.push(Row {
+                    largest_variances: points[before..].iter().fold([0.0; 2], larger),
+                    spacing: TAU / index.layer(event, station.layer).hits as f32,
+                });
             }
         }
         let column = |points: &[SpacePoint], i: usize| {
@@ -107,29 +127,21 @@ impl SpacePoints {
             column
         };
         let phis = azimuths(finder.filter.instruction_set, column(&points, 0), column(&points, 1));
-        let (grid, places) = Grid::new(largest_variances.len(), &rows, &phis);
+        let (grid, things) = Grid::new(first_bins, point_rows, &phis);
         let [mut phi, mut r, mut z] = [(); 3].map(|()| vec![0.0; points.len() + SINGLE_LANES]);
-        let mut sorted = vec![SpacePoint::default(); points.len()];
-        for ((mut point, place), azimuth) in points.into_iter().zip(places).zip(phis) {
-            let place = place as usize;
+        let columns = phi.iter_mut().zip(&mut r).zip(&mut z);
+        let sorted = Vec::from_iter(things.iter().zip(columns).map(|(&thing, ((phi, r), z))| {
+            let mut point = points[thing as usize];
             point.set_density(index);
-            (sorted[place], phi[place], z[place], r[place]) =
-                (point, azimuth, point.octet[2], point.octet[3]);
-        }
-        Self { grid, points: sorted, phi, r, z, largest_variances, stations: stations.len() }
+            (*phi, *z, *r) = (phis[thing as usize], point.octet[2], point.octet[3]);
+            point
+        }));
+        Self { grid, points: sorted, phi, r, z, rows, stations: stations.len() }
     }
 
     #[inline(always)]
     pub fn row(&self, event: usize, station: usize) -> usize {
         event * self.stations + station
-    }
-
-    /// The places of an event's points.
-    pub fn of_event(&self, event: usize) -> Range<usize> {
-        if self.stations == 0 {
-            return 0..0;
-        }
-        self.grid.row(self.row(event, 0)).start..self.grid.row(self.row(event, self.stations - 1)).end
     }
 
     /// Takes out the points whose hits tracks have taken.
@@ -149,34 +161,51 @@ impl SpacePoints {
     }
 }
 
-#[inline]
-fn point(
-    index: &HitIndex,
-    position: Vector,
-    variances: [f64; 2],
-    layer: &Layer,
-    hits: [usize; 2],
-    beam: Vector,
-) -> SpacePoint {
-    let ([x, y, z], [across, along]) = (minus(position, beam).map(|x| x as f32), variances.map(|x| x as f32));
-    let on_disc = f32::from(layer.shell.shape == Shape::Disc);
-    SpacePoint {
-        octet: [x, y, z, (x * x + y * y).sqrt(), across, along, on_disc, 0.0],
-        hits: hits.map(|hit| hit as u32),
-        band: index.tags[hits[0]].band,
-    }
+/// Makes the points of one layer.
+struct PointMaker {
+    beam: [f32; 3],
+    on_disc: f32,
+    /// What a hit's variances in u and in v each add to those of its point.
+    shares: [[f32; 2]; 2],
 }
 
-#[inline]
-fn of_one_hit(index: &HitIndex, place: usize, layer: &Layer, beam: Vector) -> SpacePoint {
-    let hit = &index.packed[place];
-    let ([x, y, z, ..], [.., u, v]) = (hit.place.map(f64::from), hit.frame.map(f64::from));
-    let variances = if layer.measures_v {
-        unturned(layer, [u, v])
-    } else {
-        [u + WIRE_SHIFT_SHARE * v * layer.stereo[1].squared(), v]
-    };
-    point(index, [x, y, z], variances, layer, [place; 2], beam)
+impl PointMaker {
+    #[inline(always)]
+    fn new(layer: &Layer, beam: Vector) -> Self {
+        let shares = if layer.measures_v {
+            [unturned(layer, [1.0, 0.0]), unturned(layer, [0.0, 1.0])]
+        } else {
+            [[1.0, 0.0], [WIRE_SHIFT_SHARE * layer.stereo[1].squared(), 1.0]]
+        };
+        Self {
+            beam: beam.map(|x| x as f32),
+            on_disc: f32::from(layer.shell.shape == Shape::Disc),
+            shares: shares.map(|share| share.map(|x| x as f32)),
+        }
+    }
+
+    #[inline(always)]
+    fn of_hit(&self, index: &HitIndex, place: usize) -> SpacePoint {
+        let (PackedHit { place: [x, y, z, ..], frame: [.., u, v] }, [of_u, of_v]) =
+            (index.packed[place], self.shares);
+        self.at(index, [x, y, z], [0, 1].map(|i| of_u[i] * u + of_v[i] * v), [place; 2])
+    }
+
+    #[inline(always)]
+    fn at(
+        &self,
+        index: &HitIndex,
+        position: [f32; 3],
+        [across, along]: [f32; 2],
+        hits: [usize; 2],
+    ) -> SpacePoint {
+        let [x, y, z] = [0, 1, 2].map(|i| position[i] - self.beam[i]);
+        SpacePoint {
+            octet: [x, y, z, (x * x + y * y).sqrt(), across, along, self.on_disc, 0.0],
+            hits: hits.map(|hit| hit as u32),
+            ring: index.tags[hits[0]].ring,
+        }
+    }
 }
 
 /// Two layers of one event whose strips cross.
@@ -220,7 +249,8 @@ impl StereoPair<'_> {
                 length(minus(position, hit.point())) <= strip[1] + gap + CROSSING_SIGMAS[1] * error
             };
             if on_strip(hit, own.strip()) && on_strip(second_hit, other.strip()) {
-                points.push(point(index, position, variances, layer, [place, second], beam));
+                let (position, variances) = (position.map(|x| x as f32), variances.map(|x| x as f32));
+                points.push(PointMaker::new(layer, beam).at(index, position, variances, [place, second]));
             }
             if points.len() > before + MAX_CROSSINGS {
                 index.events[event].meet_limit(event_flags::SEEDING_LIMIT);

@@ -60,8 +60,6 @@ pub struct Station {
     pub partner: Option<usize>,
     /// Whether its points lack z.
     pub without_z: bool,
-    /// Whether any round makes seeds of them.
-    pub is_used: bool,
 }
 
 /// The stations in which a seed's other two points may lie, for a middle point in a given one.
@@ -107,8 +105,9 @@ pub struct Strategy {
 
 /// An event is crowded while it has this many free hits.
 const CROWD: usize = 1500;
-/// With fewer stations that give z, seeds are also made without it.
+/// With fewer stations that give z, seeds are also made without it, unless any track must have so many of them.
 const ENOUGH_STATIONS: usize = 5;
+const ENOUGH_POINTS: usize = 4;
 
 /// By default a track needs this share of a typical track's layers, within this range, and may miss one in so many.
 const HITS_SHARE: f64 = 0.6;
@@ -134,7 +133,7 @@ impl Strategy {
     pub fn new(detector: &Detector, beam: &Beam, purpose: Purpose) -> Self {
         let rays = Rays::new(detector, beam);
         let cuts = cuts(detector, beam, &rays);
-        let mut stations = stations(detector.layers());
+        let stations = stations(detector.layers());
         let mut sequences: BTreeMap<Vec<usize>, Vec<Range>> = BTreeMap::new();
         for ray in &rays.0 {
             let places = || ray.iter().map(|&(.., along)| [along; 2]);
@@ -143,9 +142,11 @@ impl Strategy {
                 .or_insert_with(|| places().collect());
             ranges.iter_mut().zip(places()).for_each(|(range, place)| widen(range, place));
         }
+        let passes = passes(detector, beam, &cuts, purpose);
+        let fewest_hits = passes.iter().map(|pass| pass.min_hits).min().unwrap_or(cuts.min_hits);
         let mut all_routes = Routes::new();
         for (layers, ranges) in &sequences {
-            for route in routes(detector.layers(), &stations, layers) {
+            for route in routes(detector.layers(), &stations, layers, fewest_hits) {
                 let crossed =
                     |&station: &usize| layers.iter().position(|&layer| layer == stations[station].layer);
                 let own: Vec<Range> = route.1.iter().filter_map(crossed).map(|place| ranges[place]).collect();
@@ -154,8 +155,7 @@ impl Strategy {
             }
         }
 
-        let (passes, mut rounds) = (passes(detector, beam, &cuts, purpose), Vec::new());
-        let fewest_hits = passes.iter().map(|pass| pass.min_hits).min().unwrap_or(cuts.min_hits);
+        let mut rounds = Vec::new();
         for pass in passes {
             let [first, last] = pass.seed_starts;
             let depths = (0..=first.abs_diff(last))
@@ -169,11 +169,30 @@ impl Strategy {
             });
             rounds.extend(at_depths.filter(|round| !round.neighbours.is_empty()));
         }
+        Self { cuts, fewest_hits, stations, rounds }
+    }
+
+    /// Whether so many free hits can make a track, which may share one.
+    #[inline]
+    pub fn may_have_track(&self, free_hits: usize) -> bool {
+        free_hits + 1 >= self.fewest_hits
+    }
+
+    /// Whether each station gives seeds in any of these rounds.
+    pub fn stations_of(&self, rounds: &[Round]) -> Vec<bool> {
+        let mut is_used = vec![false; self.stations.len()];
         for around in rounds.iter().flat_map(|round| &round.neighbours) {
             let others = around.inner.iter().chain(&around.outer).map(|&(station, _)| station);
-            others.chain([around.middle]).for_each(|station| stations[station].is_used = true);
+            others.chain([around.middle]).for_each(|station| is_used[station] = true);
         }
-        Self { cuts, fewest_hits, stations, rounds }
+        is_used
+    }
+
+    /// The first round, and the one without z that goes with it. Then the others.
+    pub fn stages(&self) -> [&[Round]; 2] {
+        let without_z = |round: usize| self.rounds.get(round).map(|round| round.neighbours[0].without_z);
+        let first = if [without_z(0), without_z(1)] == [Some(false), Some(true)] { 2 } else { 1 };
+        self.rounds.split_at(first.min(self.rounds.len())).into()
     }
 }
 
@@ -315,26 +334,27 @@ fn stations(layers: &[Layer]) -> Vec<Station> {
         };
         if let Some(partner) = inside_out[place + 1..].iter().copied().find(pairs) {
             (paired[layer], paired[partner]) = (true, true);
-            stations.push(Station { layer, partner: Some(partner), without_z: false, is_used: false });
+            stations.push(Station { layer, partner: Some(partner), without_z: false });
         } else if layers[layer].measures_v || (!paired[layer] && layers[layer].shell.shape == Shape::Cylinder)
         {
-            stations.push(Station {
-                layer,
-                partner: None,
-                without_z: !layers[layer].measures_v,
-                is_used: false,
-            });
+            stations.push(Station { layer, partner: None, without_z: !layers[layer].measures_v });
         }
     }
     stations
 }
 
 /// The lists of stations from which a track through these layers can be seeded, and whether each ignores z.
-fn routes(layers: &[Layer], stations: &[Station], crossed: &[usize]) -> Vec<(bool, Vec<usize>)> {
+fn routes(
+    layers: &[Layer],
+    stations: &[Station],
+    crossed: &[usize],
+    min_hits: usize,
+) -> Vec<(bool, Vec<usize>)> {
     let all =
         || crossed.iter().filter_map(|&layer| stations.iter().position(|station| station.layer == layer));
     let mut routes = vec![(false, all().filter(|&station| !stations[station].without_z).collect::<Vec<_>>())];
-    if routes[0].1.len() < ENOUGH_STATIONS {
+    let with_z = routes[0].1.len();
+    if with_z < ENOUGH_STATIONS && min_hits < crossed.len() - with_z + ENOUGH_POINTS {
         // Seen along wires of one stereo angle, a track is still nearly a circle.
         let mut by_stereo: BTreeMap<i64, Vec<usize>> = BTreeMap::new();
         for station in all() {

@@ -2,16 +2,18 @@
 
 use std::f64::consts::TAU;
 
-use super::candidate::Candidate;
-use super::ckf::Follower;
+use super::candidate::{Candidate, Candidates};
+use super::ckf::route::{Route, Routes};
+use super::ckf::start::Start;
+use super::ckf::track::TrackState;
 use super::ckf::window::{Shell, Window};
-use super::grid::Picks;
+use super::queue::Queue;
 use super::*;
 use crate::hit::HitMaker;
 use crate::kalman::propagation::{Surface, propagate_fully};
 use crate::kalman::state::{Covariance, D, State, Track, Z};
 use crate::kalman::update::{Innovation, projection, update};
-use crate::simd::{Lanewise, SINGLE_LANES, Single};
+use crate::simd::{Column, Lanewise, Real, SINGLE_LANES, Single};
 use crate::{Detector, InstructionSet, Particle, Simulator, Species, event_flags};
 
 const TESLA: f64 = 2.0;
@@ -33,16 +35,22 @@ fn event(particles: u32, noise: f64) -> (Finder, Vec<Hit>, Vec<Particle>) {
 
 fn indexed(finder: &Finder, events: &[&[Hit]]) -> (HitIndex, SpacePoints) {
     let index = HitIndex::new(events, finder.layers(), InstructionSet::SCALAR);
-    let points = SpacePoints::new(finder, events, &index);
+    let points = SpacePoints::new(finder, events, &index, &vec![true; finder.strategy.stations.len()]);
     (index, points)
 }
 
 /// A particle on a layer's shell, with errors of a few mm.
-fn follower(finder: &Finder, particle: &Particle, layer: usize) -> Follower<f64> {
+fn on_layer(finder: &Finder, particle: &Particle, layer: usize) -> TrackState<f64> {
     let (surface, field) = (Surface::of(&finder.layers()[layer].shell), finder.filter.detector.field());
     let (state, _) = propagate_fully(&start_of(particle), &surface, field).unwrap();
     let covariance = Covariance::from_errors([1.0, 6.0, 0.01, 0.01, 0.1]);
-    Follower { state, covariance, assumed_pt: 1.0, sense: 1.0, bending: -BENDING * TESLA }
+    TrackState { state, covariance, directed_pt: 1.0, bending: -BENDING * TESLA }
+}
+
+fn in_precision<C: Column + Copy, R: Real>(track: &TrackState<C>, zero: R) -> TrackState<R> {
+    let ([directed_pt, bending], state) =
+        ([track.directed_pt, track.bending].read(zero, 0), track.state.read(zero, 0));
+    TrackState { state, covariance: track.covariance.read(zero, 0), directed_pt, bending }
 }
 
 fn start_of(particle: &Particle) -> State<f64> {
@@ -78,14 +86,16 @@ fn the_index_holds_each_hit_once_under_its_event_and_layer_and_drops_repeats() {
     }
     let remarks = index.events[0].remarks();
     assert_eq!((remarks.dropped_hits, remarks.flags), (3, event_flags::REPEATED_HITS));
-    assert_eq!([0, 1, 2].map(|event| points.of_event(event).len()), [hits.len() - 3, 0, 40]);
+    let count =
+        |event| (0..6).map(|station| points.grid.row(points.row(event, station)).len()).sum::<usize>();
+    assert_eq!([0, 1, 2].map(count), [hits.len() - 3, 0, 40]);
 }
 
 #[test]
 fn space_points_know_the_density_of_free_hits_and_leave_with_their_hits() {
     let (finder, hits, _) = event(50, 0.0);
     let (mut index, mut points) = indexed(&finder, &[&hits]);
-    index.places(0, 0).take(20).for_each(|place| index.take(0, place));
+    index.places(0, 0).take(20).for_each(|place| _ = index.take(0, place));
     points.drop_used(&index);
     assert_eq!(points.points.len(), hits.len() - 20);
     // 30 are left on a cylinder of 40 mm by 1400 mm, and one more is always expected.
@@ -105,7 +115,7 @@ fn each_particle_has_a_seed_with_its_helix_and_chance_gives_few() {
     let mut slope_chi2 = 0.0;
     for particle in &particles {
         let seed = seeds.iter().find(|seed| seed.source.points.map(number) == particle.hits[..3]).unwrap();
-        let (helix, truth) = (seed.helix.lane(0), follower(&finder, particle, 0).state);
+        let (helix, truth) = (seed.helix.lane(0), on_layer(&finder, particle, 0).state);
         let turn_sigma = helix.kink_variances[0].sqrt();
         assert!(
             (helix.curvature + BENDING * TESLA * truth.kappa).abs() < 4.5 * 2.0 * turn_sigma / helix.length
@@ -117,23 +127,53 @@ fn each_particle_has_a_seed_with_its_helix_and_chance_gives_few() {
 }
 
 #[test]
+fn a_route_has_the_layers_that_a_particle_crosses_in_their_order_and_few_others() {
+    let detector = Detector::built_in("acts-generic").unwrap();
+    let ((raw, particles), beam) = (Simulator::new(&detector, 3).event(0), detector.beam());
+    let filter = Filter { detector, species: Species::PION, instruction_set: InstructionSet::SCALAR };
+    let finder = Finder::new(filter, beam, Purpose::AllTracks);
+    let (navigator, mut routes, mut counts) = (&finder.navigator, Routes::default(), [0; 2]);
+    for particle in &particles {
+        let mut crossed = Vec::from_iter(particle.hits.iter().map(|&hit| raw.layers[hit as usize]));
+        crossed.dedup();
+        let covariance = Covariance::from_errors([0.1, 0.1, 1e-3, 1e-3, 1e-2]);
+        let track =
+            TrackState { state: start_of(particle), covariance, directed_pt: 1.0, bending: -BENDING * TESLA };
+        let route = Route { seed: 0, rising: track.state.slope > 0.0 };
+        navigator.clear(&mut routes, 1);
+        navigator.plan(&Start::turned(&in_precision(&track, Single(0.0))), [1, 1], 0, &mut routes);
+        let along = |first, inwards| {
+            let surfaces =
+                std::iter::successors(Some(first), |&at| navigator.next(&routes, route, at, inwards));
+            Vec::from_iter(surfaces.filter(|&surface| (surface as usize) < finder.layers().len()))
+        };
+        let mut layers = along(*along(crossed[0], false).last().unwrap(), true);
+        layers.reverse();
+        assert_eq!(layers, along(layers[0], false));
+        assert_eq!(navigator.layers_before(&routes, route, layers[3]), 3);
+        counts = [counts[0] + crossed.len(), counts[1] + layers.len()];
+        layers.retain(|layer| crossed.contains(layer));
+        assert_eq!(layers, crossed);
+    }
+    assert!(counts[0] > 8 * particles.len() && 10 * counts[1] < 12 * counts[0], "{counts:?}");
+}
+
+#[test]
 fn a_window_holds_every_hit_that_passes_the_gate() {
     let (finder, hits, particles) = event(100, 20.0);
     let ((index, _), mut passing) = (indexed(&finder, &[&hits]), 0);
     for (particle, (number, layer)) in particles.iter().zip(finder.layers().iter().enumerate().cycle()) {
         let (zero, own) = (Single(0.0), index.layer(0, number));
-        let track = follower(&finder, particle, number).read(zero, 0);
+        let track = in_precision(&on_layer(&finder, particle, number), zero);
         let [position, min, max] =
             [layer.shell.position, layer.shell.range[0], layer.shell.range[1]].read(zero, 0);
         let shell =
             Shell { on_disc: false, position, range: [min, max], depth: zero, reach: own.reach.map(Single) };
-        let (window, mut runs, mut near) =
-            (Window::new(&track, &shell, false, 25.0), Vec::new(), Picks::default());
+        let (window, mut near) = (Window::new(&track, &shell, 25.0), Queue::default());
         assert_eq!(window.is_surely_crossed.0, 1.0);
-        window.add_runs(&index, own, 0, &mut runs);
-        runs.into_iter().for_each(|(_, run)| window.scan(zero, &index, run, &mut near));
+        window.find_hits(zero, &index, own, &mut near);
         let passes =
-            |&place: &usize| track.try_hits(&[&index.packed[place]; SINGLE_LANES], true, 25.0).cost.0 < 25.0;
+            |&place: &usize| track.try_hits(&[&index.packed[place]; SINGLE_LANES], 25.0).cost.0 < 25.0;
         for place in index.places(0, number).filter(passes) {
             assert!(near.contains(&(place as u32)));
             passing += 1;
@@ -150,19 +190,19 @@ fn an_update_from_the_shell_is_that_of_a_full_step_to_the_hit() {
         let hit = &hits[particle.hits[3] as usize];
         let place = index.tags.iter().position(|tag| tag.number == particle.hits[3]).unwrap();
         // A track 3 mm before the hit, and a little off.
-        let mut start = follower(&finder, particle, 3);
+        let mut start = on_layer(&finder, particle, 3);
         start.state = propagate_fully(&start.state, &Surface::cylinder(hit.radius - 3.0), field).unwrap().0;
         start.state.shift(&[0.3, 2.0, 0.0, 0.0, 0.0]);
-        let step = |from: &Follower<f64>| {
+        let step = |from: &TrackState<f64>| {
             let mut track = Track::new(from.state, from.covariance, 1.0, 1.0);
             let arc = track.move_to(&hit.surface, field).arc;
             track.predict(&arc);
             track
         };
 
-        let single = start.read(Single(0.0), 0);
-        let trial = single.try_hits(&[&index.packed[place]; SINGLE_LANES], true, 25.0);
-        let quick = step(&single.updated(&trial).lane(0));
+        let single = in_precision(&start, Single(0.0));
+        let trial = single.try_hits(&[&index.packed[place]; SINGLE_LANES], 25.0);
+        let quick = step(&in_precision(&single.updated(&trial), 0.0));
 
         let mut full = step(&start);
         let (state, c) = (full.state, full.covariance);
@@ -195,8 +235,10 @@ fn the_filter_takes_a_seed_through_all_its_particles_hits() {
     for round in [&rounds[0], &rounds[2]] {
         let seeds = finder.seeds(round, &index, &points, &[0]);
         let candidates = ckf::follow(&finder, &round.pass, &index, &points, &seeds::by_slope(&seeds));
-        let numbers = |one: &Candidate| Vec::from_iter(one.places().map(|place| index.tags[place].number));
-        let is_whole = |particle: &&Particle| candidates.iter().any(|one| numbers(one) == particle.hits);
+        let numbers = |one: &Candidate| {
+            Vec::from_iter(candidates.hits(one).iter().map(|&(place, _)| index.tags[place as usize].number))
+        };
+        let is_whole = |particle: &&Particle| candidates.list.iter().any(|one| numbers(one) == particle.hits);
         assert_eq!(particles.iter().filter(is_whole).count(), 100);
     }
 }
@@ -206,20 +248,18 @@ fn a_better_candidate_takes_the_hits_and_a_few_may_be_shared() {
     let (finder, hits, _) = event(10, 0.0);
     let (mut index, _) = indexed(&finder, &[&hits]);
     let place = |number| index.tags.iter().position(|tag| tag.number == number).unwrap() as u32;
-    let candidate = |numbers: [u32; 6], evidence| Candidate {
-        event: 0,
-        hits: numbers.map(|hit| (place(hit), 5.0)).into(),
-        evidence,
-    };
-    let mut rivals = [
-        candidate([0, 1, 2, 10, 11, 12], 40.0),
-        candidate([0, 1, 2, 3, 4, 5], 50.0),
-        candidate([5, 20, 21, 22, 23, 24], 30.0),
+    let mut rivals = Candidates::default();
+    for (numbers, evidence) in [
+        ([0, 1, 2, 10, 11, 12], 40.0),
+        ([0, 1, 2, 3, 4, 5], 50.0),
+        ([5, 20, 21, 22, 23, 24], 30.0),
         // Without what the shared hit gave it, this one is too unlikely.
-        candidate([4, 30, 31, 32, 33, 34], 8.0),
-    ];
+        ([4, 30, 31, 32, 33, 34], 8.0),
+    ] {
+        rivals.push(0, evidence, numbers.into_iter().map(|hit| (place(hit), 5.0)));
+    }
     let (pass, mut tracks) =
         (strategy::Pass { max_shared: 0.2, ..finder.strategy.rounds[0].pass }, [Vec::new()]);
-    assert!(ambiguity::resolve(&pass, &mut rivals, &mut index, &mut tracks));
+    assert!(ambiguity::resolve(&pass, &[rivals], &mut index, &mut tracks));
     assert_eq!(tracks[0], [[0, 1, 2, 3, 4, 5], [5, 20, 21, 22, 23, 24]]);
 }

@@ -139,6 +139,19 @@ pub trait Real:
         columns
     }
 
+    /// The reverse of [`Self::gather`]. The octets beyond its lanes mean nothing.
+    #[inline(always)]
+    fn scatter(columns: [Self; 8]) -> [Octet; SINGLE_LANES] {
+        let (mut octets, mut column) = ([[0.0; 8]; SINGLE_LANES], [0.0; SINGLE_LANES]);
+        for i in 0..8 {
+            columns[i].store_to(&mut column);
+            for lane in 0..Self::WIDTH {
+                octets[lane][i] = column[lane];
+            }
+        }
+        octets
+    }
+
     #[inline(always)]
     fn below(self, limit: f64) -> Self::Mask {
         self.less(self.constant(limit))

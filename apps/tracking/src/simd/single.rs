@@ -3,7 +3,8 @@
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use fearless_simd::{
-    Select, Simd, SimdBase, SimdCombine, SimdFloat, SimdMask, f32x4, f32x8, f32x16, mask32x8, mask32x16,
+    Select, Simd, SimdBase, SimdCombine, SimdFloat, SimdMask, SimdSplit, f32x4, f32x8, f32x16, mask32x8,
+    mask32x16,
 };
 
 use super::{Column, Lanewise, Number, Real};
@@ -120,7 +121,7 @@ impl Real for Single {
 }
 
 macro_rules! single_vector {
-    ($vector:ident, $mask:ident, $width:literal $(, $more:item)?) => {
+    ($vector:ident, $mask:ident, $width:literal $(, $more:item)*) => {
         impl<S: Simd> Real for Single<$vector<S>> {
             type Mask = $mask<S>;
             const WIDTH: usize = $width;
@@ -177,7 +178,7 @@ macro_rules! single_vector {
                 let mantissa = $vector::from_bits((bits & MANTISSA) | 1f32.to_bits());
                 (Self(mantissa), Self(exponent - (INTEGER_BASE + EXPONENT_BIAS)))
             }
-            $($more)?
+            $($more)*
         }
     };
 }
@@ -187,7 +188,31 @@ single_vector!(
     8,
     #[inline(always)]
     fn gather(self, octets: &[&Octet]) -> [Self; 8] {
-        transposed(self.0.simd, octets)
+        let (simd, mut columns) = (self.0.simd, [self; 8]);
+        for first in [0, 4] {
+            let mut rows = [self.0; 4];
+            for i in 0..4 {
+                let low = f32x4::from_slice(simd, &octets[i][first..first + 4]);
+                rows[i] = low.combine(f32x4::from_slice(simd, &octets[i + 4][first..first + 4]));
+            }
+            let block = transposed_halves(rows);
+            for i in 0..4 {
+                columns[first + i] = Self(block[i]);
+            }
+        }
+        columns
+    },
+    #[inline(always)]
+    fn scatter(columns: [Self; 8]) -> [Octet; SINGLE_LANES] {
+        let ([a, b, c, d, e, f, g, h], mut octets) = (columns, [[0.0; 8]; SINGLE_LANES]);
+        let (front, back) =
+            (transposed_halves([a.0, b.0, c.0, d.0]), transposed_halves([e.0, f.0, g.0, h.0]));
+        for i in 0..4 {
+            let (front, back) = (front[i].split(), back[i].split());
+            (octets[i], octets[i + 4]) =
+                (front.0.combine(back.0).to_array(), front.1.combine(back.1).to_array());
+        }
+        octets
     }
 );
 single_vector!(
@@ -196,37 +221,39 @@ single_vector!(
     16,
     #[inline(always)]
     fn gather(self, octets: &[&Octet]) -> [Self; 8] {
-        let (low, high) = (transposed(self.0.simd, octets), transposed(self.0.simd, &octets[8..]));
-        let mut columns = [self; 8];
+        let (half, mut columns) = (Single(self.0.split().0), [self; 8]);
+        let (low, high) = (half.gather(octets), half.gather(&octets[8..]));
         for i in 0..8 {
             columns[i] = Self(low[i].0.combine(high[i].0));
         }
         columns
+    },
+    #[inline(always)]
+    fn scatter(columns: [Self; 8]) -> [Octet; SINGLE_LANES] {
+        let [mut low, mut high] = [[Single(columns[0].0.split().0); 8]; 2];
+        for i in 0..8 {
+            (low[i].0, high[i].0) = columns[i].0.split();
+        }
+        let (mut octets, rest) = (Real::scatter(low), Real::scatter(high));
+        octets[8..].copy_from_slice(&rest[..8]);
+        octets
     }
 );
 
-/// The columns of eight octets, from four blocks of 4×4.
+/// Transposes the 4×4 block of the lower halves, and that of the upper ones.
 #[inline(always)]
-fn transposed<S: Simd>(simd: S, octets: &[&Octet]) -> [Single<f32x8<S>>; 8] {
-    let mut columns = [Single(f32x8::splat(simd, 0.0)); 8];
-    for first in [0, 4] {
-        let (upper, lower) = (block(simd, &octets[..4], first), block(simd, &octets[4..8], first));
-        for i in 0..4 {
-            columns[first + i] = Single(upper[i].combine(lower[i]));
-        }
-    }
-    columns
+fn transposed_halves<S: Simd>([a, b, c, d]: [f32x8<S>; 4]) -> [f32x8<S>; 4] {
+    let ((a, b), (c, d)) = (interleaved_halves(a, c), interleaved_halves(b, d));
+    let ((first, second), (third, fourth)) = (interleaved_halves(a, c), interleaved_halves(b, d));
+    [first, second, third, fourth]
 }
 
 #[inline(always)]
-fn block<S: Simd>(simd: S, octets: &[&Octet], first: usize) -> [f32x4<S>; 4] {
-    let mut rows = [f32x4::splat(simd, 0.0); 4];
-    for i in 0..4 {
-        rows[i] = f32x4::from_slice(simd, &octets[i][first..first + 4]);
-    }
-    let ((a, b), (c, d)) = (rows[0].interleave(rows[2]), rows[1].interleave(rows[3]));
-    let ((first, second), (third, fourth)) = (a.interleave(c), b.interleave(d));
-    [first, second, third, fourth]
+fn interleaved_halves<S: Simd>(a: f32x8<S>, b: f32x8<S>) -> (f32x8<S>, f32x8<S>) {
+    // The exchange of halves undoes that within `interleave`, and the compiler drops both.
+    let (low, high) = a.interleave(b);
+    let (low, high) = (low.split(), high.split());
+    (low.0.combine(high.0), low.1.combine(high.1))
 }
 
 impl Column for SingleRow {

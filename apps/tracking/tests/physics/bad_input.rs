@@ -110,7 +110,13 @@ fn a_copy_of_acts_generic_warns_of_its_light_silicon() {
 
 #[test]
 fn an_event_too_dense_to_search_is_marked() {
-    let detector = built_in("cplear", |events| (events.vertices, events.noise) = (50, 100.0));
+    // Each hit has over a hundred others within its errors.
+    let detector = Detector::from_toml(
+        "format_version = 1\nname = 'crowded'\nfield.bz = 2\nbeam = { sigma_xy = 0.02, sigma_z = 5 }
+        simulation = { particles = 40, eta = [-0.1, 0.1], noise = 100 }
+        [[layer]]\nshape = 'cylinder'\nr = [40, 50, 60, 70, 80, 90]\nz = [-30, 30]\nresolution = [2, 5]\nthickness = 0",
+    )
+    .unwrap();
     let (event, _) = Simulator::new(&detector, 1).event(0);
     assert_eq!(reconstruct(&detector, Settings::default(), &[event])[0].remarks.status, status::TOO_DENSE);
 }

@@ -1,9 +1,16 @@
 //! Chooses among the hits in a window: takes the best, forks for its rivals, and goes on to overlapping modules.
 
-use super::Ckf;
+use std::ops::Range;
+
+use super::branch::{Gain, Visit};
 use super::probe::Trial;
+use super::track::{Slots, TrackState};
+use super::{Ckf, SPARE};
+use crate::find::index::HitIndex;
 use crate::find::odds;
-use crate::simd::{Lanewise, Real, SINGLE_LANES, SingleRow, bits_from, each_bit, single_lane};
+use crate::find::queue::Queue;
+use crate::kalman::state::KAPPA;
+use crate::simd::{Lanewise, Real, SINGLE_LANES, SingleRow, each_bit};
 
 /// A hit that costs at most this much more than the best is followed too.
 const FORK_COST: f32 = 6.0;
@@ -11,130 +18,225 @@ const FORK_COST: f32 = 6.0;
 const DOUBTFUL: f32 = 0.0;
 /// Two hits of a layer can be of one track if they are within this many of its depths.
 const OVERLAP_DEPTHS: f32 = 4.0;
+/// Material acts at the candidate's own momentum once that is known to this share.
+const KNOWN_MOMENTUM: f64 = 0.1;
+
+/// A hit for a branch.
+#[derive(Clone, Copy, Default)]
+struct Offer {
+    slot: u32,
+    hit: u32,
+}
+
+#[derive(Default)]
+pub struct Offers {
+    /// Each is the only one to its branch, or has won its contest.
+    sole: Queue<Offer>,
+    /// The others, and the range of them that goes to each branch.
+    contested: Queue<Offer>,
+    contests: Vec<Range<usize>>,
+}
+
+impl Offers {
+    #[inline(always)]
+    pub fn add_one_if(&mut self, slot: u32, hit: u32, is_wanted: bool) {
+        self.sole.push_if(Offer { slot, hit }, is_wanted);
+    }
+
+    /// Offers a branch the hits that are marked as wanted.
+    #[inline(always)]
+    pub fn add(&mut self, slot: u32, hits: impl Iterator<Item = (u32, bool)>) {
+        let first = self.contested.len();
+        hits.for_each(|(hit, is_wanted)| self.contested.push_if(Offer { slot, hit }, is_wanted));
+        match self.contested[first..] {
+            [] => {}
+            [only] => {
+                self.sole.push(only);
+                self.contested.truncate(first);
+            }
+            _ => self.contests.push(first..self.contested.len()),
+        }
+    }
+
+    pub fn has_contests(&self) -> bool {
+        !self.contests.is_empty()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.sole.is_empty() && !self.has_contests()
+    }
+
+    pub fn clear(&mut self) {
+        self.sole.clear();
+        self.contested.clear();
+        self.contests.clear();
+    }
+}
 
 impl Ckf<'_> {
-    /// Lets the `searching` lanes from `first` on take their hits. Returns the bits of those that took any.
+    /// Tries an offer a lane.
     #[inline(always)]
-    pub(super) fn take_hits<R: Real>(&mut self, zero: R, first: usize, searching: u32) -> u32 {
-        let (index, mut trying, mut with_hits) = (self.index, bits_from::<R>(searching, first) << first, 0);
-        // A known hit has no rivals, so the rest of its window waits until it has been taken in.
-        let mut only_first = self.known;
-        loop {
-            let (mut counts, mut most) = ([0; SINGLE_LANES], 0);
-            for lane in first..first + R::WIDTH {
-                let limit = if only_first >> lane & 1 == 1 { 1 } else { usize::MAX };
-                counts[lane - first] = self.near[lane].len().min(limit) * (trying >> lane & 1) as usize;
-                most = most.max(counts[lane - first]);
-            }
-            if most == 0 {
-                return with_hits;
-            }
-            let (best, numbers) = self.best_hits(zero, first, &counts, most);
-            let takes = best.cost.below(f64::INFINITY);
-            if !R::any(takes) {
-                return with_hits;
-            }
-
-            let track = self.tracks.read(zero, first);
-            let ([x, y, _], mut rows) = (track.state.position, [SingleRow::default(); 3]);
-            let fit = odds::hit(best.innovation.chi2, best.innovation.determinant(), x * x + y * y);
-            rows.write::<R>(&[numbers, best.innovation.chi2, fit], first);
-            trying = R::bits(takes) << first;
-            each_bit!(lane in trying => {
-                let [number, chi2, fit] = single_lane(&rows, lane);
-                let (number, is_known) = (number.0 as usize, only_first >> lane & 1 == 1);
-                let hit = self.near[lane][number];
-                let (tag, is_used) = (&index.tags[hit as usize], index.used[hit as usize]);
-                let (gain, has_others) = (index.evidence(tag, is_used, fit.0), self.near[lane].len() > 1);
-                let is_doubtful = (gain < DOUBTFUL) & !is_used;
-                let may_fork = ((self.known | with_hits) >> lane & 1 == 0) & (self.branches[lane].branches > 1);
-                if may_fork & (has_others | is_doubtful) {
-                    self.fork(lane, number, is_doubtful);
-                }
-                self.branches[lane].add(&mut self.trail, hit, tag, is_used, chi2.0, gain);
-                // A second hit must be on another module. A smooth layer is all one.
-                self.near[lane].retain(|number, other| {
-                    let is_elsewhere = index.tags[other as usize].module != tag.module;
-                    is_elsewhere & (is_known || self.costs[number].0[lane] < f32::INFINITY)
-                });
-            });
-            self.tracks.write_if(&track.updated(&best), takes, zero, first);
-            (with_hits, only_first) = (with_hits | trying, 0);
-        }
-    }
-
-    /// Tries the first `counts` hits near each lane. Gives the cheapest, and its number among them.
-    #[inline(always)]
-    fn best_hits<R: Real>(
-        &mut self,
+    fn try_offers<R: Real>(
+        &self,
         zero: R,
-        first: usize,
-        counts: &[usize; SINGLE_LANES],
-        most: usize,
-    ) -> (Trial<R>, R) {
-        let (packed, hit_chi2) = (&self.index.packed, self.finder.strategy.cuts.hit_chi2);
-        if self.costs.len() < most {
-            self.costs.resize(most, SingleRow::default());
+        offers: &[Offer; SINGLE_LANES],
+    ) -> (Slots, TrackState<R>, Trial<R>) {
+        let (mut slots, mut hits) = ([SPARE; SINGLE_LANES], [&self.index.packed[0]; SINGLE_LANES]);
+        for lane in 0..R::WIDTH {
+            (slots[lane], hits[lane]) = (offers[lane].slot, &self.index.packed[offers[lane].hit as usize]);
         }
-        let (mut best, mut numbers) = (Trial::<SingleRow>::default(), zero);
-        for number in 0..most {
-            let (mut hits, mut wanted) = ([&packed[0]; SINGLE_LANES], 0);
-            for lane in 0..R::WIDTH {
-                hits[lane] = &packed[self.near[first + lane].get_or_zero(number) as usize];
-                wanted |= u32::from(number < counts[lane]) << lane;
-            }
-            let trial = self.tracks.read(zero, first).try_hits(&hits, zero.mask(wanted), hit_chi2);
-            let is_better = trial.cost.less(best.cost.read(zero, 0));
-            if number == 0 {
-                best.write::<R>(&trial, 0);
-            } else {
-                best.write_if(&trial, is_better, zero, 0);
-            }
-            numbers = R::select(is_better, zero.constant(number as f64), numbers);
-            self.costs[number].write(&trial.cost, first);
-        }
-        (best.read(zero, 0), numbers)
+        let track = TrackState::gather(zero, &self.tracks, &slots);
+        (slots, track, track.try_hits(&hits, self.finder.strategy.cuts.hit_chi2))
     }
 
-    /// Leaves a branch for each rival of the best hit, and one without a hit if even the best is doubtful.
-    #[inline(never)]
-    fn fork(&mut self, lane: usize, best: usize, is_doubtful: bool) {
-        let (index, near, branch) = (self.index, &self.near[lane], &mut self.branches[lane]);
-        let (layer, chosen) = (&self.finder.layers()[branch.surface as usize], near[best] as usize);
-        let cost = |number: usize| self.costs[number].0[lane];
-        let overlap2 = (OVERLAP_DEPTHS * layer.depth as f32).powi(2)
-            * single_lane(&self.tracks.state, lane).secant_squared().0;
-        let is_rival = |&number: &usize| {
-            let other = near[number] as usize;
-            let apart2 = || {
-                (0..3)
-                    .map(|i| (index.packed[other].place[i] - index.packed[chosen].place[i]).powi(2))
-                    .sum::<f32>()
-            };
-            (number != best) & (cost(number) < cost(best) + FORK_COST)
-                && (index.tags[other].module == index.tags[chosen].module || apart2() > overlap2)
-        };
-        let rivals = &mut self.rivals;
-        rivals.clear();
-        rivals.extend((0..near.len()).filter(is_rival));
-        let count = (rivals.len() + usize::from(is_doubtful)).min(branch.branches as usize - 1);
-        if count == 0 {
-            return;
-        }
-        rivals.sort_unstable_by(|&a, &b| cost(a).total_cmp(&cost(b)).then(a.cmp(&b)));
-        branch.branches /= 1 + count as u32;
-        let track = single_lane(&self.tracks, lane);
-        for &number in rivals.iter().take(count) {
-            self.forks.push((branch.forked_to(&mut self.trail, near[number]), track));
-        }
-        if count > rivals.len() {
-            let mut without = *branch;
-            without.has_forked_here = false;
-            // While wires leave z open, no layer is surely crossed, and skipping them all would cost nothing.
-            if self.windows.is_surely_crossed.0[lane] > 0.0 || !layer.measures_v {
-                without.miss(self.finder);
-            }
-            self.forks.push((without, track));
+    /// Works out the `costs` of the contested offers.
+    #[inline(always)]
+    pub(super) fn compare<R: Real>(&mut self, zero: R) {
+        self.offers.contested.pad();
+        let count = self.offers.contested.len();
+        self.costs.resize(count + SINGLE_LANES, 0.0);
+        for first in (0..count).step_by(R::WIDTH) {
+            let (.., trial) = self.try_offers(zero, &self.offers.contested.lanes(first));
+            trial.cost.store_to(&mut self.costs[first..]);
         }
     }
+
+    /// Gives each contest to its cheapest hit, and a new branch to each close rival.
+    pub(super) fn choose(&mut self) {
+        let mut rivals = std::mem::take(&mut self.near);
+        for contest in 0..self.offers.contests.len() {
+            let range = self.offers.contests[contest].clone();
+            let (mut best, mut least) = (range.start, f32::INFINITY);
+            for (offer, &cost) in range.clone().zip(&self.costs[range.clone()]) {
+                (best, least) = std::hint::select_unpredictable(cost < least, (offer, cost), (best, least));
+            }
+            if least == f32::INFINITY {
+                continue;
+            }
+            let slot = self.offers.contested[best].slot;
+            let branch = &self.branches[slot as usize];
+            if (branch.visit != Visit::Hit) & (branch.branches > 1) {
+                self.list_rivals(range.clone(), best, &mut rivals);
+                if !rivals.is_empty() {
+                    self.branches[slot as usize].branches /= 1 + rivals.len() as u32;
+                    for &rival in rivals.iter() {
+                        let fork = self.fork(slot, Visit::Bound);
+                        self.award(fork, range.clone(), rival as usize);
+                    }
+                }
+            }
+            self.award(slot, range, best);
+        }
+        self.near = rivals;
+    }
+
+    /// The cheapest offers of a contest that exclude its `best`, as many as their branch may fork for.
+    #[inline(always)]
+    fn list_rivals(&self, contest: Range<usize>, best: usize, rivals: &mut Queue<u32>) {
+        let (Offer { slot, hit }, costs) = (self.offers.contested[best], &self.costs);
+        let branch = &self.branches[slot as usize];
+        let depth = self.finder.layers()[branch.surface as usize].depth as f32;
+        let overlap2 =
+            (OVERLAP_DEPTHS * depth).powi(2) * self.tracks[slot as usize].unpacked().state.secant_squared().0;
+        rivals.clear();
+        for offer in contest {
+            let is_close = (offer != best) & (costs[offer] < costs[best] + FORK_COST);
+            let may_both = may_share_track(self.index, [hit, self.offers.contested[offer].hit], overlap2);
+            rivals.push_if(offer as u32, is_close & !may_both);
+        }
+        if rivals.len() >= branch.branches as usize {
+            rivals.sort_by(|&a, &b| costs[a as usize].total_cmp(&costs[b as usize]));
+            rivals.truncate(branch.branches as usize - 1);
+        }
+    }
+
+    /// Lets a branch take one hit of a contest. Those on other modules that passed the gate are offered again after it.
+    #[inline(always)]
+    fn award(&mut self, slot: u32, contest: Range<usize>, winner: usize) {
+        let (tags, hit) = (&self.index.tags, self.offers.contested[winner].hit);
+        self.offers.sole.push(Offer { slot, hit });
+        let module = tags[hit as usize].module;
+        let others = self.offers.contested[contest.clone()].iter().zip(&self.costs[contest]);
+        let is_left = |hit: u32, cost: f32| (tags[hit as usize].module != module) & (cost < f32::INFINITY);
+        self.later_offers.add(slot, others.map(|(offer, &cost)| (offer.hit, is_left(offer.hit, cost))));
+    }
+
+    /// Adds a copy of a branch to the wave, and gives its slot.
+    #[inline(never)]
+    fn fork(&mut self, parent: u32, visit: Visit) -> u32 {
+        let mut branch = self.branches[parent as usize];
+        branch.visit = visit;
+        let slot = self.admit(&branch);
+        self.tracks[slot as usize] = self.tracks[parent as usize];
+        self.turning_tracks[slot as usize] = self.turning_tracks[parent as usize];
+        slot
+    }
+
+    /// Leaves a branch that goes on without the hit that this one is about to take.
+    #[inline(never)]
+    fn fork_without_hit(&mut self, slot: u32) {
+        let branch = &mut self.branches[slot as usize];
+        branch.branches /= 2;
+        // While wires leave z open, no layer is surely crossed, and skipping them all would cost nothing.
+        let visit =
+            if self.finder.layers()[branch.surface as usize].measures_v { branch.visit } else { Visit::Hole };
+        self.fork(slot, visit);
+    }
+
+    /// Updates each branch with its sole offer, if that passes the gate.
+    #[inline(always)]
+    pub(super) fn update<R: Real>(&mut self, zero: R) {
+        let (index, count) = (self.index, self.offers.sole.len());
+        self.offers.sole.pad();
+        for first in (0..count).step_by(R::WIDTH) {
+            let (offers, mut densities) = (self.offers.sole.lanes(first), SingleRow::default());
+            for (density, offer) in densities.0.iter_mut().zip(&offers[..R::WIDTH]) {
+                *density = index.density_around(offer.hit);
+            }
+            let (slots, track, trial) = self.try_offers(zero, &offers);
+            let ([x, y, _], chi2) = (track.state.position, trial.innovation.chi2);
+            let evidence =
+                odds::hit(chi2, trial.innovation.determinant(), x * x + y * y, densities.read(zero, 0));
+            let most =
+                R::select(trial.is_shared, x.constant(odds::SHARED_HIT.into()), x.constant(f64::INFINITY));
+            let mut rows = [SingleRow::default(); 2];
+            rows.write::<R>(&[chi2, evidence.at_most(most)], 0);
+
+            let mut updated = track.updated(&trial);
+            let kappa = updated.state.kappa;
+            let is_known = updated.covariance[(KAPPA, KAPPA)].less((kappa * KNOWN_MOMENTUM).squared());
+            let pt = kappa.abs().inverse();
+            let directed_pt = R::select(track.directed_pt.above(0.0), pt, -pt);
+            updated.directed_pt = R::select(is_known, directed_pt, track.directed_pt);
+
+            let taking = R::bits(trial.cost.below(f64::INFINITY)) & ((1 << R::WIDTH.min(count - first)) - 1);
+            let (shared, measures_v) = (R::bits(trial.is_shared), R::bits(trial.measures_v));
+            let doubtful = taking & !shared & R::bits(evidence.below(DOUBTFUL.into()));
+            each_bit!(lane in doubtful => {
+                let branch = &self.branches[slots[lane] as usize];
+                if matches!(branch.visit, Visit::Passed | Visit::Hole) & (branch.branches > 1) {
+                    self.fork_without_hit(slots[lane]);
+                }
+            });
+            let mut changed = slots;
+            for lane in 0..R::WIDTH {
+                changed[lane] = if taking >> lane & 1 == 1 { slots[lane] } else { SPARE };
+            }
+            updated.scatter(&mut self.tracks, &changed);
+            each_bit!(lane in taking => {
+                let (lane, [chi2, evidence]) = (lane % SINGLE_LANES, &rows);
+                let (dimensions, is_shared) = (1 + (measures_v >> lane & 1), shared >> lane & 1 == 1);
+                let gain = Gain { chi2: chi2.0[lane], evidence: evidence.0[lane], dimensions, is_shared };
+                self.branches[slots[lane] as usize].add(&mut self.trail, offers[lane].hit, gain);
+            });
+        }
+    }
+}
+
+/// Whether two hits of a layer are on different modules, and nearer to each other than the root of `overlap2`.
+#[inline(always)]
+fn may_share_track(index: &HitIndex, hits: [u32; 2], overlap2: f32) -> bool {
+    let [a, b] = hits.map(|hit| hit as usize);
+    let apart2: f32 = (0..3).map(|i| (index.packed[a].place[i] - index.packed[b].place[i]).powi(2)).sum();
+    (index.tags[a].module != index.tags[b].module) & (apart2 <= overlap2)
 }

@@ -1,11 +1,11 @@
 //! Compares a track on a layer's shell with hits a few mm from it, and updates it there without moving it.
 
-use super::Follower;
+use super::track::TrackState;
 use crate::find::index::PackedHit;
 use crate::kalman::propagation::Surface;
 use crate::kalman::state::{D, PHI, SLOPE, Z, each_parameter};
 use crate::kalman::update::{Innovation, Measurement, projection, update_with};
-use crate::simd::{Real, SINGLE_LANES, lanewise};
+use crate::simd::{Real, SINGLE_LANES};
 
 /// A hit of one dimension has this share of the gate of one of two, which loses about as many true ones.
 const STRIP_GATE: f64 = 0.8;
@@ -13,20 +13,21 @@ const STRIP_GATE: f64 = 0.8;
 const ROUNDING_GUARD: f64 = 2e-6;
 
 /// How a hit fits a track.
-#[derive(Clone, Copy, Default)]
-pub struct Trial<R> {
+#[derive(Clone, Copy)]
+pub struct Trial<R: Real> {
     /// Its χ², and more if another track has it. Infinite if it fails the gate.
     pub cost: R,
     pub innovation: Innovation<R>,
     /// From the shell to the hit's own surface.
     pub path: R,
+    pub is_shared: R::Mask,
+    pub measures_v: R::Mask,
 }
-lanewise!(Trial: cost, innovation, path);
 
-impl<R: Real> Follower<R> {
+impl<R: Real> TrackState<R> {
     /// Tries a hit a lane.
     #[inline(always)]
-    pub fn try_hits(&self, hits: &[&PackedHit; SINGLE_LANES], wanted: R::Mask, hit_chi2: f64) -> Trial<R> {
+    pub fn try_hits(&self, hits: &[&PackedHit; SINGLE_LANES], hit_chi2: f64) -> Trial<R> {
         let (state, c, mut octets) = (&self.state, &self.covariance, [[&hits[0].place; SINGLE_LANES]; 2]);
         for lane in 0..R::WIDTH {
             (octets[0][lane], octets[1][lane]) = (&hits[lane].place, &hits[lane].frame);
@@ -54,7 +55,7 @@ impl<R: Real> Follower<R> {
         let position =
             [x + path * cos - sagitta * sin, y + path * sin + sagitta * cos, z + path * state.slope];
 
-        let (residual, [u, v]) = hit.compare(&surface, &position, wanted);
+        let (residual, [u, v]) = hit.compare(&surface, &position, x.constant(0.0).below(1.0));
         let h = [projection(state, &u, &normal, per_rate), projection(state, &v, &normal, per_rate)];
         let spread = [
             c[(D, D)] + path * (c[(D, PHI)] * 2.0 + path * c[(PHI, PHI)]),
@@ -65,11 +66,13 @@ impl<R: Real> Follower<R> {
         let measures_v = (vx.abs() + vy.abs() + vz.abs()).above(0.0);
         let gate = R::select(measures_v, x.constant(hit_chi2), x.constant(STRIP_GATE * hit_chi2));
         let is_sound = innovation.weight[0].above(0.0) & innovation.determinant().above(0.0);
-        let passes = wanted & is_sound & innovation.chi2.less(gate);
+        let passes = is_sound & innovation.chi2.less(gate);
         Trial {
             cost: R::select(passes, innovation.chi2 + penalty, x.constant(f64::INFINITY)),
             innovation,
             path,
+            is_shared: penalty.above(0.0),
+            measures_v,
         }
     }
 

@@ -23,17 +23,18 @@ pub struct Link {
 pub struct Trail(Vec<Link>);
 
 impl Trail {
-    pub fn for_seeds(seeds: usize) -> Self {
+    /// Leaves only the empty list, and makes room for those of so many seeds.
+    pub fn clear(&mut self, seeds: usize) {
         const LINKS_A_SEED: usize = 20;
-        let mut links = Vec::with_capacity(LINKS_A_SEED * seeds);
-        links.push(Link { hit: 0, layer: u32::MAX, gain: 0.0, earlier: List::EMPTY });
-        Self(links)
+        self.0.clear();
+        self.0.reserve(LINKS_A_SEED * seeds);
+        self.0.push(Link { hit: 0, layer: u32::MAX, gain: 0.0, earlier: List::EMPTY });
     }
 
     /// The list that goes on from `earlier` with one more hit.
     #[inline(always)]
-    pub fn extended(&mut self, earlier: List, hit: u32, layer: u16, gain: f32) -> List {
-        self.0.push(Link { hit, layer: layer.into(), gain, earlier });
+    pub fn extended(&mut self, earlier: List, hit: u32, layer: u32, gain: f32) -> List {
+        self.0.push(Link { hit, layer, gain, earlier });
         List(self.0.len() as u32 - 1)
     }
 
@@ -42,10 +43,13 @@ impl Trail {
         &self.0[list.0 as usize]
     }
 
-    /// A list and each shorter one that it goes on from, but for the empty one.
+    /// The hits of a list with their gains, the latest first.
     #[inline(always)]
-    pub fn back_from(&self, list: List) -> impl Iterator<Item = List> {
-        std::iter::successors(Some(list), |&list| Some(self.latest(list).earlier))
-            .take_while(|&list| list != List::EMPTY)
+    pub fn hits(&self, mut list: List) -> impl Iterator<Item = (u32, f32)> {
+        std::iter::from_fn(move || {
+            let link = (list != List::EMPTY).then(|| self.latest(list))?;
+            list = link.earlier;
+            Some((link.hit, link.gain))
+        })
     }
 }

@@ -9,7 +9,8 @@ use super::middles::{Block, Bounds, Middle, Target};
 use super::triplets::{Surroundings, TURN_MARGIN};
 use crate::detector::PT_WITHOUT_FIELD;
 use crate::find::Finder;
-use crate::find::grid::{Picks, apart};
+use crate::find::grid::apart;
+use crate::find::queue::Queue;
 use crate::find::space_points::{Corner, SpacePoints};
 use crate::find::strategy::Pass;
 use crate::simd::{Lanewise, Real, SINGLE_LANES, SingleRow, each_bit, single_lane};
@@ -25,7 +26,7 @@ const WITHOUT_Z_INFLATION: f64 = 4.0;
 #[derive(Default)]
 pub struct Doublets {
     /// The places of the doublets' points, the inner ones first.
-    places: Picks,
+    places: Queue<u32>,
     /// The track of each at the middle point: the sine of its angle to the radial direction, its dz/ds, and the
     /// squares of their tolerances. The slope is NaN if it is no wanted track.
     headings: [Vec<f32>; 4],
@@ -59,7 +60,7 @@ impl Pairing<'_> {
     pub fn run<W: Real, N: Real>(&self, wide: W, narrow: N, doublets: &mut Doublets) -> Option<()> {
         let (places, mut counts) = (&mut doublets.places, [0; 2]);
         doublets.pairs.clear();
-        places.truncate(0);
+        places.clear();
         for side in 0..2 {
             for target in self.block.targets[side].iter().filter(|target| target.lanes >> self.lane & 1 == 1)
             {
@@ -83,13 +84,13 @@ impl Pairing<'_> {
 
     /// Adds those to the points of a station inside the middle point (`sense` −1) or outside it (+1).
     #[inline(always)]
-    fn add_doublets<R: Real>(&self, zero: R, target: &Target, sense: f64, places: &mut Picks) {
+    fn add_doublets<R: Real>(&self, zero: R, target: &Target, sense: f64, places: &mut Queue<u32>) {
         let (points, place) = (self.points, self.middle.place as usize);
         let (row, mut bounds) =
             (points.row(self.middle.event as usize, target.station), single_lane(&target.bounds, self.lane));
         // Widening the window by a bin costs two more tries. Where an event has few points, that finds tracks
         // well beyond the pass's limits.
-        bounds.half_width.0 += points.grid.bin_width(row);
+        bounds.half_width.0 += points.rows[row].spacing;
         let (Bounds { half_width, max_z0, margin }, phi) = (bounds.read(zero, 0), points.phi[place]);
         let (own_r, own_z) = (zero.constant(points.r[place].into()), zero.constant(points.z[place].into()));
         let nearest = if target.at_any_radius { f64::NEG_INFINITY } else { 0.0 };
@@ -105,7 +106,7 @@ impl Pairing<'_> {
                 // The straight line in r and z must come from the beam region.
                 let (beyond, z0_by_beyond) = ((r - own_r) * sense, r * own_z - z * own_r);
                 let fits = beyond.above(nearest) & z0_by_beyond.abs().less(beyond.abs() * max_z0 + margin);
-                places.add(first..run.end, R::bits(fits & aside.less(half_width)));
+                places.pick(first..run.end, R::bits(fits & aside.less(half_width)));
                 first += R::WIDTH;
             }
         }

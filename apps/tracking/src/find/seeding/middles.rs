@@ -84,7 +84,7 @@ impl Block {
         let layer_of = |station: usize| &finder.layers()[finder.strategy.stations[station].layer];
         let (own, mut routes) = (layer_of(around.middle), [SingleRow::default(); 2]);
         for first in (0..middles.len()).step_by(R::WIDTH) {
-            let (mut octets, mut tracks) = ([&points.points[0].octet; SINGLE_LANES], [0.0; SINGLE_LANES]);
+            let (mut octets, mut tracks) = ([&points.points[0].octet; SINGLE_LANES], [0f32; SINGLE_LANES]);
             for lane in 0..R::WIDTH {
                 let middle = &middles[(first + lane).min(middles.len() - 1)];
                 octets[lane] = &points.points[middle.place as usize].octet;
@@ -117,7 +117,7 @@ impl Block {
                 }
                 for (lane, middle) in middles.iter().enumerate().take(SINGLE_LANES) {
                     let row = points.row(middle.event as usize, station);
-                    [variances[0].0[lane], variances[1].0[lane]] = points.largest_variances[row];
+                    [variances[0].0[lane], variances[1].0[lane]] = points.rows[row].largest_variances;
                     lanes &= !(u32::from(points.grid.row(row).is_empty()) << lane);
                 }
                 if lanes & hopeful == 0 {
