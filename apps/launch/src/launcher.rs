@@ -1,11 +1,17 @@
-//! Which launcher suits this MPI, and the flags that it needs.
+//! Which launcher suits this MPI, the flags that it needs, and how to end it.
 
 use std::ffi::OsString;
-use std::process::Command;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
 
+use rustix::process::{Pid, Signal, kill_process};
 use spidercube::{Failure, mpi_version};
 
 use crate::allocation::Allocation;
+
+/// A launcher that is told to end may wait for a silent host, so it is killed after this long.
+pub(crate) const LONGEST_END: Duration = Duration::from_secs(5);
+const LOOKS_EVERY: Duration = Duration::from_millis(50);
 
 /// A launcher that a user may ask for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,6 +112,24 @@ pub(crate) fn srun() -> Command {
 
 pub(crate) fn on_hosts(allocation: &Allocation) -> [String; 2] {
     [format!("--nodelist={}", allocation.names().join(",")), format!("--nodes={}", allocation.hosts.len())]
+}
+
+pub(crate) fn signal(child: &Child, signal: Signal) {
+    let _it_may_have_ended = kill_process(Pid::from_child(child), signal);
+}
+
+/// Has a launcher kill its ranks, as far as it can reach them.
+pub(crate) fn end(launcher: &mut Child) {
+    let start = Instant::now();
+    if let Ok(None) = launcher.try_wait() {
+        signal(launcher, Signal::TERM);
+    }
+    while matches!(launcher.try_wait(), Ok(None)) {
+        if start.elapsed() > LONGEST_END {
+            signal(launcher, Signal::KILL);
+        }
+        std::thread::sleep(LOOKS_EVERY);
+    }
 }
 
 #[cfg(test)]

@@ -20,7 +20,6 @@ use launcher::Launcher;
 use run::Run;
 pub use watch::report_on_host;
 
-const BAD_INPUT: u8 = 2;
 const MOST_REQUEUES: u32 = 100;
 
 /// What to launch, and how.
@@ -54,7 +53,7 @@ pub fn launch(request: &Request) -> Result<u8, Failure> {
         let command = launcher.command(allocation.as_ref(), &request.program);
         let (status, silent) =
             Run::start(command, &notes, allocation.as_ref(), request.patience, end)?.follow()?;
-        if matches!(status, 0 | BAD_INPUT | SET_ASIDE)
+        if matches!(status, 0 | Failure::BAD_INPUT | SET_ASIDE)
             || matches!(StopSignals::caught(), Some("SIGTERM" | "SIGINT"))
         {
             break Ok(status);

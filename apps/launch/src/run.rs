@@ -7,21 +7,18 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use spidercube::{Failure, StopSignals};
 use spidercube_durable::{LaunchNotes, SET_ASIDE};
 
-use crate::BAD_INPUT;
 use crate::allocation::Allocation;
+use crate::launcher::{LONGEST_END, end, signal};
 use crate::watch::{TICK, Watch};
 
 /// Once a rank has failed, the others have this long to say why.
 const LAST_WORDS: Duration = Duration::from_secs(10);
-/// A launcher that is told to end may wait for a silent host, so it is killed after this long.
-const LONGEST_END: Duration = Duration::from_secs(5);
 /// Output with no line ends is passed on in pieces of this size.
 const LONGEST_LINE: u64 = 4096;
-const FAILED: u8 = 1;
 const KILLED: u8 = 137;
 
 pub(crate) struct Run<'a> {
@@ -80,7 +77,7 @@ impl<'a> Run<'a> {
             }
             // A rank that ends so after its job leaves the first to whatever it has still to do.
             let is_orderly = |status: &u8| {
-                matches!(*status, BAD_INPUT | SET_ASIDE | Failure::STOPPED) && self.notes.has_work()
+                matches!(*status, Failure::BAD_INPUT | SET_ASIDE | Failure::STOPPED) && self.notes.has_work()
             };
             first_failure = first_failure.or(self
                 .failures
@@ -103,8 +100,8 @@ impl<'a> Run<'a> {
         // The rest of what it has printed.
         while self.failures.recv_timeout(LONGEST_END).is_ok() {}
         // Open MPI 5's mpirun can end with 0 when it has lost a host.
-        let status = if status == 0 && self.notes.has_unfinished_work() { FAILED } else { status };
-        let has_failed = !matches!(status, 0 | BAD_INPUT | SET_ASIDE | Failure::STOPPED)
+        let status = if status == 0 && self.notes.has_unfinished_work() { Failure::FAILED } else { status };
+        let has_failed = !matches!(status, 0 | Failure::BAD_INPUT | SET_ASIDE | Failure::STOPPED)
             && StopSignals::caught().is_none();
         Ok((status, self.watch.filter(|_| has_failed).map(Watch::roll_call).unwrap_or_default()))
     }
@@ -115,24 +112,6 @@ fn failed_status(line: &str) -> Option<u8> {
     let (_host, rest) = line.split_once("srun: error: ")?.1.split_once(": task")?;
     let (_tasks, cause) = rest.trim_end().split_once(": ")?;
     cause.strip_prefix("Exited with exit code ").map_or(Some(KILLED), |code| code.parse().ok())
-}
-
-fn signal(child: &Child, signal: Signal) {
-    let _it_may_have_ended = kill_process(Pid::from_child(child), signal);
-}
-
-/// Has a launcher kill its ranks, as far as it can reach them.
-pub(crate) fn end(launcher: &mut Child) {
-    let start = Instant::now();
-    if let Ok(None) = launcher.try_wait() {
-        signal(launcher, Signal::TERM);
-    }
-    while matches!(launcher.try_wait(), Ok(None)) {
-        if start.elapsed() > LONGEST_END {
-            signal(launcher, Signal::KILL);
-        }
-        std::thread::sleep(TICK / 4);
-    }
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use spidercube::{Failure, StopSignals};
 use spidercube_durable::LaunchNotes;
 
 use crate::allocation::Allocation;
-use crate::launcher::{on_hosts, srun};
+use crate::launcher::{end, on_hosts, srun};
 
 /// Time is counted in these, so that a job which Slurm has suspended loses none.
 pub(crate) const TICK: Duration = Duration::from_millis(200);
@@ -87,7 +87,7 @@ impl Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        crate::run::end(&mut self.step);
+        end(&mut self.step);
     }
 }
 

@@ -2,15 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use spidercube::Layout;
-use xxhash_rust::xxh3::Xxh3;
 
 use crate::Durable;
+use crate::libraries::hash_of;
 
 const WAYS_TO_START: [&str; 3] = ["--resume", "--retry", "--force"];
 
@@ -33,12 +31,4 @@ impl Durable {
 fn executable_hash() -> &'static str {
     static HASH: OnceLock<String> = OnceLock::new();
     HASH.get_or_init(|| hash_of(Path::new("/proc/self/exe")))
-}
-
-/// What stands for a file of code in a [build](Durable::build). Some systems let a program be run but not read.
-pub fn hash_of(path: &Path) -> String {
-    let mut hash = Xxh3::new();
-    let hashed = File::open(path)
-        .and_then(|file| std::io::copy(&mut BufReader::with_capacity(1 << 17, file), &mut hash));
-    hashed.map_or_else(|_| "unreadable".to_owned(), |_| format!("{:016x}", hash.digest()))
 }

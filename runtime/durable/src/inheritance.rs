@@ -9,8 +9,8 @@ use crate::done::{Index, IndexWriter};
 use crate::folder::{FAULT, Folder, JOB, JobFile, SUMS, Stage};
 use crate::recovery::Found;
 use crate::set_aside::Failures;
+use crate::store::SumsFile;
 use crate::store::{Entries, Entry, Fault, Merge, Plan, ReadError, Segment, SegmentReader, Stock};
-use crate::sums::SumsFile;
 use crate::{Keys, warn};
 
 /// What a run starts from. The leading rank finds it, and tells the others.

@@ -34,10 +34,10 @@ mod work;
 
 pub use spidercube_files::{Array, Attribute, Dataset, Source, Tally};
 
-pub use build::hash_of;
 pub use finished::Finished;
 pub use inspect::Inspection;
 pub use launch_notes::LaunchNotes;
+pub use libraries::hash_of;
 pub use options::{Arrays, Durable, Start};
 pub use outcome::{Outcome, SET_ASIDE, Totals};
 pub use parts::Parts;

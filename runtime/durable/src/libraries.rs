@@ -1,13 +1,14 @@
 //! The user's own shared libraries, which are part of a build.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::BufReader;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
-
-use crate::build::hash_of;
+use xxhash_rust::xxh3::Xxh3;
 
 /// Where the system keeps its libraries.
 const SYSTEM_FOLDERS: [&str; 7] =
@@ -109,6 +110,14 @@ fn is_of_the_system(library: &Path) -> bool {
         || library
             .ancestors()
             .any(|prefix| is_managed(prefix) && MANAGED_PREFIX.iter().any(|mark| prefix.join(mark).is_dir()))
+}
+
+/// What stands for a file of code in a [build](crate::Durable::build). Some systems let a program be run but not read.
+pub fn hash_of(path: &Path) -> String {
+    let mut hash = Xxh3::new();
+    let hashed = File::open(path)
+        .and_then(|file| std::io::copy(&mut BufReader::with_capacity(1 << 17, file), &mut hash));
+    hashed.map_or_else(|_| "unreadable".to_owned(), |_| format!("{:016x}", hash.digest()))
 }
 
 #[cfg(test)]

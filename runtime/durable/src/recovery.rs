@@ -166,7 +166,7 @@ impl Recovery<'_> {
         let mut earlier = match self.folder.read::<JobFile>(JOB) {
             Ok(Some(earlier)) => earlier,
             Ok(None) => return refuse(format!("{place} has lost its {JOB}; restore it, {or_again}")),
-            Err(unusable) if unusable.status == 2 => return refuse(unusable.message),
+            Err(unusable) if unusable.status == Failure::BAD_INPUT => return refuse(unusable.message),
             Err(failure) => return Err(failure),
         };
         let mut identity = new.identity.clone();
@@ -243,7 +243,7 @@ impl Recovery<'_> {
         }
         let stamp = match Stamp::read(self.folder.disk(), path) {
             Ok(Some(stamp)) if stamp.job == job.started => stamp,
-            Ok(_) | Err(Failure { status: 2, .. }) if job.replaces => return Ok(None),
+            Ok(_) | Err(Failure { status: Failure::BAD_INPUT, .. }) if job.replaces => return Ok(None),
             Err(failure) => return Err(failure),
             _ if self.options.start == Start::Fresh => return refuse("the output exists"),
             Ok(None) => return refuse("the output exists, and is no result of this job"),

@@ -20,7 +20,7 @@ mod table;
 mod tree;
 
 pub use bytes::Bytes;
-pub use spidercube_topology::{Members, Rank};
+pub use spidercube_topology::Rank;
 
 pub use call::{Counters, CursorId, Fetch, HandleId, Limit, Loan, Outcome, Snapshot, Time, Wait};
 pub use collective::{Contribution, Reach};

@@ -2,28 +2,19 @@
 
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
 use spidercube_engine::Schema;
 
 use crate::checksums::Extent;
 use crate::position::integers;
-use crate::{Dataset, DiskFile, Error, Frame, Position, Result, Source};
+use crate::{
+    Access, Dataset, Disk, DiskFile, Error, Frame, Header, Position, Result, Source, Stretch, Tally,
+};
 
 /// Rows are dealt out to the datasets' buffers until these hold this much together.
 const BUFFER_BYTES: usize = 2 << 20;
 
 /// The disk is set to work after this much, so that little is left for the sync at the end.
 const WRITE_BACK_BYTES: usize = 16 << 20;
-
-/// What one [`ColumnFile`] has filled of each room.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Stretch {
-    pub(crate) extents: Vec<Extent>,
-    /// Those of its bytes that share a page with others, and so are left to [`Frame::seal`].
-    pub(crate) edges: Vec<(u64, Vec<u8>)>,
-    /// The counts that offsets and indices go on from, before it and after it.
-    pub(crate) counts: [Vec<i64>; 2],
-}
 
 /// One writer's way into a file.
 pub struct ColumnFile<'a> {
@@ -170,5 +161,29 @@ impl<'a> ColumnFile<'a> {
             extent.append(buffer);
         }
         Ok(stretch)
+    }
+}
+
+/// Writes a whole file of encoded rows at `path`, which will be called `name`, and reads it back.
+pub fn write_columns<'a>(
+    disk: &dyn Disk,
+    [path, name]: [&Path; 2],
+    (schema, datasets): (&Schema, &[Dataset]),
+    header: &Header,
+    mut rows: impl Iterator<Item = &'a [u8]> + Clone,
+) -> Result<()> {
+    let mut tally = Tally::default();
+    rows.clone().for_each(|row| tally.count(schema, row));
+    let (frame, file) = Frame::create(disk, [path, name], (schema, datasets), &tally, header)?;
+    let (first, offsets) = (Position::first(datasets), vec![0; frame.ends.len()]);
+    let mut columns = ColumnFile::new((&*file, name), (schema, datasets), &frame, (&first, &offsets), 1);
+    rows.try_for_each(|row| columns.push(row))?;
+    let stretch = columns.stretch()?;
+    let is_sound = frame.seal(file, [&stretch].into_iter()).and_then(|checksums| {
+        checksums.map_or(Ok(false), |checksums| checksums.hold(&*disk.open(path, Access::Read)?))
+    });
+    match is_sound.map_err(|error| Error::writing(name, error))? {
+        true => Ok(()),
+        false => Err(Error::writing(name, "it does not read back as it was written")),
     }
 }

@@ -12,9 +12,7 @@ use spidercube_engine::Schema;
 
 use crate::checksums::Extent;
 use crate::structure::lay_out;
-use crate::{
-    Access, Checksums, ColumnFile, Dataset, Disk, DiskFile, Error, Header, Position, Result, Stretch, Tally,
-};
+use crate::{Access, Checksums, Dataset, Disk, DiskFile, Error, Header, Result, Tally};
 
 /// A file before its rows are written. Its rooms are those of the datasets, and then of the annexes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -96,26 +94,12 @@ impl Frame {
     }
 }
 
-/// Writes a whole file of encoded rows at `path`, which will be called `name`, and reads it back.
-pub fn write_columns<'a>(
-    disk: &dyn Disk,
-    [path, name]: [&Path; 2],
-    (schema, datasets): (&Schema, &[Dataset]),
-    header: &Header,
-    mut rows: impl Iterator<Item = &'a [u8]> + Clone,
-) -> Result<()> {
-    let mut tally = Tally::default();
-    rows.clone().for_each(|row| tally.count(schema, row));
-    let (frame, file) = Frame::create(disk, [path, name], (schema, datasets), &tally, header)?;
-    let (first, offsets) = (Position::first(datasets), vec![0; frame.ends.len()]);
-    let mut columns = ColumnFile::new((&*file, name), (schema, datasets), &frame, (&first, &offsets), 1);
-    rows.try_for_each(|row| columns.push(row))?;
-    let stretch = columns.stretch()?;
-    let is_sound = frame.seal(file, [&stretch].into_iter()).and_then(|checksums| {
-        checksums.map_or(Ok(false), |checksums| checksums.hold(&*disk.open(path, Access::Read)?))
-    });
-    match is_sound.map_err(|error| Error::writing(name, error))? {
-        true => Ok(()),
-        false => Err(Error::writing(name, "it does not read back as it was written")),
-    }
+/// What one [`ColumnFile`](crate::ColumnFile) has filled of each room.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stretch {
+    pub(crate) extents: Vec<Extent>,
+    /// Those of its bytes that share a page with others, and so are left to [`Frame::seal`].
+    pub(crate) edges: Vec<(u64, Vec<u8>)>,
+    /// The counts that offsets and indices go on from, before it and after it.
+    pub(crate) counts: [Vec<i64>; 2],
 }

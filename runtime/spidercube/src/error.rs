@@ -6,8 +6,6 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use spidercube_engine::{BadInput, MAX_ROW_BYTES, PredicateError};
 
-use crate::layout::LayoutError;
-
 /// Why a call on a table or a group failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -77,6 +75,11 @@ pub enum Error {
     OtherJob,
 }
 
+/// What is wrong with a layout, where, and how to mend it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct LayoutError(pub(crate) String);
+
 /// The message and exit status with which a program ends. Any error converts to one with `?`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, crate::Row)]
 pub struct Failure {
@@ -87,17 +90,21 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// The status of any failure that has none of its own.
+    pub const FAILED: u8 = 1;
+    /// The status for bad arguments or input.
+    pub const BAD_INPUT: u8 = 2;
     /// The status of a job that has stopped early and can be resumed.
     pub const STOPPED: u8 = 75;
 
     /// A failure with status 1.
     pub fn new(message: impl fmt::Display) -> Self {
-        Self { status: 1, message: message.to_string() }
+        Self { status: Self::FAILED, message: message.to_string() }
     }
 
     /// A failure with status 2, for bad arguments or input.
     pub fn bad_input(message: impl fmt::Display) -> Self {
-        Self { status: 2, message: message.to_string() }
+        Self { status: Self::BAD_INPUT, message: message.to_string() }
     }
 }
 

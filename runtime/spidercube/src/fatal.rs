@@ -3,7 +3,6 @@
 use std::cell::{Cell, RefCell};
 use std::io::Write;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Mutex, Once};
 use std::time::Duration;
 
@@ -12,16 +11,13 @@ use mpi::topology::SimpleCommunicator;
 use mpi::traits::Communicator;
 
 use crate::error::Failure;
-use crate::signals::{self, at_exit, exit_at_once};
+use crate::signals::exit_at_once;
 use crate::worker;
 
 /// MPICH's launcher drops the output that it has not read when a job aborts.
 const LAUNCHER_READS_WITHIN: Duration = Duration::from_millis(150);
 /// `MPI_Abort` may wait for the launcher without end. A launcher also ends a job whose rank has exited.
 const ABORT_ENDS_WITHIN: Duration = Duration::from_secs(10);
-
-/// The process that runs a job, or 0. A child that a role forks has the exit handler too.
-static RUNNING_IN: AtomicU32 = AtomicU32::new(0);
 
 /// Prints the failure and ends the whole job at once, from any thread. In a worker, it fails the task in hand.
 pub fn abort(failure: &Failure) -> ! {
@@ -40,41 +36,11 @@ pub fn abort(failure: &Failure) -> ! {
     SimpleCommunicator::world().abort(failure.status.into())
 }
 
-fn exit_in_the_end(status: u8) {
+pub(crate) fn exit_in_the_end(status: u8) {
     let _ = std::thread::Builder::new().spawn(move || {
         std::thread::sleep(ABORT_ENDS_WITHIN);
         exit_at_once(status)
     });
-}
-
-/// While it lives, `exit` is a failure. Fortran's STOP gives status 0, which would pass for success.
-pub(crate) struct ExitGuard;
-
-impl ExitGuard {
-    pub fn new() -> Self {
-        static HANDLER: Once = Once::new();
-        HANDLER.call_once(|| at_exit(on_exit));
-        RUNNING_IN.store(std::process::id(), SeqCst);
-        Self
-    }
-}
-
-impl Drop for ExitGuard {
-    fn drop(&mut self) {
-        RUNNING_IN.store(0, SeqCst);
-    }
-}
-
-extern "C" fn on_exit() {
-    if RUNNING_IN.load(SeqCst) == std::process::id() {
-        // Another thread may hold a file's lock.
-        exit_in_the_end(1);
-        worker::Runtimes::find().flush();
-        let failure =
-            Failure::new("the program called exit() or STOP while its job ran; a role ends by returning");
-        signals::with_own_role(|handle| handle.fail(failure.clone()));
-        abort(&failure);
-    }
 }
 
 /// Prints a failure, in one write, so that the launcher does not mix it with other output.

@@ -35,6 +35,7 @@
 // The derive names this crate.
 extern crate self as spidercube;
 
+mod crash;
 mod driver;
 mod error;
 mod fatal;
@@ -47,7 +48,7 @@ mod record;
 mod row;
 mod signals;
 mod summary;
-mod tags;
+mod table;
 mod tasks;
 mod transport;
 mod worker;
@@ -61,12 +62,12 @@ pub use spidercube_engine::{
 };
 pub use spidercube_topology as topology;
 
-pub use error::{Error, Failure};
+pub use error::{Error, Failure, LayoutError};
 pub use fatal::{abort, report, warn};
 pub use handle::{Addend, Found, Handle, Selection, SnapshotShare};
 pub use interpreter::{Interpreter, Variable};
-pub use job::{Group, Job, Table};
-pub use layout::{Assignment, Layout, LayoutError, Placement, Ranks, RoleLayout, TableLayout, Threads};
+pub use job::Job;
+pub use layout::{Assignment, Layout, Placement, Ranks, RoleLayout, TableLayout, Threads};
 pub use monitor::{
     FailedTask, Latencies, RankStatus, RunRecord, STATUS_VERSION, Sample, Status, StatusListener, Stop,
     TableStatus, TableTotals, ThreadStatus, TimedTask, Watch,
@@ -75,8 +76,8 @@ pub use record::{Record, Records};
 pub use row::{Field, Number, Numbers, Row, RowReader};
 pub use signals::{StopSignals, describe_signal};
 pub use summary::{Summary, TableSummary};
-pub use tags::untag;
-pub use tasks::{Books, TaskFailure, Tasks};
+pub use table::{Group, Table};
+pub use tasks::{Books, TaskFailure, Tasks, untag};
 pub use worker::{FortranRuntime, visible_gpus};
 pub use world::{RoundTrip, Seat, World, host_name, launch, launcher_rank, mpi_version};
 

@@ -54,11 +54,6 @@ impl Members {
         self.starts[host]..self.starts[host + 1]
     }
 
-    /// The first member on each host.
-    pub fn leaders(&self) -> impl Iterator<Item = Rank> {
-        self.starts[..self.hosts()].iter().map(|&start| self.ranks[start])
-    }
-
     /// The next rank towards the first member on the tree.
     pub fn parent(&self, position: usize) -> Option<Rank> {
         let host = self.host_of(position);

@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use pyo3::buffer::{Element, PyBuffer};
 use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -11,6 +10,7 @@ use spidercube_events::{Error, Provenance, RawContent, RawWriter};
 use spidercube_tracker_arrays::{Hits, ranges};
 use spidercube_tracking::{Detector, RawEvent};
 
+use crate::columns::column;
 use crate::truth::Truth;
 
 /// The columns of a raw file. The package has given each its type, and left out the absent ones.
@@ -24,13 +24,6 @@ pub struct Events {
     modules: Vec<u32>,
     positions: [Vec<f64>; 3],
     errors: [Vec<f32>; 2],
-}
-
-pub fn column<T: Element>(columns: &Bound<'_, PyDict>, name: &str) -> PyResult<Vec<T>> {
-    match columns.get_item(name)? {
-        Some(array) if !array.is_empty()? => PyBuffer::get(&array)?.to_vec(columns.py()),
-        _ => Ok(Vec::new()),
-    }
 }
 
 impl Events {

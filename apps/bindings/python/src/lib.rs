@@ -1,6 +1,7 @@
 //! `spidercube._native`: the runtime's tables, with the tracker and raw files added.
 #![forbid(unsafe_code)]
 
+mod columns;
 mod events;
 mod results;
 mod tracker;

@@ -9,7 +9,8 @@ use spidercube_python::to_array;
 use spidercube_tracker_arrays::{ranges, with_default_floats};
 use spidercube_tracking::{Detector, RawEvent, RecoEvent, status};
 
-use crate::events::{Events, column};
+use crate::columns::column;
+use crate::events::Events;
 use crate::results::{datasets, offsets};
 
 #[pyclass(frozen, module = "spidercube._native")]

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use spidercube_tracking::Particle;
 
-use crate::events::column;
+use crate::columns::column;
 
 const CODES: [&str; 2] = ["pdg", "parent_pdg"];
 const NUMBERS: [&str; 7] = ["charge", "vx", "vy", "vz", "px", "py", "pz"];

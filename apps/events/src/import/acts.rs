@@ -9,8 +9,7 @@ use spidercube_tracking::{Detector, Particle, RawEvent};
 use super::event_files::EventFiles;
 use super::heading::Names;
 use super::modules::{Module, read_modules};
-use super::table::Table;
-use super::values::try_each;
+use super::table::{Table, try_each};
 use super::{Destination, Imported};
 use crate::{Error, RawContent, RawWriter, Result};
 

@@ -7,8 +7,7 @@ use spidercube_tracking::vector::{dot, length};
 
 use super::layers::{Plate, Shell};
 use super::modules::{Surface, Surfaces};
-use super::table::Table;
-use super::values::try_each;
+use super::table::{Table, try_each};
 use crate::{Error, Result};
 
 /// As many as a detector may have.

@@ -5,12 +5,12 @@ use std::ops::Range;
 use std::path::Path;
 
 use rustc_hash::FxHashMap;
-use spidercube_tracking::{Detector, Place, RawEvent};
+use spidercube_tracking::{Detector, RawEvent};
 
 use super::heading::{Names, length_unit};
+use super::hit_row::{CsvOptions, Row, Unit};
 use super::origins::Origins;
-use super::table::Table;
-use super::values::try_each;
+use super::table::{Table, try_each};
 use super::{Destination, Imported, placement};
 use crate::{Error, RawContent, RawWriter, Result, check_output};
 
@@ -48,46 +48,6 @@ const GLOBAL: Range<usize> = 1..4;
 const LOCAL: Range<usize> = 4..7;
 /// Those that a list of local coordinates requires: the event, u and the layer.
 const REQUIRED_LOCAL: [usize; 3] = [0, 4, 7];
-
-/// How to read a list of hits.
-#[derive(Clone, Debug)]
-pub struct CsvOptions {
-    /// Pairs of a kind of column, such as `x`, and its heading in the file. An empty heading ignores the column.
-    pub columns: Vec<(String, String)>,
-    /// The file's unit of length, in mm, for columns whose heading names none. The default is mm.
-    pub unit: Option<f64>,
-    /// How far a hit may lie from its surface, in mm.
-    pub tolerance: f64,
-    /// Leave out and count the hits that lie on no layer, instead of refusing the file.
-    pub skip_unplaced: bool,
-    /// Whether particle 0 stands for noise. By default the file decides.
-    pub zero_is_noise: Option<bool>,
-}
-
-impl Default for CsvOptions {
-    fn default() -> Self {
-        Self { columns: Vec::new(), unit: None, tolerance: 1.0, skip_unplaced: false, zero_is_noise: None }
-    }
-}
-
-pub(super) struct Row {
-    pub line: u64,
-    event: u64,
-    hit_id: Option<u64>,
-    /// None for noise.
-    particle: Option<u64>,
-    pub position: [f64; 3],
-    errors: [f32; 2],
-    pub stated_layer: Option<u32>,
-    pub place: Option<Place>,
-}
-
-/// The unit in which a column of lengths is read.
-pub(super) struct Unit {
-    pub mm: f64,
-    /// The column's heading, if that names the unit.
-    pub heading: Option<String>,
-}
 
 /// Imports a table with one hit a row. Events are written in ascending order of their ids.
 pub fn import_csv(

@@ -6,6 +6,7 @@ mod event_files;
 mod geometry;
 mod heading;
 mod hit_list;
+mod hit_row;
 mod layers;
 mod modules;
 mod origins;
@@ -19,7 +20,8 @@ use std::path::Path;
 pub use acts::import_acts;
 pub use detector_file::{ByVolume, DetectorOptions, import_detector};
 pub use heading::length_unit;
-pub use hit_list::{CsvOptions, import_csv};
+pub use hit_list::import_csv;
+pub use hit_row::CsvOptions;
 pub use trackml::import_trackml;
 
 use crate::{Provenance, RawTotals};

@@ -2,7 +2,7 @@
 
 use spidercube_tracking::{Detector, Locator};
 
-use super::hit_list::{CsvOptions, Row, Unit};
+use super::hit_row::{CsvOptions, Row, Unit};
 
 /// How many hits are tried in other units, to explain why they lie on no layer.
 const SAMPLE: usize = 200;

@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use csv::{ByteRecord, Reader, ReaderBuilder, Terminator};
 
 use super::heading::{Heading, Names, has, matching};
-use super::values::try_each;
 use crate::{Error, Result, text};
 
 const SEPARATORS: [u8; 5] = *b",;\t| ";
@@ -254,4 +253,15 @@ impl Table {
 fn starts_with_row(text: &[u8], newline: u8, values: usize) -> bool {
     let mut lines = text.split(|&byte| byte == newline).filter(|line| !line.trim_ascii().is_empty());
     lines.next().is_none_or(|line| headings_of(line, b' ').len() == values)
+}
+
+pub fn try_each<T, U: Copy + Default, const N: usize>(
+    items: [T; N],
+    read: impl Fn(T) -> Result<U>,
+) -> Result<[U; N]> {
+    let mut values = [U::default(); N];
+    for (value, item) in values.iter_mut().zip(items) {
+        *value = read(item)?;
+    }
+    Ok(values)
 }

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use super::table::Table;
+use super::table::{Table, try_each};
 use crate::{Error, Result};
 
 impl Table {
@@ -97,15 +97,4 @@ impl Table {
             self.bad_value(column, "but must be a whole number, not negative and with all its digits")
         })
     }
-}
-
-pub fn try_each<T, U: Copy + Default, const N: usize>(
-    items: [T; N],
-    read: impl Fn(T) -> Result<U>,
-) -> Result<[U; N]> {
-    let mut values = [U::default(); N];
-    for (value, item) in values.iter_mut().zip(items) {
-        *value = read(item)?;
-    }
-    Ok(values)
 }

@@ -71,6 +71,6 @@ impl From<Error> for Fault {
 impl From<Fault> for Failure {
     fn from(fault: Fault) -> Self {
         let (kind, message) = fault.into_parts();
-        Self { status: if kind == Kind::Stopping { Self::STOPPED } else { 1 }, message }
+        Self { status: if kind == Kind::Stopping { Self::STOPPED } else { Self::FAILED }, message }
     }
 }

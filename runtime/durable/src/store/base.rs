@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use spidercube::{Bytes, Failure, Scalar, Value};
 use spidercube_files::{ColumnReader, Dataset, Position, Reading, RowBlocks, Source, Tally, from_json};
 
-use super::merge::{Entries, Entry, ReadError};
+use super::entries::{Entries, Entry, ReadError};
 use super::{Plan, Stamp};
 use crate::Totals;
 use crate::digest::UNKNOWN;

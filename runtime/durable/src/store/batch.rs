@@ -6,12 +6,12 @@ use std::sync::Mutex;
 
 use spidercube::Failure;
 
-use super::keeper::Stock;
-use super::merge::{Entry, ReadError};
-use super::segment::Segment;
+use super::entries::{Entry, ReadError, Segment};
+use super::stock::Stock;
+use super::sums_file::SumsFile;
 use super::{Plan, integer};
 use crate::Totals;
-use crate::sums::{Sums, SumsFile};
+use crate::sums::Sums;
 
 /// One batch of this size fills while another is written.
 const BATCH_BYTES: usize = 8 << 20;

@@ -1,43 +1,10 @@
 //! The index of a segment, by which a writer starts at any key and knows how many rows come before it.
 
-use serde::{Deserialize, Serialize};
-use spidercube::Schema;
-use spidercube_files::{Dataset, Position};
+use spidercube_files::Position;
 
 use super::Plan;
-use super::merge::{Entries, Entry, ReadError};
-use super::segment::{Segment, SegmentReader};
-
-/// Counts keys, and those of their rows that are kept.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Count {
-    pub keys: u64,
-    pub rows: Position,
-}
-
-impl Count {
-    pub fn none(datasets: &[Dataset]) -> Self {
-        Self { keys: 0, rows: Position::first(datasets) }
-    }
-
-    pub fn pass(&mut self, schema: &Schema, entry: Entry<'_>) {
-        self.keys += 1;
-        entry.row.inspect(|row| self.rows.pass(schema, row));
-    }
-
-    fn add(&mut self, other: &Self) {
-        self.keys += other.keys;
-        self.rows.add(&other.rows);
-    }
-}
-
-/// The end of a pair of blocks: its offset, its last key, and all the segment's entries up to there.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Mark {
-    pub offset: u64,
-    pub last_key: u64,
-    pub count: Count,
-}
+use super::entries::{Count, Entries, ReadError, Segment};
+use super::segment::SegmentReader;
 
 /// Adds a segment's entries before `key` to `count`. Gives a reader that is at the next, if there is one.
 pub(super) fn seek<'a>(

@@ -3,48 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use serde::{Deserialize, Serialize};
 use spidercube::Failure;
 
-use super::base::Base;
 use super::batch::Writer;
-use super::merge::{Merge, ReadError};
+use super::entries::{ReadError, Segment};
+use super::merge::Merge;
 use super::result_file::ResultFile;
-use super::segment::Segment;
+use super::stock::Stock;
 use super::team::Alone;
-use crate::Totals;
 use crate::sums::Sums;
 
 /// No compaction makes a larger one.
 const LARGEST_SEGMENT: u64 = 16 << 30;
-
-/// What is on disk.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Stock {
-    /// By part.
-    pub segments: BTreeMap<u64, Vec<Segment>>,
-    /// The parts that need no more work, of a job that has several.
-    pub finished: BTreeMap<u64, Totals>,
-    /// The result that a job with one file may grow.
-    pub base: Option<Base>,
-}
-
-impl Stock {
-    pub fn add(&mut self, segment: Segment) {
-        self.segments.entry(segment.part).or_default().push(segment);
-    }
-
-    pub fn append(&mut self, other: Self) {
-        other.segments.into_values().flatten().for_each(|segment| self.add(segment));
-        self.finished.extend(other.finished);
-        self.base = self.base.take().or(other.base);
-    }
-
-    pub fn totals(&self) -> Totals {
-        let segments = self.segments.values().flatten().map(|segment| &segment.totals);
-        segments.chain(self.finished.values()).chain(self.base.iter().map(|base| &base.totals)).sum()
-    }
-}
 
 pub(crate) struct Keeper<'a> {
     writer: &'a Writer<'a>,

@@ -4,46 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 
-use spidercube::Failure;
-
-use super::segment::{Segment, SegmentReader};
+use super::entries::{Entries, Entry, ReadError, Segment};
+use super::segment::SegmentReader;
 use crate::folder::Folder;
-
-/// A key that is done.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Entry<'a> {
-    pub key: u64,
-    /// That of its task, or [`UNKNOWN`](crate::digest::UNKNOWN).
-    pub digest: u64,
-    /// Its result, if that is kept.
-    pub row: Option<&'a [u8]>,
-}
-
-pub(crate) trait Entries {
-    /// Moves to the next entry, and gives its key.
-    fn advance(&mut self) -> Result<Option<u64>, ReadError>;
-    fn entry(&self) -> Entry<'_>;
-}
-
-pub(crate) enum ReadError {
-    /// The file's name, and what is wrong with it.
-    Damaged(String, &'static str),
-    /// A key, and the two segments that have it. `None` is the finished result.
-    Doubled(u64, [Option<Box<Segment>>; 2]),
-    Other(Failure),
-}
-
-impl From<Failure> for ReadError {
-    fn from(failure: Failure) -> Self {
-        Self::Other(failure)
-    }
-}
-
-impl From<spidercube_files::Error> for ReadError {
-    fn from(error: spidercube_files::Error) -> Self {
-        Self::Other(Failure::from(error))
-    }
-}
 
 /// A segment, or none for the finished result, and its entries until they end.
 type Reader<'a> = (Option<&'a Segment>, Option<Box<dyn Entries + 'a>>);

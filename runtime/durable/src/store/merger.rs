@@ -45,8 +45,24 @@ enum Attempt {
     Damaged,
 }
 
+impl ResultFile<'_> {
+    /// Merges and publishes it, and removes what it was made from unless a retry needs that. Says whether
+    /// it has. It has not if `should_stop`, which is told whether a whole step has been made since the start.
+    pub fn make(&self, team: &impl Team, should_stop: &dyn Fn(bool) -> bool) -> Result<bool, Failure> {
+        let writers = self.writers(team);
+        let Some(bookmarks) = Merger::new(self, team, should_stop).merge(writers)? else { return Ok(false) };
+        team.lead(|| self.publish(&bookmarks))?;
+        let remove = |writer| {
+            let used = self.sums_files().into_iter().chain(self.segments.iter().map(|segment| &segment.name));
+            let mut own = used.filter(|_| self.is_final()).skip(writer).step_by(writers);
+            Ok(own.try_for_each(|name| self.plan.folder.remove(name))?)
+        };
+        team.each(writers, remove).map(|_| true)
+    }
+}
+
 /// One rank's part in a merge.
-pub(super) struct Merger<'a, T> {
+struct Merger<'a, T> {
     result: &'a ResultFile<'a>,
     plan: &'a Plan,
     team: &'a T,
@@ -59,14 +75,14 @@ pub(super) struct Merger<'a, T> {
 }
 
 impl<'a, T: Team> Merger<'a, T> {
-    pub fn new(result: &'a ResultFile<'a>, team: &'a T, should_stop: &'a dyn Fn(bool) -> bool) -> Self {
+    fn new(result: &'a ResultFile<'a>, team: &'a T, should_stop: &'a dyn Fn(bool) -> bool) -> Self {
         let (plan, name) = (result.plan, result.name(MERGING));
         let (path, sources, file) = (plan.folder.path(&name), OnceCell::new(), RefCell::new(None));
         Self { result, plan, team, should_stop, name, path, sources, file }
     }
 
     /// Once the file is whole and has read back, gives the names of its bookmarks. `None` if it has stopped.
-    pub fn merge(self, writers: usize) -> Result<Option<Vec<String>>, Failure> {
+    fn merge(self, writers: usize) -> Result<Option<Vec<String>>, Failure> {
         let read_base = |writer| {
             let base = self.sources()?.base.as_ref();
             Ok(base.map(|base| base.file.read_share(writer, writers)).transpose()?.unwrap_or_default())
@@ -115,7 +131,9 @@ impl<'a, T: Team> Merger<'a, T> {
         if let Some(sources) = self.sources.get() {
             return Ok(sources);
         }
-        Sources::open(self.result).map(|sources| self.sources.get_or_init(|| sources))
+        let ResultFile { plan, segments, base, .. } = *self.result;
+        Sources::open(plan, segments, base, self.result.totals())
+            .map(|sources| self.sources.get_or_init(|| sources))
     }
 
     fn failure(&self, error: std::io::Error) -> Failure {

@@ -3,7 +3,8 @@
 mod base;
 mod batch;
 mod bookmark;
-pub(crate) mod checked;
+mod checked;
+mod entries;
 mod index;
 mod keeper;
 mod merge;
@@ -14,6 +15,8 @@ mod segment;
 mod shares;
 mod sources;
 mod stamp;
+mod stock;
+mod sums_file;
 mod team;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -26,12 +29,15 @@ use spidercube::{Failure, Record, StopSignals, untag};
 pub(crate) use base::{Base, SUMS as SUMS_ANNEX};
 pub(crate) use batch::{Batch, Writer};
 pub(crate) use bookmark::Bookmark;
-pub(crate) use keeper::{Keeper, Stock};
-pub(crate) use merge::{Entries, Entry, Merge, ReadError};
+pub(crate) use entries::{Entries, Entry, ReadError, Segment};
+pub(crate) use keeper::Keeper;
+pub(crate) use merge::Merge;
 pub(crate) use plan::{Fault, Pace, Plan, integer};
 pub(crate) use result_file::ResultFile;
-pub(crate) use segment::{Segment, SegmentReader};
+pub(crate) use segment::SegmentReader;
 pub(crate) use stamp::Stamp;
+pub(crate) use stock::Stock;
+pub(crate) use sums_file::SumsFile;
 pub(crate) use team::{Alone, Team};
 
 use crate::Keys;

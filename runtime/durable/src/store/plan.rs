@@ -8,13 +8,14 @@ use spidercube::{Failure, Schema, Value};
 use spidercube_engine::Filter;
 use spidercube_files::{Dataset, Header};
 
-use super::merge::ReadError;
-use super::segment::{Segment, SegmentWriter};
+use super::entries::{ReadError, Segment};
+use super::segment::SegmentWriter;
+use super::sums_file::SumsFile;
 use crate::Totals;
 use crate::folder::{FAULT, Folder, JobFile, SEGMENT};
 use crate::parts::Outputs;
 use crate::set_aside::SetAside;
-use crate::sums::{Summed, SumsFile};
+use crate::sums::Summed;
 
 pub(crate) struct Plan {
     pub folder: Folder,

@@ -8,13 +8,13 @@ use spidercube_files::{Attribute, Header, if_found, to_json};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::base::{Base, BaseFile};
-use super::merge::{Merge, ReadError};
-use super::merger::Merger;
-use super::segment::Segment;
+use super::entries::{ReadError, Segment};
+use super::merge::Merge;
 use super::sources::{Sources, weight};
+use super::sums_file::SumsFile;
 use super::{Plan, Stamp, Team};
 use crate::folder::{Attached, BASE, MERGING};
-use crate::sums::{Sums, SumsFile};
+use crate::sums::Sums;
 use crate::{Totals, cannot};
 
 /// Each writer may hold a block of every segment, and one file gains nothing from more.
@@ -30,7 +30,7 @@ pub(crate) struct ResultFile<'a> {
 }
 
 impl ResultFile<'_> {
-    fn is_final(&self) -> bool {
+    pub(super) fn is_final(&self) -> bool {
         !self.plan.awaits_retry(self.part)
     }
 
@@ -82,20 +82,6 @@ impl ResultFile<'_> {
         (shares as usize).clamp(1, team.writers().min(MOST_WRITERS))
     }
 
-    /// Merges and publishes it, and removes what it was made from unless a retry needs that. Says whether
-    /// it has. It has not if `should_stop`, which is told whether a whole step has been made since the start.
-    pub fn make(&self, team: &impl Team, should_stop: &dyn Fn(bool) -> bool) -> Result<bool, Failure> {
-        let writers = self.writers(team);
-        let Some(bookmarks) = Merger::new(self, team, should_stop).merge(writers)? else { return Ok(false) };
-        team.lead(|| self.publish(&bookmarks))?;
-        let remove = |writer| {
-            let used = self.sums_files().into_iter().chain(self.segments.iter().map(|segment| &segment.name));
-            let mut own = used.filter(|_| self.is_final()).skip(writer).step_by(writers);
-            Ok(own.try_for_each(|name| self.plan.folder.remove(name))?)
-        };
-        team.each(writers, remove).map(|_| true)
-    }
-
     /// Gives the sums too, as they are before rounding.
     pub(super) fn header(&self, sources: &Sources<'_>) -> Result<(Header, Vec<u8>), ReadError> {
         let (&Sources { keys, lists_keys, .. }, base) = (sources, sources.base.as_ref());
@@ -135,7 +121,7 @@ impl ResultFile<'_> {
         Ok(rows)
     }
 
-    fn sums_files(&self) -> BTreeSet<&String> {
+    pub(super) fn sums_files(&self) -> BTreeSet<&String> {
         self.segments.iter().flat_map(|segment| &segment.sums).collect()
     }
 
@@ -161,7 +147,7 @@ impl ResultFile<'_> {
         if names.is_empty() { Ok(()) } else { Ok(self.plan.folder.sync()?) }
     }
 
-    fn publish(&self, bookmarks: &[String]) -> Result<(), Failure> {
+    pub(super) fn publish(&self, bookmarks: &[String]) -> Result<(), Failure> {
         let (Plan { folder, job, .. }, path) = (self.plan, self.path());
         let disk = folder.disk();
         let is_replaceable = |stamp: Stamp| {

@@ -13,13 +13,11 @@ use std::io::ErrorKind;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
-use serde::{Deserialize, Serialize};
 use spidercube::{Failure, Schema};
 use spidercube_files::{Access, Dataset, DiskFile, Draft, Position, Tally};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::index::{Count, Mark};
-use super::merge::{Entries, Entry, ReadError};
+use super::entries::{Count, Entries, Entry, Mark, ReadError, Segment};
 use crate::folder::Folder;
 use crate::{Totals, cannot};
 
@@ -31,33 +29,6 @@ const MOST_KEPT_OPEN: usize = 256;
 
 /// Each file that is kept open holds a clone.
 static KEPT_OPEN: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
-
-/// What a segment says of itself.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Segment {
-    pub name: String,
-    /// When its job first started.
-    pub job: u64,
-    pub part: u64,
-    /// Its rows stand in for tasks that are set aside.
-    pub stands_in: bool,
-    /// How often its rows have been compacted, and the segments that it was last made from.
-    pub level: u32,
-    pub replaces: Vec<String>,
-    pub first_key: u64,
-    pub last_key: u64,
-    /// Where its entries end.
-    pub bytes: u64,
-    pub totals: Totals,
-    /// The total of each column that a dataset has the running sum of.
-    #[serde(default)]
-    pub running_sums: BTreeMap<usize, i64>,
-    /// The file that now has the sums of its rows.
-    pub sums: Option<String>,
-    /// These are found out when it is read.
-    pub is_version_1: bool,
-    pub is_renamed: bool,
-}
 
 impl Segment {
     fn from_version_1(bytes: &[u8]) -> Option<Self> {

@@ -6,12 +6,13 @@ use std::path::Path;
 use spidercube::Failure;
 use spidercube_files::{ColumnFile, Dataset, DiskFile, Frame, Position, Reading, Stretch};
 
-use super::base::{self, BaseFile};
-use super::index::{Count, seek};
-use super::merge::{Merge, ReadError};
-use super::segment::{Segment, SegmentReader};
+use super::Plan;
+use super::base::{self, Base, BaseFile};
+use super::entries::{Count, ReadError, Segment};
+use super::index::seek;
+use super::merge::Merge;
+use super::segment::SegmentReader;
 use super::shares::{Load, Point, lane_and_place, point};
-use super::{Plan, ResultFile};
 use crate::Totals;
 
 /// An entry costs a merge about as much as so many bytes of its row.
@@ -52,9 +53,13 @@ pub(super) struct Sources<'a> {
 }
 
 impl<'a> Sources<'a> {
-    pub fn open(file: &ResultFile<'a>) -> Result<Self, Failure> {
-        let (&ResultFile { plan, segments, .. }, totals) = (file, file.totals());
-        let base = file.base.map(|base| base.open(plan)).transpose()?;
+    pub fn open(
+        plan: &'a Plan,
+        segments: &'a [Segment],
+        base: Option<&'a Base>,
+        totals: Totals,
+    ) -> Result<Self, Failure> {
+        let base = base.map(|base| base.open(plan)).transpose()?;
         let base_keys = base.as_ref().map(BaseFile::key_range).transpose()?.flatten();
         let own_keys = segments.iter().map(|segment| [segment.first_key, segment.last_key]);
         let keys =

@@ -1,7 +1,6 @@
 //! Columns of the results that are added up instead of stored.
 
 mod cell;
-mod file;
 mod labelled;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +8,6 @@ use spidercube::{ColumnType, Failure, Scalar, Schema, Value};
 use spidercube_files::Array;
 
 use cell::Cell;
-pub(crate) use file::SumsFile;
 use labelled::widest;
 pub use labelled::{LabelledSums, Term};
 

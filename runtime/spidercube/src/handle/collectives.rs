@@ -4,9 +4,9 @@ use spidercube_engine::{Contribution, MAX_ROW_BYTES, Outcome, Reach};
 
 use super::{Call, Handle};
 use crate::error::Error;
-use crate::job::Group;
 use crate::record::Record;
 use crate::row::Row;
+use crate::table::Group;
 
 /// A number that a group can add up: `u64`, `i64` or `f64`. Integers wrap.
 pub trait Addend: Sized {

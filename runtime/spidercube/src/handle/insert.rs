@@ -8,8 +8,8 @@ use spidercube_engine::{BATCH_BYTES, Outcome, Packed, RowTooLarge, TableId, Tabl
 use super::caller::wait_of;
 use super::{Access, Call, Handle, Port};
 use crate::error::Error;
-use crate::job::Table;
 use crate::row::Row;
+use crate::table::Table;
 
 impl Handle<'_> {
     /// Adds a row, waiting while the table is full.

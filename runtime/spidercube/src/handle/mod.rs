@@ -22,8 +22,8 @@ pub use take::Found;
 
 use crate::error::{Error, Failure};
 use crate::fatal::catch_panic;
-use crate::job::Table;
 use crate::monitor::InHand;
+use crate::table::Table;
 use crate::tasks::ThreadTasks;
 use crate::worker::{self, Proxy};
 

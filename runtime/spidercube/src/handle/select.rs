@@ -4,8 +4,8 @@ use spidercube_engine::{CursorId, Outcome, Placement, Predicate};
 
 use super::{Access, Call, Handle, bind};
 use crate::error::Error;
-use crate::job::Table;
 use crate::row::{Row, decode_all, decode_first};
+use crate::table::Table;
 
 /// The rows that a [`select`](Handle::select) matched. They arrive as they are read.
 pub struct Selection<'a, R> {

@@ -5,8 +5,8 @@ use spidercube_topology::Rank;
 
 use super::{Access, Call, Handle, Selection};
 use crate::error::Error;
-use crate::job::{Group, Table};
 use crate::row::Row;
+use crate::table::{Group, Table};
 
 /// One member's share of a [`snapshot`](Handle::snapshot).
 pub struct SnapshotShare<'a, R> {

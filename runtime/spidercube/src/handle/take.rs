@@ -6,9 +6,9 @@ use spidercube_engine::{Fetch, Filter, Limit, Outcome, Placement, Predicate, Row
 
 use super::{Access, Call, Handle, Port, bind};
 use crate::error::Error;
-use crate::job::Table;
 use crate::record::{Record, Records};
 use crate::row::{Row, decode_all, decode_first};
+use crate::table::Table;
 
 const ONE: Limit = Limit::rows(1);
 

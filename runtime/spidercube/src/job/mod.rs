@@ -1,21 +1,22 @@
 //! A layout with the code of its roles.
 
+mod agreement;
 mod running;
 mod staffing;
 
-use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use spidercube_engine::{RoleSet, Schema, TableId};
+use spidercube_engine::{Schema, TableId};
 
-use crate::error::{Error, Failure};
+use crate::error::{Error, Failure, LayoutError};
 use crate::handle::Handle;
 use crate::interpreter::Interpreter;
-use crate::layout::{Layout, LayoutError};
+use crate::layout::Layout;
 use crate::monitor::Watch;
 use crate::record::Record;
 use crate::row::Row;
+use crate::table::{Group, Table};
 use crate::tasks::{FailureHandler, TaskFailure, Tasks};
 
 type Program<'a> = Box<dyn FnOnce(&Handle<'_>) -> Result<(), Failure> + Send + 'a>;
@@ -24,50 +25,6 @@ type SharedProgram<'a> = Arc<dyn Fn(&Handle<'_>) -> Result<(), Failure> + Send +
 enum Code<'a> {
     OneThread(Program<'a>),
     ThreadSafe(SharedProgram<'a>),
-}
-
-/// A table of one [`Job`], whose rows are `R`.
-pub struct Table<R> {
-    pub(crate) job: u32,
-    pub(crate) id: TableId,
-    row: PhantomData<fn(R) -> R>,
-}
-
-impl<R> Table<R> {
-    /// The same table, with its rows left encoded.
-    pub fn records(self) -> Table<Record> {
-        Table { job: self.job, id: self.id, row: PhantomData }
-    }
-}
-
-impl Table<Record> {
-    /// The same table, for rows that encode themselves from elsewhere. They must have its columns.
-    pub fn encoded_by<R: Row>(self) -> Table<R> {
-        Table { job: self.job, id: self.id, row: PhantomData }
-    }
-}
-
-impl<R> Clone for Table<R> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<R> Copy for Table<R> {}
-
-/// Every thread of some roles of one [`Job`], for collectives.
-#[derive(Clone, Copy, Debug)]
-pub struct Group {
-    pub(crate) job: u32,
-    pub(crate) roles: RoleSet,
-}
-
-impl Group {
-    /// The members of this group and of another of the same job.
-    #[must_use]
-    pub fn with(self, other: Self) -> Self {
-        Self { roles: self.roles.iter().chain(other.roles.iter()).collect(), ..self }
-    }
 }
 
 /// A layout and the code of its roles. Each rank makes its own, and runs the roles that fall to it.
@@ -119,14 +76,14 @@ impl<'a> Job<'a> {
     /// [`records`](Self::records).
     pub fn table<R: Row>(&mut self, name: &str) -> Result<Table<R>, LayoutError> {
         self.layout.declare_columns(name, &R::schema())?;
-        Ok(Table { job: self.serial, id: self.layout.table_id(name)?, row: PhantomData })
+        Ok(Table::new(self.serial, self.layout.table_id(name)?))
     }
 
     /// The table called `name`, with encoded rows. Without `columns`, it has those that the layout
     /// or another program of the job gives it.
     pub fn records(&mut self, name: &str, columns: Option<&Schema>) -> Result<Table<Record>, LayoutError> {
         columns.map(|columns| self.layout.declare_columns(name, columns)).transpose()?;
-        Ok(Table { job: self.serial, id: self.layout.table_id(name)?, row: PhantomData })
+        Ok(Table::new(self.serial, self.layout.table_id(name)?))
     }
 
     /// Where its roles and tables live.

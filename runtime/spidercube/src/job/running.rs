@@ -9,13 +9,14 @@ use spidercube_engine::{Counters, Engine, Plan, RoleId, Time};
 
 use super::Job;
 use super::staffing::{Member, Staff, Where};
+use crate::crash::{CrashWitness, ExitGuard, WatchedThread};
 use crate::driver::{Driver, SIGNAL_CHECKS};
 use crate::error::Failure;
-use crate::fatal::{ExitGuard, abort, catch_panic};
+use crate::fatal::{abort, catch_panic};
 use crate::handle::{Caller, Handle, Port, Post};
 use crate::layout::Layout;
 use crate::monitor::{Monitor, RunRecord};
-use crate::signals::{self, CrashWitness, WatchedThread};
+use crate::signals;
 use crate::summary::Summary;
 use crate::tasks::{Supervision, ThreadTasks};
 use crate::transport;

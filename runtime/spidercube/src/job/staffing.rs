@@ -3,8 +3,9 @@
 use spidercube_engine::{Plan, RoleId};
 
 use super::{Code, Job, Program};
+use crate::error::LayoutError;
 use crate::fatal::warn;
-use crate::layout::{LayoutError, Ranks, Threads};
+use crate::layout::{Ranks, Threads};
 use crate::tasks::Supervision;
 use crate::world::World;
 

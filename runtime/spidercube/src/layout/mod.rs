@@ -1,6 +1,5 @@
 //! Where roles and tables live: SPIDER's data definition language, as TOML or built in code.
 
-mod agreement;
 mod assignment;
 mod file;
 mod ranks;
@@ -18,6 +17,8 @@ use spidercube_topology::Node;
 pub use assignment::Assignment;
 pub use ranks::Ranks;
 pub use values::Threads;
+
+use crate::error::LayoutError;
 
 const FORMAT_VERSION: u32 = 2;
 const DEFAULT_ATTEMPTS: u32 = 2;
@@ -49,11 +50,6 @@ pub struct Layout {
     #[serde(skip)]
     source: file::Source,
 }
-
-/// What is wrong with a layout, where, and how to mend it.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct LayoutError(String);
 
 impl Default for Layout {
     fn default() -> Self {

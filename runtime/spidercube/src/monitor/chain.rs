@@ -3,7 +3,7 @@
 //! A deeper tree would let one rank that is stopped silence ranks of other hosts.
 
 use serde::{Deserialize, Serialize};
-use spidercube_topology::{Members, Rank};
+use spidercube_topology::Rank;
 
 use super::beat::Beat;
 use super::stop::Stop;
@@ -31,7 +31,7 @@ impl Chain {
         let speaker = if host.contains(&collector) { collector } else { host.start };
         let mut below = Vec::from_iter(host.clone().filter(|&other| rank == speaker && other != rank));
         if rank == collector {
-            below.extend(Members::all(world.hosts()).leaders().filter(|&first| first != host.start));
+            below.extend(world.leaders().filter(|&first| first != host.start));
         }
         let above = [speaker, collector].into_iter().find(|&above| above != rank);
         Self { channel: SideChannel::new(world), above, below }

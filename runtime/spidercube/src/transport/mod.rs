@@ -15,7 +15,7 @@ use std::time::Instant;
 
 use mpi::traits::Communicator;
 use rustc_hash::FxHashMap;
-use spidercube_engine::{Members, Time, Urgency};
+use spidercube_engine::{Time, Urgency};
 use spidercube_mailbox::Doorbell;
 use spidercube_topology::Rank;
 
@@ -78,9 +78,9 @@ pub(crate) fn connect(world: &World, epoch: Instant) -> Result<(Transport, Liste
     let (rank, window) = (world.rank(), open_window(world));
     // If any rank has no window, all frames go through MPI.
     let is_shared = world.combine(world.shares_memory() && window.is_ok(), |all, other| *all &= other)?;
-    let hosts = Members::all(world.hosts());
-    let network = (world.ranks() > 1 && (hosts.hosts() > 1 || !is_shared)).then(|| {
-        let watchers = if is_shared { hosts.leaders().collect() } else { Vec::new() };
+    let spans_hosts = world.ranks_on_host().len() < world.ranks() as usize;
+    let network = (world.ranks() > 1 && (spans_hosts || !is_shared)).then(|| {
+        let watchers = if is_shared { world.leaders().collect() } else { Vec::new() };
         NetworkLink::new(MpiWire::new(world.own_communicator().duplicate(), epoch), watchers)
     });
     let watches = network.as_ref().is_some_and(|network| network.watcher_of(rank) == rank);

@@ -16,9 +16,10 @@ use super::channel::{Channel, Header};
 use super::family;
 use super::protocol::Ending;
 use super::runtimes::{self, Runtimes};
+use crate::crash::{CrashWitness, WatchedThread};
 use crate::error::Failure;
 use crate::interpreter::{Interpreter, Variable};
-use crate::signals::{Action, CrashWitness, WatchedThread, at_exit, exit_at_once};
+use crate::signals::{Action, at_exit, exit_at_once};
 
 /// A worker whose task has failed has this many seconds to write out its buffers.
 const LONGEST_FAREWELL: u32 = 10;

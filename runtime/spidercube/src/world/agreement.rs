@@ -69,12 +69,16 @@ impl World {
         let (position, mut sum) = (peers.position(self.rank).expect("it has made the call"), value);
         let children = peers.children(position);
         children.iter().rev().for_each(|&child| add(&mut sum, decode(&self.receive(child))));
-        let mut total = encode(&sum);
-        if let Some(parent) = peers.parent(position) {
-            self.send(parent, &total);
-            total = self.receive(parent);
-        }
-        children.iter().for_each(|&child| self.send(child, &total));
+        let pass_down = |total: &[u8]| children.iter().for_each(|&child| self.send(child, total));
+        let Some(parent) = peers.parent(position) else {
+            if !children.is_empty() {
+                pass_down(&encode(&sum));
+            }
+            return Ok(sum);
+        };
+        self.send(parent, &encode(&sum));
+        let total = self.receive(parent);
+        pass_down(&total);
         Ok(decode(&total))
     }
 

@@ -180,6 +180,11 @@ impl World {
         &self.host
     }
 
+    /// The first rank of each host.
+    pub(crate) fn leaders(&self) -> impl Iterator<Item = Rank> {
+        self.hosts.chunk_by(|one, next| one == next).map(|host| host[0])
+    }
+
     pub(crate) fn ranks_on_host(&self) -> Range<Rank> {
         let first = self.hosts[self.rank as usize];
         first..first + self.host.size() as Rank

@@ -186,9 +186,10 @@ impl Table<Ordered> {
         }
     }
 
+    /// The neighbour on a side that has one.
     fn beside(&self, side: Side) -> Rank {
-        let position = if side == Side::Lower { self.kind.position - 1 } else { self.kind.position + 1 };
-        self.plan.parts[self.plan.sequence[position]]
+        let neighbours = &self.kind.neighbours;
+        neighbours[if side == Side::Lower { 0 } else { neighbours.len() - 1 }]
     }
 
     fn side_of(&self, neighbour: Rank) -> Side {

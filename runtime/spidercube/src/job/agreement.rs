@@ -2,13 +2,13 @@
 
 use spidercube_engine::PROTOCOL_VERSION;
 
-use super::Layout;
 use crate::error::Failure;
+use crate::layout::Layout;
 use crate::world::World;
 
 impl Layout {
     /// Programs may each know the columns of only some tables. In all else the ranks must be alike. *Collective.*
-    pub(crate) fn agree(&mut self, world: &World) -> Result<(), Failure> {
+    pub(super) fn agree(&mut self, world: &World) -> Result<(), Failure> {
         world.agree(self.validate().map_err(Failure::from))?;
         let is_alike = world.first(Some(PROTOCOL_VERSION))? == Some(PROTOCOL_VERSION);
         world.agree(is_alike.then_some(()).ok_or_else(|| {

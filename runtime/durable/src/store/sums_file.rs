@@ -8,9 +8,10 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use spidercube::Failure;
 
-use super::Sums;
+use super::checked;
+use super::entries::ReadError;
 use crate::folder::{Folder, SUMS};
-use crate::store::{ReadError, checked};
+use crate::sums::Sums;
 
 const MAGIC: &[u8] = b"spidercube sums, format 2\n";
 

@@ -1,5 +1,7 @@
 //! Tables whose rows are tasks: each is to give one result, and its failure is to cost nothing else.
 
+mod tags;
+
 use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
@@ -13,9 +15,10 @@ use spidercube_supervisor::{Pace, Stage, Task};
 
 use crate::error::Failure;
 use crate::handle::{Caller, Handle};
-use crate::job::Table;
 use crate::record::Record;
-use crate::tags::Tags;
+use crate::table::Table;
+use tags::Tags;
+pub use tags::untag;
 
 /// A run that stops empties its table of tasks by this many at a time.
 const DISCARDED_AT_ONCE: Limit = Limit::bytes(1 << 20);

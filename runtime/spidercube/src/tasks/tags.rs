@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use spidercube_engine::{MAX_ROW_BYTES, Packed, Plan, RoleId, Rows, Schema, TableId, row_at};
 use spidercube_supervisor::Use;
 
-use crate::tasks::Supervision;
+use super::Supervision;
 
 /// By key.
 #[derive(Default)]
