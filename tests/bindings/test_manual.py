@@ -134,7 +134,7 @@ def test_the_page_on_reconstruction(follow):
 
 def test_the_pages_on_detectors(follow):
     write_files("docs/detectors.md")
-    follow(*blocks("docs/detectors.md", "sh"))
+    assert follow(*blocks("docs/detectors.md", "sh")).count("stereo 0.050 rad") == 4
     assert track_count() > 14_000
     (whole,), (telescope, _) = blocks("docs/detectors.md", "toml"), blocks("docs/planes.md", "toml")
     material, modules, grids, field_map, field_grid = blocks("docs/detectors-reference.md", "toml")

@@ -1,12 +1,9 @@
 //! The course of an alignment: rough passes over a sample with a shrinking tolerance, then exact ones over all events.
 
-use std::collections::BTreeSet;
-
 use nalgebra::{Matrix6, Vector6};
-use serde::{Deserialize, Serialize};
 use spidercube_reco::MotionErrors;
 use spidercube_tracking::vector::{length, moved, scaled};
-use spidercube_tracking::{BeamSurvey, Calibration, Detector, Motion, Part, RawEvent, Settings, Tracer};
+use spidercube_tracking::{BeamSurvey, Calibration, Detector, Motion, Part, RawEvent, Tracer};
 
 use crate::beam_core::BeamCore;
 use crate::equations::{Equations, column};
@@ -16,7 +13,7 @@ use crate::record::rounded;
 use crate::residuals::{Stage, distribution};
 use crate::solver::{Estimate, Solver, inner};
 use crate::sums::{Key, Sums};
-use crate::{Alignment, LayerRecord, Record, Residuals, correlation, mode_names};
+use crate::{Alignment, LayerRecord, Options, Pass, Record, Residuals, correlation, mode_names};
 
 /// The most modules that are aligned one by one.
 const MAX_MODULES: usize = 50_000;
@@ -45,46 +42,6 @@ const LAST_STEP: f64 = 0.5;
 const MAX_EXACT_PASSES: u32 = 8;
 /// A motion stops at this share of its limit, which leaves room for rounding.
 const NEARLY: f64 = 0.999;
-
-/// What to align, and from where.
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// How tracks are found and fitted.
-    pub settings: Settings,
-    /// Where the layers and modules are thought to be. What the tracks cannot see stays there.
-    pub start: Calibration,
-    /// About how far they may be from there, in mm.
-    pub tolerance: f64,
-    /// Whether modules move within their layers.
-    pub modules: bool,
-    /// The layers that stay, with their modules.
-    pub fixed: BTreeSet<u32>,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            settings: Settings::default(),
-            start: Calibration::default(),
-            tolerance: 1.0,
-            modules: true,
-            fixed: BTreeSet::new(),
-        }
-    }
-}
-
-/// One pass over the events.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Pass {
-    /// It needs a sample of about this many hits, or all events if they have fewer.
-    pub hits: u64,
-    pub(crate) calibration: Calibration,
-    /// What is added to the hits' errors, in mm. It is 0 in an exact pass.
-    pub(crate) tolerance: f64,
-    /// In an exact pass, each sensor's parameters so far.
-    pub(crate) moved: Vec<[f64; 6]>,
-    pub(crate) core: Option<BeamCore>,
-}
 
 /// Asks for passes and solves their sums, until it has an [`Alignment`].
 pub struct Aligner {

@@ -8,15 +8,14 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::beam_core::BeamCore;
 use crate::elimination::Weights;
+use crate::equations::add_scaled;
 use crate::geometry::Geometry;
 use crate::residuals::{self, Stage};
-use crate::sums::{Key, ONE, RESAMPLED_BLOCKS, Sums, whole};
+use crate::sums::{CHI2_ONE, Key, ONE, RESAMPLED_BLOCKS, Sums, scales, whole};
 use crate::{Options, Pass};
 
 /// A track counts less once its χ² is this many of its standard deviations too large.
 const CHI2_SIGMAS: f64 = 3.0;
-/// What stands for 1 in the sums of χ² and of degrees of freedom.
-pub(crate) const CHI2_ONE: f64 = 1024.0;
 
 /// What the threads of a rank need for one pass.
 pub struct Collector {
@@ -44,15 +43,6 @@ struct Scratch {
     derivatives: Vec<[f64; 6]>,
     /// For each coordinate, how far the alignment so far has moved it.
     moves: Vec<f64>,
-}
-
-/// For each layer, the factor on its derivatives that makes a track's share of the normal matrix about [`ONE`].
-pub(crate) fn scales(geometry: &Geometry, tolerance: f64) -> Vec<f64> {
-    geometry
-        .layers
-        .iter()
-        .map(|layer| (ONE * (layer.resolution.powi(2) + tolerance.powi(2))).sqrt())
-        .collect()
 }
 
 impl Collector {
@@ -157,7 +147,7 @@ impl Collector {
     ) {
         let (mut gradient, factor) = ([0.0; 6], trust * self.scales[crossing.layer] * ONE.sqrt());
         for index in crossing.coordinates.clone() {
-            add_multiple(
+            add_scaled(
                 &mut gradient,
                 factor * scratch.weights.weighted_residual(index),
                 &scratch.derivatives[index],
@@ -181,7 +171,7 @@ impl Collector {
         let mut weighted = [[0.0; 6]; 2];
         for (row, index) in weighted.iter_mut().zip(first.coordinates.clone()) {
             for other in second.coordinates.clone() {
-                add_multiple(row, scratch.weights.weight(index, other), &scratch.derivatives[other]);
+                add_scaled(row, scratch.weights.weight(index, other), &scratch.derivatives[other]);
             }
         }
         let factor = trust * self.scales[first.layer] * self.scales[second.layer];
@@ -208,17 +198,12 @@ impl Collector {
     }
 }
 
-#[inline(always)]
-fn add_multiple(sum: &mut [f64; 6], factor: f64, row: &[f64; 6]) {
-    sum.iter_mut().zip(row).for_each(|(sum, element)| *sum += factor * element);
-}
-
 /// `factor` × AᵀB.
 #[inline(always)]
 fn products(a: &[[f64; 6]], b: &[[f64; 6]], factor: f64) -> [[f64; 6]; 6] {
     let mut block = [[0.0; 6]; 6];
     for (a, b) in a.iter().zip(b) {
-        block.iter_mut().zip(a).for_each(|(row, element)| add_multiple(row, factor * element, b));
+        block.iter_mut().zip(a).for_each(|(row, element)| add_scaled(row, factor * element, b));
     }
     block
 }

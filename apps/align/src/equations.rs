@@ -3,9 +3,8 @@
 use nalgebra::{Matrix6, Vector6};
 use rayon::prelude::*;
 
-use crate::collector::{CHI2_ONE, scales};
 use crate::geometry::Geometry;
-use crate::sums::{Block, Key, ONE, RESAMPLED_BLOCKS, Sums};
+use crate::sums::{Block, CHI2_ONE, Key, ONE, RESAMPLED_BLOCKS, Sums, scales};
 
 /// The gradients with random signs, from which the errors of modules come.
 pub(crate) const RESAMPLES: usize = 6 * RESAMPLED_BLOCKS as usize;

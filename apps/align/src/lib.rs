@@ -15,6 +15,7 @@ mod geometry;
 mod job;
 mod mode_names;
 mod modes;
+mod pass;
 mod record;
 mod residuals;
 mod solver;
@@ -22,8 +23,9 @@ mod sums;
 #[cfg(test)]
 mod tests;
 
-pub use aligner::{Aligner, Options, Pass};
+pub use aligner::Aligner;
 pub use collector::Collector;
 pub use job::{Request, align};
+pub use pass::{Options, Pass};
 pub use record::{Alignment, Distribution, LayerRecord, Record, Residuals};
 pub use sums::Sums;

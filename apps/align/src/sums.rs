@@ -5,13 +5,26 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::geometry::Geometry;
+
 /// A 6 × 6 matrix, row by row, or any other 36 numbers that belong together.
 pub(crate) type Block = [i64; 36];
 
 /// The number that stands for 1 in a sum of terms of that order. Over 10¹⁰ of them fit into a block.
 pub(crate) const ONE: f64 = (1 << 28) as f64;
+/// What stands for 1 in the sums of χ² and of degrees of freedom.
+pub(crate) const CHI2_ONE: f64 = 1024.0;
 /// The blocks of [`Key::Resampled`].
 pub(crate) const RESAMPLED_BLOCKS: u32 = 3;
+
+/// For each layer, the factor on its derivatives that makes a track's share of the normal matrix about [`ONE`].
+pub(crate) fn scales(geometry: &Geometry, tolerance: f64) -> Vec<f64> {
+    geometry
+        .layers
+        .iter()
+        .map(|layer| (ONE * (layer.resolution.powi(2) + tolerance.powi(2))).sqrt())
+        .collect()
+}
 
 /// What a block holds. G is the derivatives of a track's residuals r by a sensor's parameters, and W their weight.
 #[derive(Clone, Copy, Debug, PartialEq)]

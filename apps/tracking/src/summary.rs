@@ -42,9 +42,12 @@ impl Detector {
             } else {
                 format!("u to {u} mm")
             };
+            let modules = if modules > 0 { format!(", {modules} modules") } else { String::new() };
+            let angle = libm::atan2(layer.stereo[1], layer.stereo[0]);
+            let stereo = if angle != 0.0 { format!(", stereo {angle:.3} rad") } else { String::new() };
             let _ = writeln!(
                 text,
-                "layer {number}: {extent}, {modules} modules, {:.2}% X0, {errors}{role}",
+                "layer {number}: {extent}{modules}, {:.2}% X0, {errors}{stereo}{role}",
                 100.0 * shell.slab.radiation_lengths
             );
         }

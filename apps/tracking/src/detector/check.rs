@@ -2,7 +2,8 @@
 
 use super::description::Description;
 use super::geometry::measure_z;
-use super::surfaces::{self, require};
+use super::rules::{is_positive, require};
+use super::surfaces;
 use super::{Layer, MAX_SEED_DEPTH, MIN_HITS, PassEntry, Shell, Simulation};
 
 const FORMAT_VERSION: u32 = 1;
@@ -18,10 +19,6 @@ const MAX_SHARED: f64 = 0.5;
 
 pub const HOW_TO_MEASURE_Z: &str = "A `resolution` of one number means strips or wires: for pixels write two, \
     as in `resolution = [0.02, 0.05]`, or give some strips another `stereo` angle";
-
-pub fn is_positive(x: f64) -> bool {
-    x > 0.0 && x.is_finite()
-}
 
 pub fn settings(description: &Description) -> Result<(), String> {
     let Description { format_version, beam, finder, simulation, materials, layers, .. } = description;

@@ -2,7 +2,7 @@
 
 use super::description::{BoxEntry, FieldEntry, GridEntry};
 use super::field::{Axis, checked};
-use super::surfaces::require;
+use super::rules::require;
 use super::{BENDING, Field};
 use crate::vector::{Vector, cross, length, moved, scaled};
 
@@ -38,7 +38,7 @@ struct Grid {
 
 /// A piece of track over which the field is smooth.
 #[derive(Clone, Copy, Default)]
-pub struct Stretch {
+pub struct FieldStep {
     /// The signed distance in z.
     pub dz: f64,
     /// The field at its start, middle and end, in tesla.
@@ -92,7 +92,7 @@ impl Magnet {
     }
 
     /// The next piece, of at most `dz`, of a track with these slopes and this q/p along +z.
-    pub fn stretch(&self, point: Vector, [tx, ty]: [f64; 2], qop: f64, dz: f64) -> Stretch {
+    pub fn field_step(&self, point: Vector, [tx, ty]: [f64; 2], qop: f64, dz: f64) -> FieldStep {
         let (sign, secant2) = (dz.signum(), 1.0 + tx * tx + ty * ty);
         let (mut room, way) = (dz.abs(), scaled([tx, ty, 1.0], sign));
         let mut constant = [0.0; 3];
@@ -110,7 +110,7 @@ impl Magnet {
         room = room.min(grid.map_or(f64::INFINITY, |grid| grid.longest_step));
         room = room.min(self.axial.as_ref().map_or(f64::INFINITY, Field::longest_step));
         if start == [0.0; 3] && grid.is_none() && self.axial.is_none() {
-            return Stretch { dz: sign * room, fields: [start; 3] };
+            return FieldStep { dz: sign * room, fields: [start; 3] };
         }
         room = room.min((MAX_TURN / (BENDING * qop.abs() * length(start) * secant2)).max(1.0));
 
@@ -122,7 +122,7 @@ impl Magnet {
             region.holds_next(point, chord, &mut room);
         }
         let after = |path: f64| field_at(moved(moved(point, path, way), path * path, sag));
-        Stretch { dz: sign * room, fields: [start, after(0.5 * room), after(room)] }
+        FieldStep { dz: sign * room, fields: [start, after(0.5 * room), after(room)] }
     }
 
     /// In words that fit in a list.

@@ -41,7 +41,7 @@ impl Material {
     pub fn is_valid(&self) -> bool {
         [self.radiation_length, self.density, self.z_over_a, self.excitation]
             .into_iter()
-            .all(super::check::is_positive)
+            .all(super::rules::is_positive)
     }
 
     /// Whether its radiation length in g/cm² is within a factor of three of those from uranium to deuterium.

@@ -10,6 +10,7 @@ mod material;
 mod outline;
 mod plane;
 mod rays;
+mod rules;
 mod surfaces;
 mod tolerance;
 

@@ -1,7 +1,8 @@
 //! Planes across the beam in a detector file, and what they ask of the rest of it.
 
 use super::description::{Description, Form, ModuleGridEntry, Numbers, SurfaceEntry};
-use super::surfaces::{MAX_SIZE, outline, require};
+use super::rules::require;
+use super::surfaces::{MAX_SIZE, outline};
 use super::{Detector, Layer, Module, Shape, Shell, Slab, Source};
 use crate::vector::{Vector, cross, dot, minus, moved, radius, turned};
 

@@ -59,8 +59,8 @@ impl Detector {
 
     /// Fails, with the reason, if the finder cannot serve it. Given hit lists may still be fitted.
     pub fn check_finding(&self) -> Result<(), DetectorError> {
-        let obstacle = if self.is_planar() {
-            self.planar_obstacle()
+        let reason = if self.is_planar() {
+            self.why_no_planar_track()
         } else {
             Rays::new(self, &self.beam()).0.is_empty().then(|| {
                 format!(
@@ -69,7 +69,7 @@ impl Detector {
                 )
             })
         };
-        obstacle.map_or(Ok(()), |why| {
+        reason.map_or(Ok(()), |why| {
             Err(DetectorError(format!("no track can be found in '{}': {why}", self.name())))
         })
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::f64::consts::{PI, TAU};
 
-use super::check::is_positive;
 use super::description::{Form, ModuleEntry, Numbers, RingEntry, SurfaceEntry};
+use super::rules::{is_positive, require};
 use super::{Layer, Material, Module, Shape, Shell, Slab, material, plane};
 use crate::vector::{Vector, cross, dot, length, moved, scaled};
 
@@ -16,10 +16,6 @@ const MAX_TWIST: f64 = 0.5;
 const MAX_STRETCH: f64 = 20.0;
 
 pub type Materials = BTreeMap<String, Material>;
-
-pub fn require(holds: bool, otherwise: &str) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(otherwise.to_owned()) }
-}
 
 /// The shells that one entry stands for.
 pub fn shells(entry: &SurfaceEntry, materials: &Materials) -> Result<Vec<Shell>, String> {

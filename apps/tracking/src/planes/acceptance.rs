@@ -153,7 +153,7 @@ impl Detector {
     }
 
     /// Why no track can be found among its planes, if none can.
-    pub(crate) fn planar_obstacle(&self) -> Option<String> {
+    pub(crate) fn why_no_planar_track(&self) -> Option<String> {
         let stack = Stack::new(self, self.beam());
         let dimensions = |sheet: &super::stack::Sheet| {
             sheet.layer.map_or(0, |layer| 1 + usize::from(self.layers()[usize::from(layer)].measures_v))

@@ -177,16 +177,16 @@ impl<R: Real> State<R> {
             if !R::any(goes) {
                 break;
             }
-            let (dz, fields) = self.stretch(remaining.only_if(goes), magnet);
+            let (dz, fields) = self.field_step(remaining.only_if(goes), magnet);
             self.runge_kutta(dz, &fields, transport);
             remaining = remaining - dz;
         }
         self.x[X] = R::select(remaining.abs().above(0.0), remaining.constant(f64::NAN), self.x[X]);
     }
 
-    /// [`Magnet::stretch`] in each lane.
+    /// [`Magnet::field_step`] in each lane.
     #[inline(always)]
-    fn stretch(&self, dz: R, magnet: &Magnet) -> (R, [[R; 3]; 3]) {
+    fn field_step(&self, dz: R, magnet: &Magnet) -> (R, [[R; 3]; 3]) {
         let (mut given, mut found) = ([Row::default(); 7], [Row::default(); 10]);
         for (value, row) in
             [self.x[X], self.x[Y], self.z, self.x[TX], self.x[TY], self.x[QOP], dz].iter().zip(&mut given)
@@ -197,9 +197,9 @@ impl<R: Real> State<R> {
             let [x, y, z, tx, ty, qop, dz] = &given;
             if dz.0[lane] != 0.0 {
                 let point = [x.0[lane], y.0[lane], z.0[lane]];
-                let stretch = magnet.stretch(point, [tx.0[lane], ty.0[lane]], qop.0[lane], dz.0[lane]);
-                found[9].0[lane] = stretch.dz;
-                for (row, tesla) in found.iter_mut().zip(stretch.fields.as_flattened()) {
+                let field_step = magnet.field_step(point, [tx.0[lane], ty.0[lane]], qop.0[lane], dz.0[lane]);
+                found[9].0[lane] = field_step.dz;
+                for (row, tesla) in found.iter_mut().zip(field_step.fields.as_flattened()) {
                     row.0[lane] = tesla * BENDING;
                 }
             }

@@ -25,7 +25,7 @@ pub struct Entry {
 
 /// The hits of one sheet.
 #[derive(Clone, Default)]
-pub struct Shelf {
+pub struct LayerHits {
     pub entries: Range<usize>,
     pub axis: Vector,
     /// The largest variance of a key, and how far a key may lie from that of the true point beside its error.
@@ -46,43 +46,43 @@ pub struct Shelf {
 #[derive(Default)]
 pub struct Index {
     pub entries: Vec<Entry>,
-    pub shelves: Vec<Shelf>,
-    /// By hit. One that is on a track, or on no shelf, is taken.
+    pub layers: Vec<LayerHits>,
+    /// By hit. One that is on a track, or on no layer that tracks, is taken.
     pub is_taken: Vec<bool>,
 }
 
 impl Index {
     /// Sorts an event's hits, and returns how many were left out for lying at the very place of another.
     pub fn fill(&mut self, stack: &Stack, hits: &[Hit]) -> usize {
-        let shelf_of = |hit: &Hit| {
+        let layer_of = |hit: &Hit| {
             let place = stack.place_of(hit);
             (!hit.is_stray && stack.sheets[place].tracks).then_some(place)
         };
-        self.shelves.clear();
-        self.shelves.resize(stack.sheets.len(), Shelf::default());
-        hits.iter().filter_map(shelf_of).for_each(|place| self.shelves[place].free += 1);
+        self.layers.clear();
+        self.layers.resize(stack.sheets.len(), LayerHits::default());
+        hits.iter().filter_map(layer_of).for_each(|place| self.layers[place].free += 1);
         let mut total = 0;
-        for shelf in &mut self.shelves {
-            shelf.entries = total..total;
-            total += shelf.free as usize;
+        for layer in &mut self.layers {
+            layer.entries = total..total;
+            total += layer.free as usize;
         }
         self.entries.resize(total, Entry::default());
         self.is_taken.clear();
         for (hit, number) in hits.iter().zip(0..) {
-            self.is_taken.push(shelf_of(hit).is_none());
-            let Some(place) = shelf_of(hit) else { continue };
-            let shelf = &mut self.shelves[place];
-            if shelf.entries.is_empty() {
-                shelf.axis = if hit.measures_v { stack.sheets[place].face.u } else { hit.axes[0] };
+            self.is_taken.push(layer_of(hit).is_none());
+            let Some(place) = layer_of(hit) else { continue };
+            let layer = &mut self.layers[place];
+            if layer.entries.is_empty() {
+                layer.axis = if hit.measures_v { stack.sheets[place].face.u } else { hit.axes[0] };
             }
-            let (key, across) = (dot(hit.point, shelf.axis), dot(hit.point, stack.sheets[place].face.v));
-            self.entries[shelf.entries.end] = Entry { key, across, hit: number };
-            shelf.entries.end += 1;
+            let (key, across) = (dot(hit.point, layer.axis), dot(hit.point, stack.sheets[place].face.v));
+            self.entries[layer.entries.end] = Entry { key, across, hit: number };
+            layer.entries.end += 1;
         }
 
         let mut repeated = 0;
-        for (shelf, sheet) in self.shelves.iter_mut().zip(&stack.sheets).filter(|(shelf, _)| shelf.free > 0) {
-            let entries = &mut self.entries[shelf.entries.clone()];
+        for (layer, sheet) in self.layers.iter_mut().zip(&stack.sheets).filter(|(layer, _)| layer.free > 0) {
+            let entries = &mut self.entries[layer.entries.clone()];
             let point = |entry: &Entry| hits[entry.hit as usize].point;
             entries.sort_unstable_by(|a, b| {
                 let by_point = || point(a).partial_cmp(&point(b)).unwrap_or(a.hit.cmp(&b.hit));
@@ -93,29 +93,29 @@ impl Index {
                 .filter(|pair| pair[0].key == pair[1].key && point(&pair[0]) == point(&pair[1]))
             {
                 self.is_taken[pair[1].hit as usize] = true;
-                (shelf.free, repeated) = (shelf.free - 1, repeated + 1);
+                (layer.free, repeated) = (layer.free - 1, repeated + 1);
             }
-            shelf.measure(sheet, entries, hits, stack.hole > 0.0 && stack.target.is_some());
+            layer.measure(sheet, entries, hits, stack.hole > 0.0 && stack.target.is_some());
         }
         repeated
     }
 
     /// How many hits are not taken.
     pub fn free(&self) -> u32 {
-        self.shelves.iter().map(|shelf| shelf.free).sum()
+        self.layers.iter().map(|layer| layer.free).sum()
     }
 
     /// Brings the densities up to date with the hits that have been taken.
     pub fn count(&mut self) {
-        for shelf in self.shelves.iter_mut().filter(|shelf| shelf.free > 0) {
-            shelf.ln_density = quick_ln((f64::from(shelf.free - 1) + IMAGINED_HITS) / shelf.extent);
+        for layer in self.layers.iter_mut().filter(|layer| layer.free > 0) {
+            layer.ln_density = quick_ln((f64::from(layer.free - 1) + IMAGINED_HITS) / layer.extent);
         }
     }
 
-    /// The entries of a shelf whose keys lie within `reach` of `key`.
+    /// The entries of a layer whose keys lie within `reach` of `key`.
     #[inline]
-    pub fn near(&self, shelf: &Shelf, key: f64, reach: f64) -> impl Iterator<Item = &Entry> {
-        let entries = &self.entries[shelf.entries.clone()];
+    pub fn near(&self, layer: &LayerHits, key: f64, reach: f64) -> impl Iterator<Item = &Entry> {
+        let entries = &self.entries[layer.entries.clone()];
         let is_below = |entry: &Entry| entry.key < key - reach;
         let first = if entries.len() < FEW {
             entries.iter().filter(|entry| is_below(entry)).count()
@@ -126,7 +126,7 @@ impl Index {
     }
 }
 
-impl Shelf {
+impl LayerHits {
     fn measure(&mut self, sheet: &Sheet, entries: &[Entry], hits: &[Hit], has_hole: bool) {
         let (mut sums, mut squares, count) = ([0.0; 2], [0.0; 2], entries.len() as f64);
         for entry in entries {

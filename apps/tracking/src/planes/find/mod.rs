@@ -1,11 +1,11 @@
 //! Finds tracks among the hits of planes.
 //!
-//! Each free hit seeds a [search](follow) for its best track, layer by layer along z. The tracks then take their
+//! Each free hit seeds a [search](ckf) for its best track, layer by layer along z. The tracks then take their
 //! hits in the order of their evidence, and one that has lost a hit is searched for again without it. Passes go
 //! from the narrowest expectation to the widest, so that easy tracks clear the way. docs/methods.md has the method.
 
 mod branch;
-mod follow;
+mod ckf;
 mod index;
 pub mod strategy;
 
@@ -13,7 +13,7 @@ use std::collections::BinaryHeap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use follow::{Outcome, Scratch, Search};
+use ckf::{Outcome, Scratch, Search};
 use index::Index;
 use strategy::Strategy;
 
@@ -120,29 +120,31 @@ impl Finder {
         space.queue.clear();
         space.deferred.clear();
         space.scratch.met_limit = false;
-        let (earlier, mut contest) = (tracks.len(), Contest { finder: self, hits, first, space, tracks });
+        let (earlier, mut resolution) =
+            (tracks.len(), AmbiguityResolution { finder: self, hits, first, space, tracks });
         for pass in 0..self.strategy.passes.len() {
-            if contest.run_pass(pass) {
+            if resolution.run_pass(pass) {
                 continue;
             }
             if pass == 0 {
-                contest.tracks.truncate(earlier);
+                resolution.tracks.truncate(earlier);
                 *remarks = Remarks::failed(status::TOO_DENSE);
                 return;
             }
             remarks.flags |= event_flags::SEEDING_LIMIT;
             break;
         }
-        contest.space.queue.extend(contest.space.deferred.drain(..));
+        resolution.space.queue.extend(resolution.space.deferred.drain(..));
         // The more hits are left over for each track, the likelier it is that a weak candidate is chance.
-        let odds = f64::from(contest.space.index.free().max(1)) / (contest.tracks.len() - earlier + 1) as f64;
-        contest.settle(quick_ln(odds).clamp(EVIDENCE[2], EVIDENCE[1]), false);
+        let odds =
+            f64::from(resolution.space.index.free().max(1)) / (resolution.tracks.len() - earlier + 1) as f64;
+        resolution.settle(quick_ln(odds).clamp(EVIDENCE[2], EVIDENCE[1]), false);
         remarks.flags |= if space.scratch.met_limit { event_flags::FOLLOWING_LIMIT } else { 0 };
     }
 }
 
-/// The ambiguity resolution of one event.
-struct Contest<'a> {
+/// Searches one event, and gives each hit to the best track that wants it.
+struct AmbiguityResolution<'a> {
     finder: &'a Finder,
     hits: &'a [Hit],
     first: u32,
@@ -150,7 +152,7 @@ struct Contest<'a> {
     tracks: &'a mut HitLists,
 }
 
-impl Contest<'_> {
+impl AmbiguityResolution<'_> {
     /// Returns false if the hits were too dense to finish.
     fn run_pass(&mut self, pass: usize) -> bool {
         let finder = self.finder;
@@ -160,10 +162,10 @@ impl Contest<'_> {
         self.space.index.count();
         let max_work = self.space.scratch.work + PASS_WORK[0] + PASS_WORK[1] * self.hits.len() as u64;
         for &sheet in &finder.starts {
-            if self.space.index.shelves[sheet].free == 0 {
+            if self.space.index.layers[sheet].free == 0 {
                 continue;
             }
-            for entry in self.space.index.shelves[sheet].entries.clone() {
+            for entry in self.space.index.layers[sheet].entries.clone() {
                 self.search(self.space.index.entries[entry].hit, pass);
                 if self.space.scratch.work > max_work {
                     return false;
@@ -225,7 +227,7 @@ impl Contest<'_> {
             } else {
                 for &hit in &pool[hits.clone()] {
                     index.is_taken[hit as usize] = true;
-                    index.shelves[self.finder.stack.place_of(&self.hits[hit as usize])].free -= 1;
+                    index.layers[self.finder.stack.place_of(&self.hits[hit as usize])].free -= 1;
                 }
                 self.tracks.push(pool[hits.clone()].iter().map(|hit| self.first + hit));
             }

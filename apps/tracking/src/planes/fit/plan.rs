@@ -58,13 +58,11 @@ impl Stop<f64> {
 
 /// +1 if a track flies towards greater z. Its hits are in the order of z.
 pub fn direction(stack: &Stack, first: &Hit, last: &Hit) -> f64 {
-    let Some(beam) = stack.target else { return 1.0 };
-    let is_backward = if stack.both_ways && first.measures_v && last.measures_v {
+    let Some(beam) = stack.target.filter(|_| stack.both_ways) else { return 1.0 };
+    let is_backward = if first.measures_v && last.measures_v {
         radius(last.point) < radius(first.point)
-    } else if stack.both_ways {
-        first.point[2] + last.point[2] < 2.0 * beam.centre[2]
     } else {
-        stack.span[1] < beam.centre[2] - TARGET_SIGMAS * beam.sigma_z && stack.hole > 0.0
+        first.point[2] + last.point[2] < 2.0 * beam.centre[2]
     };
     if is_backward { -1.0 } else { 1.0 }
 }

@@ -204,21 +204,21 @@ impl<'a> Search<'a> {
     /// module than `beside`, and behind it.
     #[inline(always)]
     fn add_choices(&mut self, branch: &Branch, place: usize, beside: Option<&Hit>) {
-        let (sheet, shelf, c) = (&self.finder.stack.sheets[place], &self.index.shelves[place], &branch.c);
-        if shelf.free == 0 || beside.is_some() && !branch.has_direction() {
+        let (sheet, layer, c) = (&self.finder.stack.sheets[place], &self.index.layers[place], &branch.c);
+        if layer.free == 0 || beside.is_some() && !branch.has_direction() {
             return;
         }
         let hit_chi2 = self.finder.strategy.cuts.hit_chi2;
-        let (normal, point, depth) = (&sheet.face.normal, branch.state.point(), shelf.depth);
+        let (normal, point, depth) = (&sheet.face.normal, branch.state.point(), layer.depth);
         let per_rate = 1.0 / branch.state.rate(normal);
         let variance_along = |axis| {
             let [a, b] = branch.state.projection(axis, normal, per_rate);
             a * a * c[(X, X)] + 2.0 * a * b * c[(X, Y)] + b * b * c[(Y, Y)]
         };
         let mut gate = if branch.has_direction() { hit_chi2 } else { hit_chi2.min(CORE_CHI2) };
-        if gate > CORE_CHI2 && shelf.entries.len() >= FEW {
-            let least = self.finder.hole_costs[place] + shelf.ln_density(point);
-            let of_strips = (shelf.variance_across == f64::INFINITY).then(|| variance_along(&shelf.axis));
+        if gate > CORE_CHI2 && layer.entries.len() >= FEW {
+            let least = self.finder.hole_costs[place] + layer.ln_density(point);
+            let of_strips = (layer.variance_across == f64::INFINITY).then(|| variance_along(&layer.axis));
             gate = gate.min(branch.furthest_chi2(of_strips, least).max(CORE_CHI2));
         }
         gate *= branch.scale;
@@ -227,11 +227,11 @@ impl<'a> Search<'a> {
             (gate * variance).sqrt() + depth * branch.state.rate(axis).abs()
         };
         let (across, reach_across) =
-            (dot(point, sheet.face.v), reach_along(&sheet.face.v, shelf.variance_across));
-        let reach = reach_along(&shelf.axis, shelf.variance) + shelf.slack;
+            (dot(point, sheet.face.v), reach_along(&sheet.face.v, layer.variance_across));
+        let reach = reach_along(&layer.axis, layer.variance) + layer.slack;
         let Scratch { choices, work, .. } = self.scratch;
         let first = choices.len();
-        for entry in self.index.near(shelf, dot(point, shelf.axis), reach) {
+        for entry in self.index.near(layer, dot(point, layer.axis), reach) {
             *work += 1;
             if (entry.across - across).abs() > reach_across {
                 continue;
@@ -247,7 +247,7 @@ impl<'a> Search<'a> {
             else {
                 continue;
             };
-            let gain = branch.ln_likelihood(hit, &innovation) - shelf.ln_density(hit.point);
+            let gain = branch.ln_likelihood(hit, &innovation) - layer.ln_density(hit.point);
             let least = if beside.is_some() { 0.0 } else { self.finder.hole_costs[place] };
             if gain > least || beside.is_none() && innovation.chi2 < CORE_CHI2 * branch.scale {
                 choices.push(Choice { hit: entry.hit, gain, dz, innovation });
