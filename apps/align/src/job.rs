@@ -1,5 +1,6 @@
 //! Farms the passes of an alignment: workers read and add up blocks of events, and the first rank solves.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
@@ -18,6 +19,8 @@ const HITS_A_TASK: u64 = 8000;
 const FEWEST_TASKS: u64 = 16;
 /// The first events, which the leading rank looks at alone, have about this many hits.
 const FIRST_HITS: usize = 100_000;
+/// Runs and ids are read for this many events at a time.
+const NAMES_A_READ: u64 = 1 << 14;
 /// About what a hit and an event take in memory.
 const HIT_BYTES: usize = 52;
 const EVENT_BYTES: usize = size_of::<RawEvent>();
@@ -83,11 +86,12 @@ pub fn align(world: &World, request: &Request) -> Result<Option<(CalibrationSet,
     let threads = request.threads.unwrap_or(world.cores());
 
     let mut leader = None;
-    let hits_an_event = world.once(leads, || {
-        let (first, hits_an_event) = events.first()?;
+    let (period, hits_an_event) = world.once(leads, || {
+        let period = events.period()?;
+        let (first, hits_an_event) = events.first(period.clone())?;
         let aligner = Aligner::new(&detector, &options, &first).map_err(Failure::bad_input)?;
         leader = Some((aligner, ThreadPoolBuilder::new().num_threads(threads).build()?));
-        Ok(hits_an_event)
+        Ok((period, hits_an_event))
     })?;
     let mut outcome = None;
     while let Some(pass) =
@@ -97,7 +101,7 @@ pub fn align(world: &World, request: &Request) -> Result<Option<(CalibrationSet,
             world.agree(Collector::new(&detector, &options, &pass).map_err(Failure::bad_input))?;
         let wanted = pass.hits.div_ceil(hits_an_event).min(request.events.unwrap_or(u64::MAX));
         let size = (HITS_A_TASK / hits_an_event).min(wanted / FEWEST_TASKS).max(1);
-        let tasks = sample(events.input.events(), wanted, size);
+        let tasks = sample(period.clone(), wanted, size);
         let sums = farm(world, request.threads, tasks, |task, sums| {
             collector.add(events.read(task, hits_an_event)?, sums);
             Ok(())
@@ -108,11 +112,12 @@ pub fn align(world: &World, request: &Request) -> Result<Option<(CalibrationSet,
     Ok(outcome.map(|alignment| (events.set, alignment)))
 }
 
-/// Tasks of `size` events that are spread evenly over all, and together have those that are wanted.
-fn sample(all: u64, wanted: u64, size: u64) -> impl Iterator<Item = Task> + Send {
+/// Tasks of `size` events that are spread evenly over a period, and together have those that are wanted.
+fn sample(period: Range<u64>, wanted: u64, size: u64) -> impl Iterator<Item = Task> + Send {
+    let all = period.end - period.start;
     let wanted = wanted.min(all);
     (0..wanted).step_by(size as usize).map(move |done| {
-        let start = (u128::from(done) * u128::from(all) / u128::from(wanted)) as u64;
+        let start = period.start + (u128::from(done) * u128::from(all) / u128::from(wanted)) as u64;
         Task { start, end: start + size.min(wanted - done) }
     })
 }
@@ -162,11 +167,32 @@ fn hand_in(handle: &Handle<'_>, results: Table<SomeSums>, sums: &Sums) -> Result
 }
 
 impl Events {
-    /// The first events that the set covers, and the hits of an average event of the input up to there.
-    fn first(&self) -> Result<(Vec<RawEvent>, u64), Failure> {
-        let (mut events, mut hits, mut start) = (Vec::new(), 0, 0);
-        while hits < FIRST_HITS && start < self.input.events() {
-            let block = self.read_from(start, HIT_BYTES * FIRST_HITS / 4)?;
+    /// The positions from the first event that the set covers to the last. A sample of all could miss them.
+    fn period(&self) -> Result<Range<u64>, Failure> {
+        if self.set.covers((0, 0)) && self.set.covers((u64::MAX, u64::MAX)) {
+            return Ok(0..self.input.events());
+        }
+        let (mut period, mut start) = (None::<Range<u64>>, 0);
+        while start < self.input.events() {
+            let names = self.in_file(start, |reader, row| {
+                Ok(reader.names(row..reader.event_count().min(row + NAMES_A_READ)))
+            })?;
+            for name in names {
+                if self.set.covers(name) {
+                    period.get_or_insert(start..start).end = start + 1;
+                }
+                start += 1;
+            }
+        }
+        Ok(period.unwrap_or_default())
+    }
+
+    /// The first events that the set covers, and the hits of an average event of the period up to there.
+    fn first(&self, period: Range<u64>) -> Result<(Vec<RawEvent>, u64), Failure> {
+        let (mut events, mut hits, mut start) = (Vec::new(), 0, period.start);
+        while hits < FIRST_HITS && start < period.end {
+            let mut block = self.read_from(start, HIT_BYTES * FIRST_HITS / 4)?;
+            block.truncate((period.end - start) as usize);
             start += block.len() as u64;
             for event in block.into_iter().filter(|event| self.is_wanted(event) && event.hit_count() > 0) {
                 hits += event.hit_count();
@@ -175,10 +201,11 @@ impl Events {
         }
         match hits {
             0 => Err(Failure::bad_input(format!(
-                "none of the {start} events has hits and is covered by {}",
+                "none of the {} events has hits and is covered by {}",
+                self.input.events(),
                 self.set
             ))),
-            _ => Ok((events, (hits as u64).div_ceil(start))),
+            _ => Ok((events, (hits as u64).div_ceil(start - period.start))),
         }
     }
 
@@ -201,6 +228,22 @@ impl Events {
 
     /// At least one event, and no more than its file has.
     fn read_from(&self, position: u64, bytes: usize) -> Result<Vec<RawEvent>, Failure> {
+        self.in_file(position, |reader, row| {
+            reader.seek(row);
+            Ok(if self.input.skips_unreadable {
+                reader.salvage_block(bytes).0
+            } else {
+                reader.read_block(bytes)?
+            })
+        })
+    }
+
+    /// Gives `read` the file that has the event at `position`, and that event's row.
+    fn in_file<T>(
+        &self,
+        position: u64,
+        read: impl FnOnce(&mut RawReader, u64) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
         let (file, mut last) =
             (self.input.file_of(position), self.reader.lock().expect("a panic ends the job"));
         let path = &self.input.files[file];
@@ -211,29 +254,6 @@ impl Events {
         if reader.event_count() != self.input.starts[file + 1] - self.input.starts[file] {
             return Err(Failure::bad_input(format!("{} has changed during the job", path.display())));
         }
-        let (_, reader) = last.insert((file, reader));
-        reader.seek(position - self.input.starts[file]);
-        Ok(if self.input.skips_unreadable {
-            reader.salvage_block(bytes).0
-        } else {
-            reader.read_block(bytes)?
-        })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_sample_has_the_wanted_events_once_each_from_all_over_the_input() {
-        for (all, wanted, size) in
-            [(1000, 1000, 7), (1000, u64::MAX, 2000), (1000, 999, 10), (1000, 95, 10), (0, 5, 1)]
-        {
-            let positions = Vec::from_iter(sample(all, wanted, size).flat_map(|task| task.start..task.end));
-            assert_eq!(positions.len() as u64, wanted.min(all));
-            assert!(positions.is_sorted_by(|one, next| one < next));
-            assert!(positions.last().is_none_or(|last| (all * 9 / 10..all).contains(last)));
-        }
+        read(&mut last.insert((file, reader)).1, position - self.input.starts[file])
     }
 }

@@ -69,6 +69,12 @@ impl RawReader {
         &self.detector
     }
 
+    /// The run and the id of the events in these rows, without their hits. One that cannot be read is 0.
+    pub fn names(&self, rows: Range<u64>) -> impl Iterator<Item = (u64, u64)> + use<> {
+        let events = self.columns.read_names(rows.start as usize..rows.end as usize, &mut Faults::default());
+        events.into_iter().map(|event| (event.run, event.id))
+    }
+
     /// Makes the event in this row the next to be read.
     pub fn seek(&mut self, row: u64) {
         self.next = row.min(self.event_count()) as usize;

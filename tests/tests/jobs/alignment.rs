@@ -46,6 +46,9 @@ fn a_set_to_start_from_chooses_the_events_and_keeps_its_other_constants() {
     );
     assert!(["field_scale = 1.001", "event = 399"].iter().all(|line| place.text("sets.toml").contains(line)));
 
+    let sample = place.run(0, "align raw.h5 -o some.toml --calibration start.toml --events 250").ok().stdout;
+    assert!(sample.contains("in 250 events"), "{sample}");
+
     place.write("later.toml", "[[set]]\nfirst = { run = 1 }");
     for (options, cause) in [
         ("-o sets.toml", "--force"),
