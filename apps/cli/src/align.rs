@@ -19,7 +19,7 @@ use crate::terminal::print;
 #[derive(clap::Args)]
 #[command(mut_arg("path", shown_as("SETS.toml", "The calibration file to write")))]
 pub struct Arguments {
-    /// Raw files, all of one detector, which they carry
+    /// The raw files, which must all be of the same detector
     #[arg(value_name = "RAW.h5", required_unless_present = "input_list")]
     inputs: Vec<PathBuf>,
     #[command(flatten)]
@@ -30,23 +30,23 @@ pub struct Arguments {
     /// Use at most this many events, spread evenly over the input
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     events: Option<u64>,
-    /// Also read the raw files that this file names, one a line
+    /// Also read the raw files that this file lists, one on each line
     #[arg(long, value_name = "FILE")]
     input_list: Option<PathBuf>,
     /// List the inputs that cannot be read, and go on without them
     #[arg(long)]
     skip_unreadable: bool,
 
-    /// About how far layers and modules may be from their places, in mm
+    /// Roughly how far layers and modules may be out of place, in mm
     #[arg(long, value_name = "MM", default_value = "1", value_parser = parse_tolerance, help_heading = "What moves")]
     tolerance: f64,
-    /// Leave these layers where they are, counted from 0
+    /// Keep these layers fixed, and align the others to them. Layers count from 0
     #[arg(long, value_name = "LAYER[,LAYER...]", value_delimiter = ',', help_heading = "What moves")]
     fix: Vec<u32>,
-    /// Move whole layers, and no single modules
+    /// Move only whole layers, and not their modules one by one
     #[arg(long, help_heading = "What moves")]
     layers_only: bool,
-    /// Start from the one set of this file, and use the events that it covers
+    /// Start from this calibration file, which must have one set, and use only the events that it covers
     #[arg(long, value_name = "FILE.toml", help_heading = "What moves")]
     calibration: Option<PathBuf>,
 
@@ -56,7 +56,7 @@ pub struct Arguments {
     /// The centre of the beam, in mm, to which the detector is then aligned [default: the detector's, or else it is fitted]
     #[arg(long, value_name = "X,Y,Z", value_parser = parse_point, allow_hyphen_values = true, help_heading = "Physics")]
     beam: Option<[f64; 3]>,
-    /// Use the true hit lists instead of finding tracks
+    /// Skip the track finding, and use each true particle's hits
     #[arg(long, help_heading = "Physics")]
     true_hits: bool,
 }

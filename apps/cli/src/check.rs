@@ -16,7 +16,7 @@ pub struct Arguments {
     /// How many ranks the job has
     #[arg(long, default_value_t = 8, value_parser = rank_count())]
     ranks: u32,
-    /// How many of them each host holds [default: all]
+    /// How many ranks each host has [default: all]
     #[arg(long, value_parser = rank_count())]
     ranks_per_host: Option<u32>,
     /// Print the layout as a file to start from, with every default filled in

@@ -7,7 +7,7 @@ use crate::terminal::print;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The shell that is to complete this command's words
+    /// The shell for which to print the script
     shell: Shell,
 }
 

@@ -13,7 +13,7 @@ pub struct Arguments {
     /// A built-in detector, whose file is printed, or a file, which is checked and summarised [default: list the built-in ones]
     #[arg(value_name = "NAME|FILE.toml")]
     detector: Option<PathBuf>,
-    /// Summarise a built-in detector too: its layers by number and its finder settings
+    /// For a built-in detector, list its layers and finder settings instead of printing its file
     #[arg(long, requires = "detector")]
     summary: bool,
 }
@@ -23,7 +23,7 @@ pub struct DetectorChoice {
     /// acts-generic, cplear, trackml or a detector file
     #[arg(long, value_name = "NAME|FILE.toml")]
     detector: PathBuf,
-    /// A constant field along z, instead of the detector's
+    /// Use this constant field along z in place of the detector's
     #[arg(long, value_name = "TESLA", allow_negative_numbers = true)]
     pub field: Option<f64>,
 }

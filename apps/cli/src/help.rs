@@ -61,11 +61,15 @@ Examples:
   spidercube import csv hits.txt --detector cplear --column event=trigger,x=pos_x --unit cm -o raw.h5";
 
 pub const RECONSTRUCT: &str = "\
+It uses every core of this machine, or every rank under mpirun or srun.
+
 Examples:
   spidercube reconstruct raw.h5 -o reco.h5
   mpirun -n 32 spidercube reconstruct a.h5 b.h5 -o reco.h5 --resume --time-limit 2h";
 
 pub const ALIGN: &str = "\
+It uses every core of this machine, or every rank under mpirun or srun.
+
 Examples:
   spidercube align raw.h5 -o sets.toml
   mpirun -n 32 spidercube align a.h5 b.h5 -o sets.toml --fix 0,5

@@ -20,7 +20,7 @@ Example:
 
 #[derive(clap::Subcommand)]
 pub enum Arguments {
-    /// ACTS's CSV files: detectors.csv and each event's measurements, with the truth if it is there
+    /// Import the measurements that ACTS has written as CSV, with the truth if it is there
     Acts {
         /// The directory that ACTS wrote
         directory: PathBuf,
@@ -32,20 +32,20 @@ pub enum Arguments {
         #[command(flatten)]
         output: Output,
     },
-    /// The TrackML challenge's files: each event's hits, with the truth and particles if they are there
+    /// Import the hits of the TrackML challenge, with the truth if it is there
     Trackml {
         /// The directory with the events' files, plain or gzipped
         directory: PathBuf,
         /// The challenge's table of modules
         #[arg(long, value_name = "detectors.csv")]
         modules: PathBuf,
-        /// The errors, material and field, which the files lack
+        /// The detector, which supplies the resolutions, the material and the field
         #[arg(long, value_name = "NAME|FILE.toml", default_value = "trackml")]
         detector: PathBuf,
         #[command(flatten)]
         output: Output,
     },
-    /// A table of hits with the columns event, x, y and z
+    /// Import a table of hits with the columns event, x, y and z
     ///
     /// It may also have layer, hit_id, sigma_u and sigma_v; and for the truth, particle with its px, py, pz, vx, vy, vz, charge, pdg and parent_pdg.
     #[command(after_help = crate::help::IMPORT_CSV)]
@@ -59,7 +59,7 @@ pub enum Arguments {
         #[command(flatten)]
         reading: Reading,
     },
-    /// The modules of ACTS's or TrackML's detectors.csv, as a detector file
+    /// Make a detector file of the modules in ACTS's or TrackML's detectors.csv
     #[command(after_help = DETECTOR_EXAMPLE, mut_arg("path", shown_as("FILE.toml", "The detector file to write")))]
     Detector {
         /// The table of modules, plain or gzipped
@@ -68,11 +68,11 @@ pub enum Arguments {
         /// The constant field along z
         #[arg(long, value_name = "TESLA", allow_negative_numbers = true)]
         field: f64,
-        /// The errors in mm of some volumes, or of all others: one for strips, two for pixels [default: pitch / √12]
+        /// The resolution in mm: one number for strips, or two for pixels. Repeat it for different volumes [default: pitch / √12]
         #[arg(long, value_name = "[VOLUMES=]U[,V]")]
         resolution: Vec<ByVolume>,
-        /// The material of each layer of some volumes, or of all others, with its support [default: 0.02]
-        #[arg(long, value_name = "[VOLUMES=]SHARE")]
+        /// Each layer's material with its support, as a fraction of X0. Repeat it for different volumes [default: 0.02]
+        #[arg(long, value_name = "[VOLUMES=]FRACTION")]
         radiation_lengths: Vec<ByVolume>,
         #[command(flatten)]
         output: Output,
@@ -81,7 +81,7 @@ pub enum Arguments {
 
 #[derive(clap::Args)]
 pub struct Reading {
-    /// A column's heading in your file, as in x=pos_x; an empty heading ignores the column
+    /// What your file calls a column, as in x=pos_x. Give no name, as in layer=, to ignore a column
     #[arg(long = "column", value_name = "KIND=HEADING", value_delimiter = ',', value_parser = parse_column)]
     columns: Vec<(String, String)>,
     /// The unit of lengths: um, mm, cm or m [default: what a heading says, or mm]

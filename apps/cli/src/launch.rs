@@ -18,7 +18,7 @@ pub struct Arguments {
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     program: Vec<OsString>,
-    /// Use this one [default: whichever suits the MPI and the site]
+    /// The launcher to use [default: whichever suits the MPI and the site]
     #[arg(long, value_parser = PossibleValuesParser::new(["srun", "mpirun"]).map(|name| if name == "srun" { Kind::Srun } else { Kind::Mpirun }))]
     launcher: Option<Kind>,
     /// Go on without a host that has been silent for this long

@@ -45,19 +45,19 @@ enum Command {
     /// Start a program on a Slurm job's hosts, and again after a crash, a lost host or the time limit
     #[command(after_help = help::LAUNCH)]
     Launch(launch::Arguments),
-    /// Simulate events, with their truth
+    /// Simulate events in a detector, and write their hits and true particles to a raw file
     #[command(after_help = help::SIMULATE)]
     Simulate(simulate::Arguments),
-    /// Turn other programs' hits into a raw file
+    /// Make a raw file of hits from a CSV table, ACTS or TrackML
     #[command(subcommand, after_help = help::IMPORT)]
     Import(import::Arguments),
-    /// Find and fit tracks, alone or under mpirun
+    /// Find and fit the tracks and vertices of raw files
     #[command(after_help = help::RECONSTRUCT)]
     Reconstruct(reconstruct::Arguments),
-    /// Find where layers and modules really are, from tracks, alone or under mpirun
+    /// Measure the real positions of a detector's layers and modules from tracks
     #[command(after_help = help::ALIGN)]
     Align(align::Arguments),
-    /// Draw a result's physics and its run on one HTML page
+    /// Plot a job's physics and its performance on one HTML page
     #[command(after_help = help::REPORT)]
     Report(report::Arguments),
     /// Write found tracks as a submission to the TrackML challenge
@@ -65,10 +65,10 @@ enum Command {
     /// Show what a running job is doing, or how much of a stopped one is saved
     #[command(after_help = help::STATUS)]
     Status(status::Arguments),
-    /// Examine MPI, the hosts and the placing of ranks, under any launcher
+    /// Check that jobs can run here: start it as you would start a job
     #[command(after_help = help::DOCTOR)]
     Doctor {
-        /// Where the job's output will be
+        /// The folder for the job's output, which every host must be able to use
         #[arg(default_value = ".")]
         folder: std::path::PathBuf,
     },
@@ -80,7 +80,7 @@ enum Command {
     /// Check a layout file, and show which rank gets what
     #[command(after_help = help::CHECK)]
     Check(check::Arguments),
-    /// Time a part of the program beside its baseline
+    /// Measure the speed of a part of spidercube, and compare it with a baseline
     Bench(bench::Arguments),
     /// Print a shell's completion script
     Completions(completions::Arguments),

@@ -19,13 +19,13 @@ use crate::terminal::print;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Raw files, all of one detector, which they carry
+    /// The raw files, which must all be of the same detector
     #[arg(value_name = "RAW.h5", required_unless_present_any = ["input_list", "live"])]
     inputs: Vec<PathBuf>,
     /// The result file
     #[arg(short, long, value_name = "RECO.h5")]
     output: PathBuf,
-    /// Where roles and tables live; `spidercube check farm --toml` prints one to copy [default: farm, or live with --live]
+    /// Which ranks read, reconstruct and write. `spidercube check farm --toml` prints a layout to edit [default: farm, or live with --live]
     #[arg(long, value_name = "farm|tracks|live|FILE.toml")]
     layout: Option<PathBuf>,
     /// Threads for each worker [default: the cores that its rank has to itself]
@@ -36,24 +36,24 @@ pub struct Arguments {
     summary: Option<PathBuf>,
 
     /// The particle whose mass the fit assumes: electron, muon, pion, kaon or proton.
-    /// With several, such as pion,proton, each track is also fitted as the later ones
+    /// With several, such as pion,proton, tracks are found with the first and fitted with each
     #[arg(long, value_name = "NAME[,NAME...]", default_value = "pion", help_heading = "Physics")]
     mass: Hypotheses,
     /// The centre of the beam, in mm [default: the detector's, or else it is measured]
     #[arg(long, value_name = "X,Y,Z", value_parser = parse_point, allow_hyphen_values = true, help_heading = "Physics")]
     beam: Option<[f64; 3]>,
-    /// Fit the true hit lists instead of finding tracks
+    /// Skip the track finding, and fit each true particle's hits
     #[arg(long, help_heading = "Physics")]
     true_hits: bool,
-    /// Also write each hit's unbiased residuals, for alignment
+    /// Also write each hit's unbiased residuals, to check an alignment
     #[arg(long, help_heading = "Physics")]
     residuals: bool,
-    /// Layer shifts, field scales and beam positions, by run and event
+    /// Apply this calibration file, such as `spidercube align` writes
     #[arg(long, value_name = "FILE.toml", help_heading = "Physics")]
     calibration: Option<PathBuf>,
     /// Write only the events that match, such as 'pt > 0.5 and ntracks == 4', and count the rest.
     /// Columns: ntracks, nvertices, nv0s, nhits, pt (the highest), sum_pt, charge (the sum),
-    /// mass (of the most displaced pair, or 0), status, flags, hits_on_tracks, dropped_hits,
+    /// mass (of the V0 with the most significant flight, or 0), status, flags, hits_on_tracks, dropped_hits,
     /// beam_x, beam_y, beam_z, run, id, file and position
     #[arg(long, value_name = "PREDICATE", help_heading = "Physics")]
     keep: Option<Predicate>,
@@ -61,16 +61,16 @@ pub struct Arguments {
     /// Go on from the work of an earlier run, if there is any
     #[arg(long, help_heading = "Batch jobs")]
     resume: bool,
-    /// Resume, even the work of another build, and try the events that were set aside again
+    /// Resume, and try the failed events again. This also accepts work that another build has saved
     #[arg(long, help_heading = "Batch jobs")]
     retry: bool,
-    /// Replace the output, and discard the work of earlier runs. Of this and --resume, the later counts
+    /// Replace the output, and discard the work of earlier runs. If you give --resume too, the later one counts
     #[arg(long, overrides_with = "resume", conflicts_with = "retry", help_heading = "Batch jobs")]
     force: bool,
     /// Save the work and stop after this long, such as 90s, 2h or none [default: shortly before the Slurm job's end]
     #[arg(long, value_name = "DURATION", value_parser = parse_time_limit, help_heading = "Batch jobs")]
     time_limit: Option<TimeLimit>,
-    /// Also read the raw files that this file names, one a line
+    /// Also read the raw files that this file lists, one on each line
     #[arg(long, value_name = "FILE", help_heading = "Batch jobs")]
     input_list: Option<PathBuf>,
     /// Make the output a folder, with a result of the same name for each input
@@ -80,17 +80,17 @@ pub struct Arguments {
     #[arg(long, help_heading = "Batch jobs")]
     skip_unreadable: bool,
 
-    /// Let events arrive at this rate, and measure their latency
+    /// Replay the input at this many events a second, and measure their latency
     #[arg(long, value_name = "HZ", value_parser = parse_rate, help_heading = "On line")]
     rate: Option<f64>,
-    /// Let them arrive at random times
+    /// With --rate, let the events arrive at random times instead of evenly
     #[arg(long, requires = "rate", help_heading = "On line")]
     poisson: bool,
-    /// Take the events of this detector from another program of the job
+    /// Take events from another program of the same MPI job, for this built-in detector or detector file
     #[arg(long, value_name = "DETECTOR", help_heading = "On line")]
     #[arg(conflicts_with_all = ["inputs", "input_list", "per_input", "skip_unreadable", "rate"])]
     live: Option<PathBuf>,
-    /// Finish a numbered result file after this many live events
+    /// With --live, start a new result file after this many events
     #[arg(long, value_name = "N", default_value = "1000000", requires = "live", help_heading = "On line")]
     events_per_file: NonZeroU64,
 }

@@ -14,7 +14,7 @@ pub struct Arguments {
     /// A result of `reconstruct` or of any durable work, the record of a run, or the file of `align`
     #[arg(value_name = "RECO.h5|RECORD.json|SETS.toml")]
     input: PathBuf,
-    /// The raw file with the true particles, for efficiency, resolutions and pulls; one for each input
+    /// The job's raw files, in order, whose true particles give the efficiency, resolutions and pulls
     #[arg(long, value_name = "RAW.h5", num_args = 1..)]
     truth: Vec<PathBuf>,
     #[command(flatten)]

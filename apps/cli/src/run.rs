@@ -56,7 +56,7 @@ pub struct Arguments {
     /// Run it in an empty folder of its own, which is removed afterwards
     #[arg(long, help_heading = "Each command")]
     scratch: bool,
-    /// Keep this much each of its stdout and stderr; longer output loses its middle
+    /// Keep this much of its stdout, and as much of its stderr. Longer output loses its middle
     #[arg(long, value_name = "SIZE", default_value = "64KiB", help_heading = "Each command")]
     output_limit: ByteSize,
 

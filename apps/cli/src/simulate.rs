@@ -18,7 +18,7 @@ pub struct Arguments {
     /// How many events to make
     #[arg(long, value_name = "N")]
     events: u64,
-    /// The same seed gives the same events
+    /// The random seed. The same seed gives the same events
     #[arg(long, default_value_t = 1)]
     seed: u64,
     /// The run number of every event
@@ -35,28 +35,28 @@ pub struct Arguments {
 #[derive(clap::Args)]
 #[command(next_help_heading = "A detector that differs from its file")]
 struct Drift {
-    /// Move a layer, counted from 0, by these mm; its hits are reported as if it had stayed. May be repeated
+    /// Shift a layer by this much, in mm. Layers count from 0, and the option may be repeated
     #[arg(long, value_name = "LAYER:X,Y,Z", value_parser = parse_shift)]
     shift: Vec<(usize, [f64; 3])>,
-    /// Shift each layer along, and turn it about, each axis at random, with these widths in mm and rad
+    /// Shift and rotate each layer at random, with these sigmas for each axis in mm and rad
     #[arg(long, value_name = "MM[,RAD]", value_parser = parse_widths)]
     misalign_layers: Option<[f64; 2]>,
-    /// The same for each module
+    /// Shift and rotate each module in the same way
     #[arg(long, value_name = "MM[,RAD]", value_parser = parse_widths)]
     misalign_modules: Option<[f64; 2]>,
-    /// Start from the one set of this calibration file
+    /// Apply this calibration file, which must have one set
     #[arg(long, value_name = "SETS.toml")]
     calibration: Option<PathBuf>,
-    /// Also write the calibration file that undoes all these changes
+    /// Write these changes to a calibration file, with which `reconstruct` corrects for them
     #[arg(long, value_name = "SETS.toml")]
     save_calibration: Option<PathBuf>,
-    /// The real field over that of the detector [default: 1]
+    /// Multiply the field by this factor [default: 1]
     #[arg(long, value_name = "FACTOR", allow_negative_numbers = true)]
     field_scale: Option<f64>,
     /// Where the centre of the beam really is, in mm
     #[arg(long, value_name = "X,Y,Z", value_parser = parse_point, allow_hyphen_values = true)]
     beam: Option<[f64; 3]>,
-    /// The id of the first event that these changes touch
+    /// Apply these changes only from this event on
     #[arg(long, value_name = "ID", default_value_t = 0)]
     from_event: u64,
 }
@@ -125,28 +125,28 @@ impl Drift {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Instead of the detector's [simulation]")]
 struct Overrides {
-    /// Collisions an event
+    /// The number of collisions in each event
     #[arg(long, value_name = "N")]
     vertices: Option<u32>,
-    /// Noise hits, as a share of the particles' hits
+    /// The number of noise hits, as a fraction of the particles' hits
     #[arg(long, value_name = "SHARE")]
     noise: Option<f64>,
-    /// This many particles a collision, from the gun, or from the beam of a detector of planes
+    /// The number of particles from each collision, or from the beam in a detector of planes
     #[arg(long, value_name = "N")]
     particles: Option<u32>,
-    /// Their kind: electron, muon, pion, kaon or proton
+    /// The kind of particle: electron, muon, pion, kaon or proton
     #[arg(long, value_name = "NAME")]
     particle: Option<String>,
-    /// Use the gun, with this range of transverse momentum in GeV
+    /// Shoot particles at any azimuth, with this range of transverse momentum in GeV
     #[arg(long, num_args = 2, value_names = ["MIN", "MAX"], action = clap::ArgAction::Set)]
     pt: Option<Vec<f64>>,
-    /// Use the gun, with this range of pseudorapidity
+    /// Shoot particles at any azimuth, with this range of pseudorapidity
     #[arg(long, num_args = 2, value_names = ["MIN", "MAX"], allow_negative_numbers = true, action = clap::ArgAction::Set)]
     eta: Option<Vec<f64>>,
-    /// Use a beam along z, with this range of momentum in GeV
+    /// Shoot particles along z, with this range of momentum in GeV
     #[arg(long, num_args = 2, value_names = ["MIN", "MAX"], conflicts_with_all = ["pt", "eta"], action = clap::ArgAction::Set)]
     p: Option<Vec<f64>>,
-    /// Use a beam along z, with slopes of this width
+    /// Shoot particles along z, with this sigma of their slopes
     #[arg(long, value_name = "SLOPE", conflicts_with_all = ["pt", "eta"])]
     divergence: Option<f64>,
 }

@@ -14,7 +14,7 @@ pub struct Arguments {
     /// The result of `reconstruct`
     #[arg(value_name = "RECO.h5")]
     reco: PathBuf,
-    /// The raw file that it was made from, since a submission lists the hits on no track too
+    /// The raw file that it was made from. A submission also lists the hits that are on no track
     #[arg(long, value_name = "RAW.h5")]
     raw: PathBuf,
     #[command(flatten)]
