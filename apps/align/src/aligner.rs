@@ -21,15 +21,16 @@ const MAX_MODULES: usize = 50_000;
 const SHRINKING: f64 = 3.0;
 /// However sharp the peaks between the planes of a telescope are, it starts at this, in mm.
 const LEAST_FIRST_TOLERANCE: f64 = 0.1;
-/// It stays, at most so often, while a pass moves a layer's hits by more than this share of it.
+/// It stays, at most so often, while a pass lowers the χ² by more than this for each hit of some layer.
+/// That is what moving the layer by about the tolerance does. A motion that tracks hardly see does nothing.
 const MAX_REPEATS: u32 = 3;
-const LARGE_STEP: f64 = 1.0;
+const LARGE_GAIN: f64 = 0.3;
 /// The passes turn exact once it would be less than this many times the finest resolution.
 const LAST_TOLERANCE: f64 = 2.0;
 /// The beam is taken to be on the z axis if it is nearer to it than this many times what the layers have moved.
 const ANCHOR_SIGMAS: f64 = 2.0;
-/// At a tolerance of 1 mm, where finding is slow, a rough pass takes this many hits for each layer and each module.
-/// At a smaller one it takes more in proportion, up to a limit for layers.
+/// If it reaches 1 mm, where finding is slow, a rough pass takes this many hits for each layer and each module.
+/// With less reach it takes more in proportion, up to a limit for layers.
 const HITS_A_LAYER: [f64; 2] = [250.0, 2000.0];
 const HITS_A_MODULE: f64 = 20.0;
 /// The beam is first looked for in this many hits, and in no fewer events than this.
@@ -57,6 +58,8 @@ pub struct Aligner {
     core: Option<BeamCore>,
     estimate: Estimate,
     tolerance: f64,
+    /// The finder takes hits that are this many tolerances from their places.
+    reach: f64,
     passes: u32,
     /// The passes so far with this tolerance.
     repeats: u32,
@@ -76,7 +79,8 @@ impl Aligner {
             return Err(format!("--fix names layer {layer}, but the layers are 0 to {}", layers - 1));
         }
         // The finder of planes allows for long tails, so it reaches as far with less, and drowns with more.
-        let mut tolerance = options.tolerance / if detector.is_planar() { SHRINKING } else { 1.0 };
+        let reach = if detector.is_planar() { SHRINKING } else { 1.0 };
+        let mut tolerance = options.tolerance / reach;
         let tracer = Tracer::new(detector, options.settings, &options.start, tolerance)
             .map_err(|error| error.to_string())?;
         let (reconstructor, mut survey) = (tracer.reconstructor(), BeamSurvey::default());
@@ -109,6 +113,7 @@ impl Aligner {
         let (options, by_layer) = (options.clone(), geometry.by_layer());
         Ok(Self {
             tolerance,
+            reach,
             options,
             geometry,
             by_layer,
@@ -135,7 +140,7 @@ impl Aligner {
             core: self.core,
         };
         if self.tolerance > 0.0 {
-            let ([fewest, most], factor) = (HITS_A_LAYER, 1.0 / self.tolerance.min(1.0));
+            let ([fewest, most], factor) = (HITS_A_LAYER, 1.0 / (self.reach * self.tolerance).min(1.0));
             let for_layers = (fewest * factor).min(most) * self.geometry.layers.len() as f64;
             let for_modules = HITS_A_MODULE * factor * self.geometry.module_count() as f64;
             pass.hits = (for_layers.max(for_modules) as u64).min(MAX_HITS);
@@ -182,7 +187,8 @@ impl Aligner {
         let [before, after] =
             [&self.estimate, &estimate].map(|estimate| estimate.total(geometry, &self.by_layer));
         let steps = Vec::from_iter(after.iter().zip(&before).map(|(after, before)| after - before));
-        let [gain] = inner(&column(&steps), &equations.times(&column(&steps)));
+        let gradients = equations.times(&column(&steps));
+        let [gain] = inner(&column(&steps), &gradients);
         let step =
             (gain.max(0.0) / equations.chi2_per_ndf.max(1.0) / solver.parameter_count().max(1) as f64).sqrt();
         log::debug!(
@@ -196,10 +202,10 @@ impl Aligner {
         );
         (self.estimate, self.passes, self.repeats) = (estimate, self.passes + 1, self.repeats + 1);
 
-        let largest_step = largest_step(&equations, geometry, &steps);
         if is_rough || lacks_core {
             // The step may have turned the coordinates against the beam.
-            let margin = 2.0 * (largest_step + self.tolerance) / geometry.length();
+            let margin =
+                2.0 * (largest_step(&equations, geometry, &steps) + self.tolerance) / geometry.length();
             self.core = BeamCore::of(sums, geometry.beam(), margin);
         } else {
             let either =
@@ -207,7 +213,9 @@ impl Aligner {
             self.felt = modes.layers.iter().zip(&modes.modules).map(either).collect();
         }
         if is_rough {
-            if self.repeats > MAX_REPEATS || largest_step < LARGE_STEP * self.tolerance {
+            if self.repeats > MAX_REPEATS
+                || largest_gain(&equations, geometry, &steps, &gradients) < LARGE_GAIN
+            {
                 let next = self.tolerance / SHRINKING;
                 (self.tolerance, self.repeats) =
                     (if next > LAST_TOLERANCE * geometry.finest_resolution() { next } else { 0.0 }, 0);
@@ -321,6 +329,21 @@ fn largest_step(equations: &Equations, geometry: &Geometry, steps: &[Vector6<f64
         geometry.sensors_of(layer).map(square).sum::<f64>() / equations.layer_hits(geometry, layer).max(1.0)
     };
     (0..geometry.layers.len()).map(of_layer).fold(0.0, f64::max).sqrt()
+}
+
+/// What steps take off the χ² for each hit of a layer, for the layer where that is most. `gradients` is N times them.
+fn largest_gain(
+    equations: &Equations,
+    geometry: &Geometry,
+    steps: &[Vector6<f64>],
+    gradients: &[[f64; 1]],
+) -> f64 {
+    let of_layer = |layer| {
+        let gain =
+            |sensor: usize| steps[sensor].dot(&Vector6::from_fn(|at, _| gradients[6 * sensor + at][0]));
+        geometry.sensors_of(layer).map(gain).sum::<f64>() / equations.layer_hits(geometry, layer).max(1.0)
+    };
+    (0..geometry.layers.len()).map(of_layer).fold(0.0, f64::max)
 }
 
 fn layer_record(sums: &Sums, layer: u32) -> LayerRecord {

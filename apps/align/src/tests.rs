@@ -273,6 +273,21 @@ fn chambers_a_millimetre_out_are_found_around_a_beam_off_the_axis() {
 }
 
 #[test]
+fn a_vertex_detector_is_aligned_from_far_and_repeats_no_pass_from_near() {
+    let text = include_str!("../../../tools/physics/half-discs.toml").replace("vertices = 7", "vertices = 1");
+    let detector = Detector::from_toml(&text).unwrap();
+    let passes = [0.05, 0.7].map(|shift| {
+        let truth = scattered(&detector, [shift, 0.001], [0.0; 2]);
+        let (events, _) = simulate(&detector, &truth, 0..120);
+        let alignment = align(&detector, &Options::default(), &events);
+        assert_as_good_as_the_truth(&detector, &alignment.calibration, &truth, &events);
+        alignment.record.passes
+    });
+    // Three tolerances, and two exact passes.
+    assert!(passes[0] <= 5 && passes[1] > passes[0], "{passes:?}");
+}
+
+#[test]
 fn events_without_tracks_and_unknown_layers_are_refused() {
     let detector = Detector::from_toml(TELESCOPE).unwrap();
     let lone_hit = |id| {
