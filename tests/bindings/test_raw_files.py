@@ -211,3 +211,13 @@ def test_arrays_that_disagree_are_refused(spidercube):
         with pytest.raises(ValueError, match=cause):
             spidercube.write_raw("raw.h5", "cplear", hits, particles=particles)
         assert not list(Path().glob("*raw*"))
+
+
+def test_a_simulation_is_the_same_on_any_threads(prefix):
+    for threads in 1, 3:
+        simulate = ["spidercube", "simulate", "--detector", "cplear", "--events", 100, "-o", f"{threads}.h5"]
+        run("env", f"RAYON_NUM_THREADS={threads}", *simulate)
+    with h5py.File("1.h5") as one, h5py.File("3.h5") as three:
+        assert list(three["events/id"]) == list(range(100))
+        for name in "events/hit_offsets", "hits/x", "particles/px":
+            np.testing.assert_array_equal(one[name], three[name])

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use rayon::prelude::*;
 use spidercube::Failure;
 use spidercube_events::{Provenance, RawContent, RawWriter, spare_raw_file};
 use spidercube_files::{Error, PendingFile};
@@ -175,6 +176,9 @@ impl Overrides {
     }
 }
 
+/// The threads simulate about this many hits together, which are then written.
+const HITS_A_BLOCK: u64 = 100_000;
+
 pub fn run(arguments: Arguments) -> Result<(), Failure> {
     let Arguments { detector: choice, events, seed, run, output, drift, overrides } = arguments;
     let detector = choice.load()?;
@@ -196,9 +200,18 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
         &detector,
         content,
     )?;
-    for id in 0..events {
-        let (event, particles) = if id < drift.from_event { &nominal } else { &drifted }.event(id);
-        writer.append(&RawEvent { run, ..event }, &particles)?;
+    let event = |id| if id < drift.from_event { &nominal } else { &drifted }.event(id);
+    let threads = rayon::current_num_threads() as u64;
+    let (mut start, mut hits) = (0, 0);
+    while start < events {
+        // Each event has its own random numbers, so the file is the same on any number of threads.
+        let count = (HITS_A_BLOCK / (hits / start.max(1)).max(1)).min(start).max(threads);
+        let end = events.min(start.saturating_add(count));
+        for (event, particles) in (start..end).into_par_iter().map(event).collect::<Vec<_>>() {
+            hits += event.hit_count() as u64;
+            writer.append(&RawEvent { run, ..event }, &particles)?;
+        }
+        start = end;
     }
     truth.map(PendingFile::commit).transpose()?;
     output.describe(writer.finish()?)
