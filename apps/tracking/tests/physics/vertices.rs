@@ -30,6 +30,7 @@ fn piled_up_vertices_are_found_with_unit_pulls() {
 
 #[test]
 fn the_k0s_peak_lies_at_its_mass() {
+    let is_in_the_peak = |mass: f64| (mass - 0.4976).abs() < 0.03;
     let (mut decays, mut masses, mut others) = (0, Vec::new(), 0);
     let sample = Sample::new(&built_in("cplear", |_| {}), Settings::default(), 4000);
     for case in &sample.0 {
@@ -40,12 +41,17 @@ fn the_k0s_peak_lies_at_its_mass() {
             if has_decay && v0.tracks.map(|track| Some(track as usize)) == case.matches[2..] {
                 masses.push(v0.mass());
             } else {
-                others += usize::from((v0.mass() - 0.4976).abs() < 0.03);
+                others += usize::from(is_in_the_peak(v0.mass()));
             }
         }
     }
     assert!(decays > 1000 && masses.len() * 100 >= decays * 84, "{} of {decays}", masses.len());
-    assert!(others * 100 < 15 * masses.len(), "{others} other pairs in the peak");
+    // docs/performance.md claims a purity of 88%.
+    let true_pairs = masses.iter().filter(|&&mass| is_in_the_peak(mass)).count();
+    assert!(
+        true_pairs * 100 >= 88 * (true_pairs + others),
+        "{true_pairs} true and {others} other pairs in the peak"
+    );
     let (peak, _) = centre_and_width(masses);
     assert!((peak - 0.4976).abs() < 0.0015, "{peak}");
 }
