@@ -189,6 +189,18 @@ def test_the_page_on_importing_with_outside_events(follow):
     assert len(pd.read_csv("submission.csv")) == len(pd.read_csv(next(Path("DIR").glob("*-hits.csv.gz"))))
 
 
+@pytest.mark.parametrize(
+    ("sample", "truth", "least"),
+    [("full", "event000021000-pixeltruth", 0.975), ("small", "event000000001-truth", 0.96)],
+)
+def test_the_trackml_scores(sample, truth, least, prefix):
+    events, modules = outside_data(f"trackml/{sample}"), outside_data("trackml/detectors.csv")
+    run("spidercube", "import", "trackml", events, "--modules", modules, "-o", "raw.h5")
+    run("spidercube", "reconstruct", "raw.h5", "-o", "reco.h5")
+    score = [sys.executable, CHECKOUT / "tools/physics/score.py", "trackml", "reco.h5"]
+    assert json.loads(run(*score, events / f"{truth}.csv.gz").stdout)["score"] >= least
+
+
 def test_the_page_on_tables(follow, events):
     write_files("docs/tables.md")
     Path("target").mkdir()
