@@ -143,9 +143,6 @@ def _read(path: Path) -> _File | None:
             return None
         if version not in VERSIONS.get(kind, [version]):
             raise ValueError(f"{path} has format_version {version}, which needs a newer spidercube")
-        names: list[str] = []
-        file.visititems(lambda name, its: names.append(name) if isinstance(its, h5py.Dataset) else None)
-        names = [name for name in names if kind != EVENTS or name.partition("/")[0] in GROUPS]
         settings = (
             json.loads(file.attrs["durable"])["content"]["identity"]["settings"]
             if "durable" in file.attrs
@@ -157,7 +154,25 @@ def _read(path: Path) -> _File | None:
             for name, its in settings.items()
             if name not in ("result files", "readable events of each input")
         }
-        return _File(path, kind, settings, {name: file[name][()] for name in names})
+        return _File(path, kind, settings, _datasets(file, GROUPS if kind == EVENTS else None))
+
+
+def _datasets(file: Any, groups: Sequence[str] | None) -> dict[str, Any]:
+    """Uses h5py's low-level calls, since its objects cost far more than reading a small file does."""
+    from h5py import h5d, h5o, h5s
+
+    datasets = {}
+
+    def read(link: bytes) -> None:
+        name = link.decode()
+        if groups is not None and name.partition("/")[0] not in groups:
+            return
+        if isinstance(dataset := h5o.open(file.id, link), h5d.DatasetID):
+            dataset.read(h5s.ALL, h5s.ALL, values := np.empty(dataset.shape, dataset.dtype))
+            datasets[name] = values if values.ndim else values[()]
+
+    file.id.links.visit(read)
+    return datasets
 
 
 def _joined(files: list[_File], sums: list[str], indices: Mapping[str, str]) -> dict[str, Any]:

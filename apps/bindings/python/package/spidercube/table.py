@@ -145,8 +145,8 @@ def _flattened(column: Any) -> tuple[ArrayLike, NDArray[np.int64] | None, bool]:
         return column, None, False
     first = next(iter(column), 0)
     if isinstance(first, str):
-        text = Lists.of(str.encode(row) for row in column)
-        return text.values, text.offsets, True
+        rows = list(map(str.encode, column))
+        return np.frombuffer(b"".join(rows), np.uint8), np.cumsum([0, *map(len, rows)], dtype=np.int64), True
     # Arrays of one shape keep it, so that it can be checked against the column's.
     if len(shape := getattr(first, "shape", ())) > 1 and all(np.shape(row) == shape for row in column):
         return column, None, False
