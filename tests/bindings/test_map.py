@@ -153,6 +153,34 @@ def test_saved_items_are_matched_by_content(ranks):
         assert list(file["value"]) == [0, 1.5, 4.5, 3, 0]
 
 
+def test_small_items_are_shown_whole_and_matched_whichever_parts_are_one_object():
+    # The bytes of this number are pickle's codes for sets.
+    program = """
+        def values(one, other):
+            items = [dict(e=one, d=other, c=0x918F, b=2, a=1), (one, frozenset(map(str, range(3))))]
+            return spidercube.map(lambda item: note("ran") or len(item), items, "out.h5")
+        word = "muon"
+        assert values(word, word if sys.argv[1] == "first" else word.upper().lower()) == [5, 2]
+        assert notes() == ["ran", "ran"] * (sys.argv[1] == "first")
+        assert list(spidercube.read_result("out.h5")["item"]) == [
+            "{'e': 'muon', 'd': 'muon', 'c': 37263, 'b': 2, 'a': 1}", "('muon', frozenset({'0', '1', '2'}))"
+        ]
+    """
+    check(program, "first"), check(program, "second")
+
+
+def test_saving_large_values_takes_little_more_than_twice_their_memory():
+    program = """
+        from resource import RUSAGE_SELF, getrusage
+        spidercube.map(abs, [1], "first.h5")
+        before = getrusage(RUSAGE_SELF).ru_maxrss
+        values = spidercube.map(lambda n: np.full(1 << 17, n), range(100), "out.h5")
+        assert (grown := (getrusage(RUSAGE_SELF).ru_maxrss - before) >> 10) < 300, grown
+        assert np.array_equal(values, spidercube.read_result("out.h5")["value"]) and values[99][-1] == 99
+    """
+    check(program)
+
+
 def test_numbers_arrays_and_dicts_become_plain_datasets():
     program = """
         def value(n):

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use hdf5::dataset::{AllocTime, FillTime};
 use hdf5::types::{FloatSize, IntSize, TypeDescriptor};
-use spidercube_engine::{Scalar, Schema};
+use spidercube_engine::{Bytes, Scalar, Schema};
 
 use crate::attributes::without_locks;
 use crate::checksums::{Checksums, PLACE};
@@ -27,7 +27,7 @@ pub struct Header {
 
 /// The numbers of a dataset that is known whole: their type, and their bytes.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Array(pub Scalar, pub Vec<u8>);
+pub struct Array(pub Scalar, pub Bytes);
 
 /// Gives the room of each dataset and annex, and that of the checksums.
 pub(crate) fn lay_out(
@@ -88,7 +88,10 @@ fn write_whole<T: hdf5::H5Type + bytemuck::Pod>(
     shape: &[usize],
     bytes: &[u8],
 ) -> hdf5::Result<()> {
-    write_numbers::<T>(file, name, shape, &bytemuck::pod_collect_to_vec(bytes))
+    match bytemuck::try_cast_slice(bytes) {
+        Ok(numbers) => write_numbers::<T>(file, name, shape, numbers),
+        Err(_not_aligned) => write_numbers::<T>(file, name, shape, &bytemuck::pod_collect_to_vec(bytes)),
+    }
 }
 
 fn write_bools(file: &hdf5::File, name: &str, shape: &[usize], bytes: &[u8]) -> hdf5::Result<()> {

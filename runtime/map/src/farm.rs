@@ -159,14 +159,16 @@ impl Farm {
         finished(&durable.run(world, job)?)?;
         let read = |positions: &Result<Vec<Option<u64>>, Failure>| {
             let positions = positions.as_ref().map_err(Failure::clone)?;
-            let (file, mut answers) = (Finished::open(path)?, Vec::new());
+            let (file, mut answers, mut bytes) = (Finished::open(path)?, Vec::new(), 0);
             let stored = Schema(columns.0[..columns.0.len() - usize::from(is_sum)].to_vec());
             for row in file.records(&stored)? {
                 let answer = Answer::of(&row?);
                 let position = positions.get(answer.key as usize).copied().flatten();
+                bytes += answer.row.0.len();
                 answers.extend(position.map(|position| Answer { position, ..answer }));
-                if answers.len() == BATCH.rows {
+                if answers.len() == BATCH.rows || bytes >= BATCH.bytes {
                     collect(&std::mem::take(&mut answers))?;
+                    bytes = 0;
                 }
             }
             collect(&answers)?;

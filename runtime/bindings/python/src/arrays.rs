@@ -75,6 +75,12 @@ impl Numbers {
     }
 }
 
+impl AsRef<[u8]> for Numbers {
+    fn as_ref(&self) -> &[u8] {
+        self.values().1
+    }
+}
+
 /// `numpy.asarray`, but a list of integers from 0 to 2^64 − 1 stays one of integers, and masked values are refused.
 #[pyfunction]
 pub fn as_array<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {

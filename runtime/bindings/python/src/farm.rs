@@ -122,7 +122,7 @@ fn farm<'py>(
         script.map_or(Ok(()), |(code, arguments)| recipe.script(code, arguments)).map_err(raise)?;
         options.iter().try_for_each(|(name, value)| recipe.option(name, value)).map_err(raise)?;
         let make = move |rows: Vec<Record>, sums: &LabelledSums| {
-            attached(|py| datasets(derive.bind(py), &rows, sums))
+            attached(|py| datasets(derive.bind(py), rows, sums))
         };
         farm.output = recipe.into_durable().map(|work| Output { path, work: work.derive("value", make) });
     }
@@ -321,15 +321,16 @@ fn totals<'py>(py: Python<'py>, sums: &LabelledSums) -> Result<Totals<'py>, Halt
     sums.totals()?.into_iter().map(convert).collect()
 }
 
-fn datasets(derive: &Bound<'_, PyAny>, rows: &[Record], sums: &LabelledSums) -> Result<Arrays, Halt> {
+fn datasets(derive: &Bound<'_, PyAny>, rows: Vec<Record>, sums: &LabelledSums) -> Result<Arrays, Halt> {
     let py = derive.py();
-    let outcomes = rows.iter().map(|row| Answer::of(row).row.to::<Outcome>());
+    // Each row is freed once Python has its value, and the arrays are not copied.
+    let outcomes = rows.into_iter().map(|row| Answer::of(&row).row.to::<Outcome>());
     let values =
         Vec::from_iter(outcomes.map(|own| own.traceback.is_empty().then(|| PyBytes::new(py, &own.pickle))));
     let convert = |dataset: PyResult<Bound<'_, PyAny>>| {
         let (name, array): (String, Bound<'_, PyAny>) = dataset?.extract()?;
         let numbers = Numbers::of(&array).map_err(raise)?;
-        Ok((name, array.getattr("shape")?.extract()?, Array(numbers.scalar(), numbers.values().1.to_vec())))
+        Ok((name, array.getattr("shape")?.extract()?, Array(numbers.scalar(), Bytes::from_owner(numbers))))
     };
     Ok(derive.call1((values, totals(py, sums)?))?.try_iter()?.map(convert).collect::<PyResult<_>>()?)
 }

@@ -99,5 +99,5 @@ fn rounded(scalar: Scalar, cells: &[Cell]) -> Option<Array> {
         Scalar::I64 => cell.integer().try_into().ok().map(i64::to_le_bytes),
         _ => cell.integer().try_into().ok().map(u64::to_le_bytes),
     });
-    Some(Array(widest(scalar), words.collect::<Option<Vec<_>>>()?.into_flattened()))
+    Some(Array(widest(scalar), words.collect::<Option<Vec<_>>>()?.into_flattened().into()))
 }

@@ -152,11 +152,12 @@ def run(order: Order, worker: Worker, feed: Iterable[object], deliver: Deliver) 
 
 
 def _farm(order: Order, worker: Worker, feed: Iterable[object], deliver: Deliver) -> list[numbers.Term]:
-    def derive(values: list[bytes | None], sums: list[numbers.Term]) -> Iterator[tuple[str, NDArray[Any]]]:
+    def derive(values: list[Any], sums: list[numbers.Term]) -> Iterator[tuple[str, NDArray[Any]]]:
         if not order.is_sum:
-            yield from numbers.datasets(
-                "value", [None if its is None else pickle.loads(its) for its in values]
-            )
+            # Each value takes the place of its pickle, so that not both are in memory.
+            for at, pickled in enumerate(values):
+                values[at] = None if pickled is None else pickle.loads(pickled)
+            yield from numbers.datasets("value", values)
             return
         # The caller hears of terms that do not fit together.
         with suppress(TypeError, ValueError):

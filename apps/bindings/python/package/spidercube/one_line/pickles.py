@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import pickletools
 import reprlib
 import sys
 from functools import cache
@@ -16,6 +17,8 @@ from spidercube.typed_code import TypedCode
 
 PROTOCOL = 5
 LONGEST_LABEL = 1000
+LONGEST_PLAIN = 256
+SETS = ("EMPTY_SET", "FROZENSET")
 
 
 class WorkerError(RuntimeError):
@@ -64,9 +67,17 @@ class _ContentPickler(pickle.Pickler):
         return None
 
 
-def content(item: object) -> bytes:
+def _is_plain(pickled: bytes) -> bool:
+    """Whether an item is small, and has nothing that the slow `_ContentPickler` would replace."""
+    if len(pickled) > LONGEST_PLAIN or b"__main__" in pickled:
+        return False
+    may_have_sets = pickle.EMPTY_SET in pickled or pickle.FROZENSET in pickled
+    return not (may_have_sets and any(code.name in SETS for code, *_ in pickletools.genops(pickled)))
+
+
+def content(item: object, is_plain: bool = False) -> bytes:
     """Equal items give the same bytes in any run, whichever of their parts are one object."""
-    pickler = _ContentPickler(file := io.BytesIO(), PROTOCOL)
+    pickler = (pickle.Pickler if is_plain else _ContentPickler)(file := io.BytesIO(), PROTOCOL)
     pickler.fast = True
     try:
         pickler.dump(item)
@@ -84,17 +95,19 @@ def described(item: object) -> tuple[bytes, str, bytes]:
     """The pickle of an item that is saved, a label for people, and its content."""
     if type(item) is float or (type(item) is int and item.bit_length() <= 128):
         return (pickled := pickle.dumps(item, PROTOCOL)), repr(item), pickled
-    label = (
-        str(item) if isinstance(item, str | PathLike | Number) and not isinstance(item, int) else _short(item)
-    )
-    return dumps(item), label[:LONGEST_LABEL].encode(errors="replace").decode(), content(item)
+    pickled = dumps(item)
+    is_plain = _is_plain(pickled)
+    label = _label(item, is_plain)[:LONGEST_LABEL].encode(errors="replace").decode()
+    return pickled, label, content(item, is_plain)
 
 
-def _short(item: object) -> str:
+def _label(item: object, is_plain: bool) -> str:
+    if isinstance(item, str | PathLike | Number) and not isinstance(item, int):
+        return str(item)
     try:
-        return reprlib.repr(item)
-    except ValueError:
-        # An integer of thousands of digits.
+        return repr(item) if is_plain else reprlib.repr(item)
+    except Exception:
+        # An integer of thousands of digits, or a faulty `__repr__`.
         return type(item).__name__
 
 
