@@ -181,6 +181,23 @@ def test_saving_large_values_takes_little_more_than_twice_their_memory():
     check(program)
 
 
+def test_without_a_launcher_mpi_starts_no_daemon_and_leaves_no_trace(monkeypatch):
+    Path("tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(Path("tmp").absolute()))
+    monkeypatch.delenv("OMPI_MCA_pml")
+    program = """
+        from subprocess import check_output
+        settings = lambda: {line for line in check_output("env").splitlines() if line.startswith(b"OMPI_")}
+        before = settings()
+        spidercube.start()
+        assert not Path(f"/proc/self/task/{os.getpid()}/children").read_text()
+        assert settings() - before <= {b"OMPI_MCA_mpi_warn_on_fork=0"}
+        assert spidercube.map(abs, [-1]) == [1]
+    """
+    check(program)
+    assert not list(Path("tmp").iterdir())
+
+
 def test_numbers_arrays_and_dicts_become_plain_datasets():
     program = """
         def value(n):

@@ -7,7 +7,7 @@ use crate::interpreter::Variable;
 use crate::world::{World, launcher_rank};
 
 /// The beginnings of the launchers' variables, with which a child that uses MPI would try to join the job.
-const LAUNCHERS: [&str; 10] = [
+const LAUNCHERS: [&str; 12] = [
     "SPIDERCUBE_LAUNCH",
     "OMPI_",
     "PMIX_",
@@ -16,6 +16,8 @@ const LAUNCHERS: [&str; 10] = [
     "ORTE_",
     "HYDRA_",
     "PALS_",
+    "ALPS_APP_",
+    "FLUX_PMI_",
     "MPI_LOCAL",
     "OPAL_USER_PARAMS",
 ];
@@ -84,7 +86,7 @@ pub(super) fn common(cores: usize) -> Vec<Variable> {
     removed.map(|name| (name, None)).chain(openmp).collect()
 }
 
-fn is_the_launchers(name: &str, is_launched: bool) -> bool {
+pub(crate) fn is_the_launchers(name: &str, is_launched: bool) -> bool {
     let is_among = |beginnings: &[&str]| beginnings.iter().any(|beginning| name.starts_with(beginning));
     is_among(&LAUNCHERS) && (!is_among(&SETTINGS) || is_among(&NO_SETTINGS))
         || is_launched && name.starts_with("SLURM_") && !is_among(&OF_THE_SLURM_JOB)

@@ -22,8 +22,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-pub(crate) use environment::share_gpus;
 pub use environment::visible_gpus;
+pub(crate) use environment::{is_the_launchers, share_gpus};
 pub(crate) use process::{end, is_forked_child, is_worker};
 pub(crate) use proxy::Proxy;
 pub use runtimes::FortranRuntime;

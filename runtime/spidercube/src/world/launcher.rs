@@ -3,10 +3,12 @@
 #![expect(unsafe_code, reason = "MPI reads its settings from the environment")]
 
 use std::ffi::OsString;
+use std::hash::{BuildHasher, RandomState};
 
 use mpi::Threading;
 
 use crate::error::Failure;
+use crate::worker::is_the_launchers;
 
 /// Each holds unless the user has set it.
 const SETTINGS: [(&str, &str); 7] = [
@@ -26,6 +28,47 @@ pub(super) fn prepare_for_mpi() {
         // SAFETY: `MPI_Init` sets variables too, so no other thread may be reading them.
         unsafe { std::env::set_var(name, value) };
     }
+}
+
+/// Keeps Open MPI from starting a daemon and searching for networks, which take it half a second, in a process
+/// that no launcher has started. The programs that this one starts do not inherit the settings.
+pub(super) struct Alone(Vec<&'static str>);
+
+impl Alone {
+    const NO_DAEMON: &str = "OMPI_MCA_ess_singleton_isolated";
+
+    /// A user who has set [`Self::NO_DAEMON`] gets MPI as it is, for example to call `MPI_Comm_spawn`.
+    pub fn declare() -> Option<Self> {
+        let is_set = |name| std::env::var_os(name).is_some();
+        if is_set(Self::NO_DAEMON) || launcher_rank().is_some() || launchers_variables().next().is_some() {
+            return None;
+        }
+        // Without daemons, all processes would otherwise make and remove the same folder.
+        let folder = format!("ompi.alone.{:x}", RandomState::new().hash_one(std::process::id()));
+        let settings = [
+            (Self::NO_DAEMON, OsString::from("1")),
+            ("OMPI_MCA_orte_top_session_dir", std::env::temp_dir().join(folder).into()),
+            ("OMPI_MCA_pml", "ob1".into()),
+        ];
+        let new = Vec::from_iter(settings.into_iter().filter(|(name, _)| !is_set(name)));
+        // SAFETY: as in `prepare_for_mpi`.
+        new.iter().for_each(|(name, value)| unsafe { std::env::set_var(name, value) });
+        Some(Self(new.into_iter().map(|(name, _)| name).collect()))
+    }
+}
+
+impl Drop for Alone {
+    fn drop(&mut self) {
+        for name in self.0.iter().map(OsString::from).chain(launchers_variables()) {
+            // SAFETY: as in `prepare_for_mpi`.
+            unsafe { std::env::remove_var(name) };
+        }
+    }
+}
+
+fn launchers_variables() -> impl Iterator<Item = OsString> {
+    let names = std::env::vars_os().map(|(name, _)| name);
+    names.filter(|name| name.to_str().is_some_and(|name| is_the_launchers(name, false)))
 }
 
 /// A shell from `srun --pty` has the variables of a step, but what is typed into it is no rank of that.

@@ -62,13 +62,13 @@ impl World {
     pub fn start() -> Result<Self, Failure> {
         // MPICH takes this one over for checkpoints, which no build of today makes.
         let on_warning = Action::of(libc::SIGUSR1);
-        if !mpi::environment::is_initialized() {
+        let during_start = (!mpi::environment::is_initialized()).then(|| {
             launcher::prepare_for_mpi();
-        }
-        let hidden = (!mpi::environment::is_initialized()).then(launcher::ShellsStep::hide);
+            (launcher::ShellsStep::hide(), launcher::Alone::declare())
+        });
         let universe = mpi::initialize_with_threading(Threading::Multiple).map(|(universe, _)| universe);
         on_warning.restore();
-        drop(hidden);
+        drop(during_start);
         let everyone = SimpleCommunicator::world();
         if universe.is_some() {
             launcher::check_match(everyone.size())?;
