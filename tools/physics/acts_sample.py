@@ -317,6 +317,11 @@ def main() -> None:
     ap.add_argument("--vertices", type=int, help="per event")
     ap.add_argument("--pt", type=float, nargs=2, metavar=("MIN", "MAX"))
     ap.add_argument("--noise", type=float, default=0.0, help="noise hits for each true one")
+    ap.add_argument(
+        "--reverse-filter",
+        action="store_true",
+        help="fit the true hits with a second, inward filter: slower, but better for tracks above 10 GeV",
+    )
     a = ap.parse_args()
     pdg, nvtx, ntrk, pt, events = PRESETS[a.preset]
     nvtx, pt = a.vertices or nvtx, a.pt or pt
@@ -390,7 +395,7 @@ def main() -> None:
         initialVarInflation=[100.0] * 6,
         **prior,
     )
-    rec.addKalmanTracks(s, geo, field)
+    rec.addKalmanTracks(s, geo, field, reverseFilteringMomThreshold=math.inf if a.reverse_filter else 0.0)
 
     # (2) pixel triplets -> CKF -> greedy ambiguity resolution -> adaptive multi-vertex finder
     P = "f_"

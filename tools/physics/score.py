@@ -200,6 +200,11 @@ def score_acts(reco: Path, sample: Path, options: argparse.Namespace) -> Scores:
         tracks = read_events(reference, kind)
         tracks["hits"] = [list(map(int, ids.split())) for ids in tracks.hit_ids]
         result[f"acts_{kind}"] = judge(tracks)
+    # ACTS's fit of the true hits is not always its best; see --reverse-filter of acts_sample.py.
+    best = {
+        name: min(result[f"acts_{kind}"][name]["resolution"] for kind in ("kf", "ckf")) for name in PARAMETERS
+    }
+    result["resolution_over_acts"] = {name: result["ours"][name]["resolution"] / best[name] for name in best}
     theirs = read_events(sample, "vertices")[["event", "x", "y", "z"]]
     for name, vertices in (
         ("acts_vertices", theirs),
