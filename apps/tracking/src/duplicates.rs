@@ -14,8 +14,9 @@ use crate::hit::Hit;
 use crate::kalman::material::Scatterer;
 use crate::kalman::state::{D, Estimate, KAPPA, PHI, SLOPE, Z};
 use crate::navigator::NavigationSurface;
+use crate::order::ascending;
 use crate::vector::dot;
-use crate::{Detector, Species, flags};
+use crate::{Detector, Species, flags, parallel};
 
 /// A track comes from the beam within this many sigma.
 const PROMPT_SIGMAS: f64 = 4.0;
@@ -33,11 +34,15 @@ const CHANCE: f64 = 0.01;
 /// logarithm of its furthest radius, the slope, and z0 in mm.
 const RANGES: [f64; 4] = [TAU, 1.5, 4.0, 600.0];
 /// A looper's path through a layer, in thicknesses. It grazes those near its furthest radius.
-const LOOPER_STRETCH: f64 = 1.5;
+const LOOPER_PATH_CORRECTION: f64 = 1.5;
 /// The share of its momentum that a looper may lose in a turn, beyond the width that scattering gives.
 const LOSS_A_TURN: f64 = 0.04;
+/// Two legs have radii within these ratios.
+const RADIUS_RATIOS: std::ops::Range<f64> = 0.5..2.0;
 /// The field is taken to reach this many times as far out as the layers.
 const FIELD_REACH: f64 = 2.0;
+/// A thread's share of an event is at least this many tracks.
+const LEGS_A_THREAD: usize = 256;
 
 pub struct Duplicates {
     species: Species,
@@ -50,8 +55,9 @@ pub struct Duplicates {
 /// A track as a part of a helix.
 struct Leg<'a> {
     track: &'a Fitted,
-    number: usize,
-    /// The azimuth from the z axis to the centre of its circle, in [0, 2π).
+    /// Its place among the legs, which are in order of bearing.
+    place: usize,
+    /// See [`bearing`].
     bearing: f64,
     /// +1 if it turns anticlockwise or not at all, and −1 otherwise.
     turn: f64,
@@ -65,92 +71,109 @@ struct Leg<'a> {
     scattering: f64,
 }
 
+/// Two legs of one particle.
+struct Pair {
+    places: [usize; 2],
+    /// Whether they are even the same turn of its helix.
+    is_same: bool,
+}
+
 impl Duplicates {
     pub fn new(detector: &Detector, species: Species) -> Self {
         let mut layers = NavigationSurface::merged(detector);
         layers.truncate(detector.layer_count());
         layers.sort_by(|a, b| a.shell.slab.radiation_lengths.total_cmp(&b.shell.slab.radiation_lengths));
-        let Slab { radiation_lengths, max_stretch, .. } = layers[layers.len() / 2].shell.slab;
+        let Slab { radiation_lengths, max_path_correction, .. } = layers[layers.len() / 2].shell.slab;
         let outermost = detector.layer_outlines().flatten().map(|(_, r)| r).fold(0.0, f64::max);
         Self {
             species,
-            scatterer: Scatterer { radiation_lengths, max_stretch },
+            scatterer: Scatterer { radiation_lengths, max_path_correction },
             max_apex: FIELD_REACH * outermost,
         }
     }
 
     /// Says for each of an event's tracks whether it stays. `hit` gives a hit by its number.
-    pub fn survivors(&self, beam: &Beam, tracks: &[&Fitted], hit: impl Fn(u32) -> Option<Hit>) -> Vec<bool> {
-        let mut legs =
-            Vec::from_iter(tracks.iter().enumerate().map(|(number, track)| self.leg(beam, number, track)));
-        legs.sort_unstable_by(|a, b| a.bearing.total_cmp(&b.bearing).then(a.number.cmp(&b.number)));
+    pub fn survivors(
+        &self,
+        beam: &Beam,
+        tracks: &[&Fitted],
+        hit: impl Fn(u32) -> Option<Hit> + Sync,
+    ) -> Vec<bool> {
+        let order = Vec::from_iter(ascending(tracks, |track| bearing(track)));
+        let legs = parallel::map(order.len(), LEGS_A_THREAD, |at| self.leg(beam, at, tracks[order[at]]));
         let loopers = legs.iter().filter(|leg| leg.apex < self.max_apex).count();
         let density = loopers as f64 / RANGES.iter().product::<f64>();
+        let pairs = parallel::in_pieces(&legs, LEGS_A_THREAD, |some| {
+            let mut pairs = Vec::new();
+            some.iter().for_each(|leg| self.add_pairs(leg, &legs, density, &hit, &mut pairs));
+            pairs
+        });
 
         // Each track points at an earlier leg of its particle, or at itself.
         let mut firsts = Vec::from_iter(0..legs.len());
-        for (at, leg) in legs.iter().enumerate() {
-            let may_loop = !leg.is_prompt && leg.apex < self.max_apex;
-            let mut window = (2.0 * SAME_CHI2 * leg.track.at_perigee.covariance[(PHI, PHI)]).sqrt();
-            if may_loop {
-                let sigmas = leg.sigmas(leg, 1);
-                window =
-                    window.max(sigmas[0] * (f64::from(MAX_TURNS) * max_leg_chi2(sigmas, density)).sqrt());
-            }
-            let Estimate { state, covariance } = &leg.track.at_perigee;
-            let slope_window = (window * state.secant_squared().sqrt())
-                .max((2.0 * SAME_CHI2 * covariance[(SLOPE, SLOPE)]).sqrt());
-            for side in [1, legs.len() - 1] {
-                let next = |&place: &usize| {
-                    Some(place + side - if place + side >= legs.len() { legs.len() } else { 0 })
-                };
-                let others = std::iter::successors(next(&at), next).take(legs.len() - 1);
-                for other in
-                    others.take_while(|&other| wrapped(legs[other].bearing - leg.bearing).abs() < window)
-                {
-                    let partner = &legs[other];
-                    if (partner.steepness - leg.steepness).abs() > slope_window {
-                        continue;
-                    }
-                    let is_same = leg.meets_at_perigee(partner)
-                        && if leg.turn == partner.turn {
-                            are_clones(leg.track, partner.track, &hit)
-                        } else {
-                            // Two particles from the beam may well fly back to back.
-                            !leg.is_prompt && !partner.is_prompt
-                        };
-                    if is_same || (may_loop && leg.is_turns_from(partner, density)) {
-                        let [a, b] = [at, other].map(|leg| first_of(&firsts, leg));
-                        let (earlier, later) = if legs[a].rank() > legs[b].rank() { (a, b) } else { (b, a) };
-                        // One leg may by chance suit two particles from the beam.
-                        if is_same || !legs[later].is_prompt {
-                            firsts[later] = earlier;
-                        }
-                    }
-                }
+        for Pair { places, is_same } in pairs {
+            let [a, b] = places.map(|leg| first_of(&firsts, leg));
+            let (earlier, later) = if legs[a].rank() > legs[b].rank() { (a, b) } else { (b, a) };
+            // One leg may by chance suit two particles from the beam.
+            if is_same || !legs[later].is_prompt {
+                firsts[later] = earlier;
             }
         }
         let mut stays = vec![true; legs.len()];
-        legs.iter().enumerate().for_each(|(at, leg)| stays[leg.number] = firsts[at] == at);
+        order.iter().enumerate().for_each(|(at, &number)| stays[number] = firsts[at] == at);
         stays
     }
 
-    fn leg<'a>(&self, beam: &Beam, number: usize, track: &'a Fitted) -> Leg<'a> {
+    /// Lists those among the `legs` that are of the same particle as one of them.
+    fn add_pairs(
+        &self,
+        leg: &Leg,
+        legs: &[Leg],
+        density: f64,
+        hit: &impl Fn(u32) -> Option<Hit>,
+        pairs: &mut Vec<Pair>,
+    ) {
+        let Estimate { state, covariance } = &leg.track.at_perigee;
+        let may_loop = !leg.is_prompt && leg.apex < self.max_apex;
+        let mut window = (2.0 * SAME_CHI2 * covariance[(PHI, PHI)]).sqrt();
+        if may_loop {
+            let sigmas = leg.sigmas(leg, 1);
+            window = window.max(sigmas[0] * (f64::from(MAX_TURNS) * max_leg_chi2(sigmas, density)).sqrt());
+        }
+        let slope_window = (window * state.secant_squared().sqrt())
+            .max((2.0 * SAME_CHI2 * covariance[(SLOPE, SLOPE)]).sqrt());
+        let compare = |partner: &Leg| {
+            let is_same = leg.meets_at_perigee(partner)
+                && if leg.turn == partner.turn {
+                    are_clones(leg.track, partner.track, hit)
+                } else {
+                    // Two particles from the beam may well fly back to back.
+                    !leg.is_prompt && !partner.is_prompt
+                };
+            (is_same || (may_loop && leg.is_turns_from(partner, density)))
+                .then_some(Pair { places: [leg.place, partner.place], is_same })
+        };
+        let is_near = |other: &&Leg| wrapped(other.bearing - leg.bearing).abs() < window;
+        let is_as_steep = |other: &&Leg| (other.steepness - leg.steepness).abs() <= slope_window;
+        let others = legs[leg.place + 1..].iter().chain(&legs[..leg.place]);
+        pairs.extend(others.clone().take_while(is_near).filter(is_as_steep).filter_map(compare));
+        pairs.extend(others.rev().take_while(is_near).filter(is_as_steep).filter_map(compare));
+    }
+
+    fn leg<'a>(&self, beam: &Beam, place: usize, track: &'a Fitted) -> Leg<'a> {
         let (perigee, state, c) = (&track.fit.perigee, &track.at_perigee.state, &track.at_perigee.covariance);
-        let is_curved = track.fit.flags & flags::MOMENTUM_UNMEASURED == 0 && track.curvature != 0.0;
-        let turn = if is_curved { track.curvature.signum() } else { 1.0 };
-        let radius = if is_curved { 1.0 / track.curvature.abs() } else { f64::INFINITY };
+        let (turn, radius) = (curvature(track).signum(), 1.0 / curvature(track).abs());
         let is_near = |miss: f64, variance: f64| miss * miss < PROMPT_SIGMAS.powi(2) * variance;
         let inverse_p2 = perigee.qop * perigee.qop;
         let a_layer = self.scatterer.angle_variance(
-            LOOPER_STRETCH * state.secant_squared().sqrt(),
+            LOOPER_PATH_CORRECTION * state.secant_squared().sqrt(),
             inverse_p2,
             self.species.mass,
         );
         Leg {
             track,
-            number,
-            bearing: (perigee.phi + turn * FRAC_PI_2).rem_euclid(TAU),
+            place,
+            bearing: bearing(track),
             turn,
             radius,
             steepness: state.slope.abs(),
@@ -167,7 +190,7 @@ impl Leg<'_> {
     /// Of two clones the one with more hits stays.
     fn rank(&self) -> (bool, usize, f64, usize) {
         let hits = if self.is_prompt { self.track.hits.len() } else { 0 };
-        (self.is_prompt, hits, -self.track.fit.perigee.qop.abs(), self.number)
+        (self.is_prompt, hits, -self.track.fit.perigee.qop.abs(), self.place)
     }
 
     /// Whether both are at their perigee on the same helix, in either direction.
@@ -198,7 +221,7 @@ impl Leg<'_> {
 
     /// Whether `other` is the same particle, one or more turns earlier or later.
     fn is_turns_from(&self, other: &Self, density: f64) -> bool {
-        if !(0.5..2.0).contains(&(self.radius / other.radius)) {
+        if !RADIUS_RATIOS.contains(&(self.radius / other.radius)) {
             return false;
         }
         let own_slope = self.track.at_perigee.state.slope;
@@ -220,6 +243,17 @@ impl Leg<'_> {
             chi2 < max_leg_chi2(sigmas, density)
         })
     }
+}
+
+/// A track's, or 0 if that is not measured.
+fn curvature(track: &Fitted) -> f64 {
+    if track.fit.flags & flags::MOMENTUM_UNMEASURED == 0 { track.curvature + 0.0 } else { 0.0 }
+}
+
+/// The azimuth from the z axis to the centre of a track's circle, in [0, 2π].
+fn bearing(track: &Fitted) -> f64 {
+    let azimuth = track.fit.perigee.phi + FRAC_PI_2.copysign(curvature(track));
+    azimuth + TAU * f64::from(azimuth < 0.0)
 }
 
 /// The χ² within which [`CHANCE`] unrelated tracks are expected. A ball in four dimensions has the volume π²r⁴/2.

@@ -1,5 +1,7 @@
 //! Events before reconstruction, as flat lists that move into tables and files unchanged.
 
+use std::borrow::Cow;
+
 /// The hits of one event.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RawEvent {
@@ -112,6 +114,23 @@ pub mod status {
             UNREADABLE => "that could not be read",
             _ => "with an unknown status",
         }
+    }
+}
+
+/// The hits of each track of an event, as hit numbers.
+#[derive(Clone, Default)]
+pub(crate) struct HitLists<'a> {
+    pub hits: Cow<'a, [u32]>,
+    pub counts: Cow<'a, [u32]>,
+}
+
+impl HitLists<'_> {
+    pub fn iter(&self) -> impl Iterator<Item = &[u32]> {
+        split_lists(&self.hits, &self.counts)
+    }
+
+    pub fn count(&self) -> usize {
+        self.counts.len()
     }
 }
 

@@ -112,20 +112,18 @@ impl HitMaker {
     /// The hits of an event, or the status that says what is wrong with it.
     pub fn hits(&self, event: &RawEvent) -> Result<Vec<Hit>, u32> {
         check_lists(event, self.detector.max_event_hits())?;
-        let (errors, points) = (event.errors.as_chunks().0, event.positions.as_chunks().0);
+        let (count, errors) = (event.hit_count(), event.errors.as_chunks().0);
+        let (layers, modules) = (&event.layers[..count], &event.modules[..count]);
+        let points = &event.positions.as_chunks().0[..count];
         let (first_fault, strays) = (AtomicUsize::new(usize::MAX), AtomicUsize::new(0));
         let mut hits = parallel::map(
-            event.hit_count(),
+            count,
             HITS_A_THREAD,
             #[inline(always)]
             |number| {
                 let errors = errors.get(number).copied().unwrap_or_default();
-                let (hit, fault) = self.nominal(
-                    event.layers[number] as usize,
-                    event.modules[number],
-                    points[number],
-                    errors,
-                );
+                let (hit, fault) =
+                    self.nominal(layers[number] as usize, modules[number], points[number], errors);
                 if fault != status::OK {
                     first_fault.fetch_min(number, Ordering::Relaxed);
                 } else if hit.is_stray {
@@ -251,6 +249,6 @@ pub fn check_lists(event: &RawEvent, max_hits: usize) -> Result<(), u32> {
         && event.positions.len() == 3 * count
         && [0, 2 * count].contains(&event.errors.len())
         && event.true_hits.len() == event.true_hit_counts.iter().map(|&count| count as usize).sum()
-        && event.true_hits.iter().max().is_none_or(|&hit| (hit as usize) < count);
+        && event.true_hits.iter().fold(true, |all, &hit| all & (hit < count as u32));
     if consistent { Ok(()) } else { Err(status::INCONSISTENT) }
 }

@@ -24,6 +24,7 @@ mod fit;
 mod hit;
 mod kalman;
 mod navigator;
+mod order;
 mod parallel;
 mod planes;
 mod reconstruct;

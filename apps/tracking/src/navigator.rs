@@ -1,11 +1,11 @@
 //! Navigation: a detector's surfaces in the order that tracks meet them.
 
 use crate::Detector;
-use crate::detector::{Layer, Shape, Shell};
+use crate::detector::{Field, Layer, Shape, Shell};
 use crate::kalman::Target;
 use crate::kalman::state::State;
 use crate::simd::math::atan2;
-use crate::simd::{Real, SINGLE_LANES};
+use crate::vector::{Vector, radius};
 
 /// A passive surface this near to a layer, in mm beyond its modules, is that layer's support.
 const SUPPORT_GAP: f64 = 4.0;
@@ -69,70 +69,43 @@ impl NavigationSurface {
     }
 }
 
-/// Finds the next surface of a track. It tries a vector's worth of surfaces at once.
+/// Finds the next surface of one track. The finder has routes instead, which it plans in lanes.
 pub struct Navigator {
-    surfaces: Vec<NavigationSurface>,
-    /// Each downwards and upwards in r or z.
-    cylinders: [Sequence; 2],
-    discs: [Sequence; 2],
-}
-
-/// Surfaces of one shape in the order in which a track meets them.
-struct Sequence {
-    /// Their places among all surfaces.
-    numbers: Vec<usize>,
-    /// Their r or z, and the two ends of their range, each followed by a vector's worth of NaN.
-    columns: [Vec<f32>; 3],
-}
-
-impl Sequence {
-    fn new(surfaces: &[NavigationSurface], numbers: Vec<usize>) -> Self {
-        let column = |i: usize| {
-            let shells = numbers.iter().map(|&number| surfaces[number].shell);
-            let values = shells.map(|Shell { position, range, .. }| [position, range[0], range[1]][i] as f32);
-            values.chain([f32::NAN; SINGLE_LANES]).collect()
-        };
-        Self { columns: [0, 1, 2].map(column), numbers }
-    }
-
-    #[inline(always)]
-    fn load<R: Real>(&self, zero: R, first: usize) -> [R; 3] {
-        let [position, min, max] = &self.columns;
-        [zero.load_from(&position[first..]), zero.load_from(&min[first..]), zero.load_from(&max[first..])]
-    }
-
-    /// Turns a count from the lower end into one from the start, and the other way round.
-    #[inline(always)]
-    fn counted(&self, count: u32, is_upwards: bool) -> u32 {
-        if is_upwards { count } else { self.numbers.len() as u32 - count }
-    }
+    /// By ascending r, and by ascending z.
+    cylinders: Vec<NavigationSurface>,
+    discs: Vec<NavigationSurface>,
 }
 
 /// How many cylinders lie inside a track and how many discs lie at lower z.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct NavigationState {
-    cylinders: u32,
-    discs: u32,
+    cylinders: usize,
+    discs: usize,
+}
+
+/// The surfaces above or below the lowest `count`, nearest first, each with the count that lies behind it.
+fn onwards(
+    surfaces: &[NavigationSurface],
+    count: usize,
+    is_upwards: bool,
+) -> impl Iterator<Item = (usize, &NavigationSurface)> {
+    (1..=if is_upwards { surfaces.len() - count } else { count }).map(move |step| match is_upwards {
+        true => (count + step, &surfaces[count + step - 1]),
+        false => (count - step, &surfaces[count - step]),
+    })
 }
 
 impl Navigator {
-    pub fn new(surfaces: Vec<NavigationSurface>) -> Self {
-        let [cylinders, discs] = [Shape::Cylinder, Shape::Disc].map(|shape| {
-            let mut up = Vec::from_iter((0..surfaces.len()).filter(|&at| surfaces[at].shell.shape == shape));
-            up.sort_by(|&a, &b| surfaces[a].shell.position.total_cmp(&surfaces[b].shell.position));
-            [up.iter().rev().copied().collect(), up].map(|numbers| Sequence::new(&surfaces, numbers))
-        });
-        Self { surfaces, cylinders, discs }
+    pub fn new(mut surfaces: Vec<NavigationSurface>) -> Self {
+        surfaces.sort_by(|a, b| a.shell.position.total_cmp(&b.shell.position));
+        let (cylinders, discs) = surfaces.into_iter().partition(|own| own.shell.shape == Shape::Cylinder);
+        Self { cylinders, discs }
     }
 
-    #[inline]
-    pub fn state_at(&self, r: f64, z: f64) -> NavigationState {
-        let below = |sequence: &Sequence, limit: f64| {
-            sequence.columns[0][..sequence.numbers.len()].partition_point(|&position| position < limit as f32)
-        };
+    pub fn state_at(&self, point: Vector) -> NavigationState {
         NavigationState {
-            cylinders: below(&self.cylinders[1], r) as u32,
-            discs: below(&self.discs[1], z) as u32,
+            cylinders: self.cylinders.partition_point(|own| own.shell.position < radius(point)),
+            discs: self.discs.partition_point(|own| own.shell.position < point[2]),
         }
     }
 
@@ -142,156 +115,93 @@ impl Navigator {
     pub fn next(
         &self,
         navigation: &mut NavigationState,
-        course: &Course<f64>,
+        course: &Course,
         sense: f64,
     ) -> Option<&NavigationSurface> {
-        self.next_number(navigation, course, sense > 0.0).map(|number| &self.surfaces[number])
-    }
-
-    /// [`Self::next`] as a place in [`Self::surfaces`]. Every lane of `course` holds the same track.
-    #[inline(always)]
-    pub fn next_number<R: Real>(
-        &self,
-        navigation: &mut NavigationState,
-        course: &Course<R>,
-        outwards: bool,
-    ) -> Option<usize> {
-        let (zero, sense) = (course.slope, if outwards { 1.0 } else { -1.0 });
-        let cylinders = &self.cylinders[usize::from(outwards)];
-        let start = cylinders.counted(navigation.cylinders, outwards) as usize;
-        let cylinder = course.first_cylinder(cylinders, start, sense);
-
-        let rising = R::any((course.slope * sense).above(0.0));
-        let discs = &self.discs[usize::from(rising)];
-        let limit = zero.constant(cylinder.map_or(LONGEST_PATH, |(_, path)| path));
-        let mut passed = discs.counted(navigation.discs, rising) as usize;
-        while passed < discs.numbers.len() {
-            let [z, min, max] = discs.load(zero, passed);
-            let path = (z - course.z) * course.per_slope;
-            let is_sooner = R::bits((path * sense).less(limit) & path.abs().below(LONGEST_PATH));
-            if is_sooner & 1 == 0 {
+        let cylinder = onwards(&self.cylinders, navigation.cylinders, sense > 0.0)
+            .map(|(count, own)| (count, own, course.path_to_radius(own.shell.position)))
+            .take_while(|&(_, own, path)| {
+                path.abs() < LONGEST_PATH || (own.shell.position - course.r) * sense <= 0.0
+            })
+            .find(|&(_, own, path)| course.may_cross_cylinder(&own.shell, path, sense));
+        let limit = cylinder.map_or(LONGEST_PATH, |(.., path)| path * sense);
+        for (count, disc) in onwards(&self.discs, navigation.discs, course.slope * sense > 0.0) {
+            let path = (disc.shell.position - course.z) / course.slope;
+            if !(path * sense < limit && path.abs() < LONGEST_PATH) {
                 break;
             }
-            let meets = R::bits(course.may_cross_disc([min, max], path)) & is_sooner;
-            let lane = (meets | !is_sooner).trailing_zeros() as usize;
-            passed += lane;
-            if meets >> lane & 1 == 1 {
-                if cylinder.is_none()
-                    && R::bits(course.path_to_turn(sense).less(path * sense)) >> lane & 1 == 1
-                {
-                    return None;
-                }
-                navigation.discs = discs.counted(passed as u32 + 1, rising);
-                return Some(discs.numbers[passed]);
-            }
-            if lane < R::WIDTH {
+            let meets = course.may_cross_disc(&disc.shell, path);
+            if cylinder.is_none() && meets && course.path_to_turn(sense) < path * sense {
                 break;
+            }
+            navigation.discs = count;
+            if meets {
+                return Some(disc);
             }
         }
-        let (place, _) = cylinder?;
-        navigation.discs = discs.counted(passed as u32, rising);
-        navigation.cylinders = cylinders.counted(place as u32 + 1, outwards);
-        Some(cylinders.numbers[place])
+        let (count, cylinder, _) = cylinder?;
+        navigation.cylinders = count;
+        Some(cylinder)
     }
 }
 
 /// A track reduced to what choosing its next surface needs.
-#[derive(Clone, Copy, Default)]
-pub struct Course<R = f64> {
-    r: R,
-    z: R,
-    slope: R,
-    per_slope: R,
-    curvature: R,
+pub struct Course {
+    r: f64,
+    z: f64,
+    slope: f64,
+    curvature: f64,
     /// The position's component along the direction of flight.
-    ahead: R,
+    ahead: f64,
     /// The distance of the circle's centre from the axis, along the track's normal, in units of its radius.
-    lean: R,
-    /// The uncertainty in z or r, here and per unit of path, in mm.
-    margin: [R; 2],
+    lean: f64,
 }
 
-impl Course<f64> {
-    pub fn state_at(&self, navigator: &Navigator) -> NavigationState {
-        navigator.state_at(self.r, self.z)
-    }
-}
-
-impl<R: Real> Course<R> {
-    #[inline(always)]
-    pub fn new(state: &State<R>, bending: R) -> Self {
-        let ([x, y, z], curvature) = (state.position, bending * state.kappa);
+impl Course {
+    pub fn new(state: &State<f64>, field: &Field) -> Self {
+        let curvature = field.bending(state.position) * state.kappa;
         Self {
-            r: (x * x + y * y).sqrt(),
-            z,
+            r: radius(state.position),
+            z: state.position[2],
             slope: state.slope,
-            per_slope: state.slope.inverse(),
             curvature,
             ahead: state.ahead(&state.position),
             lean: curvature * state.left(&state.position) + 1.0,
-            margin: [z.constant(MARGIN[0]), z.constant(MARGIN[1])],
         }
-    }
-
-    /// The place of the first from `start` on that the track may cross, and the length of its path there.
-    #[inline(always)]
-    fn first_cylinder(&self, cylinders: &Sequence, start: usize, sense: f64) -> Option<(usize, f64)> {
-        for first in (start..cylinders.numbers.len()).step_by(R::WIDTH) {
-            let cylinder = cylinders.load(self.r, first);
-            let (path, meets) = self.may_cross_cylinder(cylinder, self.r.constant(sense));
-            let (meets, beyond) = (R::bits(meets), (cylinder[0] - self.r) * sense);
-            let is_out_of_reach = R::bits(beyond.above(0.0) & !path.abs().below(LONGEST_PATH));
-            if meets | is_out_of_reach != 0 {
-                let (lane, mut paths) =
-                    ((meets | is_out_of_reach).trailing_zeros() as usize, [0f32; SINGLE_LANES]);
-                path.store_to(&mut paths);
-                return (meets >> lane & 1 == 1)
-                    .then_some((first + lane, sense * f64::from(paths[lane % SINGLE_LANES])));
-            }
-        }
-        None
-    }
-
-    /// Also gives the path there.
-    #[inline(always)]
-    fn may_cross_cylinder(&self, [r, min, max]: [R; 3], sense: R) -> (R, R::Mask) {
-        let path = self.path_to_radius(r);
-        let (z, margin) = (self.z + self.slope * path, self.margin_after(path));
-        let is_ahead = !((r - self.r) * sense).less(-self.margin[0]);
-        (path, is_ahead & (min - margin).less(z) & z.less(max + margin))
     }
 
     /// NaN if the track never gets there.
-    #[inline(always)]
-    fn path_to_radius(&self, r: R) -> R {
+    fn path_to_radius(&self, r: f64) -> f64 {
         // As in `Surface::first_guess`, with Shafer's atan x ≈ 8x / (3 + √(25 + 80x²/3)).
         let gap = (r - self.r) * (r + self.r);
-        let bend = self.lean - gap * self.curvature.squared() * 0.25;
-        let denominator = self.ahead + (self.ahead.squared() + bend * gap).sqrt();
-        let root = (denominator.squared() * 25.0 + (self.curvature * gap).squared() * (20.0 / 3.0)).sqrt();
-        R::select(denominator.above(0.0), gap * 8.0 / (denominator * 3.0 + root), r.constant(f64::NAN))
+        let bend = self.lean - gap * self.curvature.powi(2) * 0.25;
+        let denominator = self.ahead + (self.ahead.powi(2) + bend * gap).sqrt();
+        let root = (denominator.powi(2) * 25.0 + (self.curvature * gap).powi(2) * (20.0 / 3.0)).sqrt();
+        if denominator > 0.0 { gap * 8.0 / (denominator * 3.0 + root) } else { f64::NAN }
     }
 
     /// The length of path to the track's greatest distance from the axis, or back to its least.
-    #[inline(always)]
-    fn path_to_turn(&self, sense: f64) -> R {
-        let rate = self.curvature.abs().at_least(self.r.constant(1e-12));
+    fn path_to_turn(&self, sense: f64) -> f64 {
+        let rate = self.curvature.abs().max(1e-12);
         atan2(rate * self.ahead, self.lean * -sense).abs() / rate
     }
 
-    #[inline(always)]
-    fn margin_after(&self, path: R) -> R {
-        self.margin[0] + self.margin[1] * path.abs()
+    fn may_cross_cylinder(&self, cylinder: &Shell, path: f64, sense: f64) -> bool {
+        (cylinder.position - self.r) * sense >= -MARGIN[0]
+            && cylinder.spans(self.z + self.slope * path, margin_after(path))
     }
 
-    #[inline(always)]
-    fn may_cross_disc(&self, [min, max]: [R; 2], path: R) -> R::Mask {
+    fn may_cross_disc(&self, disc: &Shell, path: f64) -> bool {
         // sin α / α and 2 (1 − cos α) / α², up to half a turn.
-        let a2 = (self.curvature * path).squared();
+        let a2 = (self.curvature * path).powi(2);
         let sinc = a2 * (a2 * (a2 * (-1.0 / 5600.0) + 1.0 / 120.0) - 1.0 / 6.0) + 1.0;
         let versine = a2 * (a2 * (a2 * (-1.0 / 22_000.0) + 1.0 / 360.0) - 1.0 / 12.0) + 1.0;
-        let r2 = self.r.squared() + path * (self.ahead * sinc * 2.0 + path * self.lean * versine);
-        let margin = self.margin_after(path);
-        (min.less(margin) | (min - margin).squared().less(r2)) & r2.less((max + margin).squared())
+        let r2 = self.r.powi(2) + path * (self.ahead * sinc * 2.0 + path * self.lean * versine);
+        let ([min, max], margin) = (disc.range, margin_after(path));
+        (min < margin || (min - margin).powi(2) < r2) && r2 < (max + margin).powi(2)
     }
+}
+
+fn margin_after(path: f64) -> f64 {
+    MARGIN[0] + MARGIN[1] * path.abs()
 }

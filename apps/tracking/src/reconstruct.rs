@@ -1,27 +1,28 @@
 //! From raw events to tracks and vertices.
 
-use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
 use crate::beam::Beam;
 use crate::duplicates::Duplicates;
-use crate::event::split_lists;
+use crate::event::{HitLists, split_lists};
 use crate::find::{Finder, Purpose};
 use crate::fit::{Fitted, Fitter, MAX_TRACK_HITS, Request};
 use crate::hit::{Hit, HitMaker};
 use crate::kalman::Filter;
 use crate::planes::{self, Trajectory};
-use crate::vertex::VertexFinder;
+use crate::vertex::{VertexFinder, Vertices};
 use crate::{
     BeamPosition, Calibration, Detector, DetectorError, FittedTrack, Hypotheses, InstructionSet,
     InstructionSetError, RawEvent, RawTrack, RecoEvent, Remarks, Species, TrackFit, event_flags, parallel,
     status,
 };
 
-/// Events are worked on in groups of about this many hits: enough to fill the lanes, and few enough for the cache.
-const GROUP_HITS: usize = 2000;
+/// Small events are worked on in groups of about this many hits: enough to fill the lanes, and few enough for the
+/// cache. An event of more than the second number fills them by itself.
+const GROUP_HITS: usize = 6000;
+const LARGE_EVENT: usize = 1500;
 /// The same for loose tracks.
 const GROUP_TRACKS: usize = 192;
 /// A thread's share of one event is at least this many tracks.
@@ -207,7 +208,7 @@ impl Reconstructor {
         if self.planes.is_some() {
             return (0..tracks.len()).filter(|&place| tracks[place].is_track()).collect();
         }
-        self.choose(event, tracks).1
+        self.choose(event, tracks).places
     }
 
     /// Each event's tracks as linear models, in a planar detector.
@@ -222,18 +223,19 @@ impl Reconstructor {
         self.planes.as_ref().map(|planes| in_groups(events, |group| planes.survey(group)))
     }
 
-    /// The beam of an event, and the places of the tracks that stay.
-    fn choose(&self, event: &RawEvent, tracks: &[FittedTrack]) -> (Option<Beam>, Vec<usize>) {
-        let (mut places, fitted): (Vec<usize>, Vec<&Fitted>) =
-            tracks.iter().enumerate().filter_map(|(place, one)| Some((place, one.track.as_ref()?))).unzip();
+    fn choose<'a>(&self, event: &RawEvent, tracks: &'a [FittedTrack]) -> Kept<'a> {
+        let mut found = (Vec::with_capacity(tracks.len()), Vec::with_capacity(tracks.len()));
+        found.extend(tracks.iter().enumerate().filter_map(|(place, one)| Some((place, one.track.as_ref()?))));
+        let (mut places, mut fitted) = found;
         let own_beam = self.beam.overruled_by(&fitted);
         if self.finder.is_some() && fitted.len() > 1 {
             let hit = |number| self.hit_maker.hit_of(event, number as usize).ok();
-            let mut stays =
-                self.duplicates.survivors(own_beam.as_ref().unwrap_or(&self.beam), &fitted, hit).into_iter();
-            places.retain(|_| stays.next() == Some(true));
+            let stays = self.duplicates.survivors(own_beam.as_ref().unwrap_or(&self.beam), &fitted, hit);
+            let (mut by_place, mut by_track) = (stays.iter(), stays.iter());
+            places.retain(|_| by_place.next() == Some(&true));
+            fitted.retain(|_| by_track.next() == Some(&true));
         }
-        (own_beam, places)
+        Kept { own_beam, places, fitted }
     }
 
     /// Each event's tracks for a [`crate::BeamSurvey`].
@@ -244,7 +246,7 @@ impl Reconstructor {
         in_groups(events, |group| {
             let found = self.hit_lists(group, Some(finder));
             let mut fitted = self.fitter.fit(&requests(&found)).into_iter();
-            found.iter().map(|event| fitted.by_ref().take(event.lists.len()).flatten().collect()).collect()
+            found.iter().map(|event| fitted.by_ref().take(event.lists.count()).flatten().collect()).collect()
         })
     }
 
@@ -260,7 +262,7 @@ impl Reconstructor {
             self.result(
                 event,
                 found.remarks,
-                rest.split_off(..found.lists.len()).unwrap_or_default(),
+                rest.split_off(..found.lists.count()).unwrap_or_default(),
                 with_vertices,
             )
         };
@@ -274,7 +276,7 @@ impl Reconstructor {
             Ok(hits) => {
                 let mut remarks = Remarks::default();
                 remarks.drop_hits(hits.iter().filter(|hit| hit.is_stray).count(), event_flags::STRAY_HITS);
-                Found { remarks, hits, lists: Vec::new() }
+                Found { remarks, hits, lists: HitLists::default() }
             }
         };
         let mut found = Vec::from_iter(events.iter().map(checked));
@@ -282,8 +284,9 @@ impl Reconstructor {
             for (found, event) in
                 found.iter_mut().zip(events).filter(|(found, _)| found.remarks.status == status::OK)
             {
-                found.lists.extend(split_lists(&event.true_hits, &event.true_hit_counts).map(Cow::Borrowed));
-                if found.lists.iter().any(|list| list.len() > MAX_TRACK_HITS) {
+                found.lists =
+                    HitLists { hits: (&event.true_hits).into(), counts: (&event.true_hit_counts).into() };
+                if event.true_hit_counts.iter().any(|&count| count as usize > MAX_TRACK_HITS) {
                     found.remarks.flags |= event_flags::LONG_HIT_LIST;
                 }
             }
@@ -294,7 +297,7 @@ impl Reconstructor {
             remarks.status = remarks.status.max(own.status);
             remarks.flags |= own.flags;
             remarks.dropped_hits += own.dropped_hits;
-            lists.extend(tracks.into_iter().map(Cow::Owned));
+            *lists = tracks;
         }
         found
     }
@@ -352,32 +355,51 @@ impl Reconstructor {
         tracks: &[FittedTrack],
         with_vertices: bool,
     ) -> RecoEvent {
-        let (own_beam, places) = self.choose(event, tracks);
+        let Kept { own_beam, places, fitted } = self.choose(event, tracks);
         let (beam, kept) = (own_beam.unwrap_or(self.beam), places.iter().map(|&place| &tracks[place]));
-        let fitted = Vec::from_iter(kept.clone().flat_map(|one| &one.track));
-        let mut result = RecoEvent {
-            id: event.id,
-            remarks,
-            beam: beam.centre,
-            tracks: fitted.iter().map(|track| track.fit).collect(),
-            refits: kept.flat_map(|one| &one.refits).copied().collect(),
-            hit_counts: fitted.iter().map(|track| track.hits.len() as u32).collect(),
-            hit_ids: Vec::with_capacity(fitted.iter().map(|track| track.hits.len()).sum()),
-            ..RecoEvent::default()
-        };
-        result.remarks.flags |= if own_beam.is_some() { event_flags::OWN_BEAM } else { 0 };
-        let mut is_used = vec![false; event.hit_count()];
-        for Fitted { hits, residuals, .. } in &fitted {
-            result.hit_ids.extend(hits.iter().map(|&hit| event.hit_ids[hit as usize]));
-            result.residuals.extend(residuals);
-            hits.iter().for_each(|&hit| is_used[hit as usize] = true);
-        }
-        result.hits_on_tracks = is_used.iter().map(|&used| u32::from(used)).sum();
-        if with_vertices {
-            self.vertex_finder.add_to(&mut result, &beam, &fitted);
-        }
+        let (mut result, Vertices { primaries, v0s, flags }) = parallel::both(
+            fitted.len() > TRACKS_A_THREAD,
+            || RecoEvent {
+                remarks,
+                beam: beam.centre,
+                refits: kept.flat_map(|one| &one.refits).copied().collect(),
+                ..tracks_of(event, &fitted)
+            },
+            || if with_vertices { self.vertex_finder.find(&beam, &fitted) } else { Vertices::default() },
+        );
+        (result.vertices, result.v0s) = (primaries, v0s);
+        result.remarks.flags |= flags | if own_beam.is_some() { event_flags::OWN_BEAM } else { 0 };
         result
     }
+}
+
+/// A result that has only its tracks and their hits.
+fn tracks_of(event: &RawEvent, fitted: &[&Fitted]) -> RecoEvent {
+    let mut result = RecoEvent {
+        id: event.id,
+        tracks: fitted.iter().map(|track| track.fit).collect(),
+        hit_counts: fitted.iter().map(|track| track.hits.len() as u32).collect(),
+        hit_ids: Vec::with_capacity(fitted.iter().map(|track| track.hits.len()).sum()),
+        ..RecoEvent::default()
+    };
+    let mut is_used = vec![false; event.hit_count()];
+    let (ids, used) = (&event.hit_ids[..], &mut is_used[..]);
+    for Fitted { hits, residuals, .. } in fitted {
+        result.hit_ids.extend(hits.iter().map(|&hit| ids[hit as usize]));
+        hits.iter().for_each(|&hit| used[hit as usize] = true);
+        result.residuals.extend(residuals);
+    }
+    result.hits_on_tracks = is_used.iter().map(|&used| u32::from(used)).sum();
+    result
+}
+
+/// The tracks that an event keeps.
+struct Kept<'a> {
+    /// Where they meet, if that is away from the beam of the other events.
+    own_beam: Option<Beam>,
+    /// Their places among all that were fitted.
+    places: Vec<usize>,
+    fitted: Vec<&'a Fitted>,
 }
 
 /// An event before its fits.
@@ -385,15 +407,15 @@ impl Reconstructor {
 struct Found<'a> {
     remarks: Remarks,
     hits: Vec<Hit>,
-    /// Each track's hits, as places in `hits`.
-    lists: Vec<Cow<'a, [u32]>>,
+    lists: HitLists<'a>,
 }
 
 fn requests<'a>(events: &'a [Found]) -> Vec<Request<'a>> {
-    events
-        .iter()
-        .flat_map(|Found { hits, lists, .. }| lists.iter().map(move |list| Request { hits, list }))
-        .collect()
+    let mut requests = Vec::with_capacity(events.iter().map(|event| event.lists.count()).sum());
+    for Found { hits, lists, .. } in events {
+        requests.extend(lists.iter().map(|list| Request { hits, list }));
+    }
+    requests
 }
 
 fn in_groups<T: Send>(mut events: &[RawEvent], work: impl Fn(&[RawEvent]) -> Vec<T> + Sync) -> Vec<T> {
@@ -402,7 +424,7 @@ fn in_groups<T: Send>(mut events: &[RawEvent], work: impl Fn(&[RawEvent]) -> Vec
         let mut total = 0;
         let last = events.iter().position(|event| {
             total += event.hit_count() + 1;
-            total >= GROUP_HITS
+            total >= GROUP_HITS || event.hit_count() > LARGE_EVENT
         });
         let (group, rest) = events.split_at(last.map_or(events.len(), |last| last + 1));
         groups.push(group);

@@ -166,6 +166,14 @@ pub struct Vertex {
     pub tracks: u32,
 }
 
+impl Vertex {
+    /// The variances of x, y and z.
+    pub fn variances(&self) -> [f64; 3] {
+        let [xx, _, yy, _, _, zz] = self.covariance;
+        [xx, yy, zz]
+    }
+}
+
 /// Two tracks of opposite charge from one point away from the beam.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct V0 {

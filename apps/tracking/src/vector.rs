@@ -12,6 +12,7 @@ pub fn dot(a: Vector, b: Vector) -> f64 {
 }
 
 /// `a × b`.
+#[inline]
 pub fn cross(a: Vector, b: Vector) -> Vector {
     [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]]
 }
@@ -35,6 +36,7 @@ pub fn moved(a: Vector, factor: f64, b: Vector) -> Vector {
 }
 
 /// `|a|`.
+#[inline]
 pub fn length(a: Vector) -> f64 {
     dot(a, a).sqrt()
 }
@@ -43,6 +45,20 @@ pub fn length(a: Vector) -> f64 {
 #[inline]
 pub fn radius(a: Vector) -> f64 {
     (a[0] * a[0] + a[1] * a[1]).sqrt()
+}
+
+/// The inverse of a symmetric, positive definite matrix.
+#[inline]
+pub(crate) fn inverse([a, b, c]: [Vector; 3]) -> Option<[Vector; 3]> {
+    let determinant = dot(a, cross(b, c));
+    let row = |a, b| scaled(cross(a, b), 1.0 / determinant);
+    (determinant > 0.0 && determinant.is_normal()).then(|| [row(b, c), row(c, a), row(a, b)])
+}
+
+/// A matrix times a vector.
+#[inline]
+pub(crate) fn product([a, b, c]: &[Vector; 3], vector: Vector) -> Vector {
+    [dot(*a, vector), dot(*b, vector), dot(*c, vector)]
 }
 
 /// Two perpendicular axes turned within their plane, `u` towards `v`, by the angle of the given cosine and sine.

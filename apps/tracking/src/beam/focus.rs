@@ -63,7 +63,8 @@ impl Ray {
     }
 
     pub fn passes(&self, point: [f64; 2], width: f64) -> bool {
-        self.bounded_chi2(point, width) < PASSING_CHI2
+        let (miss, variance) = self.miss(point);
+        miss * miss < PASSING_CHI2 * (variance + width * width)
     }
 }
 

@@ -54,7 +54,7 @@ impl Material {
     }
 
     /// A slab `thickness` mm thick.
-    pub fn slab(&self, thickness: f64, max_stretch: f64) -> Slab {
+    pub fn slab(&self, thickness: f64, max_path_correction: f64) -> Slab {
         const HALF_K: f64 = 0.307_075e-3 / 2.0; // GeV cm²/mol
         let electrons = self.density * self.z_over_a;
         let plasma_energy = 28.816 * electrons.sqrt(); // eV
@@ -63,7 +63,7 @@ impl Material {
             loss_scale: HALF_K * electrons * thickness / 10.0,
             ln_excitation: libm::log(self.excitation * 1e-9),
             density_effect: libm::log(plasma_energy / self.excitation) - 0.5,
-            max_stretch,
+            max_path_correction,
         }
     }
 }
@@ -79,7 +79,7 @@ pub struct Slab {
     /// The density correction δ/2 at high energy, less ln βγ.
     pub density_effect: f64,
     /// A grazing track crosses at most this many thicknesses.
-    pub max_stretch: f64,
+    pub max_path_correction: f64,
 }
 
 impl Slab {
@@ -92,7 +92,8 @@ impl Slab {
             loss_scale,
             ln_excitation: self.ln_excitation + share * (other.ln_excitation - self.ln_excitation),
             density_effect: self.density_effect + share * (other.density_effect - self.density_effect),
-            max_stretch: self.max_stretch + share * (other.max_stretch - self.max_stretch),
+            max_path_correction: self.max_path_correction
+                + share * (other.max_path_correction - self.max_path_correction),
         }
     }
 }

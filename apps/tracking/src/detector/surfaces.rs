@@ -13,7 +13,7 @@ pub const MAX_SIZE: f64 = 1e6;
 /// The largest turn of a stereo wire about the axis, from its middle to its end, in rad.
 const MAX_TWIST: f64 = 0.5;
 /// A grazing track crosses at most this many thicknesses of a surface, unless the file says otherwise.
-const MAX_STRETCH: f64 = 20.0;
+const MAX_PATH_CORRECTION: f64 = 20.0;
 
 pub type Materials = BTreeMap<String, Material>;
 
@@ -56,9 +56,9 @@ fn slab(entry: &SurfaceEntry, materials: &Materials) -> Result<Slab, String> {
     };
     let thin = (0.0..=material.radiation_length()).contains(&thickness);
     require(thin, "the material must be between 0 and 1 radiation length thick; 1% is 0.01")?;
-    let max_stretch = entry.max_stretch.unwrap_or(MAX_STRETCH);
-    require((1.0..=100.0).contains(&max_stretch), "`max_stretch` must lie between 1 and 100")?;
-    Ok(material.slab(thickness, max_stretch))
+    let max_path_correction = entry.max_stretch.unwrap_or(MAX_PATH_CORRECTION);
+    require((1.0..=100.0).contains(&max_path_correction), "`max_stretch` must lie between 1 and 100")?;
+    Ok(material.slab(thickness, max_path_correction))
 }
 
 /// The shells of an entry that only holds material, each with its rectangle if it is a plane.

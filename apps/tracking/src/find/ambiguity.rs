@@ -5,16 +5,13 @@ use std::cmp::Reverse;
 use super::candidate::Candidates;
 use super::index::HitIndex;
 use super::odds;
+use super::queue::Queue;
 use super::strategy::Pass;
+use crate::event::HitLists;
 
 /// Accepts the candidates in turn, unless they rest on hits that are taken by then. Each event's `tracks` get
 /// the numbers of their hits. Says whether there is a new one.
-pub fn resolve(
-    pass: &Pass,
-    pieces: &[Candidates],
-    index: &mut HitIndex,
-    tracks: &mut [Vec<Vec<u32>>],
-) -> bool {
+pub fn resolve(pass: &Pass, pieces: &[Candidates], index: &mut HitIndex, tracks: &mut [HitLists]) -> bool {
     let mut order = Vec::with_capacity(pieces.iter().map(|piece| piece.list.len()).sum());
     for piece in pieces {
         order.extend(piece.list.iter().map(|one| (Reverse(ordinal(one.evidence)), one, piece.hits(one))));
@@ -24,7 +21,7 @@ pub fn resolve(
     for equals in order.chunk_by_mut(|a, b| a.0 == b.0).filter(|equals| equals.len() > 1) {
         equals.sort_unstable_by(|a, b| a.2.iter().map(|hit| hit.0).cmp(b.2.iter().map(|hit| hit.0)));
     }
-    let mut has_found = false;
+    let (mut accepted, mut newly_used) = (Vec::with_capacity(order.len()), Queue::default());
     for (_, candidate, hits) in order {
         let taken = hits.iter().filter(|&&(hit, _)| index.used[hit as usize]);
         let (shared, lost) = taken.fold((0, 0.0), |(count, lost), &(_, gain)| {
@@ -34,12 +31,17 @@ pub fn resolve(
             && hits.len() + 1 >= pass.min_hits + shared
             && f64::from(candidate.evidence - lost) > pass.min_evidence
         {
-            let event = candidate.event as usize;
-            tracks[event].push(hits.iter().map(|&(place, _)| index.take(event, place as usize)).collect());
-            has_found = true;
+            index.take(candidate.event as usize, hits.iter().map(|&(place, _)| place), &mut newly_used);
+            accepted.push((candidate.event as usize, hits));
         }
     }
-    has_found
+    index.weigh_used(&newly_used);
+    for &(event, hits) in &accepted {
+        let (HitLists { hits: numbers, counts }, tags) = (&mut tracks[event], &index.tags[..]);
+        numbers.to_mut().extend(hits.iter().map(|&(place, _)| tags[place as usize].number));
+        counts.to_mut().push(hits.len() as u32);
+    }
+    !accepted.is_empty()
 }
 
 /// An integer that sorts as the float does.

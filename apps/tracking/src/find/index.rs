@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::grid::{Grid, bins_for, whole};
+use super::queue::Queue;
 use crate::detector::{Layer, Shape};
 use crate::hit::Hit;
 use crate::simd::math::atan2;
@@ -266,16 +267,25 @@ impl HitIndex {
         self.rings[self.tags[place as usize].ring as usize].density()
     }
 
-    /// Gives a hit to a track, and returns its number.
+    /// Gives hits of an event to a track, and lists those that were free for [`Self::weigh_used`].
     #[inline(always)]
-    pub fn take(&mut self, event: usize, place: usize) -> u32 {
-        let Tag { number, ring, .. } = self.tags[place];
-        if !std::mem::replace(&mut self.used[place], true) {
-            self.packed[place].place[7] = USED_PENALTY;
-            self.rings[ring as usize].expected_hits -= 1.0;
-            self.events[event].free_hits -= 1;
+    pub fn take(&mut self, event: usize, places: impl Iterator<Item = u32>, newly_used: &mut Queue<u32>) {
+        let before = newly_used.len();
+        for place in places {
+            newly_used.push_if(place, !std::mem::replace(&mut self.used[place as usize], true));
         }
-        number
+        self.events[event].free_hits -= newly_used.len() - before;
+    }
+
+    /// Makes hits that have been taken cost more, and takes them out of the density.
+    /// They are scattered over memory, so plain loops over many are much faster than doing it for each track.
+    pub fn weigh_used(&mut self, places: &[u32]) {
+        let (Self { packed, rings, tags, .. }, places) = (self, places.iter().map(|&place| place as usize));
+        parallel::both(
+            places.len() > HITS_A_THREAD,
+            || places.clone().for_each(|place| packed[place].place[7] = USED_PENALTY),
+            || places.clone().for_each(|place| rings[tags[place].ring as usize].expected_hits -= 1.0),
+        );
     }
 
     /// Leaves one of each set of hits at the same point of the same module, and counts the others.
@@ -309,11 +319,13 @@ impl HitIndex {
             let twins = sorted.windows(2).filter(|two| point(&two[0]) == point(&two[1]));
             repeats.extend(twins.map(|two| (event, two[1])));
         }
+        let mut dropped = Queue::default();
         for (event, place) in repeats {
-            self.take(event, place);
+            self.take(event, [place as u32].into_iter(), &mut dropped);
             self.across[place] = f32::NAN;
             self.events[event].repeated_hits += 1;
         }
+        self.weigh_used(&dropped);
     }
 }
 

@@ -29,6 +29,7 @@ use strategy::{Neighbours, Round, Strategy};
 
 use crate::beam::Beam;
 use crate::detector::{BENDING, Layer, MAX_PAIR_GAP};
+use crate::event::HitLists;
 use crate::fit::Fitted;
 use crate::hit::Hit;
 use crate::kalman::Filter;
@@ -99,9 +100,12 @@ impl Finder {
     }
 
     /// The hit lists of each event's tracks.
-    pub fn find(&self, events: &[&[Hit]]) -> Vec<(Remarks, Vec<Vec<u32>>)> {
+    pub fn find(&self, events: &[&[Hit]]) -> Vec<(Remarks, HitLists<'static>)> {
         let mut index = HitIndex::new(events, self.layers(), self.filter.instruction_set);
-        let (mut tracks, mut too_dense) = (vec![Vec::new(); events.len()], vec![false; events.len()]);
+        let room =
+            |hits: &&[Hit]| HitLists { hits: Vec::with_capacity(hits.len()).into(), ..HitLists::default() };
+        let (mut tracks, mut too_dense) =
+            (Vec::from_iter(events.iter().map(room)), vec![false; events.len()]);
         let mut searched = Vec::from_iter(0..events.len());
         // The first rounds need only a few stations, and take most hits before any other becomes a space point.
         for (stage, (rounds, stations)) in self.strategy.stages().into_iter().zip(&self.stations).enumerate()
@@ -217,5 +221,5 @@ fn matter_around(surfaces: &[NavigationSurface], layer: usize) -> Scatterer<f64>
     let weight = |gap: f64| (1.0 - gap.abs() / if gap < 0.0 { below } else { above }).max(0.0);
     let radiation_lengths =
         gaps().map(|(surface, gap)| weight(gap) * surface.shell.slab.radiation_lengths).sum();
-    Scatterer { radiation_lengths, max_stretch: own.slab.max_stretch }
+    Scatterer { radiation_lengths, max_path_correction: own.slab.max_path_correction }
 }

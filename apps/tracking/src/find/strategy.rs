@@ -220,8 +220,8 @@ fn passes(detector: &Detector, beam: &Beam, cuts: &Cuts, purpose: Purpose) -> Ve
     };
     let strict = Pass {
         min_pt: 4.0 * cuts.min_pt,
-        seed_starts: [0, 2],
         seed_skips: false,
+        seed_sigmas: 3.5,
         max_holes: cuts.max_holes.min(1),
         max_shared: 0.1,
         max_chi2_per_ndf: 2.5,
@@ -229,15 +229,10 @@ fn passes(detector: &Detector, beam: &Beam, cuts: &Cuts, purpose: Purpose) -> Ve
     };
     if purpose == Purpose::BeamSurvey {
         let (max_d0, max_z0) = (3.0 * beam.sigma_xy, 4.0 * beam.sigma_z);
-        return vec![Pass {
-            max_d0,
-            max_z0,
-            seed_starts: [1, 0],
-            seed_sigmas: 3.5,
-            min_evidence: 10.0,
-            ..strict
-        }];
+        return vec![Pass { max_d0, max_z0, seed_starts: [1, 0], min_evidence: 10.0, ..strict }];
     }
+    // A track that the first pass misses has other chances, so that pass spends little on doubtful seeds.
+    let first = Pass { seed_starts: [0, 1], min_seed_evidence: -3.0, evidence_a_layer: 3.0, ..strict };
     let given = &detector.finder_overrides().passes;
     if !given.is_empty() {
         return given.iter().map(|entry| slow.changed_by(entry)).collect();
@@ -267,7 +262,7 @@ fn passes(detector: &Detector, beam: &Beam, cuts: &Cuts, purpose: Purpose) -> Ve
     ];
     let elsewhere = [Some(slow), displaced, Some(rest)].into_iter().flatten();
     let later = in_crowds.into_iter().flatten().map(crowded);
-    [strict]
+    [first]
         .into_iter()
         .chain(later)
         .chain(elsewhere.map(|pass| Pass { free_hits: [0, CROWD], ..pass }))

@@ -95,7 +95,9 @@ fn the_index_holds_each_hit_once_under_its_event_and_layer_and_drops_repeats() {
 fn space_points_know_the_density_of_free_hits_and_leave_with_their_hits() {
     let (finder, hits, _) = event(50, 0.0);
     let (mut index, mut points) = indexed(&finder, &[&hits]);
-    index.places(0, 0).take(20).for_each(|place| _ = index.take(0, place));
+    let mut taken = Default::default();
+    index.take(0, index.places(0, 0).take(20).map(|place| place as u32), &mut taken);
+    index.weigh_used(&taken);
     points.drop_used(&index);
     assert_eq!(points.points.len(), hits.len() - 20);
     // 30 are left on a cylinder of 40 mm by 1400 mm, and one more is always expected.
@@ -259,7 +261,7 @@ fn a_better_candidate_takes_the_hits_and_a_few_may_be_shared() {
         rivals.push(0, evidence, numbers.into_iter().map(|hit| (place(hit), 5.0)));
     }
     let (pass, mut tracks) =
-        (strategy::Pass { max_shared: 0.2, ..finder.strategy.rounds[0].pass }, [Vec::new()]);
+        (strategy::Pass { max_shared: 0.2, ..finder.strategy.rounds[0].pass }, [Default::default()]);
     assert!(ambiguity::resolve(&pass, &[rivals], &mut index, &mut tracks));
-    assert_eq!(tracks[0], [[0, 1, 2, 3, 4, 5], [5, 20, 21, 22, 23, 24]]);
+    assert_eq!(Vec::from_iter(tracks[0].iter()), [[0, 1, 2, 3, 4, 5], [5, 20, 21, 22, 23, 24]]);
 }

@@ -1,34 +1,37 @@
 //! Fits lists of hits.
 //!
 //! The filter runs once from the outermost hit to the perigee. Only a track with a suspicious χ² or a poor
-//! seed is run again, with the smoother, to drop an outlier or to start from a better estimate.
+//! seed is smoothed, and run again if that finds an outlier or a much better estimate to start from.
 //! Tracks with the same number of steps run in lock step, one a lane.
 
 mod perigee;
 mod plan;
 mod progress;
-pub mod seed;
+mod seed;
 mod sweep;
 #[cfg(test)]
 mod tests;
 
-use plan::{Planner, Stop};
+use plan::{Planner, Planning, Stop};
 use progress::{Fit, Outcome};
-use seed::Seed;
-use sweep::{Lanes, Sweep};
+use smallvec::SmallVec;
+use sweep::{Lanes, Smoothing, Sweep};
 
 use crate::TrackFit;
 use crate::beam::Beam;
 use crate::detector::Field;
 use crate::hit::Hit;
+use crate::kalman::Filter;
 use crate::kalman::state::Estimate;
-use crate::kalman::{Filter, Record};
-use crate::simd::{LANES, Lanewise};
+use crate::simd::LANES;
 
 /// So many fits are sorted together: enough to find eight of a length, and few enough for the cache.
 const WAVE: usize = 64;
 /// A longer list is no single pass through a detector.
 pub const MAX_TRACK_HITS: usize = 1000;
+
+/// A track's hits, as numbers among those of their event. Most lists need no memory of their own.
+pub type HitList = SmallVec<[u32; 18]>;
 
 /// The hits to fit, in any order, as numbers among those of their event.
 #[derive(Clone, Copy)]
@@ -50,7 +53,7 @@ pub struct Fitted {
     /// The radius of its third hit. The first two may be chance hits on the way to the beam.
     pub third_radius: f64,
     /// Inside out, without outliers.
-    pub hits: Vec<u32>,
+    pub hits: HitList,
     /// If asked for: each hit's unbiased residuals in u and v, and their errors.
     pub residuals: Vec<[f32; 4]>,
 }
@@ -83,93 +86,85 @@ impl Fitter {
         slot: fn(&mut T) -> &mut Option<Fitted>,
     ) -> Vec<T> {
         let mut results = Vec::from_iter(requests.iter().map(|_| T::default()));
-        self.fit_from(requests, &|seed| seed, &mut Vec::from_iter(results.iter_mut().map(slot)));
+        self.fit_all(requests, &mut Vec::from_iter(results.iter_mut().map(slot)));
         results
     }
 
-    /// Each seed is first passed through `adjust`.
-    fn fit_from(
-        &self,
-        requests: &[Request],
-        adjust: &dyn Fn(Seed) -> Seed,
-        results: &mut [&mut Option<Fitted>],
-    ) {
-        let (detector, mut points) = (&self.filter.detector, Vec::new());
-        let mut waiting =
-            requests.iter().enumerate().filter_map(|(number, &Request { hits, list: given })| {
-                let mut list = Vec::with_capacity(given.len());
-                list.extend(given.iter().filter(|&&hit| !hits[hit as usize].is_stray));
-                if list.len() < 3 || given.len() > MAX_TRACK_HITS {
-                    return None;
-                }
-                seed::order(hits, &mut list);
-                let seed = seed::estimate(hits, &list, detector.layers(), detector.field(), &mut points);
-                Some(Fit::new(self, number, hits, list, adjust(seed)))
-            });
-        let (mut fits, mut wave) = (Vec::with_capacity(WAVE.min(requests.len())), Wave::default());
+    fn fit_all(&self, requests: &[Request], results: &mut [&mut Option<Fitted>]) {
+        // Lists of one length, one after another, fill the lanes, and the processor foresees where their loops end.
+        let mut numbers = Vec::from_iter(0..requests.len());
+        numbers.sort_unstable_by_key(|&number| requests[number].list.len());
+        let (mut wave, mut points) = (Wave::new(self, requests.len()), Vec::new());
         loop {
-            let room = WAVE - fits.len();
-            fits.extend(waiting.by_ref().take(room));
-            if fits.is_empty() {
+            while let Some(number) = numbers.pop_if(|_| wave.fits.len() < WAVE) {
+                if let Some(fit) = Fit::new(self, number, requests[number], &mut points) {
+                    wave.fits.push(fit);
+                }
+            }
+            if wave.fits.is_empty() {
                 return;
             }
-            wave.run(self, &mut fits, results);
+            wave.run(results);
         }
     }
 }
 
-/// The memory for one sweep each of many fits.
-#[derive(Default)]
+/// Fits that are under way, and the memory for one sweep of each.
 struct Wave<'a> {
+    fitter: &'a Fitter,
+    fits: Vec<Fit<'a>>,
     stops: Vec<Stop<'a>>,
-    /// For each fit: whether it is careful, its number of stops, its first stop and its place.
-    order: Vec<(bool, u32, u32, u32)>,
-    lanes: Lanes,
-    records: Vec<Record<f64>>,
-    accepted: Vec<usize>,
+    /// For each fit, from the highest bits down: its number of stops, whether it is careful, and its place.
+    order: Vec<u32>,
+    lanes: Box<Lanes>,
 }
 
 impl<'a> Wave<'a> {
-    /// Leaves in `fits` those that need another sweep.
-    fn run(&mut self, fitter: &'a Fitter, fits: &mut Vec<Fit<'a>>, results: &mut [&mut Option<Fitted>]) {
-        let Self { stops, order, lanes, records, accepted } = self;
-        stops.clear();
-        stops.reserve(fits.iter().map(|fit| fit.list.len() + plan::USUAL_PASSIVES).sum());
-        order.clear();
-        for (fit, place) in fits.iter().zip(0..) {
-            let first = stops.len();
-            fitter.planner.plan(fit, stops);
-            order.push((fit.careful, (stops.len() - first) as u32, first as u32, place));
-        }
-        order.sort_unstable_by_key(|&(careful, count, _, place)| {
-            u64::from(careful) << 63 | u64::from(count) << 32 | u64::from(place)
-        });
-        for batch in order.chunks(LANES) {
-            let plans = std::array::from_fn(|lane| {
-                let (_, count, first, place) = batch[lane.min(batch.len() - 1)];
-                lanes.tracks.set_lane(lane, &fits[place as usize].start());
-                &stops[first as usize..][..count as usize]
-            });
-            let is_recorded = fitter.residuals || batch.iter().any(|&(careful, ..)| careful);
-            let (filter, count) = (&fitter.filter, batch.len());
-            filter.instruction_set.run(Sweep { filter, plans, count, is_recorded, lanes });
+    fn new(fitter: &'a Fitter, fits: usize) -> Self {
+        let fits = fits.min(WAVE);
+        let (order, fits) = (Vec::with_capacity(fits), Vec::with_capacity(fits));
+        Self { fitter, fits, stops: Vec::new(), order, lanes: Box::new(Lanes::new()) }
+    }
 
-            for (lane, &(careful, .., place)) in batch.iter().enumerate() {
-                records.clear();
-                accepted.clear();
-                if careful || fitter.residuals {
-                    for (record, place) in lanes.records(lane) {
-                        records.push(record);
-                        accepted.extend((record.accepted > 0.0).then_some(place));
+    /// Leaves in `fits` those that need another sweep.
+    fn run(&mut self, results: &mut [&mut Option<Fitted>]) {
+        let Self { fitter, fits, stops, order, lanes } = self;
+        let filter = &fitter.filter;
+        filter.instruction_set.run_single(Planning { planner: &fitter.planner, fits, stops });
+        order.clear();
+        let key =
+            |(fit, place): (&Fit, u32)| (fit.stop_count as u32) << 17 | u32::from(fit.careful) << 16 | place;
+        order.extend(fits.iter().zip(0..).map(key));
+        order.sort_unstable();
+
+        for batch in order.rchunks(LANES) {
+            let batch = || batch.iter().map(|&key| usize::from(key as u16)).enumerate();
+            let mut next_stops = [0; LANES];
+            for (lane, place) in batch() {
+                fits[place].start(lanes, lane);
+                next_stops[lane] = fits[place].first_stop as u32;
+            }
+            filter.instruction_set.run(Sweep { filter, stops, next_stops, lanes });
+
+            let mut careful = 0;
+            for (lane, place) in batch() {
+                let fit = &mut fits[place];
+                careful |= u32::from(fit.needs_smoothing(fitter, Outcome { lanes, lane })) << lane;
+            }
+            let wanted = lanes.completed & if fitter.residuals { u32::MAX } else { careful };
+            if wanted != 0 {
+                filter.instruction_set.run(Smoothing { lanes, wanted });
+            }
+
+            for (lane, place) in batch() {
+                let (fit, outcome) = (&mut fits[place], Outcome { lanes, lane });
+                if lanes.completed >> lane & 1 == 1 {
+                    if fit.careful && fit.needs_another_sweep(fitter, outcome) {
+                        continue;
                     }
+                    fit.finish(fitter, outcome, results[fit.request]);
                 }
-                let (fit, outcome) = (&mut fits[place as usize], &Outcome { lanes, lane, records, accepted });
-                if lanes.completed >> lane & 1 == 0 {
-                    fit.list.clear();
-                } else if !fit.needs_another_sweep(fitter, outcome) {
-                    *results[fit.request] = fit.result(fitter, outcome);
-                    fit.list.clear();
-                }
+                fit.list.clear();
             }
         }
         fits.retain(|fit| !fit.list.is_empty());

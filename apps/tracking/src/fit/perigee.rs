@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use crate::kalman::state::{Covariance, D, Jacobian, KAPPA, PHI, SLOPE, State, Z};
+use crate::kalman::state::{Covariance, D, Jacobian, KAPPA, PHI, SLOPE, State, Z, each_parameter};
 use crate::simd::math::atan2;
 use crate::simd::{Real, lanewise};
 use crate::vector::rotated;
@@ -46,7 +46,7 @@ pub fn at_perigee<R: Real>(state: &State<R>, covariance: &Covariance<R>, bending
     let [cos, sin] = rotated(state.direction, one, curvature * path);
     let phi = atan2(sin, cos);
     let derivatives = Derivatives { state: *state, curvature, path_per_phi: -d0 * per_lean, sin_theta };
-    AtPerigee {
+    let mut perigee = AtPerigee {
         parameters: [
             d0,
             state.position[2] + state.slope * path,
@@ -56,5 +56,23 @@ pub fn at_perigee<R: Real>(state: &State<R>, covariance: &Covariance<R>, bending
         ],
         covariance: covariance.transformed(&derivatives),
         curvature,
+    };
+    // Adding 0 turns −0 into 0. The sign of a zero is the one thing that the other lanes can change.
+    for number in perigee.parameters.iter_mut().chain(&mut perigee.covariance.lower) {
+        *number = *number + 0.0;
+    }
+    perigee
+}
+
+impl<R: Real> AtPerigee<R> {
+    /// Whether all is finite, and the variances are positive.
+    #[inline(always)]
+    pub fn is_sound(&self) -> R::Mask {
+        let mut size = self.curvature.constant(0.0);
+        for number in self.parameters.iter().chain(&self.covariance.lower) {
+            size = size + number.abs();
+        }
+        let [a, b, c, d, e] = each_parameter!(i => self.covariance[(i, i)].above(0.0));
+        size.below(f64::INFINITY) & a & b & c & d & e
     }
 }

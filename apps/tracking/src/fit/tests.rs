@@ -1,5 +1,6 @@
 //! The seed must leave no trace in a fit.
 
+use super::seed::Seed;
 use super::*;
 use crate::hit::HitMaker;
 use crate::kalman::state::{Covariance, State};
@@ -26,7 +27,13 @@ fn fits(adjust: impl Fn(Seed, &Fitted) -> Seed) -> Vec<[Fitted; 2]> {
         let requests = [Request { hits: &hits, list: &particle.hits }];
         let own = fitter.fit(&requests).remove(0).unwrap();
         let mut other = None;
-        fitter.fit_from(&requests, &|seed| adjust(seed, &own), &mut [&mut other]);
+        let (mut wave, fit) =
+            (Wave::new(&fitter, 1), Fit::new(&fitter, 0, requests[0], &mut vec![]).unwrap());
+        let seed = adjust(*fit.seed(), &own);
+        wave.fits.push(fit.reseeded(&fitter, seed));
+        while !wave.fits.is_empty() {
+            wave.run(&mut [&mut other]);
+        }
         [own, other.unwrap()]
     };
     particles.iter().map(both).collect()

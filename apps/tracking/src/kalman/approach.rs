@@ -13,8 +13,6 @@ const MAX_PATH_PER_DEPTH: f64 = 1e4;
 /// What is left to do at a surface: to carry the covariance along the arc, and to cross the material.
 pub struct Approach<R: Real> {
     pub passage: Passage<R>,
-    /// The path a unit of distance from the surface.
-    pub per_rate: R,
     pub crossing: Crossing<R>,
 }
 
@@ -41,21 +39,25 @@ impl<R: Real> Track<R> {
 }
 
 impl Filter {
+    /// Both [`Track::move_to`] and [`Self::crossing`].
     #[inline(always)]
     pub fn approach<R: Real>(&self, track: &mut Track<R>, target: &Target<R>) -> Approach<R> {
-        let Target { surface, material } = target;
-        let passage = track.move_to(surface, self.detector.field());
-        let (state, arrived) = (&track.state, passage.arrived);
-        let per_rate = state.rate(&surface.normal_at(&state.position)).inverse();
+        let passage = track.move_to(&target.surface, self.detector.field());
+        let per_rate = target.surface.per_rate(&track.state).only_if(passage.arrived);
+        Approach { crossing: self.crossing(track, target, per_rate), passage }
+    }
 
-        let SurfaceMaterial { bounds: [min, max], matter, gap, inverse_radius } = *material;
+    /// What the material does to a track on its surface. `per_rate` is 0 if the track has not arrived.
+    #[inline(always)]
+    pub fn crossing<R: Real>(&self, track: &Track<R>, target: &Target<R>, per_rate: R) -> Crossing<R> {
+        let (SurfaceMaterial { bounds: [min, max], matter, gap, inverse_radius }, state) =
+            (target.material, &track.state);
         let [x, y, z] = state.position;
-        let along = R::select(surface.quadratic.above(0.0), z, x * x + y * y);
+        let along = R::select(target.surface.quadratic.above(0.0), z, x * x + y * y);
         let radial = (state.ahead(&state.position) * inverse_radius).inverse();
         let per_depth = R::select(inverse_radius.above(0.0), radial, per_rate);
-        let crosses = arrived & min.less(along) & along.less(max) & per_depth.abs().below(MAX_PATH_PER_DEPTH);
-        let per_depth = per_depth.only_if(crosses);
-        let crossing = Crossing::new(track, &matter, per_depth, gap * per_depth, &self.species);
-        Approach { passage, per_rate: per_rate.only_if(arrived), crossing }
+        let is_within = per_rate.abs().above(0.0) & min.less(along) & along.less(max);
+        let per_depth = per_depth.only_if(is_within & per_depth.abs().below(MAX_PATH_PER_DEPTH));
+        Crossing::new(track, &matter, per_depth, gap * per_depth, &self.species)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::MAX_STEPS;
 use super::material::Crossing;
-use super::propagation::{Surface, propagate, propagate_fully};
+use super::propagation::{HelixArc, Surface, propagate, propagate_fully};
 use super::state::{Estimate, Track};
 use crate::detector::{Field, Shape};
 use crate::navigator::{Course, NavigationSurface, Navigator};
@@ -15,6 +15,11 @@ const ON_LAYER: f64 = 0.01;
 impl Estimate {
     /// Where it passes closest to the line along z through `point`, with no material on the way.
     pub fn beside(&self, field: &Field, point: Vector) -> Option<Self> {
+        if let Field::Constant(_) = field {
+            let arc = HelixArc::to_closest_approach(&self.state, field.bending(point), point);
+            let moved = Self { state: arc.end(&self.state), covariance: self.covariance.transformed(&arc) };
+            return arc.path.is_finite().then_some(moved);
+        }
         self.carried(field, |track| closest_approach(track, field, point))
     }
 
@@ -33,9 +38,8 @@ impl Estimate {
                 (surface.shell.coordinates(start).0 - surface.shell.position).abs() < depth(layer)
             })
         };
-        let mut navigation = navigator.state_at(radius(start), start[2]);
-        let course = |track: &Self| Course::new(&track.state, field.bending(track.state.position));
-        while let Some(surface) = navigator.next(&mut navigation, &course(&track), -1.0) {
+        let mut navigation = navigator.state_at(start);
+        while let Some(surface) = navigator.next(&mut navigation, &Course::new(&track.state, field), -1.0) {
             if surface.shell.shape == Shape::Cylinder && surface.shell.position < radius(point) {
                 break;
             }

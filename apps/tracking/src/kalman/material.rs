@@ -4,7 +4,7 @@
 use super::state::{D, KAPPA, PHI, SLOPE, Track, Z, each_parameter};
 use crate::Species;
 use crate::detector::Slab;
-use crate::simd::math::rough_ln;
+use crate::simd::math::quick_ln;
 use crate::simd::{Real, lanewise};
 
 /// A slab, as in [`Slab`].
@@ -14,29 +14,37 @@ pub struct Matter<R> {
     loss_scale: R,
     ln_excitation: R,
     density_effect: R,
-    max_stretch: R,
+    max_path_correction: R,
 }
-lanewise!(Matter: radiation_lengths, loss_scale, ln_excitation, density_effect, max_stretch);
+lanewise!(Matter: radiation_lengths, loss_scale, ln_excitation, density_effect, max_path_correction);
 
 impl From<Slab> for Matter<f64> {
     #[inline]
     fn from(
-        Slab { radiation_lengths, loss_scale, ln_excitation, density_effect, max_stretch }: Slab,
+        Slab { radiation_lengths, loss_scale, ln_excitation, density_effect, max_path_correction }: Slab,
     ) -> Self {
-        Self { radiation_lengths, loss_scale, ln_excitation, density_effect, max_stretch }
+        Self { radiation_lengths, loss_scale, ln_excitation, density_effect, max_path_correction }
     }
 }
 
 impl<R> From<[R; 5]> for Matter<R> {
     #[inline(always)]
-    fn from([radiation_lengths, loss_scale, ln_excitation, density_effect, max_stretch]: [R; 5]) -> Self {
-        Self { radiation_lengths, loss_scale, ln_excitation, density_effect, max_stretch }
+    fn from(
+        [radiation_lengths, loss_scale, ln_excitation, density_effect, max_path_correction]: [R; 5],
+    ) -> Self {
+        Self { radiation_lengths, loss_scale, ln_excitation, density_effect, max_path_correction }
     }
 }
 
 impl<R> Matter<R> {
     pub fn into_array(self) -> [R; 5] {
-        [self.radiation_lengths, self.loss_scale, self.ln_excitation, self.density_effect, self.max_stretch]
+        [
+            self.radiation_lengths,
+            self.loss_scale,
+            self.ln_excitation,
+            self.density_effect,
+            self.max_path_correction,
+        ]
     }
 }
 
@@ -56,24 +64,25 @@ impl<R: Real> Matter<R> {
     /// The effect on a particle whose path through the slab is `path_correction` times its thickness.
     #[inline(always)]
     pub fn interaction(&self, path_correction: R, momentum: R, mass: f64) -> Interaction<R> {
-        let path_correction = path_correction.at_most(self.max_stretch);
+        let path_correction = path_correction.at_most(self.max_path_correction);
         let (p2, zero) = (momentum.squared(), momentum.constant(0.0));
         let (energy2, inverse_p2) = (p2 + mass * mass, p2.inverse());
         let inverse_beta2 = energy2 * inverse_p2;
 
         // Highland's formula.
         let thickness = self.radiation_lengths * path_correction * inverse_beta2;
-        let correction = rough_ln(thickness + 1e-9) * 0.038 + 1.0;
+        let correction = quick_ln(thickness + 1e-9) * 0.038 + 1.0;
         let angle_variance = thickness * inverse_p2 * correction.squared() * (0.0136 * 0.0136);
 
         // Bethe's formula for a heavy particle, with a density effect that is 0 at low energy and has its
         // high-energy form at the other end. The hyperbola between them follows Sternheimer's curves.
-        let xi = self.loss_scale * path_correction * inverse_beta2;
-        let ln_beta_gamma2 = rough_ln(p2 * (1.0 / (mass * mass)));
+        let xi_beta2 = self.loss_scale * path_correction;
+        let xi = xi_beta2 * inverse_beta2;
+        let ln_beta_gamma2 = quick_ln(p2 * (1.0 / (mass * mass)));
         let high_energy = self.density_effect + ln_beta_gamma2 * 0.5;
         let density_effect = (high_energy + (high_energy.squared() + 1.0).sqrt()) * 0.5;
         let logarithm = ln_beta_gamma2 + LN_TWO_ELECTRON_MASSES - self.ln_excitation;
-        let loss = xi * 2.0 * (logarithm - p2 / energy2 - density_effect).at_least(zero);
+        let loss = ((xi * (logarithm - density_effect) - xi_beta2) * 2.0).at_least(zero);
         // A Landau peak is 4ξ wide at half its height.
         Interaction { energy: energy2.sqrt(), angle_variance, loss, loss_width: xi * (4.0 / 2.355) }
     }
@@ -113,7 +122,7 @@ impl<R: Real> Matter<R> {
     /// The radiation lengths on a path that is `path_correction` times the slab's thickness.
     #[inline(always)]
     pub fn radiation_lengths(&self, path_correction: R) -> R {
-        self.radiation_lengths * path_correction.at_most(self.max_stretch)
+        self.radiation_lengths * path_correction.at_most(self.max_path_correction)
     }
 }
 
@@ -128,9 +137,9 @@ const RADIATED_VARIANCE: f64 = 0.148;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Scatterer<R> {
     pub radiation_lengths: R,
-    pub max_stretch: R,
+    pub max_path_correction: R,
 }
-lanewise!(Scatterer: radiation_lengths, max_stretch);
+lanewise!(Scatterer: radiation_lengths, max_path_correction);
 
 /// Highland's 13.6 MeV times his logarithmic term at a few per cent of a radiation length, in GeV.
 const ROUGH_HIGHLAND: f64 = 0.012;
@@ -141,7 +150,7 @@ impl<R: Real> Scatterer<R> {
     /// Roughly [`Interaction::angle_variance`].
     #[inline(always)]
     pub fn angle_variance(&self, path_correction: R, inverse_p2: R, mass: f64) -> R {
-        let thickness = path_correction.at_most(self.max_stretch) * self.radiation_lengths;
+        let thickness = path_correction.at_most(self.max_path_correction) * self.radiation_lengths;
         thickness * inverse_p2 * (inverse_p2 * (mass * mass) + 1.0) * (ROUGH_HIGHLAND * ROUGH_HIGHLAND)
     }
 
@@ -192,6 +201,12 @@ impl<R: Real> Crossing<R> {
         }
     }
 
+    /// Whether a filter crosses the slab before it takes in a hit at the track's point.
+    #[inline(always)]
+    pub fn comes_first(&self, track: &Track<R>) -> R::Mask {
+        (self.lever * track.sense).below(0.0)
+    }
+
     /// Adds the scattering to the tracks where `now` holds.
     #[inline(always)]
     pub fn scatter(&self, track: &mut Track<R>, now: R::Mask) {
@@ -217,7 +232,8 @@ impl<R: Real> Crossing<R> {
     pub fn lose_energy(&self, track: &mut Track<R>, species: &Species) -> R {
         let (c, kappa_ratio) = (&mut track.covariance, self.momentum_ratio.inverse());
         // Ionisation takes a fixed amount, and radiation a fixed share.
-        let derivative = if species.radiates() { kappa_ratio } else { kappa_ratio.squared() * kappa_ratio };
+        let radiates = kappa_ratio.constant(species.radiates().into()).above(0.0);
+        let derivative = R::select(radiates, kappa_ratio, kappa_ratio.squared() * kappa_ratio);
         track.assumed_pt = track.assumed_pt * self.momentum_ratio;
         track.state.kappa = track.state.kappa * kappa_ratio;
         track.deviation[KAPPA] = track.deviation[KAPPA] * derivative;

@@ -12,11 +12,10 @@ pub mod state;
 pub mod update;
 
 use material::Matter;
-use propagation::{HelixArc, Surface};
-use update::Innovation;
+use propagation::Surface;
 
 use crate::detector::{Shape, Shell, Slab};
-use crate::simd::{InstructionSet, lanewise};
+use crate::simd::{InstructionSet, LANES, Real, lanewise};
 use crate::{Detector, Species};
 
 /// No track takes more steps than this, which ends those that a field map traps.
@@ -35,14 +34,24 @@ pub struct SurfaceMaterial<R> {
 }
 lanewise!(SurfaceMaterial: matter, bounds, gap, inverse_radius);
 
-impl<R: Copy> SurfaceMaterial<R> {
+/// A [`SurfaceMaterial`] without its gap, as an array, from which lanes are quickly filled.
+pub type PackedMaterial = [f64; 8];
+
+impl<R: Real> SurfaceMaterial<R> {
+    /// The first materials, one a lane.
     #[inline(always)]
-    pub fn with_gap(&self, gap: R) -> Self {
-        Self { gap, ..*self }
+    pub fn gather(materials: &[&PackedMaterial; LANES], gap: R) -> Self {
+        let [min, max, inverse_radius, matter @ ..] = gap.gather_all(materials);
+        Self { matter: matter.into(), bounds: [min, max], gap, inverse_radius }
     }
 }
 
 impl SurfaceMaterial<f64> {
+    pub fn packed(&self) -> PackedMaterial {
+        let ([min, max], [a, b, c, d, e]) = (self.bounds, self.matter.into_array());
+        [min, max, self.inverse_radius, a, b, c, d, e]
+    }
+
     /// Material that fills the step's surface.
     #[inline]
     pub fn in_surface(slab: Slab) -> Self {
@@ -95,19 +104,6 @@ impl<R: Copy> Target<R> {
         [quadratic, normal[2], offset, min, max, gap, a, b, c, d, e]
     }
 }
-
-/// What the smoother needs to know of a step.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Record<R> {
-    /// 1 if it took in a hit, and otherwise 0.
-    pub accepted: R,
-    pub arc: HelixArc<R>,
-    pub innovation: Innovation<R>,
-    pub gain: [[R; 2]; 5],
-    /// dκ'/dκ of the energy loss.
-    pub loss_derivative: R,
-}
-lanewise!(Record: accepted, arc, innovation, gain, loss_derivative);
 
 /// The filter for one detector and kind of particle.
 #[derive(Clone)]

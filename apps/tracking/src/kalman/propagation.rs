@@ -2,9 +2,9 @@
 
 use super::state::{D, Jacobian, KAPPA, PHI, SLOPE, State, Z};
 use crate::detector::{BENDING, Field, Shape, Shell};
-use crate::simd::math::{MAX_ARC, arc_series, atan2};
-use crate::simd::{Real, lanewise};
-use crate::vector::{Vector, dot, rotated};
+use crate::simd::math::{MAX_ARC, SMALL_TANGENT, arc_series, atan_per_tangent, atan2};
+use crate::simd::{LANES, Real, lanewise, parts};
+use crate::vector::{Vector, dot, minus, rotated};
 
 /// A track is on a surface when it is this near, in mm, in double and in single precision.
 const ON_SURFACE: [f64; 2] = [1e-5, 0.05];
@@ -13,8 +13,7 @@ const MAX_TURN: f64 = 0.6;
 const MAX_NEWTON_STEPS: usize = 5;
 /// A plane is nearly a disc if its normal has a greater z component than this.
 const DISC_NORMAL: f64 = 0.7;
-/// A track of less curvature than this, in rad/mm, is straight, and none goes further than this in a step, in mm.
-const STRAIGHT: f64 = 1e-12;
+/// No track goes further than this in a step, in mm.
 const MAX_PATH: f64 = 1e7;
 
 /// A plane or a cylinder: the points p with `normal · p + quadratic × (x² + y²) = offset`.
@@ -27,6 +26,9 @@ pub struct Surface<R> {
 lanewise!(Surface: normal, quadratic, offset);
 
 impl Surface<f64> {
+    /// One that every track misses.
+    pub const NOWHERE: Self = Self { normal: [0.0; 3], quadratic: 0.0, offset: f64::NAN };
+
     /// The plane through a point. Tracks cross it along `normal`, unless it is nearly a disc.
     #[inline]
     pub fn plane(point: Vector, normal: Vector) -> Self {
@@ -47,6 +49,16 @@ impl Surface<f64> {
 }
 
 impl<R: Real> Surface<R> {
+    /// The first surfaces, one a lane.
+    #[inline(always)]
+    pub fn gather(surfaces: &[&Surface<f64>; LANES], zero: R) -> Self {
+        Self {
+            normal: zero.gather_all(&parts(surfaces, |surface| &surface.normal)),
+            quadratic: zero.gather_one(&parts(surfaces, |surface| &surface.quadratic)),
+            offset: zero.gather_one(&parts(surfaces, |surface| &surface.offset)),
+        }
+    }
+
     /// The plane that a track of this curvature crosses where it is nearest to the line along z through `point`.
     #[inline(always)]
     pub fn closest_approach(state: &State<R>, curvature: R, point: Vector) -> Self {
@@ -72,6 +84,12 @@ impl<R: Real> Surface<R> {
         [a + twice * *x, b + twice * *y, c]
     }
 
+    /// The path a unit of distance from the surface, of a track that is on it.
+    #[inline(always)]
+    pub fn per_rate(&self, state: &State<R>) -> R {
+        state.rate(&self.normal_at(&state.position)).inverse()
+    }
+
     /// The path to the surface: exact for a disc and for anything parallel to z. NaN if there is none.
     #[inline(always)]
     fn first_guess(&self, state: &State<R>, curvature: R) -> R {
@@ -80,11 +98,16 @@ impl<R: Real> Surface<R> {
         // In τ = (2/ω) tan(ωs/2) a circle is rational, and the distance vanishes where a quadratic does.
         let bend = curvature * (distance * curvature * 0.25 + state.left(&normal) * 0.5) + self.quadratic;
         let denominator = rate + (rate.squared() - bend * distance * 4.0).sqrt();
+        let disc = self.normal[2].abs().above(DISC_NORMAL);
+        let tau = -distance / R::select(disc, rate, denominator * 0.5);
+        let tangent = (curvature * 0.5).only_if(!disc) * tau;
+        let (path, turns_far) = (tau * atan_per_tangent(tangent), tangent.abs().above(SMALL_TANGENT));
+        if !R::any(turns_far) {
+            return path;
+        }
         let sign = R::select(denominator.below(0.0), rate.constant(-1.0), rate.constant(1.0));
         let half_turn = atan2(-curvature * distance * sign, denominator.abs());
-        let (disc, straight) = (self.normal[2].abs().above(DISC_NORMAL), curvature.abs().below(STRAIGHT));
-        R::select(disc, -distance, R::select(straight, -distance, half_turn) * 2.0)
-            / R::select(disc, rate, R::select(straight, denominator, curvature))
+        R::select(turns_far, half_turn * 2.0 / curvature, path)
     }
 }
 
@@ -133,6 +156,21 @@ impl<R: Real> HelixArc<R> {
             direction: rotated(start.direction, self.cos, self.sine_term * self.curvature),
             ..*start
         }
+    }
+}
+
+impl HelixArc<f64> {
+    /// The one that ends nearest to the line along z through `point`, in a constant field.
+    #[inline]
+    pub fn to_closest_approach(state: &State<f64>, bending: f64, point: Vector) -> Self {
+        let (way, curvature) = (minus(point, state.position), bending * state.kappa);
+        let (ahead, lean) = (state.ahead(&way), 1.0 - curvature * state.left(&way));
+        let path = if (curvature * ahead).abs() < SMALL_TANGENT * lean {
+            ahead / lean * atan_per_tangent(curvature * (ahead / lean))
+        } else {
+            atan2(curvature * ahead, lean) / curvature
+        };
+        Self::new(state, bending, path)
     }
 }
 
@@ -282,7 +320,7 @@ pub fn propagate_fully(
 mod tests {
     use super::*;
     use crate::Detector;
-    use crate::vector::{cross, length, minus, moved, scaled};
+    use crate::vector::{cross, length, moved, scaled};
 
     /// The Lorentz force in small steps, from a point with a momentum to the plane at `z`.
     fn integrated(field: &Field, mut point: Vector, mut momentum: Vector, z: f64) -> (Vector, Vector) {

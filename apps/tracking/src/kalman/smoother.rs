@@ -3,11 +3,9 @@
 //! This is the disturbance smoother of P. de Jong, J. Amer. Statist. Assoc. 84 (1989) 1085, which
 //! inverts nothing larger than 2×2.
 
-use super::Record;
-use super::propagation::Transposed;
 use super::state::{Covariance, D, Jacobian, KAPPA, Z, each_parameter};
 use super::update::{Innovation, times};
-use crate::simd::Real;
+use crate::simd::{Real, lanewise};
 
 /// A hit against the track fitted without it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -16,6 +14,7 @@ pub struct Unbiased<R = f64> {
     pub variance: [R; 2],
     pub chi2: R,
 }
+lanewise!(Unbiased: residual, variance, chi2);
 
 #[inline(always)]
 fn dot<R: Real>(a: [R; 5], b: [R; 5]) -> R {
@@ -73,8 +72,8 @@ impl<R: Real> Smoother<R> {
             (self.n[(i, D)], self.n[(i, Z)]) = (n[(i, D)] - nkh[i][D], n[(i, Z)] - nkh[i][Z]);
         });
 
-        let determinant = d[0] * d[2] - d[1] * d[1];
-        let inverse = [d[2] / determinant, -d[1] / determinant, d[0] / determinant];
+        let per_determinant = (d[0] * d[2] - d[1] * d[1]).inverse();
+        let inverse = [d[2] * per_determinant, -d[1] * per_determinant, d[0] * per_determinant];
         let residual = times(&inverse, u);
         Unbiased { residual, variance: [inverse[0], inverse[2]], chi2: inner(u, residual) }
     }
@@ -90,18 +89,4 @@ impl<R: Real> Smoother<R> {
     pub fn change(&self, prior: &Covariance<R>) -> [R; 5] {
         each_parameter!(i => dot(each_parameter!(j => prior[(i, j)]), self.r))
     }
-}
-
-/// Calls `visit` with the residual of each hit that was taken in, last first.
-/// Returns what all hits together change in the starting state, whose covariance was `prior`.
-pub fn smooth(records: &[Record<f64>], prior: &Covariance<f64>, mut visit: impl FnMut(Unbiased)) -> [f64; 5] {
-    let mut smoother = Smoother::new(0.0);
-    for record in records.iter().rev() {
-        smoother.undo_loss(record.loss_derivative);
-        if record.accepted > 0.0 {
-            visit(smoother.undo_update(&record.innovation, &record.gain));
-        }
-        smoother.undo_transport(&Transposed(record.arc));
-    }
-    smoother.change(prior)
 }

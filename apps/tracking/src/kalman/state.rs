@@ -178,19 +178,19 @@ impl<R: Real> Track<R> {
         state
     }
 
-    /// Moves the point of linearisation to the best estimate, if its direction can be trusted.
+    /// Moves the point of linearisation to the best estimate, where that is `wanted` and its direction can be trusted.
     ///
     /// Two close hits give a wild direction. Following it would leave the range in which propagation is linear.
     /// In the `barrel`, where the slope does not steer the track, the transverse parameters can go ahead alone.
     #[inline(always)]
-    pub fn relinearise(&mut self, bending: R, barrel: R::Mask) {
+    pub fn relinearise(&mut self, bending: R, barrel: R::Mask, wanted: R::Mask) {
         // A typical way to the next hit, in mm, over which an error of curvature becomes one of direction.
         const WAY: f64 = 200.0;
         // The angle that is sure enough, in rad, and what each unit of q/pT adds. Slow tracks scatter, so their
         // direction is never known as well and the filter must follow anyway.
         const SURE_ANGLE: [f64; 2] = [0.01, 0.01];
         let (angle, one) = (self.state.kappa.abs() * SURE_ANGLE[1] + SURE_ANGLE[0], bending.constant(1.0));
-        let turn_is_sure = self.is_sure(PHI, one, angle) & self.is_sure(KAPPA, bending * WAY, angle);
+        let turn_is_sure = wanted & self.is_sure(PHI, one, angle) & self.is_sure(KAPPA, bending * WAY, angle);
         let all = turn_is_sure & self.is_sure(SLOPE, one, angle * (self.state.slope.abs() + 1.0) * 0.5);
         let transverse = all | (turn_is_sure & barrel);
         let moves = [transverse, all, transverse, all, transverse];

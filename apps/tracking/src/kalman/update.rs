@@ -5,7 +5,7 @@
 
 use super::propagation::Surface;
 use super::state::{Covariance, D, State, Z, each_parameter};
-use crate::simd::{Real, lanewise};
+use crate::simd::{LANES, Real, lanewise, parts};
 
 /// A hit on the surface of its step.
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,6 +33,17 @@ pub struct Innovation<R> {
 lanewise!(Innovation: residual, h, weight, chi2);
 
 impl<R: Real> Measurement<R> {
+    /// The first hits, one a lane.
+    #[inline(always)]
+    pub fn gather(hits: &[&Measurement<f64>; LANES], zero: R) -> Self {
+        let (u, v) = (parts(hits, |hit| &hit.axes[0]), parts(hits, |hit| &hit.axes[1]));
+        Self {
+            point: zero.gather_all(&parts(hits, |hit| &hit.point)),
+            axes: [zero.gather_all(&u), zero.gather_all(&v)],
+            variances: zero.gather_all(&parts(hits, |hit| &hit.variances)),
+        }
+    }
+
     /// The way from a track on the surface to the hit along u and v, and those axes in space.
     /// They mean nothing where they are not `wanted`.
     #[inline(always)]
@@ -94,6 +105,13 @@ impl<R: Real> Innovation<R> {
         Self { residual, h, weight, chi2: residual[0] * weighted[0] + residual[1] * weighted[1] }
     }
 
+    /// One that has no weight, and so no effect, where `accept` does not hold.
+    #[inline(always)]
+    pub fn only_if(&self, accept: R::Mask) -> Self {
+        let [uu, uv, vv] = self.weight;
+        Self { weight: [uu.only_if(accept), uv.only_if(accept), vv.only_if(accept)], ..*self }
+    }
+
     /// That of R⁻¹.
     #[inline(always)]
     pub fn determinant(&self) -> R {
@@ -132,8 +150,7 @@ pub fn update_with<R: Real>(
     innovation: &Innovation<R>,
     accept: R::Mask,
 ) -> [[R; 2]; 5] {
-    let Innovation { residual: r, weight: [uu, uv, vv], .. } = *innovation;
-    let weight = [uu.only_if(accept), uv.only_if(accept), vv.only_if(accept)];
+    let Innovation { residual: r, weight, .. } = innovation.only_if(accept);
 
     // K = C Hᵀ R⁻¹
     let k = each_parameter!(i => times(&weight, cht[i]));

@@ -124,7 +124,10 @@ impl InstructionSet {
 fn run_single_with<S: Simd>(simd: S, work: impl Vectorised) {
     simd.vectorize(
         #[inline(always)]
-        move || work.run(Single(f32x16::splat(simd, 0.0)), Single(f32x8::splat(simd, 0.0))),
+        move || {
+            align_stack();
+            work.run(Single(f32x16::splat(simd, 0.0)), Single(f32x8::splat(simd, 0.0)))
+        },
     );
 }
 
@@ -132,8 +135,19 @@ fn run_single_with<S: Simd>(simd: S, work: impl Vectorised) {
 fn run_with<S: Simd, N: Real + SimdBase<S, Element = f64>>(simd: S, work: impl Vectorised) {
     simd.vectorize(
         #[inline(always)]
-        move || work.run(f64x8::splat(simd, 0.0), N::splat(simd, 0.0)),
+        move || {
+            align_stack();
+            work.run(f64x8::splat(simd, 0.0), N::splat(simd, 0.0))
+        },
     );
+}
+
+/// The compiler spills vectors across cache lines, unless some variable has made it align the function's stack.
+#[inline(always)]
+fn align_stack() {
+    #[repr(align(64))]
+    struct CacheLine(#[expect(dead_code)] u8);
+    std::hint::black_box(CacheLine(0));
 }
 
 impl FromStr for InstructionSet {

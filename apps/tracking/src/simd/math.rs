@@ -62,15 +62,16 @@ pub fn atan2<R: Real>(y: R, x: R) -> R {
     R::select(y.below(0.0), -angle, angle)
 }
 
-/// The natural logarithm of a positive number, to 1e-4: enough for the physics of material.
+/// The largest tangent that [`atan_per_tangent`] takes.
+pub const SMALL_TANGENT: f64 = 0.35;
+
+/// atan(t)/t, to 3e-9, without a division.
 #[inline(always)]
-pub fn rough_ln<R: Real>(x: R) -> R {
-    let (mantissa, exponent) = x.split();
-    let ratio = (mantissa - SQRT_2) / (mantissa + SQRT_2);
-    (exponent + 0.5) * LN_2 + ratio * polynomial(ratio * ratio, &const { odd_reciprocals::<2>(1.0) }) * 2.0
+pub fn atan_per_tangent<R: Real>(tangent: R) -> R {
+    polynomial(tangent * tangent, &const { odd_reciprocals::<8>(-1.0) })
 }
 
-/// The same to 2e-3 and without a division: enough for odds.
+/// The natural logarithm of a positive number, to 2e-3 and without a division: enough for odds, and for the physics of material.
 #[inline(always)]
 pub fn quick_ln<R: Real>(x: R) -> R {
     let (mantissa, exponent) = x.split();
@@ -80,20 +81,22 @@ pub fn quick_ln<R: Real>(x: R) -> R {
 
 /// The largest angle that [`arc_series`] takes.
 pub const MAX_ARC: f64 = 3.5;
+/// Up to this angle, a shorter series is as good.
+const SHORT_ARC: f64 = 1.0;
 
 /// (1 − cos α)/α² and (α − sin α)/α³, which stay exact as a helix becomes straight.
 #[inline(always)]
 pub fn arc_series<R: Real>(angle: R) -> (R, R) {
     let square = angle * angle;
-    if R::IS_SINGLE {
-        return (
-            polynomial(square, &const { alternating_factorials::<6>(2) }),
-            polynomial(square, &const { alternating_factorials::<6>(3) }),
-        );
+    let is_long = square.above(SHORT_ARC * SHORT_ARC);
+    let versine = polynomial(square, &const { alternating_factorials::<6>(2) });
+    let excess = polynomial(square, &const { alternating_factorials::<6>(3) });
+    if R::IS_SINGLE || !R::any(is_long) {
+        return (versine, excess);
     }
     (
-        polynomial(square, &const { alternating_factorials::<10>(2) }),
-        polynomial(square, &const { alternating_factorials::<10>(3) }),
+        R::select(is_long, polynomial(square, &const { alternating_factorials::<10>(2) }), versine),
+        R::select(is_long, polynomial(square, &const { alternating_factorials::<10>(3) }), excess),
     )
 }
 
@@ -107,10 +110,11 @@ mod tests {
             let angle = f64::from(step) / 1000.0;
             let (sin, cos) = angle.sin_cos();
             assert!((atan2(7.0 * sin, 7.0 * cos) - angle).abs() < 1e-10, "{angle}");
+            let tangent = SMALL_TANGENT * sin;
+            assert!((tangent * atan_per_tangent(tangent) - tangent.atan()).abs() < 1.1e-9, "{tangent}");
             let (versine, excess) = arc_series(angle);
             assert!((1.0 - angle * angle * versine - cos).abs() < 1e-10, "{angle}");
             assert!((angle - angle.powi(3) * excess - sin).abs() < 1e-10, "{angle}");
-            assert!((rough_ln((10.0 * angle).exp()) - 10.0 * angle).abs() < 1e-4, "{angle}");
             assert!((quick_ln((10.0 * angle).exp()) - 10.0 * angle).abs() < 2e-3, "{angle}");
 
             let single = |x: f64| crate::simd::Single(x as f32);

@@ -4,13 +4,20 @@
 //! result depends neither on the instruction set nor on the other lanes.
 
 mod instruction_set;
+mod lanewise;
 pub mod math;
+mod number;
 mod single;
 
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
-use fearless_simd::{Select, Simd, SimdBase, SimdFloat, SimdMask, f64x4, f64x8, mask64x4, mask64x8};
+use fearless_simd::{
+    Select, Simd, SimdBase, SimdCombine, SimdFloat, SimdMask, f64x2, f64x4, f64x8, mask64x4, mask64x8,
+};
 pub use instruction_set::{InstructionSet, InstructionSetError, Vectorised};
+pub(crate) use lanewise::lanewise;
+pub use lanewise::{Column, Lanewise, from_lane, parts};
+pub use number::Number;
 pub use single::{Octet, SINGLE_LANES, Single, SingleRow, single_lane};
 
 /// Tracks that advance together.
@@ -26,56 +33,6 @@ const MANTISSA: u64 = (1 << MANTISSA_BITS) - 1;
 /// Adding an integer to this number's bits adds it to its value.
 const INTEGER_BASE: f64 = (1u64 << MANTISSA_BITS) as f64;
 const EXPONENT_BIAS: f64 = 1023.0;
-
-/// A float as it is stored, which any [`Real`] can load.
-pub trait Number: Copy + Into<f64> {
-    fn of(value: impl Into<f64>) -> Self;
-
-    #[inline(always)]
-    fn single(self) -> f32 {
-        self.into() as f32
-    }
-    /// The first values of a slice.
-    fn singles<const N: usize>(values: &[Self]) -> [f32; N];
-    fn set_singles<const N: usize>(values: &mut [Self], singles: [f32; N]);
-    fn doubles<const N: usize>(values: &[Self]) -> [f64; N];
-    fn set_doubles<const N: usize>(values: &mut [Self], doubles: [f64; N]);
-}
-
-macro_rules! number {
-    ($own:ty: $get_own:ident $set_own:ident, $other:ty: $get_other:ident $set_other:ident) => {
-        impl Number for $own {
-            #[inline(always)]
-            fn of(value: impl Into<f64>) -> Self {
-                value.into() as Self
-            }
-            #[inline(always)]
-            fn $get_own<const N: usize>(values: &[Self]) -> [Self; N] {
-                values.as_chunks().0[0]
-            }
-            #[inline(always)]
-            fn $set_own<const N: usize>(values: &mut [Self], new: [Self; N]) {
-                values.as_chunks_mut().0[0] = new;
-            }
-            #[inline(always)]
-            fn $get_other<const N: usize>(values: &[Self]) -> [$other; N] {
-                let mut converted = [0.0; N];
-                for (new, &old) in converted.iter_mut().zip(&values[..N]) {
-                    *new = old as $other;
-                }
-                converted
-            }
-            #[inline(always)]
-            fn $set_other<const N: usize>(values: &mut [Self], new: [$other; N]) {
-                for (old, new) in values[..N].iter_mut().zip(new) {
-                    *old = new as Self;
-                }
-            }
-        }
-    };
-}
-number!(f32: singles set_singles, f64: doubles set_doubles);
-number!(f64: doubles set_doubles, f32: singles set_singles);
 
 /// The arithmetic that the physics is written in. A constant goes on the right of an operator.
 pub trait Real:
@@ -152,6 +109,34 @@ pub trait Real:
         octets
     }
 
+    /// The first numbers, one a lane.
+    #[inline(always)]
+    fn gather_one(self, numbers: &[&f64; LANES]) -> Self {
+        let mut column = [0.0; LANES];
+        for lane in 0..Self::WIDTH {
+            column[lane] = *numbers[lane];
+        }
+        self.load_from(&column)
+    }
+
+    /// The number at `place` and the next, of the first arrays, an array a lane.
+    #[inline(always)]
+    fn gather_two<const N: usize>(self, arrays: &[&[f64; N]; LANES], place: usize) -> [Self; 2] {
+        let [first, second] =
+            [parts(arrays, |array| &array[place]), parts(arrays, |array| &array[place + 1])];
+        [self.gather_one(&first), self.gather_one(&second)]
+    }
+
+    /// All numbers of the first arrays, an array a lane.
+    #[inline(always)]
+    fn gather_all<const N: usize>(self, arrays: &[&[f64; N]; LANES]) -> [Self; N] {
+        let mut columns = [self.gather_one(&parts(arrays, |array| &array[N - 1])); N];
+        for pair in 0..N / 2 {
+            [columns[2 * pair], columns[2 * pair + 1]] = self.gather_two(arrays, 2 * pair);
+        }
+        columns
+    }
+
     #[inline(always)]
     fn below(self, limit: f64) -> Self::Mask {
         self.less(self.constant(limit))
@@ -189,8 +174,32 @@ pub trait Real:
     }
 }
 
+/// The masks of a [`Real`] that has one lane.
+macro_rules! bool_masks {
+    () => {
+        type Mask = bool;
+
+        #[inline(always)]
+        fn select(mask: bool, yes: Self, no: Self) -> Self {
+            if mask { yes } else { no }
+        }
+        #[inline(always)]
+        fn any(mask: bool) -> bool {
+            mask
+        }
+        #[inline(always)]
+        fn bits(mask: bool) -> u32 {
+            mask.into()
+        }
+        #[inline(always)]
+        fn mask(self, bits: u32) -> bool {
+            bits & 1 == 1
+        }
+    };
+}
+use bool_masks;
+
 impl Real for f64 {
-    type Mask = bool;
     const WIDTH: usize = 1;
 
     #[inline(always)]
@@ -221,22 +230,7 @@ impl Real for f64 {
     fn less(self, other: Self) -> bool {
         self < other
     }
-    #[inline(always)]
-    fn select(mask: bool, yes: Self, no: Self) -> Self {
-        if mask { yes } else { no }
-    }
-    #[inline(always)]
-    fn any(mask: bool) -> bool {
-        mask
-    }
-    #[inline(always)]
-    fn bits(mask: bool) -> u32 {
-        mask.into()
-    }
-    #[inline(always)]
-    fn mask(self, bits: u32) -> bool {
-        bits & 1 == 1
-    }
+    bool_masks!();
     #[inline(always)]
     fn split(self) -> (Self, Self) {
         let bits = self.to_bits();
@@ -246,7 +240,7 @@ impl Real for f64 {
 }
 
 macro_rules! real_vector {
-    ($vector:ident, $mask:ident, $width:literal) => {
+    ($vector:ident, $mask:ident, $width:literal, $gather_two:ident) => {
         impl<S: Simd> Real for $vector<S> {
             type Mask = $mask<S>;
             const WIDTH: usize = $width;
@@ -304,177 +298,32 @@ macro_rules! real_vector {
                     exponent - (INTEGER_BASE + EXPONENT_BIAS),
                 )
             }
-        }
-    };
-}
-real_vector!(f64x4, mask64x4, 4);
-real_vector!(f64x8, mask64x8, 8);
-
-/// Something of one number a lane, or an array of such things, that moves between memory and registers.
-pub trait Lanewise {
-    /// The same thing made of `R`.
-    type In<R: Real>: Copy;
-    /// Reads the lanes from `first` on. `like` is any value of the wanted kind.
-    fn read<R: Real>(&self, like: R, first: usize) -> Self::In<R>;
-    fn write<R: Real>(&mut self, value: &Self::In<R>, first: usize);
-    /// Writes `yes` where `mask` holds, and `no` elsewhere.
-    fn write_either<R: Real>(&mut self, mask: R::Mask, yes: &Self::In<R>, no: &Self::In<R>, first: usize);
-    /// Puts the first things, of one number each, into the lanes.
-    fn collect<R: Real>(things: &[&Self; LANES], like: R) -> Self::In<R>;
-
-    /// Writes only the lanes where `mask` holds.
-    #[inline(always)]
-    fn write_if<R: Real>(&mut self, value: &Self::In<R>, mask: R::Mask, like: R, first: usize) {
-        // If the compiler sees that the others keep their values, it makes masked stores, which AMD's cores run slowly.
-        let old = std::hint::black_box(&*self).read(like, first);
-        self.write_either::<R>(mask, value, &old, first);
-    }
-
-    /// One lane's values.
-    #[inline(always)]
-    fn lane(&self, lane: usize) -> Self::In<f64> {
-        self.read(0.0, lane)
-    }
-
-    #[inline(always)]
-    fn set_lane(&mut self, lane: usize, value: &Self::In<f64>) {
-        self.write::<f64>(value, lane);
-    }
-}
-
-/// One number a lane, in memory.
-pub trait Column {
-    fn load<R: Real>(&self, like: R, first: usize) -> R;
-    fn store<R: Real>(&mut self, value: R, first: usize);
-}
-
-impl Column for Row {
-    #[inline(always)]
-    fn load<R: Real>(&self, like: R, first: usize) -> R {
-        like.load(self, first)
-    }
-    #[inline(always)]
-    fn store<R: Real>(&mut self, value: R, first: usize) {
-        value.store(self, first);
-    }
-}
-
-/// One number stands for the same in every lane.
-impl Column for f64 {
-    #[inline(always)]
-    fn load<R: Real>(&self, like: R, _: usize) -> R {
-        like.constant(*self)
-    }
-    #[inline(always)]
-    fn store<R: Real>(&mut self, value: R, _: usize) {
-        let mut lanes = [0.0; SINGLE_LANES];
-        value.store_to(&mut lanes);
-        *self = lanes[0];
-    }
-}
-
-impl<C: Column> Lanewise for C {
-    type In<R: Real> = R;
-
-    #[inline(always)]
-    fn read<R: Real>(&self, like: R, first: usize) -> R {
-        self.load(like, first)
-    }
-    #[inline(always)]
-    fn write<R: Real>(&mut self, value: &R, first: usize) {
-        self.store(*value, first);
-    }
-    #[inline(always)]
-    fn write_either<R: Real>(&mut self, mask: R::Mask, yes: &R, no: &R, first: usize) {
-        self.store(R::select(mask, *yes, *no), first);
-    }
-    #[inline(always)]
-    fn collect<R: Real>(things: &[&Self; LANES], like: R) -> R {
-        let mut values = [0.0; LANES];
-        for lane in 0..R::WIDTH {
-            values[lane] = things[lane].load(0.0, 0);
-        }
-        like.load_from(&values)
-    }
-}
-
-// Plain loops, here and in the kernels: a closure that is not inlined loses the instruction set.
-impl<T: Lanewise, const N: usize> Lanewise for [T; N] {
-    type In<R: Real> = [T::In<R>; N];
-
-    #[inline(always)]
-    fn read<R: Real>(&self, like: R, first: usize) -> Self::In<R> {
-        let mut values = [self[0].read(like, first); N];
-        for i in 1..N {
-            values[i] = self[i].read(like, first);
-        }
-        values
-    }
-    #[inline(always)]
-    fn write<R: Real>(&mut self, value: &Self::In<R>, first: usize) {
-        for i in 0..N {
-            self[i].write::<R>(&value[i], first);
-        }
-    }
-    #[inline(always)]
-    fn write_either<R: Real>(&mut self, mask: R::Mask, yes: &Self::In<R>, no: &Self::In<R>, first: usize) {
-        for i in 0..N {
-            self[i].write_either::<R>(mask, &yes[i], &no[i], first);
-        }
-    }
-    #[inline(always)]
-    fn collect<R: Real>(things: &[&Self; LANES], like: R) -> Self::In<R> {
-        let mut values = [T::collect(&parts(things, |thing| &thing[0]), like); N];
-        for i in 1..N {
-            values[i] = T::collect(&parts(things, |thing| &thing[i]), like);
-        }
-        values
-    }
-}
-
-/// The same part of each lane's thing. Unlike an array's `map`, it is always inlined.
-#[inline(always)]
-pub fn parts<'a, T, U>(things: &[&'a T; LANES], part: impl Fn(&'a T) -> &'a U) -> [&'a U; LANES] {
-    let [a, b, c, d, e, f, g, h] = *things;
-    [part(a), part(b), part(c), part(d), part(e), part(f), part(g), part(h)]
-}
-
-/// The things of the lanes from `first` on, at the front.
-#[inline(always)]
-pub fn from_lane<'a, T>(things: &[&'a T; LANES], first: usize) -> [&'a T; LANES] {
-    let mut moved = *things;
-    for (lane, thing) in moved.iter_mut().enumerate() {
-        *thing = things[(first + lane) % LANES];
-    }
-    moved
-}
-
-/// Implements [`Lanewise`] for a struct with the named fields.
-macro_rules! lanewise {
-    ($name:ident: $($field:ident),+) => {
-        impl<C: $crate::simd::Column> $crate::simd::Lanewise for $name<C> {
-            type In<R: $crate::simd::Real> = $name<R>;
-
             #[inline(always)]
-            fn read<R: $crate::simd::Real>(&self, like: R, first: usize) -> $name<R> {
-                $name { $($field: $crate::simd::Lanewise::read(&self.$field, like, first)),+ }
-            }
-            #[inline(always)]
-            fn write<R: $crate::simd::Real>(&mut self, value: &$name<R>, first: usize) {
-                $($crate::simd::Lanewise::write::<R>(&mut self.$field, &value.$field, first);)+
-            }
-            #[inline(always)]
-            fn write_either<R: $crate::simd::Real>(&mut self, mask: R::Mask, yes: &$name<R>, no: &$name<R>, first: usize) {
-                $($crate::simd::Lanewise::write_either::<R>(&mut self.$field, mask, &yes.$field, &no.$field, first);)+
-            }
-            #[inline(always)]
-            fn collect<R: $crate::simd::Real>(things: &[&Self; $crate::simd::LANES], like: R) -> $name<R> {
-                $name { $($field: $crate::simd::Lanewise::collect(&$crate::simd::parts(things, |thing| &thing.$field), like)),+ }
+            fn gather_two<const N: usize>(self, arrays: &[&[f64; N]; LANES], place: usize) -> [Self; 2] {
+                $gather_two(self.simd, arrays, place)
             }
         }
     };
 }
-pub(crate) use lanewise;
+real_vector!(f64x4, mask64x4, 4, two_of_four);
+real_vector!(f64x8, mask64x8, 8, two_of_eight);
+
+/// Transposes pairs, which takes half the loads and shuffles of single numbers.
+#[inline(always)]
+fn two_of_four<S: Simd, const N: usize>(simd: S, arrays: &[&[f64; N]], place: usize) -> [f64x4<S>; 2] {
+    let mut pairs = [f64x2::splat(simd, 0.0); 4];
+    for lane in 0..4 {
+        pairs[lane] = f64x2::from_slice(simd, &arrays[lane][place..place + 2]);
+    }
+    let (low, high) = (pairs[0].interleave(pairs[1]), pairs[2].interleave(pairs[3]));
+    [low.0.combine(high.0), low.1.combine(high.1)]
+}
+
+#[inline(always)]
+fn two_of_eight<S: Simd, const N: usize>(simd: S, arrays: &[&[f64; N]], place: usize) -> [f64x8<S>; 2] {
+    let (low, high) = (two_of_four(simd, arrays, place), two_of_four(simd, &arrays[4..], place));
+    [low[0].combine(high[0]), low[1].combine(high[1])]
+}
 
 /// The bits of the lanes from `first` on that one `R` holds.
 #[inline(always)]

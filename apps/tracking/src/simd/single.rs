@@ -7,7 +7,7 @@ use fearless_simd::{
     mask32x16,
 };
 
-use super::{Column, Lanewise, Number, Real};
+use super::{Column, Lanewise, Number, Real, bool_masks};
 
 /// Tracks that advance together in single precision.
 pub const SINGLE_LANES: usize = 16;
@@ -63,7 +63,6 @@ impl<V: Neg<Output = V>> Neg for Single<V> {
 }
 
 impl Real for Single {
-    type Mask = bool;
     const WIDTH: usize = 1;
     const IS_SINGLE: bool = true;
 
@@ -95,22 +94,7 @@ impl Real for Single {
     fn less(self, other: Self) -> bool {
         self.0 < other.0
     }
-    #[inline(always)]
-    fn select(mask: bool, yes: Self, no: Self) -> Self {
-        if mask { yes } else { no }
-    }
-    #[inline(always)]
-    fn any(mask: bool) -> bool {
-        mask
-    }
-    #[inline(always)]
-    fn bits(mask: bool) -> u32 {
-        mask.into()
-    }
-    #[inline(always)]
-    fn mask(self, bits: u32) -> bool {
-        bits & 1 == 1
-    }
+    bool_masks!();
     #[inline(always)]
     fn split(self) -> (Self, Self) {
         let bits = self.0.to_bits();

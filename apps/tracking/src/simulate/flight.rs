@@ -31,14 +31,13 @@ impl Simulator {
     /// The true points at which the particle crosses something that measures, in order.
     pub(super) fn fly(&self, launch: &Launch, random: &mut Random) -> Vec<(Place, Vector)> {
         let field = self.detector.field();
-        let course = |state: &State<f64>| Course::new(state, field.bending(state.position));
         let mut state = state_of(launch.vertex, launch.momentum, launch.charge);
-        let mut navigation = course(&state).state_at(&self.navigator);
+        let mut navigation = self.navigator.state_at(state.position);
         let (mut crossings, mut waiting) = (Vec::new(), Vec::new());
         // Modules lie on both sides of their layer, so the particle looks a few surfaces ahead and takes the nearest.
         loop {
             let mut scout = navigation;
-            while let Some(next) = self.navigator.next(&mut scout, &course(&state), 1.0) {
+            while let Some(next) = self.navigator.next(&mut scout, &Course::new(&state, field), 1.0) {
                 let Some((there, path)) = propagate_fully(&state, &Surface::of(&next.shell), field) else {
                     navigation = scout;
                     continue;

@@ -10,8 +10,16 @@ use crate::fit::Fitted;
 use crate::kalman::state::{D, Estimate, Z};
 use crate::kalman::update::times;
 use crate::navigator::{NavigationSurface, Navigator};
-use crate::vector::{Vector, cross, dot, minus, scaled};
-use crate::{Detector, RecoEvent, Species};
+use crate::vector::{Vector, dot, inverse, minus, moved, product, scaled};
+use crate::{Detector, Species, V0, Vertex};
+
+#[derive(Default)]
+pub struct Vertices {
+    pub primaries: Vec<Vertex>,
+    pub v0s: Vec<V0>,
+    /// Those of the limits that were met.
+    pub flags: u32,
+}
 
 pub struct VertexFinder {
     detector: Detector,
@@ -30,26 +38,24 @@ impl VertexFinder {
         Self { detector: detector.clone(), navigator: Navigator::new(surfaces), vacuum, species }
     }
 
-    /// Fills the vertices and displaced pairs of a result from its tracks.
-    pub fn add_to(&self, result: &mut RecoEvent, beam: &Beam, tracks: &[&Fitted]) {
+    pub fn find(&self, beam: &Beam, tracks: &[&Fitted]) -> Vertices {
         if tracks.len() < 2 {
-            return;
+            return Vertices::default();
         }
-        let Primaries { mut vertices, members, flags } = primary::find(&self.detector, beam, tracks);
+        let Primaries { mut vertices, mut vertex_of, flags } = primary::find(&self.detector, beam, tracks);
         let (v0s, v0_flags) = v0::find(self, beam, tracks, &vertices);
-        if vertices.len() > 1 {
+        if vertices.len() > 1 && !v0s.is_empty() {
             // A daughter that crosses the beam by chance makes a small vertex with any stray track.
-            let mut is_daughter = vec![false; tracks.len()];
-            v0s.iter().flat_map(|v0| v0.tracks).for_each(|track| is_daughter[track as usize] = true);
-            let (most, mut members) = (members.iter().map(Vec::len).max(), members.iter());
-            let stands = |own: &Vec<u32>| {
-                Some(own.len()) == most
-                    || own.iter().filter(|&&track| !is_daughter[track as usize]).count() >= 2
-            };
-            vertices.retain(|_| members.next().is_some_and(stands));
+            let most = vertices.iter().map(|vertex| vertex.tracks).max();
+            let mut others = Vec::from_iter(vertices.iter().map(|vertex| vertex.tracks));
+            for daughter in v0s.iter().flat_map(|v0| v0.tracks) {
+                vertex_of[daughter as usize].take().inspect(|&vertex| others[vertex as usize] -= 1);
+            }
+            let mut others = others.into_iter();
+            vertices
+                .retain(|vertex| others.next() >= Some(primary::MIN_MEMBERS) || Some(vertex.tracks) == most);
         }
-        (result.vertices, result.v0s) = (vertices, v0s);
-        result.remarks.flags |= flags | v0_flags;
+        Vertices { primaries: vertices, v0s, flags: flags | v0_flags }
     }
 }
 
@@ -63,16 +69,19 @@ pub struct Line {
 }
 
 impl Line {
+    #[inline]
     fn new(Estimate { state, covariance: c }: &Estimate) -> Self {
         let ([cos, sin], [dd, dz, zz]) = (state.direction, [c[(D, D)], c[(D, Z)], c[(Z, Z)]]);
         let per_determinant = 1.0 / (dd * zz - dz * dz);
         let axes = [[-sin, cos, 0.0], [-state.slope * cos, -state.slope * sin, 1.0]];
-        Self { point: state.position, axes, weight: [zz, -dz, dd].map(|x| x * per_determinant) }
+        Self { point: state.position, axes, weight: scaled([zz, -dz, dd], per_determinant) }
     }
 
     /// The offsets that would take the track through a point, times their weight, and their χ².
+    #[inline]
     pub fn pull(&self, vertex: Vector) -> ([f64; 2], f64) {
-        let offsets = self.axes.map(|axis| dot(axis, minus(vertex, self.point)));
+        let way = minus(vertex, self.point);
+        let offsets = [dot(self.axes[0], way), dot(self.axes[1], way)];
         let weighted = times(&self.weight, offsets);
         (weighted, offsets[0] * weighted[0] + offsets[1] * weighted[1])
     }
@@ -87,26 +96,20 @@ pub struct VertexFit {
 }
 
 impl VertexFit {
+    #[inline]
     pub fn add(&mut self, line: &Line, share: f64) {
         let [d, z] = line.axes;
-        for i in 0..3 {
+        for (i, (sums, sum)) in self.matrix.iter_mut().zip(&mut self.vector).enumerate() {
             let [along_d, along_z] = times(&line.weight, [share * d[i], share * z[i]]);
-            let row = [0, 1, 2].map(|j| along_d * d[j] + along_z * z[j]);
-            self.matrix[i] = [0, 1, 2].map(|j| self.matrix[i][j] + row[j]);
-            self.vector[i] += dot(row, line.point);
+            let row = moved(scaled(d, along_d), along_z, z);
+            (*sums, *sum) = (moved(*sums, 1.0, row), *sum + dot(row, line.point));
         }
     }
 
     /// The point and its covariance, unless the lines are parallel.
+    #[inline]
     pub fn solve(&self) -> Option<(Vector, [Vector; 3])> {
         let covariance = inverse(self.matrix)?;
-        Some((covariance.map(|row| dot(row, self.vector)), covariance))
+        Some((product(&covariance, self.vector), covariance))
     }
-}
-
-/// The inverse of a symmetric, positive definite matrix.
-fn inverse([a, b, c]: [Vector; 3]) -> Option<[Vector; 3]> {
-    let determinant = dot(a, cross(b, c));
-    let rows = || [cross(b, c), cross(c, a), cross(a, b)].map(|row| scaled(row, 1.0 / determinant));
-    (determinant > 0.0 && determinant.is_normal()).then(rows)
 }

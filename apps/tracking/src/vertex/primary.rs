@@ -7,8 +7,11 @@ use super::{Line, VertexFit};
 use crate::beam::Beam;
 use crate::fit::Fitted;
 use crate::kalman::state::{D, Estimate, Z};
+use crate::order::ascending;
+use crate::simd::Real;
+use crate::simd::math::quick_ln;
 use crate::vector::minus;
-use crate::{Detector, event_flags};
+use crate::{Detector, event_flags, parallel};
 
 /// A track with this χ² to a vertex is as likely to belong to it as to none.
 const OUTLIER_CHI2: f64 = 10.0;
@@ -21,20 +24,26 @@ const AGREEING_CHI2: f64 = 4.0;
 const NEIGHBOUR_CHI2: f64 = 200.0;
 /// A vertex needs about two tracks of its own.
 const MIN_TRACKS: f64 = 1.5;
+/// In the end, this many must be more likely its own than not.
+pub const MIN_MEMBERS: u32 = 2;
+/// The beam's variance counts as at least this, in mm².
+const LEAST_VARIANCE: f64 = 1e-10;
 /// What a vertex must add to the log-likelihood where another could explain its tracks.
 const MIN_GAIN: f64 = 3.0;
 const ITERATIONS: usize = 3;
+/// The greater this is, the nearer [`bell`] is to a Gaussian.
+const BELL_POWER: i32 = 16;
 /// A track comes from the beam within this χ².
 const PROMPT_CHI2: f64 = 16.0;
 /// A track looks at no more neighbours or vertices than this on either side.
 const MAX_NEIGHBOURS: usize = 64;
+/// A thread's share of an event is at least this many tracks.
+const TRACKS_A_THREAD: usize = 256;
 
 /// Where a track meets the beam.
-#[derive(Clone, Copy)]
 struct Crossing {
     track: u32,
-    /// Its place among the lines.
-    line: u32,
+    line: Line,
     z: f64,
     /// The inverse of the variance of z.
     weight: f64,
@@ -48,6 +57,15 @@ impl Crossing {
     }
 }
 
+/// How likely a track is to be of a vertex.
+struct Share<'a> {
+    crossing: &'a Crossing,
+    vertex: u32,
+    share: f64,
+    /// Whether the track reaches more vertices than it may look at.
+    is_limited: bool,
+}
+
 #[derive(Clone, Copy, Default)]
 struct Vertex {
     z: f64,
@@ -59,97 +77,117 @@ struct Vertex {
     gain: f64,
 }
 
+impl Vertex {
+    #[inline]
+    fn add(&mut self, crossing: &Crossing, share: f64) {
+        self.tracks += share;
+        self.weight += share * crossing.weight;
+        self.moment += share * crossing.weight * crossing.z;
+        self.gain -= quick_ln(1.0 - share) + share;
+    }
+}
+
 pub struct Primaries {
     /// By ascending z.
     pub vertices: Vec<crate::Vertex>,
-    /// The numbers of each one's tracks.
-    pub members: Vec<Vec<u32>>,
+    /// For each track, the place of the one that it belongs to.
+    pub vertex_of: Vec<Option<u32>>,
     /// That of the limit, if it was met.
     pub flags: u32,
 }
 
 pub fn find(detector: &Detector, beam: &Beam, tracks: &[&Fitted]) -> Primaries {
-    let (beam_variance, is_on_axis) = (beam.sigma_xy.powi(2).max(1e-10), beam.centre[..2] == [0.0; 2]);
-    let mut lines = Vec::with_capacity(tracks.len());
-    let crossing = |(track, number): (&&Fitted, u32)| {
-        let nearest = if is_on_axis {
-            track.at_perigee
-        } else {
-            track.at_perigee.beside(detector.field(), beam.centre)?
-        };
-        let Estimate { state, covariance: c } = &nearest;
+    let (beam_variance, is_on_axis) =
+        (beam.sigma_xy.powi(2).max(LEAST_VARIANCE), beam.centre[..2] == [0.0; 2]);
+    let crossing = |number: usize| {
+        let at_perigee = &tracks[number].at_perigee;
+        let moved = if is_on_axis { None } else { Some(at_perigee.beside(detector.field(), beam.centre)?) };
+        let nearest @ Estimate { state, covariance: c } = moved.as_ref().unwrap_or(at_perigee);
         let offset = minus(state.position, beam.centre);
         let (d0, z0) = (state.left(&offset), state.position[2] - state.slope * state.ahead(&offset));
         // Knowing that d0 is 0 within the beam's width sharpens z0, and that width blurs it.
         let per_variance = 1.0 / (c[(D, D)] + beam_variance);
         let variance = c[(Z, Z)] - c[(D, Z)].powi(2) * per_variance + beam_variance * state.slope.powi(2);
         (d0 * d0 * per_variance < PROMPT_CHI2 && variance > 0.0).then(|| Crossing {
-            track: number,
-            line: push(&mut lines, Line::new(&nearest)),
+            track: number as u32,
             z: z0 - c[(D, Z)] * per_variance * d0,
             weight: 1.0 / variance,
             reach: (FAR_CHI2 * variance).sqrt(),
+            line: Line::new(nearest),
         })
     };
-    let mut crossings = Vec::with_capacity(tracks.len());
-    crossings.extend(tracks.iter().zip(0..).filter_map(crossing));
-    if crossings.len() < 2 {
-        return Primaries { vertices: Vec::new(), members: Vec::new(), flags: 0 };
+    let all = parallel::map(tracks.len(), TRACKS_A_THREAD, crossing);
+    let mut unsorted = Vec::with_capacity(all.len());
+    unsorted.extend(all.iter().flatten());
+    let mut found = Primaries { vertices: Vec::new(), vertex_of: vec![None; tracks.len()], flags: 0 };
+    if unsorted.len() < MIN_MEMBERS as usize {
+        return found;
     }
-    crossings.sort_unstable_by(|a, b| a.z.total_cmp(&b.z).then(a.track.cmp(&b.track)));
+    let crossings = Vec::from_iter(ascending(&unsorted, |crossing| crossing.z).map(|place| unsorted[place]));
 
-    let mut vertices = seeds(&crossings);
-    let mut scratch = Default::default();
+    let (mut vertices, mut sums) = (seeds(&crossings), Vec::new());
     for _ in 0..ITERATIONS {
-        compete(&crossings, &mut vertices, &mut scratch, |_, _, _| {});
+        sums.clear();
+        sums.extend(vertices.iter().map(|vertex| Vertex { z: vertex.z, ..Vertex::default() }));
+        for Share { crossing, vertex, share, .. } in shares(&crossings, &vertices) {
+            sums[vertex as usize].add(crossing, share);
+        }
+        for vertex in sums.iter_mut().filter(|vertex| vertex.weight > 0.0) {
+            vertex.z = vertex.moment / vertex.weight;
+        }
+        std::mem::swap(&mut vertices, &mut sums);
         prune(&mut vertices);
     }
 
-    let mut fits: Vec<VertexFit> = vertices.iter().map(|_| VertexFit::default()).collect();
-    let mut members = vec![Vec::new(); vertices.len()];
-    let is_limited = compete(&crossings, &mut vertices, &mut scratch, |crossing, vertex, share| {
-        fits[vertex].add(&lines[crossing.line as usize], share);
-        members[vertex].extend((share > 0.5).then_some(crossing.track));
-    });
-    let fitted = |(mut fit, members): (VertexFit, Vec<u32>)| {
+    let mut fits = Vec::from_iter(vertices.iter().map(|_| (VertexFit::default(), 0)));
+    for Share { crossing, vertex, share, is_limited } in shares(&crossings, &vertices) {
+        let (fit, members) = &mut fits[vertex as usize];
+        fit.add(&crossing.line, share);
+        if share > 0.5 {
+            (found.vertex_of[crossing.track as usize], *members) = (Some(vertex), *members + 1);
+        }
+        found.flags |= if is_limited { event_flags::VERTEX_LIMIT } else { 0 };
+    }
+    let keep = |(mut fit, members): (VertexFit, u32)| {
         for axis in 0..2 {
             fit.matrix[axis][axis] += 1.0 / beam_variance;
             fit.vector[axis] += beam.centre[axis] / beam_variance;
         }
-        let (position, [x, y, z]) = fit.solve().filter(|_| members.len() >= 2)?;
+        let (position, [x, y, z]) = fit.solve().filter(|_| members >= MIN_MEMBERS)?;
         let covariance = [x[0], y[0], y[1], z[0], z[1], z[2]];
-        Some((crate::Vertex { position, covariance, tracks: members.len() as u32 }, members))
+        found.vertices.push(crate::Vertex { position, covariance, tracks: members });
+        Some(found.vertices.len() as u32 - 1)
     };
-    let (vertices, members) = fits.into_iter().zip(members).filter_map(fitted).unzip();
-    Primaries { vertices, members, flags: if is_limited { event_flags::VERTEX_LIMIT } else { 0 } }
-}
-
-fn push(lines: &mut Vec<Line>, line: Line) -> u32 {
-    lines.push(line);
-    lines.len() as u32 - 1
+    let places = Vec::from_iter(fits.into_iter().map(keep));
+    found.vertex_of.iter_mut().for_each(|vertex| *vertex = vertex.and_then(|vertex| places[vertex as usize]));
+    found
 }
 
 /// The places around `centre`, in a list sorted by z, for which `is_near` holds without a break.
-fn around(centre: usize, count: usize, is_near: impl Fn(usize) -> bool) -> std::ops::Range<usize> {
-    let below = (0..centre).rev().take(MAX_NEIGHBOURS).take_while(|&place| is_near(place)).count();
-    centre - below..centre + (centre..count).take(MAX_NEIGHBOURS).take_while(|&place| is_near(place)).count()
+#[inline]
+fn around<T>(centre: usize, list: &[T], is_near: impl Fn(&T) -> bool) -> std::ops::Range<usize> {
+    let (mut start, mut end) = (centre, centre);
+    while start > centre.saturating_sub(MAX_NEIGHBOURS) && is_near(&list[start - 1]) {
+        start -= 1;
+    }
+    while end < list.len().min(centre + MAX_NEIGHBOURS) && is_near(&list[end]) {
+        end += 1;
+    }
+    start..end
 }
 
 /// First guesses, in order of z: the best measured track that no guess explains yet starts the next.
-fn seeds(crossings: &[Crossing]) -> Vec<Vertex> {
-    let mut order: Vec<usize> = (0..crossings.len()).collect();
-    order.sort_unstable_by(|&a, &b| crossings[b].weight.total_cmp(&crossings[a].weight).then(a.cmp(&b)));
+fn seeds(crossings: &[&Crossing]) -> Vec<Vertex> {
     let mut vertices: Vec<Vertex> = Vec::new();
-    for start in order {
-        let first = &crossings[start];
+    for start in ascending(crossings, |crossing| crossing.reach) {
+        let first = crossings[start];
         let place = vertices.partition_point(|vertex| vertex.z < first.z);
         let mut beside = vertices[place.saturating_sub(1)..].iter().take(2);
         if beside.any(|vertex| first.chi2(vertex.z) < EXPLAINED_CHI2) {
             continue;
         }
-        let near = &crossings
-            [around(start, crossings.len(), |other| (crossings[other].z - first.z).abs() < first.reach)];
-        let agrees = |other: &&Crossing| {
+        let near = &crossings[around(start, crossings, |other| (other.z - first.z).abs() < first.reach)];
+        let agrees = |other: &&&Crossing| {
             (other.z - first.z).powi(2) < AGREEING_CHI2 * (1.0 / other.weight + 1.0 / first.weight)
         };
         let (weight, moment) = near
@@ -165,41 +203,26 @@ fn seeds(crossings: &[Crossing]) -> Vec<Vertex> {
     vertices
 }
 
-/// Shares each track among the vertices, tells `visit` of each track, vertex and share, and moves the vertices.
-/// Says whether a track reached more vertices than it may look at.
-fn compete(
-    crossings: &[Crossing],
-    vertices: &mut [Vertex],
-    (before, shares): &mut (Vec<Vertex>, Vec<f64>),
-    mut visit: impl FnMut(&Crossing, usize, f64),
-) -> bool {
-    vertices.clone_into(before);
-    vertices.iter_mut().for_each(|vertex| *vertex = Vertex { z: vertex.z, ..Vertex::default() });
-    let (nowhere, mut next, mut is_limited) = (bell(OUTLIER_CHI2), 0, false);
-    for crossing in crossings {
-        next += before[next..].iter().take_while(|vertex| vertex.z < crossing.z).count();
-        let near =
-            around(next, before.len(), |vertex| (before[vertex].z - crossing.z).abs() < crossing.reach);
-        is_limited |= (next - near.start).max(near.end - next) == MAX_NEIGHBOURS;
-        shares.clear();
-        shares
-            .extend(before[near.clone()].iter().map(|vertex| vertex.tracks * bell(crossing.chi2(vertex.z))));
-        let per_total = 1.0
-            / (nowhere * near.clone().map(|vertex| before[vertex].tracks).fold(1.0, f64::max)
-                + shares.iter().sum::<f64>());
-        for (number, share) in near.zip(shares.iter().map(|share| share * per_total)) {
-            let vertex = &mut vertices[number];
-            vertex.tracks += share;
-            vertex.weight += share * crossing.weight;
-            vertex.moment += share * crossing.weight * crossing.z;
-            vertex.gain -= crate::simd::math::rough_ln(1.0 - share) + share;
-            visit(crossing, number, share);
+/// Shares each track among the vertices that it reaches.
+fn shares<'a>(crossings: &[&'a Crossing], vertices: &[Vertex]) -> Vec<Share<'a>> {
+    parallel::in_pieces(crossings, TRACKS_A_THREAD, |crossings| {
+        let (nowhere, mut next, mut shares) =
+            (bell(OUTLIER_CHI2), 0, Vec::with_capacity(2 * crossings.len()));
+        for &crossing in crossings {
+            next += vertices[next..].iter().take_while(|vertex| vertex.z < crossing.z).count();
+            let near = around(next, vertices, |vertex| (vertex.z - crossing.z).abs() < crossing.reach);
+            let is_limited = (next - near.start).max(near.end - next) == MAX_NEIGHBOURS;
+            let (first, mut sum, mut most_tracks) = (shares.len(), 0.0, 1.0);
+            for (own, vertex) in vertices[near.clone()].iter().zip(near.start as u32..) {
+                let likelihood = own.tracks * bell(crossing.chi2(own.z));
+                (sum, most_tracks) = (sum + likelihood, own.tracks.at_least(most_tracks));
+                shares.push(Share { crossing, vertex, share: likelihood, is_limited });
+            }
+            let per_total = 1.0 / (nowhere * most_tracks + sum);
+            shares[first..].iter_mut().for_each(|own| own.share *= per_total);
         }
-    }
-    for vertex in vertices.iter_mut().filter(|vertex| vertex.weight > 0.0) {
-        vertex.z = vertex.moment / vertex.weight;
-    }
-    is_limited
+        shares
+    })
 }
 
 /// Drops vertices with too few tracks, and of two neighbours the one that the other can stand in for.
@@ -225,6 +248,7 @@ fn prune(vertices: &mut Vec<Vertex>) {
 }
 
 /// Like exp(−χ²/2), with the slightly longer tails that scattering has.
+#[inline]
 fn bell(chi2: f64) -> f64 {
-    (1.0 + chi2 / 32.0).powi(-16)
+    (1.0 + chi2 / f64::from(2 * BELL_POWER)).powi(-BELL_POWER)
 }

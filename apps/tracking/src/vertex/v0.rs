@@ -1,11 +1,11 @@
 //! Displaced pairs of opposite charge, such as the pions of a K0S.
 
-use super::{Line, VertexFinder, VertexFit, inverse};
+use super::{Line, VertexFinder, VertexFit};
 use crate::beam::Beam;
 use crate::circle::Chord;
 use crate::fit::Fitted;
 use crate::kalman::state::{D, Estimate, KAPPA, PHI, SLOPE, Z, each_parameter};
-use crate::vector::{Vector, dot, length, minus, moved, radius, scaled};
+use crate::vector::{Vector, dot, inverse, length, minus, moved, product, radius, scaled};
 use crate::{V0, Vertex, event_flags, parallel};
 
 /// The largest χ² of a pair's common vertex, which has one degree of freedom. Scattering has long tails, and a
@@ -52,8 +52,7 @@ struct Daughter<'a> {
     track: &'a Fitted,
     /// See [`miss_chi2`].
     miss_chi2: f64,
-    /// See [`angular_momentum`].
-    angular_momentum: [f64; 2],
+    angular_momentum: AngularMomentum,
     /// Its circle at its first hit. The radius is positive if it turns anticlockwise.
     centre: Vector,
     signed_radius: f64,
@@ -61,44 +60,37 @@ struct Daughter<'a> {
 
 /// The pairs, and the flag of the limit if it was met.
 pub fn find(finder: &VertexFinder, beam: &Beam, tracks: &[&Fitted], vertices: &[Vertex]) -> (Vec<V0>, u32) {
-    let is_sound = |track: &Fitted, sign: f64| track.fit.flags == 0 && sign * track.fit.perigee.qop > 0.0;
-    let [positives, negatives] =
-        [1.0, -1.0].map(|sign| tracks.iter().filter(|track| is_sound(track, sign)).count());
+    let sound =
+        || tracks.iter().zip(0..).filter(|(track, _)| track.fit.flags == 0 && track.fit.perigee.qop != 0.0);
+    let is_negative = |track: &Fitted| usize::from(track.fit.perigee.qop < 0.0);
+    let (all, negatives) =
+        sound().fold((0, 0), |(all, some), (track, _)| (all + 1, some + is_negative(track)));
+    let positives = all - negatives;
     if positives * negatives == 0 {
         return (Vec::new(), 0);
     }
     // The more pairs there are, the further the most unlucky prompt pair seems to fly.
     let pairs = (positives * negatives) as f64;
     let needed = MIN_FLIGHT_SIGMAS.powi(2) + CHI2_A_LOG * libm::log((pairs / FEW_PAIRS).max(1.0));
-    let mut flags = 0;
-    let [positives, negatives] = [1.0, -1.0].map(|sign| {
-        let mut daughters = Vec::new();
-        for (&track, number) in tracks.iter().zip(0..).filter(|(track, _)| is_sound(track, sign)) {
-            // In a busy event, each track must miss the beam by itself. That leaves few pairs to fit.
-            let miss_chi2 = miss_chi2(track, beam, vertices);
-            if miss_chi2 >= needed - BUSY_CHI2 {
-                let first = &track.at_first_hit.state;
-                let signed_radius = 1.0 / (finder.detector.field().bending(first.position) * first.kappa);
-                let centre =
-                    moved(first.position, signed_radius, [-first.direction[1], first.direction[0], 0.0]);
-                let angular_momentum = angular_momentum(track, beam);
-                daughters.push(Daughter {
-                    number,
-                    track,
-                    miss_chi2,
-                    angular_momentum,
-                    centre,
-                    signed_radius,
-                });
-            }
+    let (mut flags, mut by_charge) = (0, [Vec::new(), Vec::new()]);
+    for (&track, number) in sound() {
+        // In a busy event, each track must miss the beam by itself. That leaves few pairs to fit.
+        let miss_chi2 = miss_chi2(track, beam, vertices);
+        if miss_chi2 >= needed - BUSY_CHI2 {
+            let first = &track.at_first_hit.state;
+            let signed_radius = 1.0 / (finder.detector.field().bending(first.position) * first.kappa);
+            let centre = moved(first.position, signed_radius, [-first.direction[1], first.direction[0], 0.0]);
+            let angular_momentum = angular_momentum(track, beam);
+            let daughter = Daughter { number, track, miss_chi2, angular_momentum, centre, signed_radius };
+            by_charge[is_negative(track)].push(daughter);
         }
-        if daughters.len() > MAX_DAUGHTERS {
-            daughters.sort_by(|a, b| b.miss_chi2.total_cmp(&a.miss_chi2));
-            daughters.truncate(MAX_DAUGHTERS);
-            flags = event_flags::V0_LIMIT;
-        }
-        daughters
-    });
+    }
+    for daughters in by_charge.iter_mut().filter(|daughters| daughters.len() > MAX_DAUGHTERS) {
+        daughters.sort_by(|a, b| b.miss_chi2.total_cmp(&a.miss_chi2));
+        daughters.truncate(MAX_DAUGHTERS);
+        flags = event_flags::V0_LIMIT;
+    }
+    let [positives, negatives] = by_charge;
 
     let decay = |positive: &Daughter, negative: &Daughter| {
         let pair = [positive, negative];
@@ -117,10 +109,9 @@ pub fn find(finder: &VertexFinder, beam: &Beam, tracks: &[&Fitted], vertices: &[
         let mut decays = Vec::new();
         for positive in positives {
             let partners = negatives.iter().filter(|negative| {
-                let ([a, variance_a], [b, variance_b]) =
-                    (positive.angular_momentum, negative.angular_momentum);
+                let (a, b) = (positive.angular_momentum, negative.angular_momentum);
                 (positive.miss_chi2 + negative.miss_chi2 > 0.5 * needed)
-                    & ((a + b).powi(2) < MAX_IMBALANCE_CHI2 * (variance_a + variance_b))
+                    & ((a.value + b.value).powi(2) < MAX_IMBALANCE_CHI2 * (a.variance + b.variance))
             });
             decays.extend(partners.filter_map(|negative| decay(positive, negative)));
         }
@@ -150,17 +141,24 @@ fn without_outranked(mut decays: Vec<V0>, tracks: usize) -> Vec<V0> {
     decays
 }
 
-/// A track's canonical angular momentum about the beam, in GeV mm, and its variance.
+/// A track's canonical angular momentum about the beam, in GeV mm.
 ///
 /// A solenoid's field conserves it. A neutral particle from the beam has none, so its daughters' cancel wherever it decays.
-fn angular_momentum(track: &Fitted, beam: &Beam) -> [f64; 2] {
+#[derive(Clone, Copy)]
+struct AngularMomentum {
+    value: f64,
+    variance: f64,
+}
+
+fn angular_momentum(track: &Fitted, beam: &Beam) -> AngularMomentum {
     let Estimate { state, covariance: c } = &track.at_perigee;
     let (offset, pt) = (minus(state.position, beam.centre), 1.0 / state.kappa.abs());
     let (left, ahead) = (state.left(&offset), state.ahead(&offset));
     let sideways =
         (c[(D, D)].sqrt() + ahead.abs() * c[(PHI, PHI)].sqrt()) * (1.0 + (track.curvature * left).abs());
     let variance = sideways.powi(2) + 2.0 * beam.sigma_xy.powi(2) + (left * pt).powi(2) * c[(KAPPA, KAPPA)];
-    [pt * (left + 0.5 * track.curvature * (left * left + ahead * ahead)), pt * pt * variance]
+    let lever = left + 0.5 * track.curvature * (left * left + ahead * ahead);
+    AngularMomentum { value: pt * lever, variance: pt * pt * variance }
 }
 
 /// How badly a track misses the beam sideways, and the nearest primary vertex along it.
@@ -172,7 +170,7 @@ fn miss_chi2(track: &Fitted, beam: &Beam, vertices: &[Vertex]) -> f64 {
     let above = vertices.partition_point(|vertex| vertex.position[2] < z0);
     let along = vertices[above.saturating_sub(1)..].iter().take(2).map(|vertex| {
         (vertex.position[2] - z0).powi(2)
-            / (c[(Z, Z)] + vertex.covariance[5] + beam_variance * state.slope.powi(2))
+            / (c[(Z, Z)] + vertex.variances()[2] + beam_variance * state.slope.powi(2))
     });
     d0 * d0 / (c[(D, D)] + beam_variance) + along.reduce(f64::min).unwrap_or(0.0)
 }
@@ -244,7 +242,7 @@ fn flight_significance(v0: &V0, errors: &Errors, beam: &Beam, vertices: &[Vertex
         (from_beam[0] * direction[0] + from_beam[1] * direction[1]) / (1.0 - direction[2] * direction[2]);
     let above = vertices.partition_point(|vertex| vertex.position[2] < v0.position[2] - back * direction[2]);
     let near = &vertices[above.saturating_sub(NEAR_VERTICES)..vertices.len().min(above + NEAR_VERTICES)];
-    let along_beam = near.iter().map(|vertex| (vertex.position[2], 2.0 * vertex.covariance[5]));
+    let along_beam = near.iter().map(|vertex| (vertex.position[2], 2.0 * vertex.variances()[2]));
     let origins = along_beam.chain(vertices.is_empty().then_some((beam.centre[2], beam.sigma_z.powi(2))));
     let flights = origins.filter_map(|(z, z_variance)| {
         let (way, mut covariance) =
@@ -255,7 +253,7 @@ fn flight_significance(v0: &V0, errors: &Errors, beam: &Beam, vertices: &[Vertex
             covariance[i][i] += variance + DIRECTION_INFLATION * errors.direction * dot(way, way);
         }
         let weight = inverse(covariance)?;
-        let product = |a: Vector, b: Vector| dot(a, weight.map(|row| dot(row, b)));
+        let product = |a: Vector, b: Vector| dot(a, product(&weight, b));
         let sigmas = product(way, direction) / product(direction, direction).sqrt();
         let flight = product(way, direction) / product(direction, direction);
         Some((product(way, way) - sigmas * sigmas, if flight > MIN_FLIGHT { sigmas } else { 0.0 }))
@@ -300,7 +298,7 @@ fn fit(finder: &VertexFinder, pair: [&Daughter; 2], start: Vector) -> Option<(V0
     });
 
     let outwards = scaled([position[0], position[1], 0.0], 1.0 / radius(position));
-    let error = dot(outwards, covariance.map(|row| dot(row, outwards))).sqrt();
+    let error = dot(outwards, product(&covariance, outwards)).sqrt();
     let before_hits = pair
         .iter()
         .all(|daughter| radius(position) < daughter.track.third_radius + BEFORE_HITS_SIGMAS * error);

@@ -30,11 +30,11 @@ struct Offer {
 
 #[derive(Default)]
 pub struct Offers {
-    /// Each is the only one to its branch, or has won its contest.
+    /// Each is the only one to its branch, or has been chosen.
     sole: Queue<Offer>,
     /// The others, and the range of them that goes to each branch.
-    contested: Queue<Offer>,
-    contests: Vec<Range<usize>>,
+    alternatives: Queue<Offer>,
+    choices: Vec<Range<usize>>,
 }
 
 impl Offers {
@@ -46,30 +46,30 @@ impl Offers {
     /// Offers a branch the hits that are marked as wanted.
     #[inline(always)]
     pub fn add(&mut self, slot: u32, hits: impl Iterator<Item = (u32, bool)>) {
-        let first = self.contested.len();
-        hits.for_each(|(hit, is_wanted)| self.contested.push_if(Offer { slot, hit }, is_wanted));
-        match self.contested[first..] {
+        let first = self.alternatives.len();
+        hits.for_each(|(hit, is_wanted)| self.alternatives.push_if(Offer { slot, hit }, is_wanted));
+        match self.alternatives[first..] {
             [] => {}
             [only] => {
                 self.sole.push(only);
-                self.contested.truncate(first);
+                self.alternatives.truncate(first);
             }
-            _ => self.contests.push(first..self.contested.len()),
+            _ => self.choices.push(first..self.alternatives.len()),
         }
     }
 
-    pub fn has_contests(&self) -> bool {
-        !self.contests.is_empty()
+    pub fn has_choices(&self) -> bool {
+        !self.choices.is_empty()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.sole.is_empty() && !self.has_contests()
+        self.sole.is_empty() && !self.has_choices()
     }
 
     pub fn clear(&mut self) {
         self.sole.clear();
-        self.contested.clear();
-        self.contests.clear();
+        self.alternatives.clear();
+        self.choices.clear();
     }
 }
 
@@ -89,23 +89,23 @@ impl Ckf<'_> {
         (slots, track, track.try_hits(&hits, self.finder.strategy.cuts.hit_chi2))
     }
 
-    /// Works out the `costs` of the contested offers.
+    /// Works out the `costs` of the alternatives.
     #[inline(always)]
     pub(super) fn compare<R: Real>(&mut self, zero: R) {
-        self.offers.contested.pad();
-        let count = self.offers.contested.len();
+        self.offers.alternatives.pad();
+        let count = self.offers.alternatives.len();
         self.costs.resize(count + SINGLE_LANES, 0.0);
         for first in (0..count).step_by(R::WIDTH) {
-            let (.., trial) = self.try_offers(zero, &self.offers.contested.lanes(first));
+            let (.., trial) = self.try_offers(zero, &self.offers.alternatives.lanes(first));
             trial.cost.store_to(&mut self.costs[first..]);
         }
     }
 
-    /// Gives each contest to its cheapest hit, and a new branch to each close rival.
+    /// Takes the cheapest hit of each choice, and makes a new branch for each close rival.
     pub(super) fn choose(&mut self) {
         let mut rivals = std::mem::take(&mut self.near);
-        for contest in 0..self.offers.contests.len() {
-            let range = self.offers.contests[contest].clone();
+        for choice in 0..self.offers.choices.len() {
+            let range = self.offers.choices[choice].clone();
             let (mut best, mut least) = (range.start, f32::INFINITY);
             for (offer, &cost) in range.clone().zip(&self.costs[range.clone()]) {
                 (best, least) = std::hint::select_unpredictable(cost < least, (offer, cost), (best, least));
@@ -113,7 +113,7 @@ impl Ckf<'_> {
             if least == f32::INFINITY {
                 continue;
             }
-            let slot = self.offers.contested[best].slot;
+            let slot = self.offers.alternatives[best].slot;
             let branch = &self.branches[slot as usize];
             if (branch.visit != Visit::Hit) & (branch.branches > 1) {
                 self.list_rivals(range.clone(), best, &mut rivals);
@@ -130,18 +130,18 @@ impl Ckf<'_> {
         self.near = rivals;
     }
 
-    /// The cheapest offers of a contest that exclude its `best`, as many as their branch may fork for.
+    /// The cheapest offers of a choice that exclude its `best`, as many as their branch may fork for.
     #[inline(always)]
-    fn list_rivals(&self, contest: Range<usize>, best: usize, rivals: &mut Queue<u32>) {
-        let (Offer { slot, hit }, costs) = (self.offers.contested[best], &self.costs);
+    fn list_rivals(&self, choice: Range<usize>, best: usize, rivals: &mut Queue<u32>) {
+        let (Offer { slot, hit }, costs) = (self.offers.alternatives[best], &self.costs);
         let branch = &self.branches[slot as usize];
         let depth = self.finder.layers()[branch.surface as usize].depth as f32;
         let overlap2 =
             (OVERLAP_DEPTHS * depth).powi(2) * self.tracks[slot as usize].unpacked().state.secant_squared().0;
         rivals.clear();
-        for offer in contest {
+        for offer in choice {
             let is_close = (offer != best) & (costs[offer] < costs[best] + FORK_COST);
-            let may_both = may_share_track(self.index, [hit, self.offers.contested[offer].hit], overlap2);
+            let may_both = may_share_track(self.index, [hit, self.offers.alternatives[offer].hit], overlap2);
             rivals.push_if(offer as u32, is_close & !may_both);
         }
         if rivals.len() >= branch.branches as usize {
@@ -150,13 +150,13 @@ impl Ckf<'_> {
         }
     }
 
-    /// Lets a branch take one hit of a contest. Those on other modules that passed the gate are offered again after it.
+    /// Lets a branch take one hit of a choice. Those on other modules that passed the gate are offered again after it.
     #[inline(always)]
-    fn award(&mut self, slot: u32, contest: Range<usize>, winner: usize) {
-        let (tags, hit) = (&self.index.tags, self.offers.contested[winner].hit);
+    fn award(&mut self, slot: u32, choice: Range<usize>, winner: usize) {
+        let (tags, hit) = (&self.index.tags, self.offers.alternatives[winner].hit);
         self.offers.sole.push(Offer { slot, hit });
         let module = tags[hit as usize].module;
-        let others = self.offers.contested[contest.clone()].iter().zip(&self.costs[contest]);
+        let others = self.offers.alternatives[choice.clone()].iter().zip(&self.costs[choice]);
         let is_left = |hit: u32, cost: f32| (tags[hit as usize].module != module) & (cost < f32::INFINITY);
         self.later_offers.add(slot, others.map(|(offer, &cost)| (offer.hit, is_left(offer.hit, cost))));
     }

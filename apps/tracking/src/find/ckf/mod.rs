@@ -162,7 +162,7 @@ impl<'a> Ckf<'a> {
     /// Lets each branch take the best hit that it is offered, until none is left.
     fn take_offers(&mut self) {
         while !self.offers.is_empty() {
-            if self.offers.has_contests() {
+            if self.offers.has_choices() {
                 run_stage!(self, |_, narrow| compare(narrow));
                 self.choose();
             }

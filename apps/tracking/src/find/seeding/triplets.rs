@@ -55,7 +55,7 @@ impl<R> Surroundings<R> {
             bending,
             field_variation,
             scatterer.radiation_lengths,
-            scatterer.max_stretch,
+            scatterer.max_path_correction,
             without_z,
             twist,
             max_d0,
@@ -67,9 +67,9 @@ impl<R> Surroundings<R> {
 impl<R> From<[R; 8]> for Surroundings<R> {
     #[inline(always)]
     fn from(
-        [bending, field_variation, radiation_lengths, max_stretch, without_z, twist, max_d0, tracks]: [R; 8],
+        [bending, field_variation, radiation_lengths, max_path_correction, without_z, twist, max_d0, tracks]: [R; 8],
     ) -> Self {
-        let scatterer = Scatterer { radiation_lengths, max_stretch };
+        let scatterer = Scatterer { radiation_lengths, max_path_correction };
         Self { bending, field_variation, scatterer, without_z, twist, max_d0, tracks }
     }
 }
