@@ -32,6 +32,10 @@ use spidercube::Failure;
 
 use crate::terminal::conclude;
 
+/// The C library's allocator takes a sixth of the time of small events, and faults in the memory of large ones anew.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Runs many commands in parallel, and reconstructs particle tracks, on a laptop or under MPI.
 #[derive(Parser)]
 #[command(name = "spidercube", version, after_help = help::PROGRAM)]

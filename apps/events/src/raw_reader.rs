@@ -148,7 +148,7 @@ impl RawColumns {
         if most == 0 {
             return Ok(Vec::new());
         }
-        let offsets: Vec<u64> = self.hit_offsets.read(first..first + most + 1)?;
+        let offsets = self.hit_offsets.read_offsets(first..first + most + 1)?;
         let count = lists_that_fit(&offsets, max_hits, |events, hits| {
             hits.saturating_mul(HIT_BYTES).saturating_add(events * EVENT_BYTES) <= max_bytes
         });
@@ -230,10 +230,10 @@ impl TruthColumns {
         max_bytes: usize,
     ) -> std::result::Result<TruthRows<'_>, String> {
         let has_room = |_, rows| rows <= max_bytes / size_of::<u32>();
-        let mut particle_offsets: Vec<u64> = self.particle_offsets.read(events.start..events.end + 1)?;
+        let mut particle_offsets = self.particle_offsets.read_offsets(events.start..events.end + 1)?;
         particle_offsets.truncate(1 + lists_that_fit(&particle_offsets, limit, has_room));
         let particles = span(&particle_offsets);
-        let hit_offsets: Vec<u64> = self.hit_offsets.read(particles.start..particles.end + 1)?;
+        let hit_offsets = self.hit_offsets.read_offsets(particles.start..particles.end + 1)?;
         let mut event_offsets: Vec<u64> = particle_offsets
             .iter()
             .map(|&particle| hit_offsets[particle as usize - particles.start])

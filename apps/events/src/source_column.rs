@@ -125,7 +125,12 @@ impl SourceColumn {
         values.map_err(|error| format!("cannot read `{}`: {}", self.name, root_cause(error)))
     }
 
-    /// The same with 0 for the rows that cannot be read, which go into `faults`.
+    /// Some of a checked column of offsets. HDF5 would clear a megabyte to convert them.
+    pub fn read_offsets(&self, rows: Range<usize>) -> Result<Vec<u64>> {
+        Ok(self.read(rows)?.into_iter().map(i64::cast_unsigned).collect())
+    }
+
+    /// The rows, with 0 for those that cannot be read, which go into `faults`.
     pub fn salvage<T: H5Type + Clone + Default>(&self, rows: Range<usize>, faults: &mut Faults) -> Vec<T> {
         self.read(rows.clone()).unwrap_or_else(|_| {
             // A chunk fails as a whole, so one try for each finds the same rows wherever the reading began.

@@ -12,7 +12,7 @@ use crate::pace::{Schedule, ScheduleEnd, now};
 use crate::{Rate, RawRow, Work};
 
 /// A size for reads at which HDF5's cost a call no longer shows.
-const BLOCK_BYTES: usize = 1 << 20;
+const BLOCK_BYTES: usize = 2 << 20;
 /// A generator that waits for an event's time looks this often whether the job is stopping.
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 

@@ -12,7 +12,7 @@ use crate::threads::Threads;
 use crate::{RawRow, Work, fitter};
 
 /// Enough small events to fill the vector lanes, and few enough to share the last ones out.
-const BYTES_A_THREAD: usize = 256 << 10;
+const BYTES_A_THREAD: usize = 512 << 10;
 
 pub(crate) struct Worker<'a> {
     pub reconstructor: &'a Reconstructor,
