@@ -31,7 +31,7 @@ pub fn report(path: &Path, truth: &[PathBuf]) -> Result<String> {
             ));
         }
     };
-    if file.is_none() && path.extension().is_some_and(|extension| extension == "toml") {
+    if file.is_none() && path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
         return Ok(page::render(&path.display().to_string(), &[alignment::of_file(path)?]));
     }
     if let Some(result) = file.as_ref().filter(|_| !sections.is_empty()) {

@@ -25,7 +25,8 @@ fn the_file_is_the_same_on_any_ranks_and_threads_and_restores_the_fits() {
         ["--true-hits", "--true-hits --calibration true.toml", "--true-hits --calibration sets.toml"]
             .map(chi2);
     assert!(nominal > 1.3 * real && aligned < 1.005 * real, "{nominal} {real} {aligned}");
-    for input in ["sets.toml", "reference.h5"] {
+    place.write("SETS.TOML", place.text("sets.toml"));
+    for input in ["sets.toml", "SETS.TOML", "reference.h5"] {
         place.run(0, &format!("report {input} -o page.html --force")).ok();
         assert!(place.text("page.html").contains("Median before"), "{input}");
     }
