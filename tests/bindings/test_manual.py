@@ -71,9 +71,9 @@ def write_files(page):
 
 def test_the_readme(follow):
     write_files("README.md")
-    follow(*blocks("README.md", "sh"), "python3 toys.py")
+    follow(*blocks("README.md", "sh"), "python3 lifetimes.py")
     assert "\n1000: 2 2 2 5 5 5\n" in follow("spidercube log factors.h5 --stdout")
-    with h5py.File("toys.h5") as toys, h5py.File("squares.h5") as squares:
+    with h5py.File("lifetimes.h5") as toys, h5py.File("squares.h5") as squares:
         assert toys["value"][()].mean() == pytest.approx(1.5, abs=0.005)
         assert list(squares["square"][()]) == [n * n for n in range(10_000)]
     assert Path("report.html").exists()
