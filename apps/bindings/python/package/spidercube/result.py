@@ -78,7 +78,7 @@ class Result(Mapping[str, NDArray[Any]]):
         types = {name: awkward.type(awkward.Array(branch)).content for name, branch in branches.items()}
         with tempfile.TemporaryDirectory(dir=Path(path).absolute().parent) as folder:
             unfinished = Path(folder, "tree.root")
-            # zlib, the default, takes several times as long for the same size.
+            # zlib, the default, takes several times as long for nearly the same size.
             with uproot.recreate(unfinished, compression=uproot.ZSTD(1)) as file:
                 tree = file.mktree(name, types)
                 # A basket holds less than 2 GiB.
