@@ -234,7 +234,7 @@ fn the_filter_takes_a_seed_through_all_its_particles_hits() {
     let (finder, hits, particles) = event(100, 1.0);
     let ((index, points), rounds) = (indexed(&finder, &[&hits]), &finder.strategy.rounds);
     // Seeds from the innermost layers go outwards, and those from further out also run back in.
-    for round in [&rounds[0], &rounds[2]] {
+    for round in &rounds[..2] {
         let seeds = finder.seeds(round, &index, &points, &[0]);
         let candidates = ckf::follow(&finder, &round.pass, &index, &points, &seeds::by_slope(&seeds));
         let numbers = |one: &Candidate| {

@@ -163,7 +163,8 @@ impl Vectorised for Sweep<'_> {
                 break busy;
             }
             lanes.begin_step(next_stops);
-            each_vector!(first, N, busy => lanes.aim(narrow, first, &stops));
+            // Idle lanes too, or a wide vector would take them to their last surface again.
+            each_vector!(first, N, u32::MAX => lanes.aim(narrow, first, &stops));
             // The constant field has code of its own, which has fewer values to keep in registers.
             match *filter.detector.field() {
                 Field::Constant(tesla) => {
