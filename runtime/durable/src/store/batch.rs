@@ -26,6 +26,11 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
+    /// Growing would copy the rows, and touch three times their memory. Room that stays empty costs nothing.
+    pub fn with_room() -> Self {
+        Self { rows: Vec::with_capacity(2 * BATCH_BYTES), ..Self::default() }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }

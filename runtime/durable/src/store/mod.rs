@@ -80,8 +80,8 @@ impl Store<'_> {
         inherited: Stock,
         fill: impl FnOnce(&mut Store<'_>) -> Result<(), Failure>,
     ) -> Result<(Stock, Ledger), Failure> {
-        let (shared, writer, (sender, committed)) =
-            (&Shared::default(), &Writer::new(plan, &inherited)?, channel());
+        let shared = &Shared { batch: Batch::with_room().into(), ..Shared::default() };
+        let (writer, (sender, committed)) = (&Writer::new(plan, &inherited)?, channel());
         std::thread::scope(|scope| {
             scope.spawn(move || or_abort(commit_batches(writer, shared, &sender)));
             let keeper =
@@ -154,7 +154,7 @@ fn commit_batches(
     shared: &Shared,
     committed: &Sender<Vec<Segment>>,
 ) -> Result<(), Failure> {
-    let (mut spare, mut due) = (Batch::default(), Instant::now() + FIRST_COMMIT);
+    let (mut spare, mut due) = (Batch::with_room(), Instant::now() + FIRST_COMMIT);
     loop {
         let waits = |batch: &mut Batch| !batch.is_full() && !shared.is_closing.load(Relaxed);
         let (mut batch, _) = shared
