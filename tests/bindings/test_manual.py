@@ -275,7 +275,7 @@ def test_the_figures_on_full_simulation(sample, follow):
     printed = follow(blocks("docs/performance.md", "sh")[1].partition("\n")[2])
     scores = json.loads(printed[printed.index("{") :])
     assert scores["efficiency"] > 0.99 and scores["fake_rate"] + scores["duplicate_rate"] < 0.012
-    assert all(scores[v0]["efficiency"] > 0.85 and scores[v0]["purity"] > 0.8 for v0 in ("k0s", "lambda"))
+    assert all(scores[v0]["efficiency"] > 0.85 and scores[v0]["purity"] > 0.83 for v0 in ("k0s", "lambda"))
     for axis in map(scores["vertices"].get, "xyz"):
         assert abs(axis["bias"]) < 0.01 and 0.85 < axis["pull_width"] < 1.2
     assert 0.9 < scores["primary pions"]["qop"]["pull_width"] < 1.15
