@@ -33,7 +33,8 @@ fn a_rate_is_met_or_said_to_be_missed_and_no_event_is_dropped() {
             .contains("did not keep up")
     );
     let summary = place.json("s.json");
-    assert!(summary["kept_up"] == false && summary["largest_backlog"].as_u64() > Some(30_000), "{summary}");
+    // All 60,000 are due before the first few files have been read.
+    assert!(summary["kept_up"] == false && summary["largest_backlog"].as_u64() > Some(55_000), "{summary}");
     assert_eq!(place.datasets("fast.h5")["/events/id"].len(), 60_000);
 }
 

@@ -85,6 +85,9 @@ impl Collector {
     }
 
     pub fn receive(&mut self, from: Rank, mut beat: Beat) {
+        // The rank's next beat may replace this one before any status has seen it.
+        let largest = beat.notes.iter().map(|notes| notes.largest_backlog).sum();
+        self.record.largest_backlog = self.record.largest_backlog.max(largest);
         for (notes, thread) in beat.notes.iter_mut().zip(&beat.status.threads) {
             self.done += notes.done;
             self.record.latencies.add(&notes.latencies);
