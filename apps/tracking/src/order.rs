@@ -2,14 +2,18 @@
 
 /// The places of `items` by ascending `key`, as far as single precision tells them apart, and then in their own order.
 pub fn ascending<T, K: Fn(&T) -> f64>(items: &[T], key: K) -> impl Iterator<Item = usize> + use<T, K> {
-    let keyed = |(item, place)| {
-        // The bits of negative numbers run the other way.
-        let bits = (key(item) as f32 + 0.0).to_bits().cast_signed();
-        i64::from(bits ^ (bits >> 31 & i32::MAX)) << 32 | place
-    };
+    let keyed = |(item, place)| i64::from(ordinal(key(item) as f32 + 0.0)) << 32 | place;
     let mut keys = Vec::from_iter(items.iter().zip(0..).map(keyed));
     keys.sort_unstable();
     keys.into_iter().map(|key| key as u32 as usize)
+}
+
+/// An integer that sorts as the float does.
+#[inline]
+pub fn ordinal(value: f32) -> i32 {
+    // The bits of negative numbers run the other way.
+    let bits = value.to_bits().cast_signed();
+    bits ^ (bits >> 31 & i32::MAX)
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ use super::odds;
 use super::queue::Queue;
 use super::strategy::Pass;
 use crate::event::HitLists;
+use crate::order::ordinal;
 
 /// Accepts the candidates in turn, unless they rest on hits that are taken by then. Each event's `tracks` get
 /// the numbers of their hits. Says whether there is a new one.
@@ -42,10 +43,4 @@ pub fn resolve(pass: &Pass, pieces: &[Candidates], index: &mut HitIndex, tracks:
         counts.to_mut().push(hits.len() as u32);
     }
     !accepted.is_empty()
-}
-
-/// An integer that sorts as the float does.
-fn ordinal(value: f32) -> i32 {
-    let bits = value.to_bits() as i32;
-    if bits < 0 { bits ^ i32::MAX } else { bits }
 }
