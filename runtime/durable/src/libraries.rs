@@ -134,7 +134,7 @@ mod tests {
             ("venv/lib/python3.11/site-packages/numpy.libs/libopenblas.so", true),
             ("local/lib/libmpi.so.40", true),
             ("local/lib/libphysics.so", false),
-            ("env/work/libphysics.so", false),
+            ("env/analysis/libphysics.so", false),
         ] {
             assert_eq!(is_of_the_system(&place.path().join(library)), is_theirs, "{library}");
         }
